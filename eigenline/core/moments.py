@@ -1,0 +1,214 @@
+"""What is kept of a block of rows, and how two such digests merge exactly.
+
+A tall block becomes its `Moments`. A wide one stays `Rows`, which are smaller than their own scatter matrix.
+A missing cell (NaN) counts as the mean of its column over whatever has been merged, which is only known at the
+end; two more matrices let the scatter follow that mean as it moves.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import Array, Indices
+from eigenline.core.threads import chunks, in_parallel, shares
+
+MOST_COLUMNS_FOR_MOMENTS = 4000
+
+
+@frozen(eq=False)
+class Mean:
+    """Column means in two terms. One float64 near 1e9 has only seven decimals, and blocks would disagree."""
+
+    origin: Array
+    offset: Array
+
+    @property
+    def value(self) -> Array:
+        return self.origin + self.offset
+
+    def minus(self, other: "Mean") -> Array:
+        return (self.origin - other.origin) + (self.offset - other.offset)
+
+    def select(self, columns: Indices) -> "Mean":
+        return Mean(self.origin[columns], self.offset[columns])
+
+    def deviations(self, values: Array) -> Array:
+        """Centred rows, with missing cells at zero."""
+        centred = values - self.origin
+        centred -= self.offset
+        if np.isnan(centred.sum()):
+            centred[np.isnan(centred)] = 0
+        return centred
+
+
+@frozen(eq=False)
+class Gaps:
+    """With Z the centred rows (zero where missing) and O the 0/1 matrix of observed cells: ZᵀO and OᵀO."""
+
+    cross: Array
+    together: Array
+
+
+@frozen(eq=False)
+class Moments:
+    """The count, mean and centred scatter matrix of some rows."""
+
+    count: int
+    mean: Mean
+    scatter: Array
+    gaps: Gaps | None = None
+
+    @property
+    def observed(self) -> Array:
+        return np.diag(self.gaps.together) if self.gaps else np.full(len(self.scatter), float(self.count))
+
+    @property
+    def variance(self) -> Array:
+        return np.maximum(np.diag(self.scatter), 0) / max(self.count - 1, 1)
+
+    def select(self, columns: Indices) -> "Moments":
+        square = np.ix_(columns, columns)
+        gaps = Gaps(self.gaps.cross[square], self.gaps.together[square]) if self.gaps else None
+        return Moments(self.count, self.mean.select(columns), self.scatter[square], gaps)
+
+    def scatter_about(self, mean: Mean) -> Array:
+        """The scatter around another mean, which also fills the missing cells."""
+        move = self.mean.minus(mean)
+        if self.gaps is None:
+            return self.scatter + self.count * np.outer(move, move)
+        mixed = self.gaps.cross * move
+        return self.scatter + mixed + mixed.T + self.gaps.together * np.outer(move, move)
+
+    def gaps_about(self, mean: Mean) -> Gaps:
+        gaps = self.gaps or Gaps(np.zeros_like(self.scatter), np.full_like(self.scatter, self.count))
+        return Gaps(gaps.cross + self.mean.minus(mean)[:, None] * gaps.together, gaps.together)
+
+
+@frozen(eq=False)
+class Rows:
+    """The rows themselves, for a table with more columns than rows or than a scatter matrix should have."""
+
+    parts: tuple[Array, ...]
+
+    @property
+    def count(self) -> int:
+        return sum(map(len, self.parts))
+
+    @cached_property
+    def values(self) -> Array:
+        return self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
+
+    @cached_property
+    def _columns(self) -> tuple[Mean, Array, Array]:
+        origin = _origin(self.values)
+        sums, squares, missing = np.zeros((3, len(origin)))
+        for rows in chunks(*self.values.shape):
+            shifted = self.values[rows] - origin
+            if np.isnan(shifted.sum()):
+                absent = np.isnan(shifted)
+                shifted[absent] = 0
+                missing += absent.sum(0)
+            sums += shifted.sum(0)
+            squares += np.einsum("ij,ij->j", shifted, shifted)
+        observed = self.count - missing
+        offset = sums / np.maximum(observed, 1)
+        return Mean(origin, offset), observed, np.maximum(squares - sums * offset, 0) / max(self.count - 1, 1)
+
+    @property
+    def mean(self) -> Mean:
+        return self._columns[0]
+
+    @property
+    def observed(self) -> Array:
+        return self._columns[1]
+
+    @property
+    def variance(self) -> Array:
+        return self._columns[2]
+
+    def select(self, columns: Indices) -> "Rows":
+        keeps_all = np.array_equal(columns, np.arange(self.parts[0].shape[1]))
+        return self if keeps_all else Rows((self.values[:, columns],))
+
+
+Digest = Moments | Rows
+
+
+def digest(values: Array) -> Digest:
+    """Digest one block of rows."""
+    return Rows((values,)) if _stays_rows(*values.shape) else moments_of(values)
+
+
+def merge(parts: Sequence[Digest]) -> Digest:
+    """The digest of all the parts' rows together."""
+    blocks = tuple(block for part in parts if isinstance(part, Rows) for block in part.parts)
+    moments = [part for part in parts if isinstance(part, Moments)]
+    if blocks:
+        rows = Rows(blocks)
+        if not moments and _stays_rows(rows.count, blocks[0].shape[1]):
+            return rows
+        moments.append(moments_of(rows.values))
+    return reduce(_merge_two, moments)
+
+
+def moments_of(values: Array) -> Moments:
+    """The moments of a block, on all cores."""
+    return reduce(_merge_two, in_parallel(lambda rows: _accumulate(values[rows]), shares(*values.shape)))
+
+
+def _stays_rows(rows: int, columns: int) -> bool:
+    return rows < columns or columns > MOST_COLUMNS_FOR_MOMENTS
+
+
+def _origin(values: Array) -> Array:
+    """A value of each column. Subtracting it before multiplying is exact, and keeps large offsets harmless."""
+    head = np.sort(values[:9], axis=0)
+    origin = head[(len(head) - 1) // 2].copy()
+    for column in np.flatnonzero(np.isnan(origin)):
+        present = values[~np.isnan(values[:, column]), column]
+        origin[column] = present[0] if len(present) else 0.0
+    return origin
+
+
+@np.errstate(invalid="ignore", over="ignore")  # infinite results are the caller's to report
+def _accumulate(values: Array) -> Moments:
+    count, width = values.shape
+    origin = _origin(values)
+    products, sums, ones = np.zeros((width, width)), np.zeros(width), np.ones(count)
+    with_absent = both_absent = None
+    for rows in chunks(count, width):
+        shifted = values[rows] - origin
+        chunk_sums = ones[rows] @ shifted
+        if len(gappy := np.flatnonzero(np.isnan(chunk_sums))):
+            if with_absent is None or both_absent is None:
+                with_absent, both_absent = np.zeros((2, width, width))
+            absent = np.isnan(shifted)
+            shifted[absent] = 0
+            marks = absent[:, gappy].astype(np.float64)
+            with_absent[:, gappy] += shifted.T @ marks
+            both_absent[np.ix_(gappy, gappy)] += marks.T @ marks
+            chunk_sums = ones[rows] @ shifted
+        sums += chunk_sums
+        products += shifted.T @ shifted
+    if with_absent is None or both_absent is None:
+        return Moments(count, Mean(origin, sums / count), products - np.outer(sums, sums / count))
+    missing = np.diag(both_absent)
+    gaps = Gaps(sums[:, None] - with_absent, count - missing[:, None] - missing + both_absent)
+    about_origin = Moments(count, Mean(origin, np.zeros(width)), products, gaps)
+    mean = Mean(origin, sums / np.maximum(count - missing, 1))
+    return Moments(count, mean, about_origin.scatter_about(mean), about_origin.gaps_about(mean))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _merge_two(a: Moments, b: Moments) -> Moments:
+    in_a = a.observed > 0
+    start = Mean(np.where(in_a, a.mean.origin, b.mean.origin), np.where(in_a, a.mean.offset, b.mean.offset))
+    share_of_b = b.observed / np.maximum(a.observed + b.observed, 1)
+    mean = Mean(start.origin, start.offset + share_of_b * b.mean.minus(start))
+    gaps = None
+    if a.gaps or b.gaps:
+        first, second = a.gaps_about(mean), b.gaps_about(mean)
+        gaps = Gaps(first.cross + second.cross, first.together + second.together)
+    return Moments(a.count + b.count, mean, a.scatter_about(mean) + b.scatter_about(mean), gaps)

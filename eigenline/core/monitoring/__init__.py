@@ -1,0 +1,1 @@
+"""Odd rows and changed nights, measured against a frozen fit."""

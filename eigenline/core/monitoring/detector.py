@@ -1,0 +1,144 @@
+"""A row's three distances from a fit, and the columns to blame for them."""
+
+from functools import cached_property
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import Array, Indices
+from eigenline.core.moments import Digest
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import Spectrum, decompose
+from eigenline.core.threads import chunks
+
+T2, SPE, RESIDUAL = range(3)
+STATISTICS = ("T2", "SPE", "residual")
+MOST_BLAMED = 3
+_LEAST_VARIANCE = 1e-7  # of the average column's: an exact relation may be off by rounding and still hold
+_RIVAL = 0.9
+_MOST_REBUILT = 64
+
+
+@frozen(eq=False)
+class Detector:
+    """T² within the first k components; SPE and the eigenvalue-scaled residual outside them."""
+
+    scaling: Scaling
+    spectrum: Spectrum
+    k: int
+
+    @classmethod
+    def fit(cls, digest: Digest, standardize: bool, k: int) -> "Detector":
+        scaling = Scaling.fit(digest, standardize)
+        spectrum = decompose(digest, scaling)
+        return cls(scaling, spectrum, min(k, spectrum.rank))
+
+    @property
+    def has_residual_space(self) -> bool:
+        return self.k < self.spectrum.columns
+
+    @property
+    def least_variance(self) -> float:
+        varying = self.scaling.spread[self.scaling.spread > 0]
+        return _LEAST_VARIANCE * float(varying.min() ** 2 if len(varying) else 1)
+
+    @cached_property
+    def weights(self) -> tuple[Array, Array]:
+        """Each statistic's weight on each squared score, and on the squared distance from all the components."""
+        spectrum = self.spectrum
+        variances = spectrum.eigenvalues[: spectrum.loadings.shape[1]]
+        kept = np.arange(len(variances)) < self.k
+        on_scores = np.column_stack([kept / variances, ~kept, ~kept / np.maximum(variances, self.least_variance)])
+        unseen = spectrum.columns - len(variances)
+        outside = self.least_variance
+        if spectrum.partial or len(variances) == spectrum.rows - 1:  # unseen for want of rows, not for a relation
+            outside = max((spectrum.total - variances[kept].sum()) / max(spectrum.columns - self.k, 1), outside)
+        return on_scores, np.array([0, 1, 1 / outside]) * (unseen > 0)
+
+    def statistics(self, values: Array) -> Array:
+        """Rows by T², SPE and residual."""
+        on_scores, on_outside = self.weights
+        per_unit = self.spectrum.loadings / self.scaling.scale[:, None]
+        result = np.empty((len(values), 3))
+        for rows in chunks(*values.shape):
+            centred = self.scaling.mean.deviations(values[rows])
+            squares = per_unit.T @ centred.T
+            squares *= squares
+            result[rows] = (on_scores.T @ squares).T
+            if on_outside.any():
+                outside = (centred * centred) @ self.scaling.scale**-2.0 - squares.sum(0)
+                result[rows] += np.outer(np.maximum(outside, 0), on_outside)
+        return result
+
+    def index(self, mix: Array) -> "Index":
+        """The weighted sum of the three statistics."""
+        on_scores, on_outside = self.weights
+        outside = float(on_outside @ mix)
+        return Index(self.spectrum.loadings, on_scores @ mix - outside, outside)
+
+
+@frozen(eq=False)
+class Index:
+    """The quadratic form M = V·diag(weights)·Vᵀ + outside·I on scaled rows, which is never built whole."""
+
+    loadings: Array
+    weights: Array
+    outside: float
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return np.maximum(self.loadings**2 @ self.weights + self.outside, 1e-300)
+
+    def times(self, scaled: Array) -> Array:
+        return (scaled @ self.loadings * self.weights) @ self.loadings.T + self.outside * scaled
+
+    def surprises(self, scaled: Array) -> Array:
+        """How far each cell is from what the rest of its row predicts."""
+        return self.times(scaled) / self.diagonal
+
+    def rebuild(self, scaled: Array, columns: Indices) -> Array:
+        """The rows with the given cells (as many in each row) moved to where the index is smallest."""
+        picked = self.loadings[columns]
+        block = (picked * self.weights) @ picked.transpose(0, 2, 1) + self.outside * np.eye(columns.shape[1])
+        block += 1e-10 * self.diagonal[columns][:, :, None] * np.eye(columns.shape[1])
+        pull = np.take_along_axis(self.times(scaled), columns, 1)
+        rebuilt = scaled.copy()
+        rebuilt[np.arange(len(scaled))[:, None], columns] -= np.linalg.solve(block, pull[:, :, None])[:, :, 0]
+        return rebuilt
+
+    def fill_gaps(self, scaled: Array, missing: np.ndarray) -> Array:
+        """Rebuild the missing cells, so that no row looks odd for the mean that was put in its gap."""
+        filled, gaps = scaled.copy(), missing.sum(1)
+        for number in np.unique(gaps[(gaps > 0) & (gaps <= _MOST_REBUILT)]):
+            alike = np.flatnonzero(gaps == number)
+            for part in chunks(len(alike), max(number * self.loadings.shape[1], 201)):
+                rows = alike[part]
+                filled[rows] = self.rebuild(scaled[rows], np.nonzero(missing[rows])[1].reshape(-1, number))
+        return filled
+
+    def blame(self, scaled: Array, normal: float) -> tuple[Indices, Array]:
+        """Up to three columns for each row (-1 for none), and the scaled value expected in each.
+
+        By reconstruction-based contribution (Alcala and Qin 2009): the column whose repair lowers the index most,
+        then more while it stays above ``normal``. Two columns that explain a row equally well are both named.
+        """
+        rows = np.arange(len(scaled))
+        blamed, expected = np.full((len(scaled), MOST_BLAMED), -1), np.full((len(scaled), MOST_BLAMED), np.nan)
+        surprise = self.surprises(scaled)
+        gains = surprise**2 * self.diagonal
+        blamed[:, 0] = gains.argmax(1)
+        best, gains[rows, blamed[:, 0]] = gains.max(1), -1
+        rival = gains.argmax(1)
+        tied = gains[rows, rival] >= _RIVAL * best
+        for named in range(1, min(MOST_BLAMED, scaled.shape[1]) + 1):
+            rebuilt = self.rebuild(scaled[rows], blamed[rows, :named])
+            expected[rows, :named] = np.take_along_axis(rebuilt, blamed[rows, :named], 1)
+            if named < min(MOST_BLAMED, scaled.shape[1]):
+                pull = self.times(rebuilt)
+                still_odd = (pull * rebuilt).sum(1) > normal
+                rows, gains = rows[still_odd], pull[still_odd] ** 2 / self.diagonal
+                np.put_along_axis(gains, blamed[rows, :named], -1, 1)
+                blamed[rows, named] = gains.argmax(1)
+        rows = np.flatnonzero(tied & (blamed[:, 1] < 0))
+        blamed[rows, 1], expected[rows, 1] = rival[rows], (scaled - surprise)[rows, rival[rows]]
+        return blamed, expected

@@ -1,0 +1,87 @@
+"""A detector with its limits: the verdict on a row depends on that row and on this alone."""
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import Array, Indices, Mask
+from eigenline.core.monitoring.detector import MOST_BLAMED, T2, Detector, Index
+from eigenline.core.threads import chunks
+
+_NORMAL_INDEX = 1.5  # both statistics at three quarters of their limits
+
+
+@frozen(eq=False)
+class Baseline:
+    """How the reference's rows behave, which says how much a night may differ by chance."""
+
+    serial: Array  # each column's lag-1 correlation
+    kurtosis: Array
+    surprise: Array  # the root mean square of each column's distance from what the others predict
+    burst: float  # the highest severity that several rows in a row kept up
+    peak: float  # the highest severity of one row
+
+
+@frozen(eq=False)
+class Verdicts:
+    """For each row its statistics and severity; for the flagged ones, in order, the columns to blame."""
+
+    statistics: Array
+    severity: Array  # the larger of the two watched statistics, as a multiple of its limit
+    blamed: Indices
+    expected: Array  # in original units
+
+    @property
+    def flagged(self) -> Mask:
+        return self.severity > 1
+
+
+@frozen(eq=False)
+class Monitor:
+    detector: Detector
+    limits: Array  # for T², SPE and the residual; infinite where there is nothing to measure
+    watched: int  # which of SPE and the residual flags rows, beside T²
+    method: str  # "held-out blocks", "held-out nights" or "textbook"
+    rate: float
+    set_aside: int  # gross outliers left out of the fit
+    baseline: Baseline
+
+    @property
+    def mix(self) -> Array:
+        return np.isin(range(3), (T2, self.watched)) / self.limits
+
+    @property
+    def index(self) -> Index:
+        return self.detector.index(self.mix)
+
+    def measure(self, values: Array) -> tuple[Array, Array]:
+        """Each row's statistics and severity. A row over a limit is measured again with its gaps rebuilt."""
+        statistics = self.detector.statistics(values)
+        over = np.flatnonzero(severity_of(statistics, self.mix) > 1)
+        gappy = over[np.isnan(values[over]).any(1)]
+        if len(gappy):
+            statistics[gappy] = self.detector.statistics(self.detector.scaling.undo(self.scaled(values[gappy])))
+        return statistics, severity_of(statistics, self.mix)
+
+    def judge(self, values: Array) -> Verdicts:
+        statistics, severity = self.measure(values)
+        flagged = np.flatnonzero(severity > 1)
+        blamed, expected = np.empty((len(flagged), MOST_BLAMED), np.intp), np.empty((len(flagged), MOST_BLAMED))
+        index, scaling = self.index, self.detector.scaling
+        for part in chunks(len(flagged), values.shape[1]):
+            blamed[part], expected[part] = index.blame(self.scaled(values[flagged[part]]), _NORMAL_INDEX)
+        return Verdicts(statistics, severity, blamed, expected * scaling.scale[blamed] + scaling.mean.value[blamed])
+
+    def scaled(self, values: Array) -> Array:
+        return self.index.fill_gaps(self.detector.scaling.apply(values), np.isnan(values))
+
+
+def severity_of(statistics: Array, mix: Array) -> Array:
+    return np.maximum.reduce([statistics[:, column] * mix[column] for column in np.flatnonzero(mix)])
+
+
+def highest_run(severity: Array, length: int) -> float:
+    """The highest severity that ``length`` consecutive rows all reach."""
+    if len(severity) < length:
+        return 0.0
+    end = len(severity) - length + 1
+    return float(np.minimum.reduce([severity[start : end + start] for start in range(length)]).max())

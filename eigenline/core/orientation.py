@@ -1,0 +1,79 @@
+"""A component's sign and, among near-ties, its direction are arbitrary. These functions fix them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from eigenline.core import AnyArray, Array
+from eigenline.core.spectrum import Spectrum
+
+_TIE = 1e-6
+
+
+def anchoring_signs(loadings: Array, names: AnyArray, directions: Array, anchored: Sequence[int] = (0,)) -> Array:
+    """Signs that point the ``anchored`` components along ``directions``, and make the others' largest loading positive.
+
+    Equal loadings are settled by the columns' names, so the order of the columns never matters.
+    """
+    by_name = loadings[np.argsort(names, kind="stable")]
+    size = np.abs(by_name)
+    largest = (size >= size.max(0) * (1 - _TIE)).argmax(0)
+    signs = np.where(by_name[largest, np.arange(len(largest))] < 0, -1.0, 1.0)
+    for component in (j for j in anchored if j < len(signs)):
+        lean = directions @ loadings[:, component]
+        if abs(lean) > _TIE:
+            signs[component] = np.sign(lean)
+    return signs
+
+
+def tied_groups(eigenvalues: Array, effective_rows: float) -> list[range]:
+    """Runs of components whose eigenvalues sampling cannot tell apart (North's rule, at three standard errors)."""
+    closeness = min(3 * 2 / np.sqrt(max(effective_rows, 1)), 0.5)
+    breaks = np.flatnonzero(eigenvalues[1:] < eigenvalues[:-1] * (1 - closeness)) + 1
+    edges = [0, *breaks.tolist(), len(eigenvalues)]
+    return [range(start, end) for start, end in pairwise(edges)]
+
+
+def match_to_reference(own: Spectrum, reference: Spectrum, k: int, effective_rows: float) -> tuple[Array, Array]:
+    """A batch's counterpart of each of the reference's first k components, and Tucker's congruence with it.
+
+    Components are paired one to one. A near-tied group is then rotated to face the reference's, since only the
+    space that it spans means anything. A component with no counterpart is all zeros.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    variances = reference.eigenvalues[: reference.loadings.shape[1]]
+    groups = [group for group in tied_groups(variances, effective_rows) if group.start < k]
+    wanted = reference.loadings[:, : groups[-1].stop]
+    paired, partners = linear_sum_assignment(np.abs(wanted.T @ own.loadings), maximize=True)
+    matched = np.zeros_like(wanted)
+    matched[:, paired] = own.loadings[:, partners]
+    for group in groups:
+        left, _, right = np.linalg.svd(matched[:, group].T @ wanted[:, group])
+        matched[:, group] = matched[:, group] @ left @ right
+    return matched[:, :k], (matched * wanted).sum(0)[:k]
+
+
+def principal_angles(first: Array, second: Array) -> Array:
+    """The angles between two orthonormal bases' spaces, in degrees, largest first."""
+    cosines = np.linalg.svd(first.T @ second, compute_uv=False)
+    return np.degrees(np.arccos(np.clip(cosines[::-1], 0, 1)))
+
+
+def varimax(loadings: Array) -> Array:
+    """The rotation that makes each column load on few components (Kaiser-normalized), strongest component first.
+
+    ``loadings`` are eigenvectors times the square root of their eigenvalues.
+    """
+    normalized = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
+    rotation = np.eye(loadings.shape[1])
+    for _ in range(5000):
+        rotated = normalized @ rotation
+        gradient = normalized.T @ (rotated**3 - rotated * (rotated**2).mean(0))
+        # The added term damps the plain iteration, which can swing for ever between two rotations.
+        left, _, right = np.linalg.svd(gradient + 0.05 * len(loadings) * rotation)
+        rotation, before = left @ right, rotation
+        if np.abs(rotation - before).max() < 1e-12:
+            break
+    return rotation[:, np.argsort(-((loadings @ rotation) ** 2).sum(0), kind="stable")]

@@ -1,0 +1,63 @@
+"""The rules that choose k without a target, by name."""
+
+import re
+from collections.abc import Callable
+
+from eigenline.core.rules import auto, classic, noise
+from eigenline.core.rules.evidence import Answer, Evidence
+from eigenline.errors import InputError
+
+RULES: dict[str, Callable[[Evidence], Answer]] = {
+    "auto": auto.choose,
+    "cumulative": classic.cumulative,
+    "jolliffe": classic.jolliffe,
+    "kaiser": classic.kaiser,
+    "elbow": classic.elbow,
+    "broken_stick": classic.broken_stick,
+    "horn": noise.horn,
+    "map": classic.velicer_map,
+    "gavish_donoho": noise.gavish_donoho,
+    "minka": noise.minka,
+    "onatski": noise.onatski,
+}
+
+Request = int | float | str  # a number of components, a share of the variance, or a rule's name
+
+
+def parse_request(value: object) -> Request:
+    """Read ``3``, ``0.9``, ``"90%"`` or ``"broken-stick"``."""
+    text = str(value).strip().lower()
+    if (name := text.replace("-", "_")) in RULES:
+        return name
+    if re.fullmatch(r"[0-9]{1,9}", text) and int(text) > 0:
+        return int(text)
+    if re.fullmatch(r"[0-9]*\.?[0-9]+%?", text):
+        share = float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+        if 0 < share <= 1:
+            return share
+    raise InputError(
+        f"k cannot be {value!r}. Give a number of components (3), a share of the variance (0.9), "
+        f"or a rule: {', '.join(RULES)}."
+    )
+
+
+def answer(request: Request, evidence: Evidence) -> Answer:
+    """What a request comes to, never above the numerical rank. A rule may answer 0, or abstain."""
+    if isinstance(request, str):
+        found = RULES[request](evidence) if evidence.spectrum.rank else Answer(0, "no column varies")
+    elif isinstance(request, float):
+        found = classic.cumulative(evidence, request)
+    else:
+        found = Answer(request, "as asked")
+    rank = evidence.spectrum.rank
+    if found.k is not None and found.k > rank:
+        limit = "only that many were computed" if evidence.spectrum.partial else "the table's rank allows no more"
+        return Answer(rank, f"{rank} instead of {found.k}: {limit}")
+    return found
+
+
+def insist(request: Request, found: Answer) -> int:
+    """The k of a rule that the user asked for by name."""
+    if found.k is None:
+        raise InputError(f"The rule {request} cannot choose k here: {found.reason}. Use auto, or give a number.")
+    return found.k

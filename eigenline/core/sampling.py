@@ -1,0 +1,35 @@
+"""A seeded sample of rows that does not depend on how the table is cut into blocks.
+
+Each row's key is a hash of its position. The rows with the smallest keys are the sample, so samples merge.
+"""
+
+import numpy as np
+
+from eigenline.core import AnyArray, Array, Indices
+
+_ROWS, _ROWS_WITH_TARGET, _LEAST_ROWS, _CELLS = 20_000, 100_000, 2_000, 8_000_000
+
+
+def sample_capacity(columns: int, with_target: bool = False) -> int:
+    return int(np.clip(_CELLS // max(columns, 1), _LEAST_ROWS, _ROWS_WITH_TARGET if with_target else _ROWS))
+
+
+def scramble(numbers: AnyArray) -> Array:
+    """Evenly spread values in [0, 1) from whole numbers (the SplitMix64 finalizer)."""
+    bits = numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+
+
+def smallest(keys: Array, capacity: int) -> Indices:
+    """The positions of the smallest keys, in their original order. Of equal keys the earlier ones stay."""
+    if len(keys) <= capacity:
+        return np.arange(len(keys))
+    edge = np.partition(keys, capacity - 1)[capacity - 1]
+    below = np.flatnonzero(keys < edge)
+    return np.sort(np.append(below, np.flatnonzero(keys == edge)[: capacity - len(below)]))
+
+
+def sample_positions(rows: int, capacity: int) -> Indices:
+    return smallest(scramble(np.arange(rows)), capacity)

@@ -1,0 +1,62 @@
+"""Centring and scaling, with the divisor n-1."""
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import Array, Mask
+from eigenline.core.moments import Digest, Mean
+from eigenline.core.threads import chunks, in_parallel, shares
+
+CONSTANT_TOLERANCE = 1e-14  # of the mean: a few dozen rounding steps
+
+
+def is_constant(digest: Digest) -> Mask:
+    """The columns whose only variation is rounding."""
+    return np.sqrt(digest.variance) <= CONSTANT_TOLERANCE * np.abs(digest.mean.value)
+
+
+@frozen(eq=False)
+class Scaling:
+    """Turns rows into what PCA decomposes: ``(x - mean) / scale``, with missing cells at zero."""
+
+    mean: Mean
+    scale: Array
+    deviation: Array  # each column's standard deviation; 0 for a constant
+
+    @classmethod
+    def fit(cls, digest: Digest, standardize: bool = True) -> "Scaling":
+        deviation = np.where(is_constant(digest), 0.0, np.sqrt(digest.variance))
+        scale = np.where(deviation > 0, deviation, 1.0) if standardize else np.ones_like(deviation)
+        return cls(digest.mean, scale, deviation)
+
+    @property
+    def spread(self) -> Array:
+        """Each column's standard deviation after scaling."""
+        return self.deviation / self.scale
+
+    def apply(self, values: Array) -> Array:
+        scaled = self.mean.deviations(values)
+        scaled /= self.scale
+        return scaled
+
+    def undo(self, scaled: Array) -> Array:
+        return scaled * self.scale + self.mean.value
+
+    def project(self, values: Array, weights: Array) -> Array:
+        """``apply(values) @ weights``, without a copy of the table."""
+        per_unit = weights / self.scale[:, None]
+        # Centring after the product loses as many digits as the mean is larger than the spread.
+        centre_first = bool((np.abs(self.mean.value) > 1e3 * self.deviation)[per_unit.any(1)].any())
+        centre = self.mean.value @ per_unit
+        result = np.empty((len(values), weights.shape[1]))
+
+        def fill(share: slice) -> None:
+            source, target = values[share], result[share]
+            for rows in chunks(*source.shape):
+                if not centre_first:
+                    np.subtract(source[rows] @ per_unit, centre, out=target[rows])
+                if centre_first or np.isnan(target[rows].sum()):
+                    target[rows] = self.mean.deviations(source[rows]) @ per_unit
+
+        list(in_parallel(fill, shares(*values.shape)))
+        return result

@@ -1,0 +1,143 @@
+"""The decomposition: every eigenvalue, and the loadings of every component that has variance."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from attrs import evolve, frozen
+
+from eigenline.core import EPSILON, Array
+from eigenline.core.moments import Digest, Moments
+from eigenline.core.scaling import Scaling
+
+LARGEST_EXACT_SIDE = 4000
+PARTIAL_COMPONENTS = 200
+_RESOLVED = 1e-8  # squaring the rows leaves an eigenvalue this far below the first with about eight digits
+_SMALL_SVD = 2e9  # floating-point operations
+
+
+@frozen(eq=False)
+class Spectrum:
+    """Eigenvalues in falling order, and unit-length loadings (columns by components)."""
+
+    eigenvalues: Array
+    loadings: Array
+    total: float  # the variance of all columns, which a partial spectrum does not add up to
+    rows: int
+    solver: str  # "covariance", "svd", "gram" or "randomized"
+
+    @property
+    def rank(self) -> int:
+        return int(np.count_nonzero(self.eigenvalues))
+
+    @property
+    def columns(self) -> int:
+        return len(self.loadings)
+
+    @property
+    def partial(self) -> bool:
+        return self.solver == "randomized"
+
+    @property
+    def shares(self) -> Array:
+        return self.eigenvalues / (self.total or 1.0)
+
+    def flipped(self, signs: Array) -> "Spectrum":
+        return evolve(self, loadings=self.loadings * signs)
+
+
+def decompose(digest: Digest, scaling: Scaling, most: int | None = None) -> Spectrum:
+    """Decompose by the cheapest exact route. ``most`` says that no more loadings than that are needed."""
+    if isinstance(digest, Moments):
+        return _from_covariance(digest, scaling)
+    rows = _varying(scaling.apply(digest.values), scaling)
+    side = min(rows.shape)
+    if side > LARGEST_EXACT_SIDE:
+        return _randomized(rows, scaling, most or PARTIAL_COMPONENTS)
+    if side * rows.size > _SMALL_SVD and len(rows) == side:
+        return _from_gram(rows, scaling, most)
+    return from_root(rows, scaling, len(rows))
+
+
+def needs_rows(spectrum: Spectrum, request: object) -> bool:
+    """Whether a number of components, or all the variance, reaches past what squared rows can resolve."""
+    if spectrum.solver not in ("covariance", "gram") or not spectrum.rank:
+        return False
+    if isinstance(request, int):
+        last = spectrum.eigenvalues[:request][-1]
+    else:
+        last = spectrum.eigenvalues[-1 if isinstance(request, float) and request > 1 - 1e-6 else 0]
+    return bool(last < _RESOLVED * spectrum.eigenvalues[0])
+
+
+def correlation_of(moments: Moments, scaling: Scaling) -> Array:
+    """The correlation matrix, with zeros for constant columns."""
+    inverse = np.divide(1, scaling.deviation, out=np.zeros_like(scaling.deviation), where=scaling.deviation > 0)
+    return moments.scatter * np.outer(inverse, inverse) / max(moments.count - 1, 1)
+
+
+def triangular_root(blocks: Iterable[Array]) -> Array:
+    """R of the QR decomposition of the stacked blocks: it has their singular values, in bounded memory."""
+    root = None
+    for block in blocks:
+        root = np.asarray(np.linalg.qr(block if root is None else np.vstack([root, block]), mode="r"))
+    assert root is not None
+    return root
+
+
+def from_root(root: Array, scaling: Scaling, rows: int) -> Spectrum:
+    """The skinny SVD of the scaled rows, or of any matrix with the same scatter."""
+    _, singular, vectors = np.linalg.svd(_varying(root, scaling), full_matrices=False)
+    values = singular**2 / max(rows - 1, 1)
+    floor = values[0] * (max(root.shape) * EPSILON) ** 2 + _rounding(scaling, vectors.T, scaling.scale)
+    return _finish(values, vectors.T, values > floor, scaling, rows, "svd")
+
+
+def _from_covariance(moments: Moments, scaling: Scaling) -> Spectrum:
+    values, vectors = np.linalg.eigh(correlation_of(moments, scaling))
+    values, vectors = values[::-1], vectors[:, ::-1]
+    floor = values[0] * max(len(values), 32) * EPSILON + _rounding(scaling, vectors, scaling.deviation)
+    real = values > floor
+    if real.any() and not np.isin(scaling.spread, (0, 1)).all():
+        # Going through the correlations keeps the small components of columns in very different units.
+        root = (vectors[:, real] * np.sqrt(values[real])).T * scaling.spread
+        _, singular, rotated = np.linalg.svd(root, full_matrices=False)
+        values, vectors, real = singular**2, rotated.T, singular > 0
+    return _finish(values, vectors, real, scaling, moments.count, "covariance")
+
+
+def _from_gram(rows: Array, scaling: Scaling, most: int | None) -> Spectrum:
+    """The skinny SVD of a large wide table, through its rows-by-rows matrix."""
+    squares, left = np.linalg.eigh(rows @ rows.T)
+    squares, left = squares[::-1], left[:, ::-1]
+    real = squares > squares[0] * len(rows) * EPSILON
+    wanted = min(int(real.sum()), most or len(rows))
+    vectors = ((left[:, :wanted] / np.sqrt(squares[:wanted])).T @ rows).T
+    return _finish(squares / (len(rows) - 1), vectors, real, scaling, len(rows), "gram")
+
+
+def _randomized(rows: Array, scaling: Scaling, components: int) -> Spectrum:
+    from sklearn.utils.extmath import randomized_svd
+
+    _, singular, vectors = randomized_svd(rows, components, n_oversamples=20, n_iter=5, random_state=0)
+    values = singular**2 / (len(rows) - 1)
+    real = values > values[0] * (max(rows.shape) * EPSILON) ** 2
+    return _finish(values, vectors.T, real, scaling, len(rows), "randomized")
+
+
+def _varying(rows: Array, scaling: Scaling) -> Array:
+    return rows if scaling.deviation.all() else rows * (scaling.deviation > 0)
+
+
+def _rounding(scaling: Scaling, vectors: Array, unit: Array) -> Array:
+    """The variance that storing the cells as float64 adds along each vector; it matters at large offsets."""
+    step = np.divide(EPSILON * scaling.mean.value, unit, out=np.zeros_like(unit), where=scaling.deviation > 0)
+    return 4 * step**2 @ vectors**2
+
+
+def _finish(values: Array, vectors: Array, real: np.ndarray, scaling: Scaling, rows: int, solver: str) -> Spectrum:
+    length = max(min(rows - 1, int(np.count_nonzero(scaling.deviation))), 1)
+    rank = min(int(np.cumprod(real).sum()), length)
+    eigenvalues = np.zeros(rank if solver == "randomized" else length)
+    eigenvalues[:rank] = values[:rank]
+    loadings = vectors[:, :rank] * (scaling.deviation > 0)[:, None]
+    return Spectrum(eigenvalues, loadings, float((scaling.spread**2).sum()), rows, solver)

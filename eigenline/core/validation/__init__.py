@@ -1,0 +1,1 @@
+"""Held-out performance: folds, the models that predict a target, and the choice of k from their curves."""

@@ -1,0 +1,126 @@
+"""How well the first k components predict a target, with filling, scaling and PCA refitted in every fold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import Array
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import decompose
+from eigenline.core.threads import in_parallel, one_blas_thread
+from eigenline.core.validation.folds import Cells, Plan
+from eigenline.core.validation.learners import Learner, Linear, ScikitLearn
+from eigenline.core.validation.study import Outcome, Study
+from eigenline.core.validation.target import Scores, Target, number_scores
+
+_THREADED_CELLS = 300_000  # below this, threads only queue for the interpreter
+
+
+@frozen
+class Scope:
+    """How to fit, how far the curve goes, and whether the baselines are wanted."""
+
+    standardize: bool
+    most: int
+    baselines: bool
+
+
+def study_components(values: Array, target: Target, plan: Plan, learner: Learner, scope: Scope) -> Study:
+    smallest_training = min(sum(len(plan.members[cell]) for cell in split.train) for split in plan.splits)
+    columns = values.shape[1]
+    if isinstance(learner, Linear) and columns < min(smallest_training / 2, MOST_COLUMNS_FOR_MOMENTS):
+        cells = in_parallel(lambda rows: with_target(values[rows], target.values[rows]), plan.members)
+        return study_moments(list(cells), plan, scope)
+    digests = [digest(values[rows]) for rows in plan.members]
+
+    def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
+        fitted = merge([digests[cell] for cell in train])
+        rows = [plan.rows(cells) for cells in (train, *tests)]
+        baselines = scope.baselines and any(train == split.train for split in plan.splits)
+        return _on_rows(fitted, [(values[own], target.take(own)) for own in rows], learner, scope, baselines)
+
+    if values.size > _THREADED_CELLS and not isinstance(learner, ScikitLearn):
+        return Study.run(plan, trial, threaded=True)
+    with one_blas_thread():
+        return Study.run(plan, trial)
+
+
+def with_target(values: Array, numbers: Array) -> Moments:
+    """The moments of some rows with the target as one more column."""
+    return moments_of(np.column_stack([values, numbers]))
+
+
+def study_moments(cells: Sequence[Moments], plan: Plan, scope: Scope) -> Study:
+    """Linear regression from each cell's moments alone: one eigendecomposition gives every k."""
+
+    def pooled(which: Cells) -> Moments:
+        merged = merge([cells[cell] for cell in which])
+        assert isinstance(merged, Moments)
+        return merged
+
+    with one_blas_thread():
+        return Study.run(plan, lambda train, tests: _on_moments(pooled(train), list(map(pooled, tests)), scope))
+
+
+def _sizes(rank: int, rows: int, scope: Scope) -> list[int]:
+    """The components in use at k = 1, 2, ... A fold with fewer than the whole table has repeats its last."""
+    return [min(k, rank) for k in range(1, max(min(scope.most, rows - 1), 1) + 1)]
+
+
+def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[Outcome]:
+    features = train.select(np.arange(len(train.scatter) - 1))
+    scaling = Scaling.fit(features, scope.standardize)
+    spectrum = decompose(features, scaling)
+    weights = spectrum.loadings / scaling.scale[:, None]
+    # The components are uncorrelated, so each one's coefficient is the same whatever k is.
+    steps = weights * (train.scatter[-1, :-1] @ weights) / ((train.count - 1) * spectrum.eigenvalues[: spectrum.rank])
+    sizes = _sizes(spectrum.rank, train.count, scope)
+    outcomes = []
+    for test in tests:
+        scatter = test.scatter_about(train.mean)
+        products, gains = steps.T @ scatter[:-1, :-1] @ steps, scatter[-1, :-1] @ steps
+        own = np.diag(products) - 2 * gains
+        cumulative = np.cumsum(np.append(0, own + 2 * np.tril(products, -1).sum(1)))
+        changes = {
+            "curve": cumulative[sizes],
+            "alone": np.pad(own, (0, len(sizes)))[: len(sizes)],
+            "all": cumulative[-1:],
+            "dummy": cumulative[:1],
+        }
+        spread = float(test.scatter[-1, -1])
+        outcomes.append({part: number_scores(scatter[-1, -1] + by, spread, test.count) for part, by in changes.items()})
+    return outcomes
+
+
+def _on_rows(
+    fitted: Digest, sets: list[tuple[Array, Target]], learner: Learner, scope: Scope, baselines: bool
+) -> list[Outcome]:
+    scaling = Scaling.fit(fitted, scope.standardize)
+    spectrum = decompose(fitted, scaling, None if baselines else scope.most)
+    loadings = spectrum.loadings[:, : None if baselines else scope.most]
+    sizes = _sizes(loadings.shape[1], fitted.count, scope)
+    if not loadings.size:
+        loadings = np.zeros((len(loadings), 1))
+    projected = [(scaling.project(rows, loadings), target) for rows, target in sets]
+
+    def run(tables: list[tuple[Array, Target]], columns: slice, wanted: Sequence[int]) -> list[Scores]:
+        distinct, back = np.unique(wanted, return_inverse=True)
+        train, *tests = [(rows[:, columns], target) for rows, target in tables]
+        return [
+            {metric: found[back] for metric, found in scores.items()}
+            for scores in learner.scores(train, tests, distinct.tolist())
+        ]
+
+    parts = {"curve": run(projected, slice(max(sizes[-1], 1)), sizes)}
+    if baselines:
+        whole = projected if learner.ignores_rotation else [(scaling.apply(rows), target) for rows, target in sets]
+        parts["all"] = run(whole, slice(None), [whole[0][0].shape[1]])
+        parts["dummy"] = run(projected, slice(1), [0])
+        alone = [run(projected, slice(j, j + 1), [1]) if j < sizes[-1] else parts["dummy"] for j in range(len(sizes))]
+        parts["alone"] = [
+            {metric: np.concatenate([each[metric] for each in of_test]) for metric in of_test[0]}
+            for of_test in zip(*alone, strict=True)
+        ]
+    return [{part: scores[test] for part, scores in parts.items()} for test in range(len(sets) - 1)]

@@ -1,0 +1,39 @@
+"""The failures that are explained to the user in words, with no traceback."""
+
+from typing import Any
+
+
+class InputError(ValueError):
+    """A table or a setting cannot be used. Trying again does not help; the message says what does."""
+
+
+class ServiceError(RuntimeError):
+    """Something outside the data failed, such as a server or a disk. Trying again may help."""
+
+
+class Rejected(InputError):
+    """Bad input that was recorded as a run."""
+
+    def __init__(self, reason: str, summary: dict[str, Any]) -> None:
+        super().__init__(reason)
+        self.summary = summary
+
+
+class Unfinished(Exception):
+    """A nightly run in which something failed, with the summaries of the batches that it handled all the same."""
+
+    def __init__(self, cause: Exception, handled: list[dict[str, Any]]) -> None:
+        super().__init__(explain(cause))
+        self.cause, self.handled = cause, handled
+
+
+def explain(error: BaseException) -> str:
+    """Any failure in a sentence."""
+    if isinstance(error, InputError | ServiceError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f"{error.filename}: " if error.filename else ""
+        return f"A file could not be read or written. {where}{error.strerror or error}. Nothing was lost; run again."
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory. Use fewer columns, or a larger machine."
+    return f"Eigenline failed unexpectedly ({type(error).__name__}: {error}). Pass --verbose to see where."
