@@ -1,0 +1,176 @@
+"""One file's cells to a block of numbers, with every bad cell recorded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from attrs import frozen
+
+from eigenline.core import Array, Mask
+from eigenline.core.lags import with_lags
+from eigenline.reading.block import FILE_SHIFT, Block
+from eigenline.reading.dates import to_seconds
+from eigenline.reading.findings import Findings
+from eigenline.reading.numbers import MISSING, Style, count_numbers, looks_numeric, to_numbers
+from eigenline.reading.rows import summary_rows
+from eigenline.reading.source import Cells, Source, is_text
+from eigenline.schemas import tables
+from eigenline.schemas.settings import Check, Settings
+from eigenline.words import quoted
+
+_CHECKED_WHOLE = 200_000  # cells; in a larger block pandera sees only the columns that a quick screen cannot clear
+_NO_LABEL = pa.array([text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")])
+
+
+@frozen(eq=False)
+class Binding:
+    """Where a table's columns are in one file, and how that file writes them."""
+
+    source: Source
+    number: int  # of the file in the table
+    numeric: dict[str, int]
+    side: dict[str, int]
+    watched: Sequence[int]  # text so far
+    styles: dict[int, Style]  # of the text columns that hold numbers
+    side_kinds: Mapping[str, str]  # "text", "number", "whole" or "date"
+    date_order: str | None
+    settings: Settings
+    checks: Mapping[str, Check]
+
+    def blocks(self, part: int, findings: Findings | None = None) -> Iterator[Block]:
+        """Read one part. With ``findings``, check every cell as well."""
+        positions = list(self.numeric.values())
+        wanted = [*positions, *self.side.values(), *(self.watched if findings else ())]
+        plain = [at for at in positions if at not in self.styles or self.styles[at].plain]
+        sums, counts = np.zeros((2, len(positions)))
+        row, earlier, latest = self.source.first_rows[part], None, -np.inf
+        for cells in self.source.read(part, wanted, plain):
+            if findings:
+                findings.notes += cells.notes
+            if not len(cells.table):
+                continue
+            values, bad = self._numbers(cells)
+            column_sums = np.zeros(len(positions))
+            if findings or self.source.hand_made:
+                column_sums, present = _totals(values)
+                sums, counts = sums + column_sums, counts + present
+            if cells.last and (foot := summary_rows(cells, values, sums, counts, self.settings, self.source.where)):
+                if findings:
+                    findings.notes += [
+                        f"{cells.place(at)} left out as a totals row" for at in range(len(values))[-foot:]
+                    ]
+                values, cells = values[:-foot], cells.take(np.arange(len(values) - foot))
+                if not len(values):
+                    continue
+            side = {role: self._beside(role, cells, findings) for role in self.side}
+            if findings:
+                self._check(cells, values, bad, column_sums, findings)
+                if self.settings.lags and "time" in side:
+                    times = side["time"].to_numpy(zero_copy_only=False)
+                    backwards = np.diff(times, prepend=latest) < 0
+                    self._fault(
+                        cells,
+                        self.side["time"],
+                        backwards,
+                        "is before the row above",
+                        "Sort the rows by time for --lags.",
+                        findings,
+                    )
+                    latest = times[-1]
+            lagged = with_lags(values, self.settings.lags, earlier)
+            if self.settings.lags:
+                earlier = np.vstack([values] if earlier is None else [earlier, values])[-self.settings.lags :]
+            yield Block(lagged, (self.number << FILE_SHIFT) + row + np.arange(len(values)), side)
+            row += len(values)
+
+    def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
+        positions = list(self.numeric.values())
+        values, bad = np.empty((len(cells.table), len(positions)), order="F"), {}
+        for index, column in enumerate(cells.table.select([str(position) for position in positions]).columns):
+            if column.type == pa.float64():
+                np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks], out=values[:, index])
+            else:
+                values[:, index], bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
+        for spelling in filter(looks_numeric, self.settings.missing):
+            code = to_numbers(pa.array([spelling]), Style("," if "," in spelling else "."))[0][0]
+            values[values == code] = np.nan
+        return values, bad
+
+    def _column(self, cells: pa.Array, position: int) -> tuple[Array, Mask]:
+        if is_text(cells.type):
+            return to_numbers(cells, self.styles.get(position, Style(self.source.decimal)), self.settings.missing)
+        try:
+            return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return np.full(len(cells), np.nan), cells.is_valid().to_numpy(zero_copy_only=False)
+
+    def _beside(self, role: str, cells: Cells, findings: Findings | None) -> pa.Array:
+        position, kind = self.side[role], self.side_kinds[role]
+        column = cells.column(position)
+        if kind == "whole":
+            return column.cast(pa.int64())
+        if kind == "text":
+            text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+            if role == "id":
+                return text
+            absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
+            return pc.if_else(pc.is_in(text, absent), None, text)
+        if kind == "date":
+            values = to_seconds(column, self.date_order)
+            bad = np.isnan(values)
+        else:
+            values, bad = self._column(column, position)
+            bad = bad | (np.abs(values) > tables.LARGEST_VALUE) | (np.isnan(values) & (role == "time"))
+        if findings:
+            remedy = f"Correct it; the {role} column must hold {'dates' if kind == 'date' else 'finite numbers'}."
+            self._fault(cells, position, bad, f"is not a {kind}", remedy, findings)
+        return pa.array(values)
+
+    def _check(self, cells: Cells, values: Array, bad: dict[int, Mask], sums: Array, findings: Findings) -> None:
+        for position, mask in bad.items():
+            remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
+            if mask.any() and looks_numeric(str(cells.column(position)[int(mask.argmax())])):
+                remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
+            self._fault(cells, position, mask[: len(values)], "is not a number like the rest", remedy, findings)
+        for position in self.watched:
+            if is_text((column := cells.column(position)).type):
+                numbers, words = count_numbers(column)
+                findings.numbers[self.source.names[position]] += numbers
+                findings.words[self.source.names[position]] += words
+        names = list(self.numeric)
+        suspect = ~(np.abs(sums) < tables.LARGEST_VALUE) | (values.size <= _CHECKED_WHOLE and len(names) <= 100)
+        for index, name in enumerate(names if self.checks else ()):
+            suspect[index] |= name in self.checks
+        if suspect.any():
+            frame = pd.DataFrame({names[index]: values[:, index] for index in np.flatnonzero(suspect)})
+            failed: dict[tuple[str, str], list[int]] = {}
+            for name, row, demand in tables.failures(tables.input_schema(frame.columns, self.checks), frame):
+                failed.setdefault((name, demand), []).append(row)
+            for (name, demand), rows in failed.items():
+                remedy = (
+                    "Correct or empty it." if demand == tables.FINITE else "Correct it, or change the data set's check."
+                )
+                mask = np.isin(np.arange(len(values)), rows)
+                self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
+
+    def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: Findings) -> None:
+        if not rows.any():
+            return
+        name = next((name for name, at in self.numeric.items() if at == position), self.source.names[position])
+
+        def describe(row: int) -> str:
+            text = cells.column(position)[row].as_py()
+            return f"{self.source.where}, {cells.place(row)}, column {quoted(name)}: {quoted('' if text is None else text)} {problem}."
+
+        findings.add(name, np.flatnonzero(rows).tolist(), describe, remedy)
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _totals(values: Array) -> tuple[Array, Array]:
+    """Each column's sum and count, gaps aside."""
+    sums, present = values.sum(0), np.full(values.shape[1], float(len(values)))
+    gappy = np.flatnonzero(np.isnan(sums))
+    sums[gappy], present[gappy] = np.nansum(values[:, gappy], 0), (~np.isnan(values[:, gappy])).sum(0)
+    return sums, present

@@ -1,0 +1,72 @@
+"""The time column: dates in their usual spellings, clock times or plain numbers, as seconds."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenline.core import Array
+
+_YEAR_LAST = r"^\s*(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})\b"
+_DATE = re.compile(r"\s*(\d{1,4}\s*[-/.년年]\s*\d{1,2}\s*[-/.월月]\s*\d{1,4}|\d{1,2}:\d{2}|\d{4}-\d{2}\s*$)")
+_COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+
+
+def looks_like_date(text: str) -> bool:
+    return bool(_DATE.match(text))
+
+
+def is_compact_date(text: str) -> bool:
+    """``20260131``."""
+    return bool(_COMPACT.fullmatch(text.strip()))
+
+
+def has_year_last(cells: pa.Array) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, _YEAR_LAST)).as_py())
+
+
+def order_shown(cells: pa.Array) -> tuple[str | None, str]:
+    """``day-first`` or ``month-first`` if these cells prove it; otherwise a cell that could be either, if any."""
+    found = pc.extract_regex(cells, _YEAR_LAST)
+    shaped = cells.filter(found.is_valid())
+    if not len(shaped):
+        return None, ""
+    first, mark, second = found.drop_null().flatten()
+    first, second = (pc.cast(part, pa.int32()).to_numpy() for part in (first, second))
+    if (first > 12).any() or (second > 12).any() or mark[0].as_py() == ".":
+        return "month-first" if (second > 12).sum() > (first > 12).sum() else "day-first", ""
+    differing = np.flatnonzero(first != second)
+    return None, shaped[differing[0]].as_py() if len(differing) else ""
+
+
+def to_seconds(cells: pa.Array, order: str | None) -> Array:
+    """Seconds since 1970 by the clock on the wall, or in UTC where a zone is given. NaN where it is no date."""
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return _seconds(pd.to_datetime(cells.to_pandas(), utc=True))
+    text = pc.cast(cells, pa.string()).to_pandas().str.strip()
+    if np.isfinite(seconds := _seconds(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))).all():
+        return seconds
+    swapped = r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2"
+    for pattern, replacement in (
+        (r"^(\d{4})\s*[/.년年]\s*(\d{1,2})\s*[/.월月]\s*(\d{1,2})\s*[.일日]?\s*", r"\1-\2-\3 "),
+        (r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b", swapped),
+        (r"^([0-6]\d-\d{1,2}-)", r"20\1"),
+        (r"^([7-9]\d-\d{1,2}-)", r"19\1"),
+        (r"오전\s*([\d:]+)", r"\1 AM"),
+        (r"오후\s*([\d:]+)", r"\1 PM"),
+        (r"^(\d{1,2}:\d{2})", r"1970-01-01 \1"),
+    ):
+        text = text.str.replace(pattern, replacement, regex=True)
+    text = text.str.strip().where(text.str.contains(r"\d{4}|\d\d\D+\d\d", na=False))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandas warns of unknown zone names, and the cell is then reported
+        return _seconds(pd.to_datetime(text, format="mixed", yearfirst=True, utc=True, errors="coerce"))
+
+
+def _seconds(times: pd.Series) -> Array:
+    return ((times - pd.Timestamp(0, tz="UTC", unit="s")) / pd.Timedelta(seconds=1)).to_numpy(
+        np.float64, na_value=np.nan
+    )

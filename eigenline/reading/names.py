@@ -1,0 +1,79 @@
+"""Column names: made unique when a file is read, and matched whatever their spaces, case or Unicode form."""
+
+import difflib
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from eigenline.errors import InputError
+from eigenline.words import listing, quoted
+
+MOST_COLUMNS = 200_000
+
+
+def folded(name: str) -> str:
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def check_width(columns: int, where: str) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{where} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer columns.")
+
+
+def unique(names: Sequence[str], number_duplicates: bool, where: str) -> list[str]:
+    """Trimmed names. An empty one stays empty."""
+    check_width(len(names), where)
+    trimmed = [" ".join(filter(None, map(str.strip, name.splitlines()))) for name in names]
+    taken, seen, result = set(trimmed), Counter[str](), []
+    for position, name in enumerate(trimmed):
+        seen[name] += 1
+        if name and seen[name] > 1:
+            if not number_duplicates:
+                raise InputError(
+                    f"{where}: columns {trimmed.index(name) + 1} and {position + 1} have the duplicate name "
+                    f"{quoted(name)}. Rename one, or pass --duplicate-names number."
+                )
+            while (numbered := f"{name} ({seen[name]})") in taken:
+                seen[name] += 1
+            name = numbered
+        result.append(name)
+    return result
+
+
+class Lookup:
+    """Finds a name among a file's columns."""
+
+    def __init__(self, names: Sequence[str], where: str) -> None:
+        self._where = where
+        self._exact = {name: position for position, name in enumerate(names) if name}
+        self._loose: dict[str, list[str]] = defaultdict(list)
+        for name in self._exact:
+            self._loose[folded(name)].append(name)
+
+    def find(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        alike = self._loose.get(folded(name), [])
+        if len(alike) > 1:
+            raise InputError(
+                f"{self._where}: {quoted(name)} could be {listing(map(quoted, alike))}. Spell it exactly as one of them."
+            )
+        return self._exact[alike[0]] if alike else None
+
+    def find_all(self, names: Sequence[str]) -> list[int | None]:
+        """A position for each name, never the same one for two."""
+        exact = {self._exact[name] for name in names if name in self._exact}
+        found = [self.find(name) for name in names]
+        claims = Counter(found)
+        return [
+            position if name in self._exact or (position not in exact and claims[position] == 1) else None
+            for name, position in zip(names, found, strict=True)
+        ]
+
+    def require(self, name: str, option: str) -> int:
+        position = self.find(name)
+        if position is None:
+            close = difflib.get_close_matches(name, list(self._exact)[:5000], 1)
+            hint = f"Did you mean {quoted(close[0])}?" if close else f"It has {listing(map(quoted, self._exact), 12)}."
+            raise InputError(f"{self._where} has no column {quoted(name)} ({option}). {hint}")
+        return position

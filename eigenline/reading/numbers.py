@@ -1,0 +1,139 @@
+"""Numbers as people write them: decimal commas, grouped thousands, brackets, percent and currency signs."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from attrs import frozen
+
+from eigenline.core import Array, Mask
+
+MISSING = (
+    *("", "NA", "N/A", "n/a", "na", "n.a.", "NaN", "nan", "-nan", "NULL", "null", "None", "nil", "missing", "<NA>"),
+    *("-", "--", "---", "–", "—", ".", "..", "...", "?", "\\N"),
+    *("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+)
+_MISSING = frozenset(text.lower() for text in MISSING)
+_TRUE, _FALSE = ("true", "yes"), ("false", "no")
+_YES_OR_NO = "yes or no"
+_UNIT = "(?:[A-Za-z]{0,2}[$]|[%€£¥₩₹₽元円원]|usd|eur|gbp|krw|jpy|chf)"
+_EXPONENT = "(?:e[-+]?[0-9]+)?"
+_LOOSE = re.compile(
+    rf"'?[-−–+(<>\s]*{_UNIT}?[-−–+(\s]*(?:\d+(?:[.,'’]\d+|\s\d{{3}})*[.,]?|[.,]\d+)(?:e[-−+]?\d+)?\s*{_UNIT}?[-)]?"
+    r"|[-+]?inf(?:inity)?|true|false|yes|no",
+    re.IGNORECASE,
+)
+_DOTTED_DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}\.?")
+
+
+def _pattern(decimal: str) -> str:
+    mark, group = (r"\.", "[, '’]") if decimal == "." else (",", "[. '’]")
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}})"
+    return f"^[-+]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+){_EXPONENT}|inf|infinity)$"
+
+
+def is_missing(text: str) -> bool:
+    return text.strip().lower() in _MISSING
+
+
+def looks_numeric(text: str) -> bool:
+    """Whether a cell is a number in some convention."""
+    return bool(_LOOSE.fullmatch(text := text.strip())) and not _DOTTED_DATE.fullmatch(text)
+
+
+@frozen
+class Style:
+    """How one column writes its numbers."""
+
+    decimal: str = "."
+    unit: str = ""  # the sign on every cell
+    plain: bool = True  # whether the CSV parser can read it by itself
+
+
+@frozen
+class Marks:
+    """What some cells say about the decimal mark."""
+
+    point: int = 0  # cells that can only have a decimal point
+    comma: int = 0
+    doubtful: str = ""  # a cell such as 1,200, which reads both ways
+
+    @property
+    def decimal(self) -> str | None:
+        return None if not self.point + self.comma else "." if self.point >= self.comma else ","
+
+    @classmethod
+    def total(cls, parts: Iterable["Marks"]) -> "Marks":
+        each = list(parts)
+        doubtful = max((part.doubtful for part in each), key=lambda text: ("," in text, text.endswith("0")), default="")
+        return cls(sum(part.point for part in each), sum(part.comma for part in each), doubtful)
+
+
+def marks_in(cells: pa.Array) -> Marks:
+    """The evidence of one column, or none if it is mostly text."""
+    bare, _ = _bare(cells, ())
+    point, comma = (_flags(pc.match_substring_regex(bare, _pattern(mark))) for mark in ".,")
+    if 2 * (point | comma).sum() < len(bare) - bare.null_count:
+        return Marks()
+    both = np.flatnonzero(point & comma & _flags(pc.match_substring_regex(bare, "[.,]")))
+    doubts = Marks.total(Marks(doubtful=text) for text in bare.take(both[:50]).to_pylist())
+    return Marks(int((point & ~comma).sum()), int((comma & ~point).sum()), doubts.doubtful)
+
+
+def style_of(cells: pa.Array, decimal: str, forced: bool) -> Style:
+    """A column's style, from its first cells. Unless the mark was given, a column may prove that it has the other."""
+    marks = Marks() if forced else marks_in(cells)
+    own = marks.decimal if marks.decimal and not (marks.point and marks.comma) else decimal
+    units = pc.value_counts(_bare(cells, ())[1].drop_null()).to_pylist()
+    unit = max(units, key=lambda found: (found["counts"], found["values"]))["values"] if units else ""
+    if not unit:  # accountants put the currency on the first row alone
+        unit = next((found["values"] for found in units if found["values"] not in ("", "%", _YES_OR_NO)), "")
+    simple = f"^ *([-+]?[0-9]*[{own}]?[0-9]*([eE][-+]?[0-9]+)?|NA|N/A|NaN|nan|NULL|null) *$"
+    return Style(own, unit, own == decimal and pc.all(pc.match_substring_regex(cells, simple)).as_py() is not False)
+
+
+def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tuple[Array, Mask]:
+    """The values of text cells, NaN where missing, and which cells are no number in this style."""
+    if style.decimal == "." and not style.unit and not missing:
+        try:
+            return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
+        except pa.ArrowInvalid:
+            pass
+    bare, units = _bare(cells, missing)
+    readable = pc.match_substring_regex(bare, _pattern(style.decimal))
+    digits = pc.replace_substring_regex(
+        pc.if_else(readable, bare, None), f"[+ '’{',' if style.decimal == '.' else '.'}]", ""
+    )
+    values = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    unsigned_fits = (values == 0) | (style.unit not in ("%", _YES_OR_NO)) | ((values == 1) & (style.unit != "%"))
+    fits = _flags(pc.equal(units, style.unit)) | (_flags(pc.equal(units, "")) & unsigned_fits)
+    bad = _flags(bare.is_valid()) & ~(_flags(readable) & fits)
+    values[bad] = np.nan
+    return values, bad
+
+
+def count_numbers(cells: pa.Array) -> tuple[int, int]:
+    """How many cells of a text column are plain numbers, and how many are anything else."""
+    numbers = pc.sum(pc.match_substring_regex(cells, "^ *-?[0-9][0-9.,]* *$")).as_py() or 0
+    return numbers, (pc.sum(pc.greater(pc.binary_length(cells), 0)).as_py() or 0) - numbers
+
+
+def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:
+    """Each cell as a sign and digits (null where missing), and the unit that it carried."""
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
+    absent = pc.is_in(text, pa.array([*_MISSING, *(word.strip().lower() for word in missing)], text.type))
+    text = pc.if_else(absent, None, text)
+    text = pc.replace_substring_regex(pc.replace_substring_regex(text, "[−–]", "-"), "^'|\u200b|\ufeff", "")
+    units = pc.if_else(text.is_valid(), pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].fill_null(""), None)
+    text = pc.replace_substring_regex(text, rf"\s*{_UNIT}\s*", "", max_replacements=1)
+    text = pc.replace_substring_regex(text, r"^\(\s*(.*?)\s*\)$|^([0-9][0-9.,]*)-$|^-\s+(.*)$", r"-\1\2\3")
+    for words, digit in ((_TRUE, "1"), (_FALSE, "0")):
+        said = pc.is_in(text, pa.array(words, text.type))
+        text, units = pc.if_else(said, digit, text), pc.if_else(said, _YES_OR_NO, units)
+    return pc.if_else(pc.equal(text, "-"), None, text), units
+
+
+def _flags(array: pa.Array) -> Mask:
+    return array.fill_null(False).to_numpy(zero_copy_only=False)

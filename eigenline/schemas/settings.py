@@ -1,0 +1,256 @@
+"""Every setting, declared once. The command line, the TOML files and Prefect's form are all made from these models.
+
+The types are plain (an empty string or 0 for "not set"), because Prefect's form shows a union as a row of tabs.
+"""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from eigenline.errors import InputError
+
+Method = Literal["pca", "pls", "loadings", "information-gain", "stepwise", "lasso", "genetic"]
+Event = Literal["alarm", "rejected", "crashed", "overdue"]
+M = TypeVar("M", bound=BaseModel)
+
+
+class Reading(BaseModel):
+    """How to read a table. Each of these is worked out from the file unless it is given."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+
+    sheet: str = Field(default="", description="The workbook sheet to read, by name or number.")
+    encoding: str = Field(default="", description="The text encoding, such as cp949 or latin-1.")
+    delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space"] = Field(
+        default="auto", description="What separates the fields."
+    )
+    decimal: Literal["auto", "point", "comma"] = Field(default="auto", description="The decimal mark.")
+    dates: Literal["auto", "day-first", "month-first"] = Field(default="auto", description="How to read 01/02/2026.")
+    header: str = Field(
+        default="auto", pattern=r"^(auto|none|[1-9][0-9]*)$", description="The line with the column names, or none."
+    )
+    transpose: bool = Field(default=False, description="The samples are in columns and the measurements in rows.")
+    duplicate_names: Literal["refuse", "number"] = Field(
+        default="refuse", description="What to do when two columns have the same name."
+    )
+    short_rows: Literal["refuse", "fill", "drop"] = Field(
+        default="refuse", description="What to do with a line that has too few fields."
+    )
+    totals_row: Literal["auto", "keep", "drop"] = Field(default="auto", description="Whether the last row is a total.")
+    missing: list[str] = Field(default=[], description="Another spelling of a missing value, such as -999.")
+    max_missing: float = Field(default=0.5, ge=0, lt=1, description="The largest share of a column that may be missing.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            b"".decode((name and codecs.lookup(name).name) or "ascii")
+        except LookupError:
+            raise ValueError("no such text encoding; try utf-8, utf-16, cp1252 or cp949") from None
+        return name
+
+    @field_validator("decimal", "delimiter", mode="before")
+    @classmethod
+    def _mark_by_name(cls, value: Any) -> Any:
+        marks = {".": "point", ",": "comma", ";": "semicolon", "\t": "tab", "\\t": "tab", "|": "pipe", " ": "space"}
+        return marks.get(value, value) if isinstance(value, str) else value
+
+
+class Running(BaseModel):
+    model_config = Reading.model_config
+
+    out: str = Field(default="", description="The result folder, as a path or a URL such as s3://bucket/result.")
+    dask: str = Field(default="", description="The address of a Dask scheduler, or local.")
+
+    @field_validator("out", "dask")
+    @classmethod
+    def _no_secret(cls, value: str) -> str:
+        return without_secret(value)
+
+
+class Fitting(BaseModel):
+    model_config = Reading.model_config
+
+    target: str = Field(default="", description="The column to predict. k is then chosen by held-out performance.")
+    group: str = Field(default="", description="Rows with the same value here stay in the same fold.")
+    time: str = Field(default="", description="The column that orders the rows: folds go forward, and flags form episodes.")
+    id: str = Field(default="", title="Id column", description="The column that names the rows.")
+    exclude: list[str] = Field(default=[], description="A column to leave out.")
+    include: list[str] = Field(default=[], description="A numeric column to use although it looks like an id or a counter.")
+    k: str = Field(
+        default="auto", title="k", description="Components to keep: a number, a share of the variance (0.8), or a rule."
+    )
+    standardize: bool = Field(default=True, description="Give every column the same variance.")
+    task: Literal["auto", "classification", "regression"] = Field(default="auto", description="What the target holds.")
+    model: str = Field(default="", description="What predicts the target: lda, or a scikit-learn class such as SVC.")
+    scoring: str = Field(default="", description="The scikit-learn scorer that chooses k.")
+    max_components: int = Field(default=100, ge=1, description="The largest k that is tried against a target.")
+
+    @field_validator("k")
+    @classmethod
+    def _known_k(cls, value: str) -> str:
+        if value != "auto":
+            from eigenline.core.rules import parse_request
+
+            parse_request(value)
+        return value
+
+    @model_validator(mode="after")
+    def _predicts_something(self) -> Self:
+        if (self.model or self.scoring) and not self.target:
+            raise ValueError("--model and --scoring need --target, the column to predict")
+        return self
+
+
+class Presenting(BaseModel):
+    model_config = Reading.model_config
+
+    label: str = Field(default="", description="The column that colours the plots.")
+    lower_is_better: list[str] = Field(default=[], description="A column in which less is better, or all.")
+    higher_is_better: list[str] = Field(default=[], description="A column in which more is better, or all.")
+    method: Method = Field(default="pca", description="The reduction whose output goes into scores.parquet.")
+    rotate: Literal["none", "varimax"] = Field(default="none", description="Also give the kept components rotated.")
+    component_name: list[str] = Field(default=[], description="Your name for PC1; repeat it for PC2 and so on.")
+    rank_by: str = Field(
+        default="PC1",
+        pattern=r"^([Pp][Cc][1-9][0-9]*|index)$",
+        description="A component such as PC2, or index for the kept ones weighted by variance.",
+    )
+    false_alarm_rate: float = Field(default=0.01, gt=0, le=0.2, description="The share of normal rows that may be flagged.")
+    lags: int = Field(default=0, ge=0, le=20, description="Earlier rows to put beside each row. It needs a time column.")
+
+
+class Settings(Reading, Running, Presenting, Fitting):
+    """What to do with the table, and how to read it. The defaults suit most tables."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.lags and not self.time:
+            raise ValueError("--lags needs --time, the column that orders the rows")
+        if self.method not in ("pca", "loadings") and not self.target:
+            raise ValueError(f"--method {self.method} needs --target, the column to predict")
+        return self
+
+
+class Applying(Reading, Running):
+    """How to read the new rows, and what to write."""
+
+    reconstruct: bool = Field(default=False, description="Also write the rows rebuilt from k components, in original units.")
+
+
+class Comparing(Reading, Running, Fitting):
+    """What to compare the methods on, and how to read the table."""
+
+    budget: float = Field(default=20, gt=0, description="The seconds that each slow method may take.")
+
+
+class Check(BaseModel):
+    """What a data set demands of one column."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    min: float | None = None
+    max: float | None = None
+    unique: bool = False
+
+
+class Schedule(Settings):
+    """The settings of a data set that `eigenline add` takes as options."""
+
+    cron: str = Field(default="0 2 * * *", description="When to look in the inbox.")
+    timezone: str = Field(default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's.")
+    keep: int = Field(default=0, ge=0, description="How many results to keep; 0 keeps all.")
+    notify: str = Field(default="", description="A webhook URL, or a Prefect notification block as TYPE/NAME.")
+    notify_on: list[Event] = Field(default=["alarm", "rejected", "crashed", "overdue"], description="What to notify of.")
+
+    @field_validator("cron")
+    @classmethod
+    def _valid_cron(cls, value: str) -> str:
+        from datetime import datetime
+
+        from cronsim import CronSim, CronSimError
+
+        try:
+            next(CronSim(value, datetime.now()))
+        except (CronSimError, StopIteration):
+            raise ValueError("not a cron schedule; '0 2 * * *' is 02:00 every day") from None
+        return value
+
+    @field_validator("timezone")
+    @classmethod
+    def _valid_timezone(cls, value: str) -> str:
+        from zoneinfo import available_timezones
+
+        if value and value not in available_timezones():
+            raise ValueError("no such time zone; give a name such as Asia/Seoul or UTC")
+        return value
+
+    @field_validator("notify")
+    @classmethod
+    def _valid_notify(cls, value: str) -> str:
+        if value and not value.startswith(("http://", "https://")) and value.count("/") != 1:
+            raise ValueError("give an http(s) URL, or a Prefect block such as slack-webhook/ops")
+        return value
+
+
+class DataSet(Schedule):
+    """A data set's TOML file."""
+
+    format: int = 1
+    inbox: str
+    checks: dict[str, Check] = {}
+
+    @field_validator("inbox")
+    @classmethod
+    def _inbox_has_no_secret(cls, value: str) -> str:
+        return without_secret(value)
+
+    def settings(self) -> Settings:
+        return Settings(**self.model_dump(include=set(Settings.model_fields)))
+
+
+def without_secret(location: str) -> str:
+    """Locations are logged, so one that carries credentials is refused without being repeated."""
+    if "://" in location and ((url := urlsplit(location)).password or url.query):
+        raise InputError(
+            "A URL holds a password or a query string, which would be logged. "
+            "Put credentials in the environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for s3://."
+        )
+    return location
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A settings file's values. A key may be spelled as its option is, and a list of one needs no brackets."""
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+    named = {key.replace("-", "_"): value for key, value in values.items()}
+    lists = {name for name, field in DataSet.model_fields.items() if isinstance(field.default, list)}
+    return {key: [value] if key in lists and not isinstance(value, list) else value for key, value in named.items()}
+
+
+def build(model: type[M], values: dict[str, Any], source: str = "") -> M:
+    """Validate settings, and explain everything that is wrong with them in one message."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise InputError(_explain(error, source)) from None
+
+
+def _explain(error: ValidationError, source: str = "") -> str:
+    lines = []
+    for problem in error.errors():
+        name = ".".join(map(str, problem["loc"]))
+        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if problem["type"] == "extra_forbidden":
+            message = "no such setting"
+        option = name if source else f"--{name.replace('_', '-')}"
+        lines.append(": ".join(filter(None, [source, name and option, message])) + ".")
+    return "\n".join(lines)
