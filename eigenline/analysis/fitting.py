@@ -1,0 +1,158 @@
+"""From a spectrum and a choice of k to a model: signs, the ranking's score, the output and the limits."""
+
+from functools import partial
+
+import numpy as np
+
+from eigenline.analysis.choice import Choice
+from eigenline.analysis.validation import Checked, Expectation, open_expected, validate
+from eigenline.analysis.visiting import Visitor
+from eigenline.core import Array, Indices, rules
+from eigenline.core.monitoring.detector import Detector
+from eigenline.core.monitoring.limits import calibrate
+from eigenline.core.orientation import anchoring_signs, varimax
+from eigenline.core.reducers.extraction import Pls
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import Spectrum, decompose, from_root, needs_rows, triangular_root
+from eigenline.errors import InputError
+from eigenline.reading.names import Lookup
+from eigenline.reading.table import Piece
+from eigenline.schemas.settings import Settings
+from eigenline.store.model import Columns, Model, Output
+from eigenline.store.observed import Observed
+from eigenline.words import quoted
+
+# The settings that shape a model. A data set refits its reference when one of them is edited.
+FIT_SETTINGS = frozenset(
+    {"exclude", "lower_is_better", "higher_is_better", "k", "standardize", "task", "model", "scoring"}
+    | {"max_components", "method", "rotate", "component_name", "rank_by", "false_alarm_rate"}
+)
+
+
+def check_table(paths: list[str], settings: Settings) -> Checked:
+    """Everything that a run would check of a table before fitting it."""
+    checked = validate(open_expected(paths, settings, Expectation()), settings, Expectation(), Visitor())
+    directions_of(checked.columns, settings, checked.table.where)
+    return checked
+
+
+def decompose_table(checked: Checked, scaling: Scaling, settings: Settings, visitor: Visitor) -> Spectrum:
+    """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
+    spectrum = decompose(checked.features.digest, scaling)
+    if not needs_rows(spectrum, rules.parse_request(settings.k)):
+        return spectrum
+    pieces = [piece for piece, rows in zip(checked.table.pieces, checked.rows_by_piece, strict=True) if rows]
+    root = visitor.reduce(partial(_root_of, checked.columns.feature_positions, scaling), _stacked_root, pieces)
+    return from_root(root, scaling, checked.rows)
+
+
+def _root_of(columns: Indices, scaling: Scaling, piece: Piece) -> Array:
+    return triangular_root(scaling.apply(block.with_columns(columns).values) for block in piece.blocks())
+
+
+def _stacked_root(first: Array, second: Array) -> Array:
+    return triangular_root([first, second])
+
+
+def directions_of(columns: Columns, settings: Settings, where: str) -> Array:
+    """1 where more is better and -1 where less is. If only one way is declared, the other columns point the other."""
+    lookup, everything = Lookup(columns.inputs, where), Lookup([*columns.inputs, *columns.excluded], where)
+    directions, default = np.zeros(len(columns.inputs)), []
+    declared = {
+        -1: ("--lower-is-better", settings.lower_is_better),
+        1: ("--higher-is-better", settings.higher_is_better),
+    }
+    for sign, (option, names) in declared.items():
+        for name in names:
+            if name.lower() == "all" and lookup.find(name) is None:
+                default.append(sign)
+            elif (position := lookup.find(name)) is None:
+                everything.require(name, option)  # a column that is left out needs no direction
+            elif directions[position] == -sign:
+                raise InputError(f"{quoted(name)} is declared both lower-is-better and higher-is-better. Keep one.")
+            else:
+                directions[position] = sign
+    if len(set(default)) > 1:
+        raise InputError("--lower-is-better and --higher-is-better cannot both be all. Keep one.")
+    ways = [sign for sign, (_, names) in declared.items() if names]
+    directions[directions == 0] = default[0] if default else -ways[0] if len(ways) == 1 else 0
+    return directions[columns.input_of_feature]
+
+
+def fit_model(
+    columns: Columns,
+    features: Observed,
+    choice: Choice,
+    settings: Settings,
+    settled: dict[str, str],
+    earlier: Model | None = None,
+) -> Model:
+    """With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did."""
+    scaling, spectrum, k = choice.evidence.scaling, choice.evidence.spectrum, choice.k
+    directions, names = directions_of(columns, settings, "The table"), np.array(columns.features)
+    mixture = _mixture(settings.rank_by, spectrum, k)
+    anchored = sorted({0, *np.flatnonzero(mixture).tolist()})
+    towards = directions if directions.any() else np.ones(len(names))
+    signs = anchoring_signs(spectrum.loadings, names, towards, anchored)
+    if earlier:
+        free = ~np.isin(np.arange(len(signs)), anchored if directions.any() else [])
+        following = _signs_towards(spectrum, columns.features, earlier)
+        signs = np.where(free & (following != 0), following, signs)
+    spectrum = spectrum.flipped(signs)
+    monitor = calibrate(
+        Detector(scaling, spectrum, k),
+        features.sample.values,
+        features.head,
+        settings.false_alarm_rate,
+        settings.standardize,
+        features.nights,
+    )
+    output = _output(spectrum, choice, names, towards, settings)
+    stored = settings.model_dump(exclude={"out", "dask"})
+    return Model(
+        columns, scaling, spectrum, k, choice.rule, choice.reason, output, mixture, directions, monitor, stored, settled
+    )
+
+
+def _signs_towards(spectrum: Spectrum, features: list[str], earlier: Model) -> Array:
+    position = {name: index for index, name in enumerate(earlier.columns.features)}
+    shared = [index for index, name in enumerate(features) if name in position]
+    before = earlier.spectrum.loadings[[position[features[index]] for index in shared]]
+    agreement = spectrum.loadings[shared].T @ before
+    return np.sign(agreement[np.arange(len(agreement)), np.abs(agreement).argmax(1)])
+
+
+def _mixture(rank_by: str, spectrum: Spectrum, k: int) -> Array:
+    if rank_by == "index":
+        return spectrum.eigenvalues[:k] / spectrum.eigenvalues[:k].sum()
+    number = int(rank_by[2:])
+    if number > spectrum.rank:
+        raise InputError(f"--rank-by {rank_by}: the table has only {spectrum.rank} components.")
+    return np.eye(number)[-1]
+
+
+def _output(spectrum: Spectrum, choice: Choice, names: np.ndarray, towards: Array, settings: Settings) -> Output:
+    if choice.entry:
+        reducer, k = choice.entry.reducer, choice.entry.facts["k"]
+        if isinstance(reducer, Pls):
+            weights = reducer.weights[:, :k] * anchoring_signs(reducer.weights[:, :k], names, towards)
+            return Output(settings.method, k, [f"PLS{number + 1}" for number in range(k)], weights)
+        kept = reducer.columns(k)
+        return Output(settings.method, k, names[kept].tolist(), columns=kept)
+    k = choice.k
+    titles, weights = [f"PC{number + 1}" for number in range(k)], spectrum.loadings[:, :k]
+    if settings.rotate == "varimax":
+        deviations = np.sqrt(spectrum.eigenvalues[:k])
+        rotation = varimax(weights * deviations)
+        rotation *= anchoring_signs(weights * deviations @ rotation, names, towards, range(k))
+        titles += [f"RC{number + 1}" for number in range(k)]
+        weights = np.hstack([weights, weights / deviations @ rotation])
+    return Output("pca", k, titles, weights)
+
+
+def rotated_loadings(model: Model) -> Array | None:
+    """The varimax loadings, on the scale of eigenvectors times the square roots of their eigenvalues."""
+    if model.output.weights is None or len(model.output.names) == model.output.k:
+        return None
+    kept = model.spectrum.loadings[:, : model.k]
+    return kept * model.spectrum.eigenvalues[: model.k] @ (kept.T @ model.output.weights[:, model.k :])

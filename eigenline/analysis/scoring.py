@@ -1,0 +1,161 @@
+"""The second pass: score and check every row, and keep only what the ranking and the verdict need."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from attrs import frozen
+
+from eigenline.analysis.parts import Naming, assemble, scratch_of, write_part
+from eigenline.analysis.scanning import Shortlist
+from eigenline.analysis.validation import Checked
+from eigenline.analysis.visiting import Visitor, read_ahead
+from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.monitoring.detector import STATISTICS
+from eigenline.core.monitoring.monitor import Verdicts
+from eigenline.errors import ServiceError
+from eigenline.reading.block import Block
+from eigenline.reading.files import check_unchanged
+from eigenline.reading.table import Piece
+from eigenline.schemas import tables
+from eigenline.store.model import Model
+from eigenline.store.result import Stage
+
+RANKED_ROWS, RANKED_CELLS, END_ROWS = 100_000, 20_000_000, 1000
+WORST_ROWS = 1000
+
+
+@frozen(eq=False)
+class Scored:
+    """One number of each kind for every row, and a few rows whole."""
+
+    parts: list[str | None]
+    rows: list[int]
+    score: list[Array]
+    severity: list[AnyArray]
+    times: list[Array]
+    blamed: list[AnyArray]  # for each flagged row: twice the input column's index, plus one if it is high
+    lists: dict[str, Shortlist]  # "top", "bottom" and "worst"
+
+
+def lists_every_row(rows: int, columns: int) -> bool:
+    return rows <= max(2 * END_ROWS, min(RANKED_ROWS, RANKED_CELLS // columns))
+
+
+def score(checked: Checked, model: Model, stage: Stage, visitor: Visitor) -> Scored:
+    whole = lists_every_row(checked.rows, len(model.columns.features))
+    scorer = _Scorer(model, Naming(checked), scratch_of(stage, visitor), checked.rows if whole else 0)
+    scored = visitor.reduce(scorer, _combine, checked.table.pieces)
+    check_unchanged(checked.table.files)
+    if scored.rows != checked.rows_by_piece:
+        raise ServiceError(f"{checked.table.where} changed while it was being read. Run again once it is complete.")
+    return scored
+
+
+@frozen(eq=False)
+class _Scorer:
+    model: Model
+    naming: Naming
+    scratch: str
+    listed: int  # the number of rows if all are listed, else 0
+
+    def __call__(self, piece: Piece) -> Scored:
+        model = self.model
+        lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
+        found = Scored([], [], [], [], [], [], lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
+
+        def each() -> Iterator[pa.Table]:
+            for whole in read_ahead(piece.blocks()):
+                block = whole.with_columns(model.columns.feature_positions)
+                outputs, ranking = self._project(block.values)
+                verdicts = model.monitor.judge(block.values)
+                keys = {"top": -ranking, "bottom": ranking, "worst": -verdicts.severity}
+                for name, shortlist in found.lists.items():
+                    shortlist.offer(block, keys[name])
+                blame, codes = self._blame(block, verdicts)
+                found.score.append(ranking)
+                found.severity.append(
+                    np.where(verdicts.flagged, np.maximum(verdicts.severity, 1.000001), verdicts.severity).astype(
+                        np.float32
+                    )
+                )
+                found.blamed.append(codes)
+                found.times.extend([block.beside("time")] if "time" in block.side else [])
+                filled = np.isnan(whole.values[:, : len(model.columns.inputs)]).sum(1, dtype=np.int32)
+                ours = {
+                    "flagged": verdicts.flagged,
+                    **dict(zip(STATISTICS, verdicts.statistics.T, strict=True)),
+                    **blame,
+                }
+                table = self.naming.table(block, model.output.names, outputs, ours | {"filled_cells": filled})
+                if len(found.score) == 1:
+                    tables.SCORES.validate(table.slice(0, 1000).to_pandas())
+                yield table
+
+        found.parts.append(write_part(each(), self.scratch))
+        found.rows.append(sum(map(len, found.score)))
+        return found
+
+    def _project(self, values: Array) -> tuple[Array, Array]:
+        model = self.model
+        outputs = model.output.of(values, model.scaling)
+        if model.output.method == "pca" and len(model.mixture) <= model.k:
+            return outputs, outputs[:, : len(model.mixture)] @ model.mixture
+        return outputs, model.scaling.project(values, model.ranking_weights[:, None])[:, 0]
+
+    def _blame(self, block: Block, verdicts: Verdicts) -> tuple[dict[str, Any], AnyArray]:
+        """The columns of scores.parquet that say why a row is flagged, and the code of its first column."""
+        columns, rows, first = self.model.columns, np.flatnonzero(verdicts.flagged), verdicts.blamed[:, 0]
+        names = pa.array(columns.features)
+        each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
+        values = {
+            "blamed": pc.binary_join_element_wise(*each, ", ", null_handling="skip"),
+            "observed": pa.array(block.values[rows, first], from_pandas=True),
+            "expected": pa.array(verdicts.expected[:, 0]),
+        }
+        spread = pa.array(np.cumsum(verdicts.flagged) - 1, mask=~verdicts.flagged)
+        codes = 2 * columns.input_of_feature[first] + (block.values[rows, first] > verdicts.expected[:, 0])
+        return {name: column.take(spread) for name, column in values.items()}, codes.astype(np.int32)
+
+
+def _combine(first: Scored, second: Scored) -> Scored:
+    lists = {name: shortlist.copy() for name, shortlist in first.lists.items()}
+    for name, shortlist in lists.items():
+        shortlist.absorb(second.lists[name])
+    joined = (
+        getattr(first, name) + getattr(second, name)
+        for name in ("parts", "rows", "score", "severity", "times", "blamed")
+    )
+    return Scored(*joined, lists)  # type: ignore[call-arg]
+
+
+def write_derived(
+    checked: Checked, names: list[str], derive: Callable[[Array], Array], file: str, stage: Stage, visitor: Visitor
+) -> None:
+    """Write a function of every row's features, with the ids, in one more pass."""
+    deriver = _Deriver(checked.columns.feature_positions, names, derive, Naming(checked), scratch_of(stage, visitor))
+    assemble(visitor.map(deriver, checked.table.pieces), checked.rows_by_piece, file, stage, visitor)
+
+
+@frozen(eq=False)
+class _Deriver:
+    columns: Indices
+    names: list[str]
+    derive: Callable[[Array], Array]
+    naming: Naming
+    scratch: str
+
+    def __call__(self, piece: Piece) -> str | None:
+        blocks = (block.with_columns(self.columns) for block in read_ahead(piece.blocks()))
+        return write_part((self.naming.table(b, self.names, self.derive(b.values), {}) for b in blocks), self.scratch)
+
+
+def reconstruction(model: Model, values: Array) -> Array:
+    """The input columns rebuilt from k components. A constant stays what it was."""
+    columns = model.columns
+    rebuilt = np.tile([columns.constants.get(name, np.nan) for name in columns.inputs], (len(values), 1))
+    unlagged = columns.feature_positions < len(columns.inputs)
+    rebuilt[:, columns.feature_positions[unlagged]] = model.reconstruct(values)[:, unlagged]
+    return rebuilt

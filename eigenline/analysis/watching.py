@@ -1,0 +1,226 @@
+"""Tonight against the reference: flagged rows, episodes, drift, and the one sentence that sums them up."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from eigenline.analysis.choice import Choice
+from eigenline.analysis.parts import Naming, distinct_names
+from eigenline.analysis.scoring import Scored
+from eigenline.analysis.validation import Checked
+from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.monitoring import drift
+from eigenline.core.monitoring.detector import STATISTICS
+from eigenline.core.monitoring.drift import Measures
+from eigenline.core.orientation import match_to_reference
+from eigenline.core.sampling import smallest
+from eigenline.reading.block import Block
+from eigenline.store.model import Model
+from eigenline.words import count, listing
+
+_MOST_EPISODES, _PLOTTED = 20, 50
+
+
+@frozen(eq=False)
+class Watch:
+    verdict: str
+    monitoring: dict[str, Any]  # the summary's section on rows
+    flagged: pd.DataFrame  # the worst rows, with observed against expected
+    worst: Block  # the few worst of those, whole
+    severity: AnyArray  # of every row, in time order
+    times: Array | None
+    drift: dict[str, Any] | None = None
+    measures: Measures | None = None
+    matched: Array | None = None  # the batch's own loadings, matched and signed to the reference
+
+    @property
+    def status(self) -> str:
+        return "alarm" if self.drift and self.drift["changed"] else "ok"
+
+
+def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
+    """The rows alone, which is all there is to say of the table that the model was fitted to."""
+    naming, monitor = Naming(checked), model.monitor
+    severity, times = np.concatenate(scored.severity), np.concatenate(scored.times) if scored.times else None
+    codes = np.full(len(severity), -1, np.int32)
+    codes[severity > 1] = np.concatenate(scored.blamed)
+    if times is not None and (np.diff(times) < 0).any():
+        order = np.argsort(times, kind="stable")
+        severity, times, codes = severity[order], times[order], codes[order]
+    flagged = int((codes >= 0).sum())
+    tally = np.bincount(codes[codes >= 0])
+    monitoring = {
+        "flagged": flagged,
+        "expected": monitor.rate * len(severity),
+        "false_alarm_rate": monitor.rate,
+        "limits": dict(zip(STATISTICS, monitor.limits, strict=True)),
+        "limits_from": monitor.method,
+        "flags_on": ["T2", STATISTICS[monitor.watched]] if monitor.detector.has_residual_space else ["T2"],
+        "set_aside": monitor.set_aside,
+        "blamed": {
+            _blame(model, code): int(tally[code]) for code in np.argsort(-tally, kind="stable")[:12] if tally[code]
+        },
+        "episodes": _episodes(model, severity, codes, times, naming.dated),
+    }
+    worst, verdict = scored.lists["worst"], _rows_clause(monitoring, len(severity), unusual=False)
+    details, few = _blame_table(model, worst.rows(), naming), worst.rows().take(smallest(worst.keys[0], _PLOTTED))
+    return Watch(verdict, monitoring, details, few, severity, times)
+
+
+def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
+    """``history`` is the data set's normal nights, or None for a model that is applied by itself."""
+    measures = drift.measure(model.monitor, checked.features.sample.values, rows.severity)
+    changes, columns = drift.compare(measures, history or [], model.monitor), model.columns
+
+    def named(features: Indices, kind: str = "", without: Sequence[str] = ()) -> dict[str, float]:
+        """By input column, so that a lagged copy speaks for its original."""
+        found: dict[str, float] = {}
+        for feature in features:
+            found.setdefault(
+                columns.inputs[columns.input_of_feature[feature]], measures[kind][0, feature] if kind else 0
+            )
+        return {name: size for name, size in found.items() if name not in without}
+
+    stuck = list(named(changes.stuck))
+    shifts = named(changes.mean, "mean", stuck)
+    scales = {name: float(np.exp(size)) for name, size in named(changes.scale, "scale", stuck).items()}
+    structure = list(named(changes.relation if len(changes.relation) else changes.turned, without=stuck))
+    constants = _moved_constants(checked, model)
+    persistence = float(np.median((1 + model.monitor.baseline.serial**2) / (1 - model.monitor.baseline.serial**2)))
+    effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / persistence
+    matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
+    culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
+    if changes.rows and not culprits:
+        lead = (
+            rows.monitoring["episodes"][0]["blamed"]
+            if _has_episode(rows.monitoring)
+            else next(iter(rows.monitoring["blamed"]))
+        )
+        culprits = [lead.rpartition(" ")[0]]
+    calibrating = history is not None and len(history) < drift.CALIBRATION_NIGHTS
+    found = {
+        "changed": bool(culprits),
+        "columns": culprits,
+        "mean_shifts": shifts,
+        "scale_ratios": scales,
+        "stuck": stuck,
+        "constants_moved": constants,
+        "structure_changed": bool(structure),
+        "structure_columns": structure,
+        "angle": measures["angle"][0, 0] if "angle" in measures else None,
+        "congruence": congruence,
+        "rows_unusual": changes.rows,
+        "flagged_share": rows.monitoring["flagged"] / checked.rows,
+        "largest_mean_shift": np.abs(measures["mean"][0]).max(),
+        "largest_scale_ratio": np.exp(np.abs(measures["scale"][0]).max()) if "scale" in measures else None,
+        "k_changed": own.k != model.k and own.rule == model.k_rule and checked.rows >= drift.LEAST_ROWS,
+        "calibrating": calibrating,
+        "normal_nights": len(history or []),
+    }
+    clauses = [
+        stuck and f"{listing(stuck, 3)} stuck",
+        constants
+        and f"{listing(constants, 3)} no longer at {'its constant value' if len(constants) == 1 else 'their constant values'}",
+        listing((f"{name} {'up' if size > 0 else 'down'} {abs(size):.1f}σ" for name, size in shifts.items()), 3),
+        listing((f"{name} {ratio:.2g} times as variable" for name, ratio in scales.items()), 3),
+        _rows_clause(rows.monitoring, checked.rows, changes.rows),
+        f"structure changed around {listing(structure, 3)}"
+        if structure
+        else "structure unchanged"
+        if "relation" in measures
+        else "too few rows to judge the structure",
+        found["k_changed"] and f"k would be {own.k}, not {model.k}",
+        calibrating and f"still calibrating ({len(history or [])} of {drift.CALIBRATION_NIGHTS} normal nights)",
+    ]
+    verdict = "; ".join(clause for clause in clauses if isinstance(clause, str) and clause)
+    return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
+
+
+def _blame(model: Model, code: int) -> str:
+    return f"{model.columns.inputs[code // 2]} {'high' if code % 2 else 'low'}"
+
+
+def _episodes(
+    model: Model, severity: AnyArray, codes: AnyArray, times: Array | None, dated: bool
+) -> list[dict[str, Any]]:
+    """Runs of flagged rows in time order, gravest first."""
+    if times is None:
+        return []
+    starts, ends = np.flatnonzero(np.diff(codes >= 0, prepend=False, append=False)).reshape(-1, 2).T
+    gravity = np.append(0, np.cumsum(np.log(np.maximum(severity, 1)) + 0.1))
+    one_day = dated and times[0] // 86400 == times[-1] // 86400
+    clock = ("" if one_day else "%Y-%m-%d ") + (
+        "" if not (times % 86400).any() else "%H:%M:%S" if (times % 60).any() else "%H:%M"
+    )
+
+    def when(seconds: float) -> str:
+        return (
+            datetime.fromtimestamp(seconds, UTC).strftime(clock.strip() or "%Y-%m-%d") if dated else f"{seconds:.12g}"
+        )
+
+    return [
+        {
+            "rows": int(ends[at] - starts[at]),
+            "from": when(times[starts[at]]),
+            "to": when(times[ends[at] - 1]),
+            "blamed": _blame(model, int(np.bincount(codes[starts[at] : ends[at]]).argmax())),
+            "severity": float(severity[starts[at] : ends[at]].max()),
+        }
+        for at in np.argsort(gravity[starts] - gravity[ends], kind="stable")[:_MOST_EPISODES]
+    ]
+
+
+def _has_episode(monitoring: dict[str, Any]) -> bool:
+    """Whether one episode, and not a whole night of flags, is the story."""
+    return bool(monitoring["episodes"]) and monitoring["episodes"][0]["rows"] >= monitoring["flagged"] / 5
+
+
+def _rows_clause(monitoring: dict[str, Any], rows: int, unusual: bool) -> str:
+    flagged, expected = monitoring["flagged"], monitoring["expected"]
+    if not flagged:
+        return "no row flagged"
+    if unusual and _has_episode(monitoring):
+        episode = monitoring["episodes"][0]
+        start, end = episode["from"], episode["to"]
+        day, _, clock = end.rpartition(" ")
+        span = (
+            start
+            if start == end
+            else f"{start}-{clock}"
+            if start.startswith(day) and ":" in clock
+            else f"{start} to {end}"
+        )
+        return f"{count(episode['rows'], 'row')}, {span}, {episode['blamed']}"
+    lead, times = next(iter(monitoring["blamed"].items()))
+    cause = f", {'' if times == flagged else 'most often '}{lead}" if unusual or flagged <= 2 else ""
+    return f"{flagged:,} of {count(rows, 'row')} flagged ({'under 1' if expected < 1 else f'{expected:,.0f}'} expected){cause}"
+
+
+def _blame_table(model: Model, block: Block, naming: Naming) -> pd.DataFrame:
+    verdicts = model.monitor.judge(block.values)
+    rows, slots = np.nonzero(verdicts.blamed >= 0)
+    at, columns = np.flatnonzero(verdicts.flagged)[rows], verdicts.blamed[rows, slots]
+    ours = {
+        "severity": verdicts.severity[at],
+        "column": pd.array(np.array(model.columns.features)[columns], "str"),
+        "observed": block.values[at, columns],
+        "expected": verdicts.expected[rows, slots],
+    }
+    lead = naming.table(block.take(at), [], np.empty((len(at), 0)), {}).to_pandas()
+    lead.columns = distinct_names(ours, lead.columns)
+    return lead.assign(**ours).sort_values("severity", ascending=False, kind="stable")
+
+
+def _moved_constants(checked: Checked, model: Model) -> list[str]:
+    digest, inputs = checked.observed.digest, model.columns.inputs
+    return [
+        name
+        for index, name in enumerate(inputs)
+        if (value := model.columns.constants.get(name)) is not None
+        and digest.observed[index]
+        and abs(digest.mean.value[index] - value) + np.sqrt(digest.variance[index]) > 1e-6 * abs(value)
+    ]

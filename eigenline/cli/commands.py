@@ -1,0 +1,195 @@
+"""What each command does."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from eigenline import home, startup
+from eigenline.cli import terminal
+from eigenline.cli.options import settings_from
+from eigenline.errors import InputError, Rejected, Unfinished
+from eigenline.schemas.settings import DataSet, Settings, without_secret
+from eigenline.words import count, listing
+
+_PROMOTED_NIGHTS = 7
+
+
+@contextmanager
+def _prefect(arguments: Namespace) -> Iterator[None]:
+    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(arguments.verbose):
+        yield
+
+
+def _call(name: str, *parameters: Any) -> tuple[Any, str]:
+    """What a flow gave, be it a result or an exception, and its state's message."""
+    from eigenline import flows
+    from eigenline.flows.attendance import announced
+
+    with announced():
+        state = getattr(flows, name)(*parameters, return_state=True)
+    return state.result(raise_on_failure=False), state.message
+
+
+def _one_table(arguments: Namespace, *before: str) -> None:
+    settings, (path, *more) = settings_from(arguments), map(without_secret, arguments.paths)
+    with _prefect(arguments):
+        outcome, _ = _call(arguments.command, *before, path, settings, more)
+    if isinstance(outcome, Rejected) and arguments.json:
+        terminal.print_json(outcome.summary)
+    if isinstance(outcome, BaseException):
+        raise outcome
+    (terminal.print_json if arguments.json else terminal.print_summary)(outcome)
+
+
+run = compare = _one_table
+
+
+def apply(arguments: Namespace) -> None:
+    _one_table(arguments, without_secret(arguments.result))
+
+
+def check(arguments: Namespace) -> None:
+    settings, paths = settings_from(arguments), list(map(without_secret, arguments.paths))
+    with terminal.showing_progress(enabled=not arguments.verbose):
+        with startup.importing():
+            from eigenline.analysis import summary
+            from eigenline.analysis.fitting import check_table
+        try:
+            found = summary.of_table(check_table(paths, settings))
+        except InputError as error:
+            if arguments.json:
+                terminal.print_json(summary.of_rejection(paths, str(error)))
+            raise
+    (terminal.print_json if arguments.json else terminal.print_check)(found)
+
+
+def add(arguments: Namespace) -> None:
+    store, dataset = _define(arguments.name, arguments.inbox, settings_from(arguments).model_dump(), arguments.replace)
+    if arguments.json:
+        terminal.print_json({"definition": str(store.definition), "latest": f"{store.results(dataset)}/latest"})
+    else:
+        terminal.say(f"Added {store.name}: {dataset.inbox} is read at '{dataset.cron}' ({dataset.timezone}).")
+        terminal.say(
+            f"Settings: {store.definition}\nRun `eigenline nightly {store.name}` now, or `eigenline up` for the schedule."
+        )
+
+
+def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tuple[Any, DataSet]:
+    from tzlocal import get_localzone_name
+
+    from eigenline.reading.files import absolute, filesystem, is_remote
+    from eigenline.store.dataset import DataSetStore
+
+    store, dataset = DataSetStore(name), DataSet(**values, inbox=absolute(without_secret(inbox)))
+    dataset.out, dataset.timezone = dataset.out and absolute(dataset.out), dataset.timezone or get_localzone_name()
+    if f"{store.results(dataset)}/".startswith(f"{dataset.inbox}/"):
+        raise InputError(
+            f"The results ({store.results(dataset)}) would be inside the inbox. Choose another inbox or --out."
+        )
+    system, path = filesystem(dataset.inbox)
+    if not is_remote(dataset.inbox) and not system.isdir(path):
+        raise InputError(f"The inbox {dataset.inbox} is not a folder. Create it, or check the path.")
+    store.define(dataset, replace)
+    return store, dataset
+
+
+def nightly(arguments: Namespace) -> None:
+    from eigenline.store.dataset import DataSetStore
+
+    DataSetStore(arguments.name).read()  # so that a mistake is reported before a server starts
+    with _prefect(arguments):
+        outcome, message = _call("nightly", arguments.name)
+    handled = outcome.handled if isinstance(outcome, Unfinished) else outcome if isinstance(outcome, list) else []
+    if arguments.json:
+        terminal.print_json(handled)
+    else:
+        terminal.print_batches(handled, "" if isinstance(outcome, BaseException) else message)
+    if isinstance(outcome, Unfinished) and isinstance(outcome.cause, Rejected):
+        raise InputError("\n".join(summary["reason"] for summary in handled if summary["status"] == "rejected"))
+    if isinstance(outcome, BaseException):
+        raise outcome.cause if isinstance(outcome, Unfinished) else outcome
+
+
+def promote(arguments: Namespace) -> None:
+    with startup.importing():
+        from eigenline.nights import references
+        from eigenline.nights.settling import settle
+        from eigenline.store.dataset import DataSetStore
+
+    store = DataSetStore(arguments.name)
+    dataset = store.read()
+    with store.lock():
+        ledger = store.ledger()
+        if not ledger.reference:
+            raise InputError(f"{store.name} has no accepted night yet. Run `eigenline nightly {store.name}` first.")
+        if arguments.back:
+            references.go_back(ledger)
+        else:
+            normal = [night for night in ledger.accepted if night.status == "ok"][-_PROMOTED_NIGHTS:]
+            chosen = [night.number for night in (ledger.accepted[-arguments.last :] if arguments.last else normal)]
+            references.promote(store, ledger, sorted(set(arguments.night or chosen)), dataset.settings())
+        store.write_ledger(ledger)
+        settle(store, dataset, announce=False)
+    model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
+    if arguments.json:
+        terminal.print_json(
+            {"reference": ledger.reference, "nights": nights, "rows": model.spectrum.rows, "k": model.k}
+        )
+        return
+    terminal.say(
+        f"The reference of {store.name} is now version {ledger.reference}: night{'s' * (len(nights) > 1)} "
+        f"{listing(map(str, nights), 12)}, {count(model.spectrum.rows, 'row')}, k = {model.k}."
+    )
+    if not arguments.back and (last := ledger.accepted[-1]).status == "alarm" and last.number not in nights:
+        terminal.say(
+            f"Night {last.number} raised an alarm and is not in it. If that is the new normal, pass --last or --night."
+        )
+
+
+def status(arguments: Namespace) -> None:
+    from eigenline.store.dataset import DataSetStore
+
+    stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
+    found = [store.describe(arguments.last) for store in stores]
+    (terminal.print_json if arguments.json else terminal.print_status)(found)
+
+
+def up(arguments: Namespace) -> None:
+    from eigenline.servers import supervisor
+
+    try:
+        ports = {"prefect": arguments.prefect_port, "mlflow": arguments.mlflow_port}
+        terminal.say("Starting Prefect, MLflow and the schedules...")
+        supervisor.serve(ports, terminal.say)
+    except KeyboardInterrupt:
+        terminal.say("Stopped.")
+
+
+def demo(arguments: Namespace) -> None:
+    with _prefect(arguments):
+        from eigenline import demo as samples
+
+        wine = str(samples.write_wine(home.folder("demo")))
+        inbox = home.folder("demo", "inbox")
+        samples.write_sensor_nights(inbox)
+        store, _ = _define("demo-sensors", str(inbox), {"time": "time"}, replace=True)
+        calls: list[tuple[Any, ...]] = [
+            ("run", wine, Settings(label="cultivar")),
+            ("run", wine, Settings(target="cultivar")),
+            ("nightly", store.name),
+        ]
+        outcomes = [_call(*call)[0] for call in calls]
+    for failure in (outcome for outcome in outcomes if isinstance(outcome, BaseException)):
+        raise failure.cause if isinstance(failure, Unfinished) else failure
+    for heading, summary in zip(("1. Without a target", "2. With the target cultivar"), outcomes, strict=False):
+        terminal.print_heading(heading)
+        terminal.print_summary(summary)
+    terminal.print_heading("3. Two weeks of simulated sensors")
+    terminal.print_status([described := store.describe(samples.NIGHTS)])
+    alarms = [night["result"] for night in described["nights"] if night["status"] == "alarm"]
+    terminal.print_heading("Open these reports")
+    terminal.say(
+        "\n".join(f"{result}/report.html" for result in [outcomes[0]["result"], outcomes[1]["result"], *alarms])
+    )
+    terminal.say("\nRun `eigenline up` to explore them in Prefect and MLflow.")

@@ -1,0 +1,35 @@
+"""The entry point: parse, run one command, and turn its failure into a message and an exit status."""
+
+import os
+import signal
+import sys
+import traceback
+
+from eigenline.cli.options import parser
+from eigenline.errors import InputError, explain
+
+DONE, FAILED, BAD_INPUT = 0, 1, 2
+
+
+def main() -> None:
+    arguments = parser().parse_args()
+    from eigenline import environment, startup
+    from eigenline.cli import commands, terminal
+
+    os.environ.update(environment.PRIVATE)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        getattr(commands, arguments.command)(arguments)
+        status = DONE
+    except KeyboardInterrupt:
+        terminal.warn("Stopped.")
+        status = FAILED
+    except BrokenPipeError:  # as after `| head`
+        status = DONE
+    except Exception as error:
+        if arguments.verbose:
+            traceback.print_exc(file=sys.stderr)
+        terminal.warn(explain(error))
+        status = BAD_INPUT if isinstance(error, InputError) else FAILED
+    startup.leave(status)

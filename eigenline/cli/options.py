@@ -1,0 +1,131 @@
+"""The commands and their options, made from the settings models."""
+
+import argparse
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from eigenline import __version__
+from eigenline.schemas import settings as schema
+
+_PLACEHOLDERS = {
+    **dict.fromkeys(("target", "group", "time", "id", "label", "exclude", "include"), "COL"),
+    **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
+    "k": "N|FRACTION|RULE",
+    "out": "DIR",
+    "dask": "ADDRESS",
+    "header": "LINE|none",
+    "rank_by": "PCn|index",
+    "missing": "TEXT",
+    "cron": "SCHEDULE",
+    "notify": "URL|BLOCK",
+    "budget": "SECONDS",
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        "eigenline", description="PCA as a nightly pipeline, on Prefect and MLflow.", allow_abbrev=False
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(
+        name: str, job: str, model: type[BaseModel] | None, positionals: dict[str, str]
+    ) -> argparse.ArgumentParser:
+        usage = " ".join(
+            ["eigenline", name, *("PATH..." if key == "paths" else key.upper() for key in positionals), "[options]"]
+        )
+        own = commands.add_parser(name, help=job, description=f"{job}.", usage=usage, allow_abbrev=False)
+        own.set_defaults(settings_model=model, json=False)
+        for key, meaning in positionals.items():
+            own.add_argument(
+                key, help=meaning, metavar=key.upper().removesuffix("S"), nargs="+" if key == "paths" else None
+            )
+        if name not in ("up", "demo"):
+            own.add_argument("--json", action="store_true", help="Print the summary as JSON, and nothing else.")
+        own.add_argument(
+            "--verbose", action="store_true", help="Show Prefect's and MLflow's log lines, and tracebacks."
+        )
+        if model:
+            own.add_argument(
+                "--config", type=Path, metavar="FILE", help="A TOML file of settings. Options win over it."
+            )
+            _add_settings(own, model)
+        return own
+
+    table, dataset = {"paths": "The table: one or more files, or a folder."}, {"name": "The data set."}
+    command("run", "Reduce one table", schema.Settings, table)
+    command("check", "Say how a table would be read and whether it is valid", schema.Settings, table)
+    command(
+        "apply", "Score new rows with a saved result's model", schema.Applying, {"result": "A result folder."} | table
+    )
+    command("compare", "Score PCA against the other reducers", schema.Comparing, table)
+    add = command(
+        "add", "Define a nightly data set", schema.Schedule, dataset | {"inbox": "The folder where its batches arrive."}
+    )
+    add.add_argument("--replace", action="store_true", help="Replace an existing definition. Its nights are kept.")
+    command("nightly", "Handle a data set's pending batches now", None, dataset)
+    which = command(
+        "promote", "Move a data set's reference (by default to its last 7 normal nights)", None, dataset
+    ).add_mutually_exclusive_group()
+    which.add_argument(
+        "--night", type=int, action="append", metavar="N", help="A night to pool, by its number in `status`. Repeats."
+    )
+    which.add_argument(
+        "--last", type=_whole(1, 10_000), metavar="N", help="Pool the last N accepted nights, alarms included."
+    )
+    which.add_argument("--back", action="store_true", help="Return to the reference before this one.")
+    status = command("status", "Show the last nights", None, {})
+    status.add_argument("name", nargs="?", metavar="NAME", help="One data set; by default all.")
+    status.add_argument("--last", type=_whole(1, 10**6), default=14, metavar="N", help="How many nights to show.")
+    up = command("up", "Start the Prefect and MLflow UIs and the schedules", None, {})
+    up.add_argument("--prefect-port", type=_whole(1, 65535), default=4200, metavar="PORT", help="By default 4200.")
+    up.add_argument("--mlflow-port", type=_whole(1, 65535), default=5000, metavar="PORT", help="By default 5000.")
+    command("demo", "Show it all on sample data", None, {})
+    return top
+
+
+def _whole(least: int, most: int) -> Any:
+    def read(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return read
+
+
+def _add_settings(command: argparse.ArgumentParser, model: type[BaseModel]) -> None:
+    reading = command.add_argument_group("reading (worked out from the file unless given)")
+    for name, field in model.model_fields.items():
+        options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.description, "dest": name}
+        annotation: Any = field.annotation
+        if annotation is bool:
+            options["action"] = argparse.BooleanOptionalAction
+        else:
+            if isinstance(field.default, list):
+                options |= {"action": "append", "help": f"{field.description} Repeats."}
+                annotation = get_args(annotation)[0]
+            elif field.default not in ("", 0, "auto", "none"):
+                options["help"] += f" Default: {field.default}."
+            choices = "|".join(get_args(annotation)) if get_origin(annotation) is Literal else ""
+            options["metavar"] = (
+                choices or _PLACEHOLDERS.get(name) or {int: "N", float: "SHARE"}.get(annotation, "NAME")
+            )
+        (reading if name in schema.Reading.model_fields else command).add_argument(
+            f"--{name.replace('_', '-')}", **options
+        )
+
+
+def settings_from(arguments: argparse.Namespace) -> Any:
+    """The options on top of the --config file. Of that file, a command ignores the settings that are another's."""
+    model = arguments.settings_model
+    given = {name: value for name, value in vars(arguments).items() if name in model.model_fields}
+    if not arguments.config:
+        return schema.build(model, given)
+    others = {*schema.DataSet.model_fields, *schema.Applying.model_fields, *schema.Comparing.model_fields} - set(
+        model.model_fields
+    )
+    stored = {name: value for name, value in schema.read_toml(arguments.config).items() if name not in others}
+    return schema.build(model, stored | given, f"{arguments.config} or the options")

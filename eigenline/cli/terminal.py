@@ -1,0 +1,205 @@
+"""What the commands print. A user's text goes out as plain characters, never as markup or control codes."""
+
+import json
+import logging
+import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from eigenline.progress import progress
+from eigenline.words import count, listing
+
+Summary = dict[str, Any]
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_QUIET_SECONDS = 15
+
+
+def _plain(text: object) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], str(text))
+
+
+def say(text: str = "", style: str = "", wrap: bool = False) -> None:
+    console = Console(highlight=False)
+    wrapped = wrap and console.is_terminal
+    console.print(Text(_plain(text), style), soft_wrap=not wrapped, width=min(console.width, 110) if wrapped else None)
+
+
+def warn(text: str) -> None:
+    print(_plain(text), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def print_heading(text: str) -> None:
+    say(f"\n{text}", "bold underline")
+
+
+@contextmanager
+def showing_progress(enabled: bool) -> Iterator[None]:
+    """A spinner on a terminal; elsewhere a line now and then, once the work has become long."""
+    console, done = Console(stderr=True), threading.Event()
+    logger = logging.getLogger("eigenline")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+
+    def follow() -> None:
+        if console.is_terminal:
+            with console.status(str(progress)) as spinner:
+                while not done.wait(0.1):
+                    spinner.update(str(progress))
+        while not done.wait(_QUIET_SECONDS):
+            warn(f"... {progress}")
+
+    follower = threading.Thread(target=follow if enabled else None, daemon=True)
+    follower.start()
+    try:
+        yield
+    finally:
+        done.set()
+        follower.join()
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = ()) -> None:
+    lines = [[" ".join(_plain(cell).split()) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    say()
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            cell + gap if at in left else gap + cell for at, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+        ]
+        say("  " + "  ".join(cells).rstrip(), "" if number else "dim")
+    say()
+
+
+def _print_input(summary: Summary) -> None:
+    names = listing((path.rpartition("/")[2] for path in summary["inputs"]), 3)
+    say(f"{names}: {count(summary['rows'], 'row')}, {count(len(summary['features']), 'feature')}", "bold")
+    say(f"Read as {'; '.join(summary['read_as'])}.", wrap=True)
+    if summary["excluded"]:
+        say(f"Left out {listing((f'{name} ({why})' for name, why in summary['excluded'].items()), 12)}.", wrap=True)
+
+
+def _print_notes(summary: Summary) -> None:
+    for note in summary["notes"]:
+        say(f"Note: {note}", wrap=True)
+
+
+def print_check(summary: Summary) -> None:
+    _print_input(summary)
+    say(f"Features: {listing(summary['features'], 30)}.", wrap=True)
+    _print_notes(summary)
+    say("The table is valid.", "green")
+
+
+def print_summary(summary: Summary) -> None:
+    _print_input(summary)
+    (_print_methods if "methods" in summary else _print_reduction)(summary)
+    _print_notes(summary)
+    say(f"\nResults: {summary['result']}\nReport:  {summary['result']}/report.html")
+
+
+def _print_reduction(summary: Summary) -> None:
+    headline, ranking, k = summary["headline"], summary["ranking"], summary["own_k"]
+    shown = min(len(summary["shares"]), max(k + 2, 4), 10)
+    spectrum = [
+        [
+            f"PC{n + 1}",
+            f"{summary['eigenvalues'][n]:.7g}",
+            f"{share:.2%}",
+            f"{sum(summary['shares'][: n + 1]):.2%}",
+            "kept" * (n < k),
+        ]
+        for n, share in enumerate(summary["shares"][:shown])
+    ]
+    _table(["", "eigenvalue", "share", "cumulative", ""], spectrum, left=[0])
+    say(" ".join(headline["k"]), "bold", wrap=True)
+    answers = (f"{rule} {'abstains' if own is None else own}" for rule, own in summary["k_by_rule"].items())
+    say(f"By rule: {', '.join(answers)}.", wrap=True)
+    for sentence in headline["components"] + headline["target"]:
+        say(sentence, wrap=True)
+    say("\n" + " ".join(headline["ranking"]), wrap=True)
+    ends = [
+        [
+            [row["rank"], str(row["id"])[:50], f"{row['score']:.3f}", f"{row['rank_low']}-{row['rank_high']}"]
+            for row in ranking[end]
+        ]
+        for end in ("top", "bottom")
+    ]
+    gap = [["...", "", "", ""]] * (summary["rows"] > len(ends[0]) + len(ends[1]))
+    _table(["rank", ranking["id"], "score", "90% interval"], ends[0] + gap + ends[1], left=[1])
+    _print_verdict(summary, "Verdict")
+
+
+def _print_verdict(summary: Summary, subject: str) -> None:
+    alarm = summary["status"] == "alarm"
+    say(f"{subject}: {'ALARM: ' * alarm}{summary['verdict']}", "bold red" if alarm else "", wrap=True)
+
+
+def _print_methods(summary: Summary) -> None:
+    from eigenline.analysis.prediction import metric_name, shown
+
+    metric = summary["methods"][0]["metric"]
+    rows = [
+        [
+            each["name"],
+            each["k"],
+            f"{shown(metric, each['score'])} ± {each['error']:.2g}",
+            f"{each['seconds']:.1f}",
+            listing((f"{name} ({share:.0%})" for name, share in each["columns"].items()), 2),
+        ]
+        for each in summary["methods"]
+    ]
+    _table(
+        ["method", "k", metric_name(metric), "seconds", "columns (share of folds that chose them)"], rows, left=[0, 4]
+    )
+    for method, reason in summary["not_applicable"].items():
+        say(f"{method} does not apply: {reason}.", wrap=True)
+    say(summary["verdict"], "bold", wrap=True)
+
+
+def print_batches(handled: list[Summary], message: str) -> None:
+    """A line for each batch. Why one was rejected goes to standard error, with the exit status."""
+    for summary in handled:
+        if summary["status"] == "rejected":
+            say(f"{summary['batch']}: rejected")
+        else:
+            _print_verdict(summary, f"Night {summary['night']}, {summary['batch']}")
+            say(f"  {summary['result']}/report.html", "dim")
+    if message and (len(handled) != 1 or message != handled[0]["verdict"]):
+        say(message)
+
+
+def print_status(datasets: list[Summary]) -> None:
+    if not datasets:
+        say("There is no data set yet. Create one with `eigenline add NAME INBOX`.")
+    for dataset in datasets:
+        reference = f"reference version {dataset['reference']}" if dataset["reference"] else "no reference yet"
+        say(f"{dataset['name']}: {dataset['inbox']} at '{dataset['cron']}', {reference}", "bold")
+        rows = [
+            [
+                night["number"],
+                f"{datetime.fromtimestamp(night['handled']):%Y-%m-%d %H:%M}",
+                night["batch"],
+                night["status"],
+                night["rows"] or "",
+                night["k"] or "",
+                night["verdict"],
+            ]
+            for night in dataset["nights"]
+        ]
+        if rows:
+            _table(["night", "handled", "batch", "status", "rows", "k", "verdict"], rows, left=[1, 2, 3, 6])
+        if dataset["overdue"]:
+            say(f"Overdue: no batch came for {datetime.fromtimestamp(dataset['overdue']):%Y-%m-%d %H:%M}.", "bold red")
+        if dataset["reference"]:
+            say(f"Latest result: {dataset['latest']}")

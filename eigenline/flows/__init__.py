@@ -1,0 +1,7 @@
+"""The Prefect flows: the order of the steps, and their parameters."""
+
+from eigenline.flows.comparison import compare
+from eigenline.flows.datasets import nightly
+from eigenline.flows.on_demand import apply, run
+
+__all__ = ["apply", "compare", "nightly", "run"]

@@ -1,0 +1,97 @@
+"""The flows for one table, now: `run` and `apply`."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Annotated
+
+from attrs import evolve
+from prefect import flow
+from prefect.runtime import flow_run
+from pydantic import Field
+
+from eigenline import home
+from eigenline.analysis.summary import Summary
+from eigenline.flows.attendance import PROCESS_TAG, attended
+from eigenline.flows.pipeline import reduce_table
+from eigenline.flows.recording import recorded, with_verdict_as_state
+from eigenline.nights.references import Standard
+from eigenline.reading.files import absolute
+from eigenline.schemas.settings import Applying, Reading, Settings, without_secret
+from eigenline.store.model import Model
+from eigenline.store.result import Stage, local_model
+from eigenline.tasks.publishing import Record, publish, report, track
+from eigenline.tracking.tracker import ON_DEMAND
+
+FilePath = Annotated[
+    str, Field(title="File", description="The full path or URL of a table, or of a folder of its parts.")
+]
+MorePaths = Annotated[list[str], Field(title="More files", description="Further parts of the same table.")]
+# A model remembers these of its reading options. The rest depend on the file.
+_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose"}
+
+
+def title_of(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def run_name() -> str:
+    return f"{flow_run.flow_name.removeprefix('eigenline-')} {title_of(flow_run.parameters['path'])}"
+
+
+def slug(name: str) -> str:
+    """A file's name as part of a folder's."""
+    return re.sub(r"\W+", "-", name.partition(".")[0])[:40].strip("-") or "table"
+
+
+@contextmanager
+def on_demand(paths: list[str], settings: Settings) -> Iterator[tuple[list[str], Record]]:
+    """The absolute paths, and a record in the experiment of on-demand runs."""
+    located = [absolute(without_secret(path)) for path in paths]
+    title = title_of(located[0])
+    default = home.home() / "runs" / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(title)}-{secrets.token_hex(2)}"
+    stage = Stage(absolute(settings.out) if settings.out else str(default))
+    with attended() as presence:
+        presence.record(stage=[stage.destination, stage.key])
+        tags = {PROCESS_TAG: presence.token, "eigenline.flow": flow_run.flow_name}
+        with recorded(ON_DEMAND, title, located, settings, stage, tags) as record:
+            yield located, record
+
+
+@flow(name="eigenline-run", flow_run_name=run_name)
+@with_verdict_as_state
+def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths = []) -> Summary:
+    """Reduce one table with PCA: validate, standardize, decompose, choose k, score and rank."""
+    with on_demand([path, *more_paths], settings) as (paths, record):
+        outcome, summary = reduce_table(paths, settings, record)
+        report(outcome, summary, record, ())
+        track(summary, record, with_model=True)
+        publish(summary, record)
+    return summary
+
+
+@flow(name="eigenline-apply", flow_run_name=run_name)
+@with_verdict_as_state
+def apply(
+    result: Annotated[str, Field(title="Result", description="The result folder whose model scores the rows.")],
+    path: FilePath,
+    settings: Applying = Applying(),
+    more_paths: MorePaths = [],
+) -> Summary:
+    """Score, rank and check new rows with the model of an earlier result."""
+    with local_model(absolute(without_secret(result))) as folder:
+        model = Model.load(folder)
+    fitted = {
+        name: value for name, value in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
+    }
+    merged = Settings(**fitted | settings.model_dump(exclude={"reconstruct"}, exclude_defaults=True))
+    side = {role: name for role, name in model.columns.side.items() if role not in ("target", "group")}
+    standard = Standard(evolve(model, columns=evolve(model.columns, side=side)))
+    with on_demand([path, *more_paths], merged) as (paths, record):
+        outcome, summary = reduce_table(paths, merged, record, standard, reconstruct=settings.reconstruct)
+        report(outcome, summary, record, ())
+        track(summary, record)
+        publish(summary, record)
+    return summary

@@ -1,0 +1,80 @@
+"""The batches in an inbox that have not been handled, and whether one is overdue. Inputs are only ever read."""
+
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from attrs import frozen
+from cronsim import CronSim
+from tzlocal import get_localzone_name
+
+from eigenline.errors import InputError, ServiceError
+from eigenline.reading.files import File, content_key, entries, files_in, sha256
+from eigenline.schemas.settings import DataSet, Settings
+from eigenline.store.dataset import Ledger, key_of
+
+SETTLE_SECONDS = 60
+
+
+@frozen
+class Batch:
+    location: str
+    key: str
+    files: list[File]
+
+    @property
+    def name(self) -> str:
+        return self.location.rpartition("/")[2]
+
+
+def settings_key(dataset: DataSet) -> str:
+    return key_of(dataset.model_dump(include={*Settings.model_fields, "checks"}, exclude_defaults=True))
+
+
+def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
+    """The batches to handle, oldest first, and the names of those still being written. Updates the ledger's hashes."""
+    try:
+        found = [(location, [file] if file else files_in(location)) for location, file in entries(dataset.inbox)]
+    except (FileNotFoundError, NotADirectoryError):
+        raise ServiceError(f"The inbox {dataset.inbox} does not exist. Is its disk mounted?") from None
+    settings = settings_key(dataset)
+    done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}
+    known, ledger.hashes = ledger.hashes, {}
+    batches, waiting = [], []
+    for location, files in sorted(
+        filter(lambda entry: entry[1], found), key=lambda entry: max(f.modified for f in entry[1])
+    ):
+        if any(abs(time.time() - file.modified) < SETTLE_SECONDS for file in files):
+            waiting.append(location.rpartition("/")[2])
+            continue
+        hashes = []
+        for file in files:
+            name = file.location.removeprefix(dataset.inbox)
+            version, digest = known.get(name, ("", ""))
+            try:
+                ledger.hashes[name] = (file.version, digest if version == file.version else sha256(file))
+                hashes.append(ledger.hashes[name][1])
+            except InputError:  # unreadable: it is rejected once, under a key that changes when the file does
+                hashes.append(key_of({name: file.version}))
+        if (key := content_key(hashes)) not in done:
+            done.add(key)
+            batches.append(Batch(location, key, files))
+    return batches, waiting
+
+
+def missed_due_time(dataset: DataSet, ledger: Ledger) -> datetime | None:
+    """The latest due time, if no batch has come for it. One handled soon after a due time counts for that one."""
+    zone = ZoneInfo(dataset.timezone or get_localzone_name())
+    ticks = CronSim(dataset.cron, datetime.fromtimestamp(time.time() + 15, zone), reverse=True)
+    due, before = next(ticks, None), next(ticks, None)
+    if due is None or before is None or due.timestamp() <= ledger.created:
+        return None
+    covered_from = before.timestamp() + (due.timestamp() - before.timestamp()) / 4
+    return None if ledger.nights and ledger.nights[-1].handled >= covered_from else due
+
+
+def check_same(files: list[File], ledger: Ledger, dataset: DataSet) -> None:
+    """A batch is recorded under its hash, so the files that were read must be those that were hashed."""
+    for file in files:
+        if ledger.hashes.get(file.location.removeprefix(dataset.inbox), ("",))[0] != file.version:
+            raise ServiceError(f"{file.location} changed after it was found. It will be handled next time.")

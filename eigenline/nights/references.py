@@ -1,0 +1,158 @@
+"""A data set's reference: what a night is measured against, and moving it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from eigenline.analysis.choice import choose
+from eigenline.analysis.fitting import FIT_SETTINGS, fit_model
+from eigenline.analysis.validation import columns_of
+from eigenline.core.lags import lagged_names
+from eigenline.core.monitoring import drift
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import decompose
+from eigenline.errors import InputError
+from eigenline.reading.names import Lookup
+from eigenline.reading.roles import SIDE_ROLES
+from eigenline.reading.table import too_few_columns
+from eigenline.schemas import tables
+from eigenline.schemas.settings import Settings
+from eigenline.store.dataset import DataSetStore, Ledger, Night, Reference, emptied, key_of
+from eigenline.store.model import Model
+from eigenline.store.observed import Observed, pool
+from eigenline.words import listing, quoted
+
+_TREND_NIGHTS = 60
+
+
+@frozen(eq=False)
+class Standard:
+    """What new rows are held against: a model and, in a data set, its past."""
+
+    model: Model
+    history: list[drift.Measures] | None = None
+    previous: pd.DataFrame | None = None  # the last night's ranking
+    same_weights: bool = True  # whether that night had this reference
+    trend: Sequence[dict[str, Any]] = ()
+    notes: Sequence[str] = ()
+
+
+def fit_key(settings: Settings) -> str:
+    return key_of(settings.model_dump(include=set(FIT_SETTINGS), exclude_defaults=True))
+
+
+def current(ledger: Ledger) -> Reference:
+    return ledger.references[ledger.reference - 1]
+
+
+def adopt(store: DataSetStore, ledger: Ledger, model: Model, nights: Sequence[int], settings: Settings) -> None:
+    """Save a model as the next reference. It counts once the ledger is written."""
+    version = len(ledger.references) + 1
+    folder = emptied(store.reference_folder(version))
+    model.save(folder / "model")
+    (folder / "contract.json").write_text(tables.contract(model.columns.inputs, model.columns.side), encoding="utf-8")
+    ledger.references.append(
+        Reference(version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference)
+    )
+    ledger.reference = version
+
+
+def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
+    """The reference, with the contract's roles unless the settings now name other columns for them."""
+    folder = store.reference_folder(ledger.reference)
+    model = Model.load(folder / "model")
+    if settings.lags != model.columns.lags or settings.include != model.settings["include"]:
+        raise InputError(
+            f"lags and include are fixed by the first batch of {quoted(store.name)}. Restore them, or add a new data set."
+        )
+    side = tables.side_roles((folder / "contract.json").read_text(encoding="utf-8"))
+    changed = {role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != model.settings[role]}
+    side = {role: name for role, name in (side | changed).items() if name}
+    return evolve(model, columns=evolve(model.columns, side=side))
+
+
+def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings) -> Model:
+    """Fit a new reference to the pooled moments of these nights."""
+    accepted = {night.number for night in ledger.accepted if store.night_folder(night.number).exists()}
+    if unknown := [str(number) for number in numbers if number not in accepted]:
+        raise InputError(
+            f"{quoted(store.name)} has no stored night {listing(unknown)}. `eigenline status` lists the nights."
+        )
+    earlier = load(store, ledger, settings)
+    observed = pool([Observed.load(store.night_folder(number)) for number in numbers], bool(settings.target))
+    lags, side = earlier.columns.lags, earlier.columns.side
+    available = observed.names[: len(observed.names) // (lags + 1)]
+    lookup = Lookup(available, store.name)
+    reasons = dict.fromkeys(settings.exclude, "excluded by --exclude") | {
+        name: f"the {role} column" for role, name in side.items()
+    }
+    dropped = {available[at]: reason for name, reason in reasons.items() if (at := lookup.find(name)) is not None}
+    inputs = [name for name in available if name not in dropped]
+    observed = observed.select(lagged_names(inputs, lags))
+    excluded = {name: reason for name, reason in earlier.columns.excluded.items() if name not in inputs}
+    columns = columns_of(observed, inputs, side, excluded | dropped, lags)
+    if len(columns.features) < 2:
+        raise too_few_columns("The new reference", columns.features, columns.excluded)
+    if settings.target and "target" not in observed.sample.side:
+        raise InputError(f"Not all of these nights were read with the target {quoted(settings.target)}. Choose others.")
+    features = observed.select(columns.features)
+    scaling = Scaling.fit(features.digest, settings.standardize)
+    choice = choose(features, scaling, decompose(features.digest, scaling), settings)
+    model = fit_model(columns, features, choice, settings, earlier.settled, earlier)
+    adopt(store, ledger, model, numbers, settings)
+    return model
+
+
+def go_back(ledger: Ledger) -> None:
+    if not current(ledger).replaced:
+        raise InputError("This is the first reference, so there is none to go back to.")
+    ledger.reference = current(ledger).replaced
+
+
+def normal_nights(ledger: Ledger) -> list[Night]:
+    """The recent nights that set the thresholds: those that the user pooled, and those that raised no alarm since."""
+    pooled = current(ledger).nights
+    alike = {reference.version for reference in ledger.references if reference.nights == pooled}
+    normal = [
+        night
+        for night in ledger.accepted
+        if (len(pooled) > 1 if night.number in pooled else night.status == "ok" and night.reference in alike)
+    ]
+    return normal[-drift.HISTORY_NIGHTS :]
+
+
+def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, notes: Sequence[str]) -> Standard:
+    model, last = load(store, ledger, settings), ledger.accepted[-1]
+    history = [found for night in normal_nights(ledger) if (found := _measures(store, night, ledger.reference, model))]
+    ranking = store.night_folder(last.number) / "ranking.parquet"
+    trend = [
+        night.model_dump(include={"number", "batch", "status", "verdict", "first_share"})
+        | {"flagged": night.flagged / night.rows}
+        for night in ledger.accepted[-_TREND_NIGHTS:]
+    ]
+    previous = pd.read_parquet(ranking) if ranking.exists() else None
+    return Standard(model, history, previous, last.reference == ledger.reference, trend, notes)
+
+
+def save_measures(store: DataSetStore, number: int, version: int, measures: drift.Measures) -> None:
+    path = store.night_folder(number) / f"measures-{version}.npz"
+    np.savez(draft := path.with_name("draft.npz"), allow_pickle=False, **measures)
+    draft.replace(path)
+
+
+def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> drift.Measures | None:
+    """A past night against this reference, worked out from its stored sample the first time."""
+    folder = store.night_folder(night.number)
+    if not (folder / f"measures-{version}.npz").exists():
+        observed = Observed.load(folder) if folder.exists() else None
+        if observed is None or not set(model.columns.features) <= set(observed.names):
+            return None
+        sample = observed.select(model.columns.features).sample.values
+        save_measures(
+            store, night.number, version, drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
+        )
+    with np.load(folder / f"measures-{version}.npz", allow_pickle=False) as stored:
+        return dict(stored)

@@ -1,0 +1,213 @@
+"""The numbers behind each chart and table of a run's report, as plain records of bounded size."""
+
+from itertools import pairwise, permutations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenline.analysis.outcome import Outcome
+from eigenline.analysis.parts import Naming
+from eigenline.analysis.ranking import ADDS
+from eigenline.core import Array, Indices
+from eigenline.core.diagnostics import column_correlations
+from eigenline.core.orientation import varimax
+from eigenline.core.sampling import scramble, smallest
+from eigenline.core.validation.target import looks_like_classes
+from eigenline.reading.block import Block, join
+from eigenline.store.model import Model
+
+Records = list[dict[str, Any]]
+MOST_POINTS, MOST_RANKED, MOST_COLUMNS, MOST_PROJECTED, MOST_PAIRED = 2500, 5000, 40, 40, 6
+LABEL_EDGE = 0.56  # where the arrows' names start, as a share of the plot's half-width
+_ARROWS, _CLASSES, _CONTROL_POINTS, _LONGEST_TEXT = 10, 10, 1500, 120
+
+
+def rounded(values: Array, digits: int = 4) -> Any:
+    """To that many digits of the largest value, which is all that a chart can show."""
+    largest = float(np.abs(values).max(initial=0)) or 1.0
+    return values.round(digits - 1 - int(np.floor(np.log10(largest)))).tolist()
+
+
+def _short(text: object) -> str:
+    return "" if text is None or text != text else str(text)[:_LONGEST_TEXT]
+
+
+def points(outcome: Outcome) -> dict[str, Any]:
+    """The rows of the biplot and the projections, with their colours and the arrows."""
+    model, naming = outcome.model, Naming(outcome.checked)
+    depth = min(max(model.k, 2), model.spectrum.loadings.shape[1], MOST_PROJECTED)
+    loadings = model.spectrum.loadings[:, :depth]
+    block = _plotted(outcome, loadings, min(MOST_POINTS, 60_000 // depth))
+    scores = np.pad(model.scaling.project(block.values, loadings), ((0, 0), (0, max(2 - depth, 0))))
+    colour = _colour(block, outcome.checked.columns.side)
+    prefix = "" if "id" in block.side else "row "
+    ids = [prefix + _short(own) for own in naming.ids(block).to_pylist()]
+    paired = min(scores.shape[1], MOST_PAIRED)
+    reach = np.abs(scores).max(0) * 1.08
+    reach = np.where(reach > 0, reach, 1.0)
+    shares = np.pad(model.spectrum.shares, (0, 1))
+    return {
+        "rows": [
+            {"id": own, "c": c, "s": s} for own, c, s in zip(ids, colour.pop("values"), rounded(scores), strict=True)
+        ],
+        "colour": colour,
+        "titles": [f"{model.component(j)}, {shares[j]:.1%}" for j in range(scores.shape[1])],
+        "reach": reach.tolist(),
+        "paired": paired,
+        "projected": min(model.k, depth),
+        "arrows": _arrows(model, paired),
+        "sampled": len(block) < outcome.checked.rows,
+    }
+
+
+def _plotted(outcome: Outcome, loadings: Array, most: int) -> Block:
+    """A sample that keeps the extremes: both ends of the ranking, the worst flagged rows, and each axis's ends."""
+    sample, listed = outcome.checked.features.sample, outcome.ranking.listed
+    if outcome.checked.rows <= most:
+        return sample
+    scores = outcome.model.scaling.project(sample.values, loadings[:, :MOST_PAIRED])
+    keys = scramble(~sample.position)
+    keys[np.concatenate([smallest(sign * column, 10) for column in scores.T for sign in (1, -1)])] = -1
+    ends = listed.take(np.r_[:25, len(listed) - 25 : len(listed)])
+    block = join([sample.take(smallest(keys, most - 100)), ends, outcome.watch.worst])
+    return block.take(np.unique(block.position, return_index=True)[1])
+
+
+def _colour(block: Block, side: dict[str, str]) -> dict[str, Any]:
+    role = next((role for role in ("label", "target") if role in block.side), None)
+    if not role:
+        return {"kind": "none", "title": "", "values": [""] * len(block)}
+    values = pd.Series(block.beside(role))
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    if numbers.notna().sum() == values.notna().sum() > 0 and not looks_like_classes(numbers.dropna().to_numpy()):
+        return {"kind": "number", "title": side[role], "values": [v if np.isfinite(v) else None for v in numbers]}
+    texts = values.map(lambda value: f"{value:g}" if isinstance(value, float) else _short(value)).where(
+        values.notna(), "(none)"
+    )
+    counts = texts.value_counts()
+    common = sorted(
+        counts.index if len(counts) <= _CLASSES else counts.index[: _CLASSES - 1],
+        key=lambda text: (len(text) * text.isdigit(), text),
+    )
+    classes = common + ["(others)"] * (len(common) < len(counts))
+    return {
+        "kind": "class",
+        "title": side[role],
+        "classes": classes,
+        "values": texts.where(texts.isin(common), "(others)").tolist(),
+    }
+
+
+def _arrows(model: Model, paired: int) -> Records:
+    """For each pair of components its longest arrows, in half-widths, with the names spread so that none overlap."""
+    known = column_correlations(model.spectrum, model.scaling, min(paired, model.spectrum.rank))
+    correlations = np.pad(known, ((0, 0), (0, paired - known.shape[1])))
+    arrows = []
+    for across, up in permutations(range(paired), 2):
+        tips = correlations[:, [across, up]]
+        chosen = _spread_out(tips)
+        tips = tips[chosen] / max(np.abs(tips[chosen]).max(), 1e-9) * (LABEL_EDGE - 0.06)
+        heights = np.empty(len(tips))
+        for side in (tips[:, 0] >= 0, tips[:, 0] < 0):
+            order = np.flatnonzero(side)[np.argsort(tips[side, 1])]
+            gaps = 0.085 * np.arange(len(order))
+            pushed = np.maximum.accumulate(tips[order, 1] - gaps) + gaps
+            heights[order] = pushed - (pushed - tips[order, 1]).sum() / max(len(order), 1)
+        arrows += [
+            {"a": across, "b": up, "name": _short(model.columns.features[at]), "x": x, "y": y, "ly": height}
+            for at, (x, y), height in zip(
+                chosen, tips.round(3).tolist(), heights.clip(-0.96, 0.96).round(3).tolist(), strict=True
+            )
+        ]
+    return arrows
+
+
+def _spread_out(tips: Array) -> Indices:
+    """The longest arrow in each direction first, so that a wide table's are not all the same one."""
+    length = np.hypot(*tips.T)
+    order = np.argsort(-length, kind="stable")
+    sector = (np.arctan2(*tips[order].T) / np.pi * 12).round()
+    first_of_sector = np.isin(np.arange(len(order)), np.unique(sector, return_index=True)[1]) & (
+        length[order] > length.max() / 2
+    )
+    return order[np.argsort(~first_of_sector, kind="stable")[:_ARROWS]]
+
+
+def columns(model: Model) -> dict[str, Any]:
+    """Loadings, contributions and the correlation or covariance matrix, with related columns side by side."""
+    spectrum, names = model.spectrum, model.columns.features
+    k = min(model.k, 10)
+    weighted = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
+    shown = np.arange(len(names))
+    if len(names) > MOST_COLUMNS:  # each component's leaders, and an even spread of the rest
+        leaders = np.argsort(-np.abs(spectrum.loadings[:, :k]), axis=0)[: max(10 // k, 1)].ravel()
+        shown = np.union1d(leaders, np.linspace(0, len(names) - 1, MOST_COLUMNS - len(leaders)).astype(int))
+    rotated = weighted[shown, : max(k, 2)] @ varimax(weighted[shown, : max(k, 2)])
+    home = np.abs(rotated).argmax(1)
+    shown = shown[np.lexsort((-rotated[np.arange(len(shown)), home], home))]
+    labels, loadings = [_short(names[at]) for at in shown], spectrum.loadings[shown, :k]
+    return {
+        "names": labels,
+        "sampled": len(shown) < len(names),
+        "components": [f"PC{j + 1}" for j in range(k)],
+        "loadings": [
+            {"i": i, "pc": f"PC{j + 1}", "v": round(value, 3), "share": round(100 * value**2, 2)}
+            for i, row in enumerate(loadings.tolist())
+            for j, value in enumerate(row)
+        ],
+        "matrix": [
+            {"i": i, "j": j, "v": float(f"{value:.3g}")}
+            for i, row in enumerate((weighted[shown] @ weighted[shown].T).tolist())
+            for j, value in enumerate(row)
+        ],
+    }
+
+
+def ranking(outcome: Outcome) -> dict[str, Any]:
+    frame = outcome.ranking.frame
+    if len(frame) > MOST_RANKED:
+        frame = frame.iloc[np.r_[: MOST_RANKED // 2, -(MOST_RANKED // 2) : 0]]
+    adds = [name for name in frame.columns[2:] if name.startswith(ADDS)]
+    amounts = frame[adds].to_numpy()
+    leading = np.argsort(-np.abs(amounts), axis=1)[:, :2]
+    places = [
+        "rank",
+        "rank_low",
+        "rank_high",
+        "rank_low_by_rows",
+        "rank_high_by_rows",
+        "rank_low_by_columns",
+        "rank_high_by_columns",
+    ]
+    moved = "move" in frame
+    return {
+        "ids": list(map(_short, frame.iloc[:, 1].tolist())),
+        "places": frame[[*places, "rank_equal_weights"]].to_numpy().tolist(),
+        "scores": rounded(frame["score"].to_numpy(), 3),
+        "percentiles": frame["percentile"].round(1).tolist(),
+        "names": [_short(name.removeprefix(ADDS)) for name in adds],
+        "leading": leading.tolist(),
+        "amounts": rounded(np.take_along_axis(amounts, leading, 1), 3),
+        "moves": [None if pd.isna(move) else int(move) for move in frame["move"]] if moved else None,
+        "movedBy": list(map(_short, frame["moved_by"])) if moved else None,
+        "sampled": len(frame) < outcome.ranking.rows,
+    }
+
+
+def control(outcome: Outcome) -> dict[str, Any]:
+    """Each row's severity in order. A long table shows the highest of each stretch, so that no peak is lost."""
+    severity, times = outcome.watch.severity, outcome.watch.times
+    edges = np.linspace(0, len(severity), min(len(severity), _CONTROL_POINTS) + 1).astype(int)
+    peaks = np.array([start + severity[start:end].argmax() for start, end in pairwise(edges)])
+    dated = times is not None and Naming(outcome.checked).dated
+    across = peaks + 1 if times is None else times[peaks] * (1000 if dated else 1)
+    return {
+        "rows": [
+            {"x": x, "y": float(f"{max(y, 0.01):.3g}"), "flagged": y > 1}
+            for x, y in zip(across.tolist(), severity[peaks].tolist(), strict=True)
+        ],
+        "dated": dated,
+        "title": outcome.checked.columns.side.get("time", "row"),
+        "sampled": len(peaks) < len(severity),
+    }

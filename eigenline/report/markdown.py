@@ -1,0 +1,43 @@
+"""A run's summary as the Markdown artifact that Prefect shows."""
+
+import base64
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from eigenline.analysis.prediction import metric_name, shown
+from eigenline.analysis.summary import Summary
+
+
+def text(value: object) -> str:
+    """Text that stays text. The invisible joiner keeps the page from making a link of what looks like an address."""
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(value).split()))
+    return re.sub(r"(?i)(www|https?)(?=\\[.:])|(?=\\@)", lambda found: found[0] + "\u2060", escaped)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def render(summary: Summary, mlflow_url: str, picture: Path | None = None) -> str:
+    link = f"[Open this run in MLflow]({mlflow_url})"
+    if summary["status"] == "rejected":
+        return "\n\n".join(["## Rejected", *map(text, summary["reason"].splitlines()), link])
+    parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(summary['verdict'])}"]
+    if "methods" in summary:
+        metric = summary["methods"][0]["metric"]
+        rows = (
+            [each["name"], each["k"], shown(metric, each["score"]), f"{each['error']:.2g}", f"{each['seconds']:.1f}"]
+            for each in summary["methods"]
+        )
+        parts.append(table(["method", "k", metric_name(metric), "standard error", "seconds"], rows))
+    else:
+        ranking = summary["ranking"]
+        parts += [text(sentence) for sentences in summary["headline"].values() for sentence in sentences]
+        ends = ([row["rank"], row["id"], f"{row['score']:.3f}"] for row in ranking["top"] + ranking["bottom"])
+        parts.append(table(["rank", ranking["id"], "score"], ends))
+    parts += [link, f"Results: {text(summary['result'])}"]
+    if picture:
+        parts.append(f"![{picture.stem}](data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()})")
+    return "\n\n".join([*parts, "\n".join(f"- {text(note)}" for note in summary["notes"])])

@@ -1,0 +1,1 @@
+"""The processes behind `eigenline up`, and the Prefect API that a single command starts for itself."""

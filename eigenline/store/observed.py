@@ -1,0 +1,85 @@
+"""What one pass over a table leaves behind. A model is fitted from this alone, tonight or after pooling nights."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from attrs import frozen
+
+from eigenline.core import Array, Indices
+from eigenline.core.moments import Digest, Gaps, Mean, Moments, Rows, merge
+from eigenline.core.sampling import sample_capacity, scramble, smallest
+from eigenline.reading.block import FILE_SHIFT, Block, join
+from eigenline.store import packing
+
+_STORED_ROWS = 5000
+
+
+@frozen(eq=False)
+class Observed:
+    names: list[str]
+    digest: Digest
+    sample: Block  # in time order if there is a time column, else in table order; every row if they fit
+    head: Array  # consecutive rows
+    folds: list[Moments] | None = None  # of all rows with a numeric target, which is their last column
+    nights: Indices | None = None  # where each sampled row is from, after pooling
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.sample) == self.digest.count
+
+    def select(self, names: Sequence[str]) -> "Observed":
+        if names == self.names:
+            return self
+        position = {name: index for index, name in enumerate(self.names)}
+        at = np.array([position[name] for name in names], np.intp)
+        folds = self.folds and [fold.select(np.append(at, len(self.names))) for fold in self.folds]
+        sample = Block(self.sample.values[:, at], self.sample.position, self.sample.side)
+        return Observed(list(names), self.digest.select(at), sample, self.head[:, at], folds, self.nights)
+
+    def save(self, folder: Path) -> None:
+        """The moments, and a bounded sample without its ids."""
+        sample = _thinned(self.sample, _STORED_ROWS)
+        packing.save(_Stored(self.names, self.digest, sample.values, self.head), folder, "moments")
+        beside = {role: cells for role, cells in sample.side.items() if role in ("target", "group", "time")}
+        pq.write_table(pa.table({"position": sample.position, **beside}), folder / "beside.parquet")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Observed":
+        stored = packing.load(folder, "moments", _Stored, Moments, Rows, Mean, Gaps)
+        beside = pq.ParquetFile(folder / "beside.parquet").read()
+        side = {role: beside[role].combine_chunks() for role in beside.column_names[1:]}
+        return cls(stored.names, stored.digest, Block(stored.sample, beside["position"].to_numpy(), side), stored.head)
+
+
+@frozen(eq=False)
+class _Stored:
+    names: list[str]
+    digest: Digest
+    sample: Array
+    head: Array
+
+
+def pool(nights: Sequence[Observed], with_target: bool) -> Observed:
+    """Several nights as one table, on the columns that they all have."""
+    everywhere = set.intersection(*(set(night.names) for night in nights))
+    names = [name for name in nights[0].names if name in everywhere]
+    each = [night.select(names) for night in nights]
+    roles = set.intersection(*(set(night.sample.side) for night in each))
+    samples = [
+        Block(
+            night.sample.values,
+            (number << FILE_SHIFT) + np.arange(len(night.sample)),
+            {r: night.sample.side[r] for r in roles},
+        )
+        for number, night in enumerate(each)
+    ]
+    sample = _thinned(join(samples), sample_capacity(len(names), with_target))
+    head = max((night.head for night in each), key=len)
+    return Observed(names, merge([night.digest for night in each]), sample, head, nights=sample.position >> FILE_SHIFT)
+
+
+def _thinned(block: Block, capacity: int) -> Block:
+    return block.take(smallest(scramble(block.position), capacity))

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks, one for each step of the pipeline. The work itself is in `analysis` and `core`."""

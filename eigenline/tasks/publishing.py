@@ -1,0 +1,96 @@
+"""The steps that turn what was worked out into a result folder, an MLflow run and a Prefect artifact."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+from prefect.artifacts import create_markdown_artifact
+
+from eigenline.analysis import comparison, outputs
+from eigenline.analysis.outcome import Outcome
+from eigenline.analysis.summary import Summary
+from eigenline.report import markdown, page
+from eigenline.store.result import SUMMARY, Stage, write_csv, write_summary
+from eigenline.tasks.step import step
+from eigenline.tracking import metrics
+from eigenline.tracking.tracker import Tracker
+
+
+@frozen(eq=False)
+class Record:
+    """Where a run is being recorded."""
+
+    title: str
+    stage: Stage
+    tracker: Tracker
+    run_id: str
+    flow_run_id: str
+    tags: dict[str, str]
+
+    @property
+    def links(self) -> Summary:
+        return {
+            "result": self.stage.destination,
+            "mlflow_run_id": self.run_id,
+            "mlflow_url": self.tracker.run_url(self.run_id),
+            "flow_run_id": self.flow_run_id,
+            "finished": datetime.now().astimezone().isoformat(" ", "seconds"),
+        }
+
+
+@step("writing the report")
+def report(outcome: Outcome, summary: Summary, record: Record, nights: Sequence[dict[str, Any]]) -> None:
+    outputs.write_tables(outcome, record.stage.folder)
+    page.write_report(outcome, summary, record.title, nights, record.stage.folder)
+    _write_summary(summary, record.stage)
+
+
+@step("writing the report")
+def report_comparison(summary: Summary, record: Record) -> None:
+    write_csv(comparison.table(summary["methods"]), record.stage.folder / "methods.csv")
+    page.write_comparison(summary, record.title, record.stage.folder)
+    _write_summary(summary, record.stage)
+
+
+def _write_summary(summary: Summary, stage: Stage) -> None:
+    summary["files"] = sorted([*stage.files(), SUMMARY])
+    write_summary(summary, stage.folder)
+
+
+@step("logging to MLflow")
+def track(summary: Summary, record: Record, with_model: bool = False) -> None:
+    tracker, folder = record.tracker, record.stage.folder
+    tags = {
+        name: summary[name]
+        for name in ("status", "verdict", "input_sha256", "result", "k_rule", "k_reason")
+        if name in summary
+    }
+    tracker.log(record.run_id, () if "methods" in summary else metrics.of_run(summary), **tags)
+    for method in summary.get("methods", ()):
+        child = tracker.start(
+            method["name"], record.tags | {"mlflow.parentRunId": record.run_id}, {"method": method["name"]}
+        )
+        tracker.log(child, metrics.of_method(method), metric=method["metric"], columns=", ".join(method["columns"]))
+        tracker.finish(child, "FINISHED")
+    tracker.log_files(record.run_id, folder)
+    if with_model:
+        tracker.log_model(folder / "model", record.run_id)
+
+
+@step("publishing")
+def publish(summary: Summary, record: Record) -> None:
+    picture = record.stage.folder / ("methods.png" if "methods" in summary else "scree.png")
+    show(summary, picture)
+    record.stage.flush()
+    record.stage.publish()
+
+
+def show(summary: Summary, picture: Path | None = None) -> None:
+    """The summary in Prefect's UI. A result is not given up for want of it."""
+    try:
+        create_markdown_artifact(markdown.render(summary, summary["mlflow_url"], picture), "summary", _sync=True)  # type: ignore[call-arg]
+    except Exception as error:
+        logging.getLogger("eigenline").warning("Prefect did not take the summary (%s).", type(error).__name__)

@@ -1,0 +1,50 @@
+"""The embedded MLflow store: SQLite, with its artifacts beside it."""
+
+import sqlite3
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+from eigenline import environment, home
+
+_PATH_COLUMNS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+    "model_versions": "storage_location",
+}
+
+
+def artifact_root() -> str:
+    return home.folder("mlflow", "artifacts").as_uri()
+
+
+def embedded_uri() -> str:
+    return _prepared(home.folder("mlflow"))
+
+
+@cache
+def _prepared(folder: Path) -> str:
+    database, marker = folder / "mlflow.db", folder / "artifact-root"
+    uri = f"sqlite:///{database}"
+    with environment.creating(database):
+        if not database.exists():
+            SqlAlchemyStore(uri, artifact_root())
+        if not marker.exists() or marker.read_text() != artifact_root():
+            if marker.exists():
+                _follow_move(database, marker.read_text(), artifact_root())
+            home.write_whole(marker, artifact_root())
+    return uri
+
+
+def _follow_move(database: Path, old: str, new: str) -> None:
+    """MLflow stores absolute paths, which a moved home would leave pointing at nothing."""
+    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
+        for table, column in _PATH_COLUMNS.items():
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                {"old": old, "new": new},
+            )

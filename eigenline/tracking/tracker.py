@@ -1,0 +1,156 @@
+"""One experiment's runs, and a data set's registered reference."""
+
+import functools
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from mlflow import MlflowClient
+from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from sqlalchemy.exc import SQLAlchemyError
+
+from eigenline import environment
+from eigenline.errors import ServiceError
+from eigenline.tracking import database, pyfunc
+from eigenline.tracking.metrics import Point
+
+ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can have this name
+ALIAS = "reference"
+LARGEST_ARTIFACT = 100_000_000
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _explained(method: Callable[P, R]) -> Callable[P, R]:
+    @functools.wraps(method)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return method(*arguments, **keywords)
+        except (MlflowException, SQLAlchemyError) as error:
+            cause = _without_login(str(error)).partition("\n")[0][:300]
+            raise ServiceError(f"MLflow cannot be reached or written to: {cause}") from None
+
+    return call
+
+
+def _without_login(text: str) -> str:
+    return re.sub(r"://[^/@\s]*@", "://", text)
+
+
+def ui_url() -> str:
+    own = os.environ.get("MLFLOW_TRACKING_URI", "")
+    return _without_login(own).rstrip("/") if own.startswith("http") else environment.own_url("mlflow")
+
+
+class Tracker:
+    @_explained
+    def __init__(self, experiment: str) -> None:
+        own = os.environ.get("MLFLOW_TRACKING_URI")
+        self.uri, self.name = own or database.embedded_uri(), experiment
+        self.client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
+        found = self.client.get_experiment_by_name(experiment)
+        if found is None:
+            # Without a server, artifacts would go to the working directory.
+            location = None if self.uri.startswith(("http", "databricks")) else database.artifact_root()
+            with suppress(MlflowException):  # another process may be first
+                self.client.create_experiment(
+                    experiment, location, {"mlflow.experimentKind": "custom_model_development"}
+                )
+            found = self.client.get_experiment_by_name(experiment)
+        if found is None:
+            raise MlflowException(f"the experiment {experiment} could not be created")
+        if found.lifecycle_stage == "deleted":
+            self.client.restore_experiment(found.experiment_id)
+        self.experiment_id: str = found.experiment_id
+
+    @property
+    def table_url(self) -> str:
+        return f"{ui_url()}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
+
+    def run_url(self, run_id: str) -> str:
+        return f"{ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}"
+
+    @_explained
+    def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:
+        run_id: str = self.client.create_run(self.experiment_id, tags=dict(tags), run_name=name[:250]).info.run_id
+        texts = {
+            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            for key, value in params.items()
+        }
+        self.client.log_batch(run_id, params=[Param(key, text[:6000]) for key, text in texts.items()])
+        return run_id
+
+    @_explained
+    def log(self, run_id: str, points: Iterable[Point] = (), **tags: object) -> None:
+        now = int(time.time() * 1000)
+        metrics = [Metric(key, float(value), now, step) for key, value, step in points if value is not None]
+        self.client.log_batch(run_id, metrics, tags=[RunTag(key, str(value)[:5000]) for key, value in tags.items()])
+
+    @_explained
+    def log_files(self, run_id: str, folder: Path) -> None:
+        """A result's files, but for the model and for tables too large to be worth a second copy."""
+        for path in sorted(folder.iterdir()):
+            files = list(path.rglob("*")) if path.is_dir() else [path]
+            if path.name != "model" and sum(file.stat().st_size for file in files) <= LARGEST_ARTIFACT:
+                self.client.log_artifact(run_id, str(path))
+
+    @_explained
+    def log_model(self, folder: Path, run_id: str | None) -> str:
+        model_id: str = self.client.create_logged_model(self.experiment_id, "model", run_id).model_id
+        with tempfile.TemporaryDirectory() as scratch:
+            pyfunc.save(folder, Path(scratch, "model"))
+            self.client.log_model_artifacts(model_id, str(Path(scratch, "model")))
+        self.client.finalize_logged_model(model_id, "READY")
+        if run_id:
+            self.client.log_outputs(run_id, [LoggedModelOutput(model_id, 0)])
+        return model_id
+
+    @_explained
+    def finish(self, run_id: str, status: str) -> None:
+        self.client.set_terminated(run_id, status)
+
+    @_explained
+    def status_of(self, run_id: str) -> str | None:
+        """None for a run that was deleted, or that this server never had."""
+        try:
+            info = self.client.get_run(run_id).info
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return None
+            raise
+        return str(info.status) if info.lifecycle_stage == "active" else None
+
+    @_explained
+    def unfinished(self, tag: str, value: str) -> list[str]:
+        runs = self.client.search_runs([self.experiment_id], "attributes.status = 'RUNNING'")
+        return [run.info.run_id for run in runs if run.data.tags.get(tag) == value]
+
+    @_explained
+    def forget_files(self, run_id: str) -> None:
+        if self.status_of(run_id):
+            get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri).delete_artifacts()
+
+    @_explained
+    def register(self, key: str, folder: Path, run_id: str | None) -> None:
+        """Point the alias at the reference known by ``key``, registering it first if need be. Safe to repeat."""
+        if not self.client.search_registered_models(f"name = '{self.name}'"):
+            self.client.create_registered_model(self.name)
+        versions = self.client.search_model_versions(f"name = '{self.name}' and tags.eigenline_reference = '{key}'")
+        if versions:
+            version = versions[0]
+        else:
+            source = run_id if run_id and self.status_of(run_id) else None
+            model_id = self.log_model(folder, source)
+            tags = {"eigenline_reference": key}
+            version = self.client.create_model_version(
+                self.name, f"models:/{model_id}", source, tags, model_id=model_id
+            )
+        self.client.set_registered_model_alias(self.name, ALIAS, version.version)
