@@ -70,7 +70,8 @@ def _choose(
     if not k and rank:
         k, reason = rank, "no shared structure was found, so every component is kept"
         notes.append(
-            f"The rule {rule} finds no shared structure, so all {count(rank, 'component')} are kept and nothing is reduced."
+            f"The rule {rule} finds no shared structure, "
+            f"so all {count(rank, 'component')} are kept and nothing is reduced."
         )
     if isinstance(request, int) and k < request:
         notes.append(f"k is {reason}.")

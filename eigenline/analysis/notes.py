@@ -26,7 +26,8 @@ def about_table(checked: Checked) -> list[str]:
     if columns >= rows > 1:
         notes.append(
             f"The table is wide: {'more columns than' if columns > rows else 'as many columns as'} rows ({columns:,} "
-            f"and {rows:,}). At most {count(rows - 1, 'component')} can have variance, their shares are overstated, and "
+            f"and {rows:,}). At most {count(rows - 1, 'component')} can have variance, "
+            "their shares are overstated, and "
             "the loadings are uncertain. KMO and Bartlett's test are undefined."
         )
     return notes
@@ -43,20 +44,29 @@ def about_fit(outcome: Outcome) -> Iterator[str]:
     if not outcome.own_fit:
         return
     if spectrum.partial:
-        yield f"The spectrum is partial: a randomized SVD found the first {spectrum.rank} components of this large table."
+        yield (
+            f"The spectrum is partial: a randomized SVD found the first {spectrum.rank} components of this large table."
+        )
     if len(names) < rows and (rows < _FEW_ROWS or rows < 5 * len(names)):
-        yield f"{count(rows, 'row')} are few for {len(names):,} columns: a weak component can be missed, and loadings are rough."
+        yield (
+            f"{count(rows, 'row')} are few for {len(names):,} columns: a weak component can be missed, "
+            "and loadings are rough."
+        )
     yield from _dominant_units(outcome)
     standardized = outcome.own.evidence.standardized
     if standardized.rank < len(names) < rows and len(names) <= 1000 and not spectrum.partial:
         relations = dependent_columns(standardized, model.scaling.deviation)
         equations = [f"{names[column]} = {_formula(others, weights, names)}" for column, others, weights in relations]
-        yield f"Some columns depend exactly on others, so the rank is {standardized.rank}: {listing(equations, 3)} (up to a constant)."
+        yield (
+            f"Some columns depend exactly on others, so the rank is {standardized.rank}: "
+            f"{listing(equations, 3)} (up to a constant)."
+        )
     if outcome.adequacy and outcome.adequacy.kmo < 0.5 - 1e-9:
         yield f"KMO is {outcome.adequacy.kmo:.2f}, under 0.5: the columns share little, and PCA summarizes them poorly."
     if model.monitor.set_aside:
         yield (
-            f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², SPE and their limits, so as "
+            f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "
+            "SPE and their limits, so as "
             "not to hide. The spectrum and scores include every row."
         )
 
@@ -73,8 +83,10 @@ def _dominant_units(outcome: Outcome) -> Iterator[str]:
         if len(few) <= max(1, min(3, len(squares) // 2)) and variances[few].min() > 4 * np.quantile(variances, 0.4):
             names = listing(model.columns.features[at] for at in few)
             yield (
-                f"PC{component + 1} is only {names} ({squares[few].sum():.0%} of its weight), because the columns were not "
-                "standardized and that is where the largest units are. Leave out --no-standardize unless units are shared."
+                f"PC{component + 1} is only {names} ({squares[few].sum():.0%} of its weight), "
+                "because the columns were not "
+                "standardized and that is where the largest units are. "
+                "Leave out --no-standardize unless units are shared."
             )
 
 
@@ -93,7 +105,8 @@ def about_ranking(outcome: Outcome) -> Iterator[str]:
     spectrum, names = model.spectrum, np.array(model.columns.features)
     if (against := opposing(model.ranking_weights, model.directions)).any():
         yield (
-            f"The weight of {listing(names[against].tolist())} opposes the declared direction: doing better there lowers "
+            f"The weight of {listing(names[against].tolist())} opposes the declared direction: "
+            "doing better there lowers "
             "the score. Compare with the rank under equal weights."
         )
     if np.count_nonzero(model.mixture) == 1:
@@ -108,7 +121,10 @@ def about_ranking(outcome: Outcome) -> Iterator[str]:
                 f"{spectrum.shares[other]:.0%} of the variance): other rows could swap or mix them."
             )
         elif used == 0 and spectrum.shares[0] < _WEAK_SHARE:
-            yield f"PC1 holds only {spectrum.shares[0]:.0%} of the variance, so it is weak as a single ranking. See --rank-by index."
+            yield (
+                f"PC1 holds only {spectrum.shares[0]:.0%} of the variance, so it is weak as a single ranking. "
+                "See --rank-by index."
+            )
     if not ranking.is_complete:
         yield (
             f"ranking.csv holds the two ends ({len(ranking.frame):,} rows), with intervals estimated from the sample; "
@@ -122,7 +138,10 @@ def about_prediction(cv: dict[str, Any], shares: np.ndarray) -> list[str]:
     companion, metric = cv["companion"], cv["metric"]
 
     def both(prefix: str) -> str:
-        return f"{shown(companion, cv[f'{prefix}_{companion}'])} ({metric_name(metric)} {shown(metric, cv[f'{prefix}_score'])})"
+        return (
+            f"{shown(companion, cv[f'{prefix}_{companion}'])} ({metric_name(metric)} "
+            f"{shown(metric, cv[f'{prefix}_score'])})"
+        )
 
     sentences = [
         f"Held out, in nested cross-validation, {cv['model']} predicts {cv['target']} with {metric_name(companion)} "

@@ -156,8 +156,10 @@ def _target(sample: Block, settings: Settings) -> tuple[Indices, Target, list[st
     rare = np.bincount(everyone.values) < folds.LEAST_FOLDS
     if everyone.classes > _MOST_CLASSES or (~rare).sum() < 2:
         raise InputError(
-            f"The target {name} has {count(everyone.classes, 'class', 'classes')}, {(~rare).sum()} of them with at least "
-            f"{folds.LEAST_FOLDS} rows. It needs 2 to {_MOST_CLASSES} such classes; for numbers, pass --task regression."
+            f"The target {name} has {count(everyone.classes, 'class', 'classes')}, "
+            f"{(~rare).sum()} of them with at least "
+            f"{folds.LEAST_FOLDS} rows. It needs 2 to {_MOST_CLASSES} such classes; for numbers, "
+            "pass --task regression."
         )
     if rare.any():
         notes.append(

@@ -81,7 +81,8 @@ def open_expected(paths: Sequence[str], settings: Settings, expected: Expectatio
     needed = 8 * (8 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * rows)
     if needed > (available := psutil.virtual_memory().available):
         raise InputError(
-            f"{table.where} has about {rows:,} rows of {columns:,} columns, which needs about {size(needed)} of memory, "
+            f"{table.where} has about {rows:,} rows of {columns:,} columns, "
+            f"which needs about {size(needed)} of memory, "
             f"and {size(available)} is free. Use fewer {'columns' if held_whole else 'rows'}, or a larger machine."
         )
     return table

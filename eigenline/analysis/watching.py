@@ -124,7 +124,10 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
     clauses = [
         stuck and f"{listing(stuck, 3)} stuck",
         constants
-        and f"{listing(constants, 3)} no longer at {'its constant value' if len(constants) == 1 else 'their constant values'}",
+        and (
+            f"{listing(constants, 3)} no longer at "
+            f"{'its constant value' if len(constants) == 1 else 'their constant values'}"
+        ),
         listing((f"{name} {'up' if size > 0 else 'down'} {abs(size):.1f}σ" for name, size in shifts.items()), 3),
         listing((f"{name} {ratio:.2g} times as variable" for name, ratio in scales.items()), 3),
         _rows_clause(rows.monitoring, checked.rows, changes.rows),
@@ -196,8 +199,11 @@ def _rows_clause(monitoring: dict[str, Any], rows: int, unusual: bool) -> str:
         )
         return f"{count(episode['rows'], 'row')}, {span}, {episode['blamed']}"
     lead, times = next(iter(monitoring["blamed"].items()))
-    cause = f", {'' if times == flagged else 'most often '}{lead}" if unusual or flagged <= 2 else ""
-    return f"{flagged:,} of {count(rows, 'row')} flagged ({'under 1' if expected < 1 else f'{expected:,.0f}'} expected){cause}"
+    cause = f", {'' if times == flagged else 'most often '}{lead}" if unusual or times == flagged else ""
+    return (
+        f"{flagged:,} of {count(rows, 'row')} flagged ({'under 1' if expected < 1 else f'{expected:,.0f}'} "
+        f"expected){cause}"
+    )
 
 
 def _blame_table(model: Model, block: Block, naming: Naming) -> pd.DataFrame:

@@ -71,7 +71,8 @@ def add(arguments: Namespace) -> None:
     else:
         terminal.say(f"Added {store.name}: {dataset.inbox} is read at '{dataset.cron}' ({dataset.timezone}).")
         terminal.say(
-            f"Settings: {store.definition}\nRun `eigenline nightly {store.name}` now, or `eigenline up` for the schedule."
+            f"Settings: {store.definition}\nRun `eigenline nightly {store.name}` now, "
+            "or `eigenline up` for the schedule."
         )
 
 

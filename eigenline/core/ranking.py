@@ -77,7 +77,7 @@ def _refitter(
     basis, roots = spectrum.loadings[:, :depth], np.sqrt(spectrum.eigenvalues[:depth])
     scores = sample @ basis / roots
     scores -= scores.mean(0)
-    squares, rows, columns = sample**2, len(sample), spectrum.columns
+    weighted, rows, columns = basis * roots, len(sample), spectrum.columns
     # A sample's resamples vary more than the whole table's would.
     shrink = np.sqrt(rows / spectrum.rows)
 
@@ -88,7 +88,8 @@ def _refitter(
             centres = extra @ scores
             spread = spread + (scores.T * extra[:, None, :]) @ scores - centres[:, :, None] * centres[:, None, :]
             if standardize:
-                rescale = np.maximum(1 + extra @ squares - (extra @ sample) ** 2, 0.05) ** -0.5
+                changes = np.array([(weighted @ (each - np.eye(depth)) * weighted).sum(1) for each in spread])
+                rescale = np.maximum(1 + changes, 0.05) ** -0.5
         if by_columns:
             taken = rng.multinomial(columns, np.full(columns, 1 / columns), _BATCH).astype(np.float64)
         variances, axes = np.linalg.eigh(spread)

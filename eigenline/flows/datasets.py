@@ -120,7 +120,8 @@ def night(name: str, batch: str, key: str) -> Summary:
         if references.current(ledger).settings != references.fit_key(settings):
             references.promote(store, ledger, references.current(ledger).nights, settings)
             notes.append(
-                f"The settings were edited, so the reference was fitted again to the same nights, as version {ledger.reference}."
+                "The settings were edited, so the reference was fitted again to the same nights, "
+                f"as version {ledger.reference}."
             )
         standard = references.standard_for(store, ledger, settings, notes)
     which = {"dataset": name, "night": number, "batch": title}

@@ -66,7 +66,8 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
     model = Model.load(folder / "model")
     if settings.lags != model.columns.lags or settings.include != model.settings["include"]:
         raise InputError(
-            f"lags and include are fixed by the first batch of {quoted(store.name)}. Restore them, or add a new data set."
+            f"lags and include are fixed by the first batch of {quoted(store.name)}. Restore them, "
+            "or add a new data set."
         )
     side = tables.side_roles((folder / "contract.json").read_text(encoding="utf-8"))
     changed = {role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != model.settings[role]}

@@ -162,7 +162,10 @@ class Binding:
 
         def describe(row: int) -> str:
             text = cells.column(position)[row].as_py()
-            return f"{self.source.where}, {cells.place(row)}, column {quoted(name)}: {quoted('' if text is None else text)} {problem}."
+            return (
+                f"{self.source.where}, {cells.place(row)}, column {quoted(name)}: "
+                f"{quoted('' if text is None else text)} {problem}."
+            )
 
         findings.add(name, np.flatnonzero(rows).tolist(), describe, remedy)
 

@@ -56,7 +56,8 @@ class Lookup:
         alike = self._loose.get(folded(name), [])
         if len(alike) > 1:
             raise InputError(
-                f"{self._where}: {quoted(name)} could be {listing(map(quoted, alike))}. Spell it exactly as one of them."
+                f"{self._where}: {quoted(name)} could be {listing(map(quoted, alike))}. "
+                "Spell it exactly as one of them."
             )
         return self._exact[alike[0]] if alike else None
 

@@ -22,7 +22,13 @@ from eigenline.reading.typed import Feather, JsonLines, Parquet
 from eigenline.schemas.settings import Settings
 from eigenline.words import listing, quoted
 
-_SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {"text": Delimited, "workbook": Sheet, "parquet": Parquet, "feather": Feather, "json": JsonLines}
+_SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
+    "text": Delimited,
+    "workbook": Sheet,
+    "parquet": Parquet,
+    "feather": Feather,
+    "json": JsonLines,
+}
 
 
 @frozen(eq=False)

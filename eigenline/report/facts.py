@@ -184,7 +184,7 @@ def ranking(outcome: Outcome) -> dict[str, Any]:
     return {
         "ids": list(map(_short, frame.iloc[:, 1].tolist())),
         "places": frame[[*places, "rank_equal_weights"]].to_numpy().tolist(),
-        "scores": rounded(frame["score"].to_numpy(), 3),
+        "scores": rounded(frame["score"].to_numpy(), 6),
         "percentiles": frame["percentile"].round(1).tolist(),
         "names": [_short(name.removeprefix(ADDS)) for name in adds],
         "leading": leading.tolist(),

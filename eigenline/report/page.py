@@ -79,7 +79,9 @@ def _runtime() -> str:
     """Vega and Vega-Lite in one script. Bundling takes a second, and is the same for every run."""
     cached = home.folder("cache") / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
     if not cached.exists():
-        home.write_whole(cached, vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script"))
+        home.write_whole(
+            cached, vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+        )
     return cached.read_text(encoding="utf-8")
 
 

@@ -42,7 +42,9 @@ class Reading(BaseModel):
     )
     totals_row: Literal["auto", "keep", "drop"] = Field(default="auto", description="Whether the last row is a total.")
     missing: list[str] = Field(default=[], description="Another spelling of a missing value, such as -999.")
-    max_missing: float = Field(default=0.5, ge=0, lt=1, description="The largest share of a column that may be missing.")
+    max_missing: float = Field(
+        default=0.5, ge=0, lt=1, description="The largest share of a column that may be missing."
+    )
 
     @field_validator("encoding")
     @classmethod
@@ -77,10 +79,14 @@ class Fitting(BaseModel):
 
     target: str = Field(default="", description="The column to predict. k is then chosen by held-out performance.")
     group: str = Field(default="", description="Rows with the same value here stay in the same fold.")
-    time: str = Field(default="", description="The column that orders the rows: folds go forward, and flags form episodes.")
+    time: str = Field(
+        default="", description="The column that orders the rows: folds go forward, and flags form episodes."
+    )
     id: str = Field(default="", title="Id column", description="The column that names the rows.")
     exclude: list[str] = Field(default=[], description="A column to leave out.")
-    include: list[str] = Field(default=[], description="A numeric column to use although it looks like an id or a counter.")
+    include: list[str] = Field(
+        default=[], description="A numeric column to use although it looks like an id or a counter."
+    )
     k: str = Field(
         default="auto", title="k", description="Components to keep: a number, a share of the variance (0.8), or a rule."
     )
@@ -120,8 +126,12 @@ class Presenting(BaseModel):
         pattern=r"^([Pp][Cc][1-9][0-9]*|index)$",
         description="A component such as PC2, or index for the kept ones weighted by variance.",
     )
-    false_alarm_rate: float = Field(default=0.01, gt=0, le=0.2, description="The share of normal rows that may be flagged.")
-    lags: int = Field(default=0, ge=0, le=20, description="Earlier rows to put beside each row. It needs a time column.")
+    false_alarm_rate: float = Field(
+        default=0.01, gt=0, le=0.2, description="The share of normal rows that may be flagged."
+    )
+    lags: int = Field(
+        default=0, ge=0, le=20, description="Earlier rows to put beside each row. It needs a time column."
+    )
 
 
 class Settings(Reading, Running, Presenting, Fitting):
@@ -139,7 +149,9 @@ class Settings(Reading, Running, Presenting, Fitting):
 class Applying(Reading, Running):
     """How to read the new rows, and what to write."""
 
-    reconstruct: bool = Field(default=False, description="Also write the rows rebuilt from k components, in original units.")
+    reconstruct: bool = Field(
+        default=False, description="Also write the rows rebuilt from k components, in original units."
+    )
 
 
 class Comparing(Reading, Running, Fitting):
@@ -162,10 +174,14 @@ class Schedule(Settings):
     """The settings of a data set that `eigenline add` takes as options."""
 
     cron: str = Field(default="0 2 * * *", description="When to look in the inbox.")
-    timezone: str = Field(default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's.")
+    timezone: str = Field(
+        default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's."
+    )
     keep: int = Field(default=0, ge=0, description="How many results to keep; 0 keeps all.")
     notify: str = Field(default="", description="A webhook URL, or a Prefect notification block as TYPE/NAME.")
-    notify_on: list[Event] = Field(default=["alarm", "rejected", "crashed", "overdue"], description="What to notify of.")
+    notify_on: list[Event] = Field(
+        default=["alarm", "rejected", "crashed", "overdue"], description="What to notify of."
+    )
 
     @field_validator("cron")
     @classmethod

@@ -104,7 +104,8 @@ class Stage:
         foreign = [name for name in present if name not in ours and name != ".DS_Store"]
         if foreign or (not present and not is_remote(self.destination) and any(Path(path).glob("*"))):
             raise InputError(
-                f"{self.destination} holds {(foreign or ['a folder'])[0]}, which is not part of an Eigenline result, so "
+                f"{self.destination} holds {(foreign or ['a folder'])[0]}, "
+                "which is not part of an Eigenline result, so "
                 "nothing was written. Give --out a folder that is new, empty, or an earlier result."
             )
         return present

@@ -34,9 +34,7 @@ def step(doing: str, retry: bool = False) -> Callable[[Callable[P, R]], Callable
             "retry_condition_fn": _may_pass,
         }
         make = task(cache_policy=NO_CACHE, persist_result=False, **(retrying if retry else {}))
-        return cast(
-            Callable[P, R], make(run)
-        )
+        return cast(Callable[P, R], make(run))
 
     return decorate
 

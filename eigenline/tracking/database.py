@@ -9,12 +9,13 @@ from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from eigenline import environment, home
 
-_PATH_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-    "model_versions": "storage_location",
-}
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+    ("model_versions", "source"),
+)
 
 
 def artifact_root() -> str:
@@ -42,7 +43,7 @@ def _prepared(folder: Path) -> str:
 def _follow_move(database: Path, old: str, new: str) -> None:
     """MLflow stores absolute paths, which a moved home would leave pointing at nothing."""
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        for table, column in _PATH_COLUMNS.items():
+        for table, column in _PATH_COLUMNS:
             connection.execute(
                 f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                 f"WHERE substr({column}, 1, length(:old)) = :old",

@@ -26,6 +26,8 @@ _EPISODE_SHARE = 0.25  # fewer flagged rows than this are an episode, and the ni
 _MOST_RELATIONS = 5
 # The smallest change that matters: standard deviations, two log ratios, degrees, and a share of the rows.
 _MATTERS = {"mean": 0.5, "scale": np.log(1.5), "relation": np.log(1.5), "angle": 10.0, "share": 0.03}
+# One night cannot show how much nights differ. Were that to alarm, no night would ever get to teach it.
+_MATTERS_AT_FIRST = {"mean": 1.0, "scale": np.log(2)}
 _LEAST_SEVERITY = {"burst": 2.0, "peak": 25.0}
 
 Measures = dict[str, Array]  # for each kind, sizes in the first row and errors in the second
@@ -126,13 +128,14 @@ def _angles(monitor: Monitor, scaled: Array, scarcity: float) -> Measures:
 
 def compare(tonight: Measures, history: Sequence[Measures], monitor: Monitor) -> Changes:
     """Decide what alarms. ``history`` is the normal nights, measured against the same reference."""
+    matters = _MATTERS | (_MATTERS_AT_FIRST if len(history) < CALIBRATION_NIGHTS else {})
 
     def beyond(kind: str) -> Indices:
         if kind not in tonight:
             return np.empty(0, np.intp)
         size, error = np.abs(tonight[kind])
         past = [np.abs(night[kind][0]) / np.maximum(night[kind][1], 1e-12) for night in history if kind in night]
-        over = np.flatnonzero(size > np.maximum(_MATTERS[kind], error * _errors_allowed(past, len(size))))
+        over = np.flatnonzero(size > np.maximum(matters[kind], error * _errors_allowed(past, len(size))))
         return over[np.argsort(-size[over], kind="stable")]
 
     def severe(kind: str, reference: float) -> bool:

@@ -44,7 +44,8 @@ def calibrate(
         complete = ~np.isnan(clean).any(1)
         usable = complete if complete.sum() >= max(SMALL_TABLE, rows / 10) else np.ones(rows, bool)
         # A limit estimated from few independent rows is too low more often than it is too high.
-        persistence = serial_correlation(statistics[usable])
+        centred = statistics[usable] - statistics[usable].mean(0)
+        persistence = np.clip((centred[1:] * centred[:-1]).sum(0) / ((centred**2).sum(0) + 1e-300), 0, 0.99)
         shares = share / (1 + 60 * (1 + persistence) / (1 - persistence) / usable.sum())
         found = np.maximum(_upper_limits(statistics[usable], shares), _upper_limits(seen[usable], shares))
         limits = np.where(np.isfinite(limits), np.maximum(found, _floors(detector)), np.inf)

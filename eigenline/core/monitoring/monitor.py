@@ -14,7 +14,7 @@ _NORMAL_INDEX = 1.5  # both statistics at three quarters of their limits
 class Baseline:
     """How the reference's rows behave, which says how much a night may differ by chance."""
 
-    serial: Array  # each column's lag-1 correlation
+    serial: Array  # how strongly each column's rows follow each other
     kurtosis: Array
     surprise: Array  # the root mean square of each column's distance from what the others predict
     burst: float  # the highest severity that several rows in a row kept up

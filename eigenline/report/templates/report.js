@@ -32,8 +32,10 @@
   function cellsOf(ranking, row) {
     const [rank, low, high, rowsLow, rowsHigh, columnsLow, columnsHigh, equal] = ranking.places[row];
     const adds = ranking.leading[row].map((at, n) => `${ranking.names[at]} ${signed(ranking.amounts[row][n])}`);
+    const largest = Math.max(Math.abs(ranking.scores[0]), Math.abs(ranking.scores.at(-1))) || 1;
+    const decimals = Math.min(Math.max(3 - Math.floor(Math.log10(largest)), 0), 20);
     const cells = [
-      rank, ranking.ids[row], ranking.scores[row], ranking.percentiles[row].toFixed(1), span(low, high),
+      rank, ranking.ids[row], ranking.scores[row].toFixed(decimals), ranking.percentiles[row].toFixed(1), span(low, high),
       span(rowsLow, rowsHigh), span(columnsLow, columnsHigh), equal, adds.join(", "),
     ];
     if (ranking.moves) cells.push(ranking.moves[row] === null ? "new" : signed(ranking.moves[row]), ranking.movedBy[row]);

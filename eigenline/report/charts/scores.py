@@ -1,0 +1,143 @@
+"""The charts of held-out scores."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenline.analysis.prediction import metric_name
+from eigenline.analysis.summary import Summary
+from eigenline.report.charts.theme import (
+    GREY,
+    PALETTE,
+    SHAPES,
+    Spec,
+    component_axis,
+    field,
+    kept_colour,
+    tips,
+)
+
+
+def _as_said(metric: str, scores: Any) -> list[float]:
+    return [float(f"{-score if metric.startswith('neg_') else score:.4g}") for score in np.array(scores, float)]
+
+
+def _metric_axis(metric: str, prefix: str = "held-out ") -> str:
+    return prefix + metric_name(metric) + (" (lower is better)" if metric.startswith("neg_") else "")
+
+
+def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
+    metric, companion, reach = cv["metric"], cv["companion"], len(cv["curve"])
+    series = zip(
+        _as_said(metric, cv["curve"]),
+        cv["errors"],
+        cv[f"curve_{companion}"],
+        cv[f"alone_{companion}"],
+        shares,
+        np.cumsum(shares).tolist(),
+        strict=False,
+    )
+    rows = [
+        {
+            "n": n,
+            "name": f"PC{n}",
+            "v": v,
+            "low": v - (e or 0),
+            "high": v + (e or 0),
+            "beside": round(beside, 3),
+            "alone": round(alone, 3),
+            "share": max(float(f"{share:.3g}"), 1e-9),
+            "total": round(total, 4),
+            "kept": "kept" if n <= cv["k"] else "not kept",
+        }
+        for n, (v, e, beside, alone, share, total) in enumerate(series, 1)
+    ]
+    loose, data = {"scale": {"zero": False}}, {"data": {"values": rows}, "height": 220}
+    colour = {"color": kept_colour("kept", "not kept")}
+
+    def curve(x: Spec, y: Spec, *under: Spec) -> Spec:
+        hover = {
+            "tooltip": tips(n="k", v=metric_name(metric), beside=metric_name(companion), total="cumulative variance")
+        }
+        line = {"mark": {"type": "line", "color": GREY, "strokeWidth": 1.5}, "encoding": {"x": x, "y": y}}
+        return data | {
+            "layer": [
+                *under,
+                line,
+                {"mark": {"type": "circle", "size": 50, "opacity": 1}, "encoding": {"x": x, "y": y, **colour, **hover}},
+            ]
+        }
+
+    title = _metric_axis(metric, "")
+    band = {
+        "mark": {"type": "area", "color": "#DCE6EE"},
+        "encoding": {"x": component_axis(reach, "k"), "y": field("low", title, **loose), "y2": {"field": "high"}},
+    }
+    place = {
+        "x": field(
+            "share",
+            "share of the variance",
+            scale={"type": "log", "padding": 18},
+            axis={"format": ".2~p", "tickCount": 4, "labelOverlap": "greedy", "labelSeparation": 6},
+        ),
+        "y": field("alone", f"{metric_name(companion)} alone", scale={"zero": False, "padding": 16}),
+    }
+    best = int(np.argmax(cv[f"alone_{companion}"])) + 1
+    return {
+        "curve": curve(component_axis(reach, "k"), field("v", title, **loose), band),
+        "against_variance": curve(
+            field("total", "cumulative variance", axis={"format": "%", "tickCount": 5}, **loose),
+            field("beside", f"held-out {metric_name(companion)}", **loose),
+        ),
+        "usefulness": data
+        | {
+            "layer": [
+                {
+                    "mark": {"type": "circle", "size": 60, "opacity": 0.9},
+                    "encoding": place
+                    | colour
+                    | {"tooltip": tips(name="component", alone=metric_name(companion), share="share")},
+                },
+                {
+                    "transform": [{"filter": f"datum.n == 1 || datum.n == {best}"}],
+                    "mark": {"type": "text", "dy": -11},
+                    "encoding": place | {"text": field("name", None, "nominal")},
+                },
+            ]
+        },
+    }
+
+
+def methods(entries: list[Summary]) -> Spec:
+    """Each method's held-out score against k; the large mark is its chosen k."""
+    metric, names = entries[0]["metric"], [entry["name"] for entry in entries]
+    rows = [
+        {"method": entry["name"], "k": k, "v": score, "chosen": k == entry["k"]}
+        for entry in entries
+        for k, score in zip(entry["sizes"], _as_said(metric, entry["curve"]), strict=True)
+    ]
+    ticks = [k for k in (1, 2, 3, 5, 10, 20, 30, 50, 100) if k <= max(row["k"] for row in rows)]
+    place = {
+        "x": field(
+            "k", "k", scale={"type": "log", "nice": False, "padding": 10}, axis={"values": ticks, "format": "d"}
+        ),
+        "y": field("v", _metric_axis(metric), scale={"zero": False}),
+    }
+    colour = field("method", None, "nominal", scale={"domain": names, "range": PALETTE[: len(names)]})
+    marks = {
+        "color": colour,
+        "shape": colour | {"scale": {"domain": names, "range": SHAPES[: len(names)]}},
+        "size": {"condition": {"test": "datum.chosen", "value": 170}, "value": 30},
+    }
+    return {
+        "data": {"values": rows},
+        "height": 360,
+        "layer": [
+            {"mark": {"type": "line", "strokeWidth": 1.5}, "encoding": place | {"color": colour | {"legend": None}}},
+            {
+                "mark": {"type": "point", "filled": True, "opacity": 1},
+                "encoding": place | marks | {"tooltip": tips(method="method", k="k", v=metric_name(metric))},
+            },
+        ],
+        "resolve": {"scale": {"color": "independent", "shape": "independent"}},
+    }
