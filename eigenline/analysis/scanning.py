@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from attrs import Factory, define, frozen
 
-from eigenline.analysis.visiting import read_ahead
+from eigenline.analysis.visiting import each_block
 from eigenline.core import Array
 from eigenline.core.moments import Digest, Moments, digest, merge
 from eigenline.core.sampling import scramble, smallest
@@ -75,17 +75,19 @@ class Scanner:
         findings, sample, unique = Findings(), Shortlist(self.capacity, self.ceiling), []
         summary, head, rows = None, None, 0
         folds: list[Moments | None] = [None] * FOLDS
-        for block in read_ahead(piece.blocks(findings)):
-            summary, rows = _merged([summary, digest(block.values)]), rows + len(block)
+        for block, (own, own_folds) in each_block(self._digest, piece.blocks(findings)):
+            summary, rows = _merged([summary, own]), rows + len(block)
             head = _extended(head, block.values)
             sample.offer(block, scramble(block.position))
-            if self.by_fold:
-                folds = _merged_folds(folds, _fold_moments(block))
+            folds = _merged_folds(folds, own_folds)
             if checked := {
                 role.removeprefix(UNIQUE): block.beside(role) for role in block.side if role.startswith(UNIQUE)
             }:
                 unique.append(pd.DataFrame(checked))
         return Scan(summary, sample, head, folds, findings, [rows], unique)
+
+    def _digest(self, block: Block) -> tuple[Digest, list[Moments | None]]:
+        return digest(block.values), _fold_moments(block) if self.by_fold else [None] * FOLDS
 
 
 def combine(first: Scan, second: Scan) -> Scan:

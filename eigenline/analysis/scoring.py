@@ -11,7 +11,7 @@ from attrs import frozen
 from eigenline.analysis.parts import Naming, assemble, scratch_of, write_part
 from eigenline.analysis.scanning import Shortlist
 from eigenline.analysis.validation import Checked
-from eigenline.analysis.visiting import Visitor, read_ahead
+from eigenline.analysis.visiting import Visitor, each_block
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.monitoring.detector import STATISTICS
 from eigenline.core.monitoring.monitor import Verdicts
@@ -46,7 +46,9 @@ def lists_every_row(rows: int, columns: int) -> bool:
 
 def score(checked: Checked, model: Model, stage: Stage, visitor: Visitor) -> Scored:
     whole = lists_every_row(checked.rows, len(model.columns.features))
-    scorer = _Scorer(model, Naming(checked), scratch_of(stage, visitor), checked.rows if whole else 0)
+    scorer = _Scorer(
+        model, Naming(checked), scratch_of(stage, visitor), checked.rows if whole else 0, bool(checked.filled)
+    )
     scored = visitor.reduce(scorer, _combine, checked.table.pieces)
     check_unchanged(checked.table.files)
     if scored.rows != checked.rows_by_piece:
@@ -60,43 +62,44 @@ class _Scorer:
     naming: Naming
     scratch: str
     listed: int  # the number of rows if all are listed, else 0
+    has_gaps: bool
 
     def __call__(self, piece: Piece) -> Scored:
-        model = self.model
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
         found = Scored([], [], [], [], [], [], lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
 
         def each() -> Iterator[pa.Table]:
-            for whole in read_ahead(piece.blocks()):
-                block = whole.with_columns(model.columns.feature_positions)
-                outputs, ranking = self._project(block.values)
-                verdicts = model.monitor.judge(block.values)
-                keys = {"top": -ranking, "bottom": ranking, "worst": -verdicts.severity}
+            for _, (block, table, ranking, severity, codes) in each_block(self._score, piece.blocks()):
+                keys = {"top": -ranking, "bottom": ranking, "worst": -severity}
                 for name, shortlist in found.lists.items():
                     shortlist.offer(block, keys[name])
-                blame, codes = self._blame(block, verdicts)
+                if not found.score:
+                    tables.SCORES.validate(table.slice(0, 1000).to_pandas())
                 found.score.append(ranking)
+                # Half the bytes, rounded so that a flagged row stays above 1.
                 found.severity.append(
-                    np.where(verdicts.flagged, np.maximum(verdicts.severity, 1.000001), verdicts.severity).astype(
-                        np.float32
-                    )
+                    np.where(severity > 1, severity.clip(1.000001, 1e38), severity).astype(np.float32)
                 )
                 found.blamed.append(codes)
                 found.times.extend([block.beside("time")] if "time" in block.side else [])
-                filled = np.isnan(whole.values[:, : len(model.columns.inputs)]).sum(1, dtype=np.int32)
-                ours = {
-                    "flagged": verdicts.flagged,
-                    **dict(zip(STATISTICS, verdicts.statistics.T, strict=True)),
-                    **blame,
-                }
-                table = self.naming.table(block, model.output.names, outputs, ours | {"filled_cells": filled})
-                if len(found.score) == 1:
-                    tables.SCORES.validate(table.slice(0, 1000).to_pandas())
                 yield table
 
         found.parts.append(write_part(each(), self.scratch))
         found.rows.append(sum(map(len, found.score)))
         return found
+
+    def _score(self, whole: Block) -> tuple[Block, pa.Table, Array, Array, AnyArray]:
+        model = self.model
+        block = whole.with_columns(model.columns.feature_positions)
+        outputs, ranking = self._project(block.values)
+        verdicts = model.monitor.judge(block.values)
+        blame, codes = self._blame(block, verdicts)
+        filled = np.zeros(len(block), np.int32)
+        if self.has_gaps:
+            filled = np.isnan(whole.values[:, : len(model.columns.inputs)]).sum(1, dtype=np.int32)
+        ours = {"flagged": verdicts.flagged, **dict(zip(STATISTICS, verdicts.statistics.T, strict=True)), **blame}
+        table = self.naming.table(block, model.output.names, outputs, ours | {"filled_cells": filled})
+        return block, table, ranking, verdicts.severity, codes
 
     def _project(self, values: Array) -> tuple[Array, Array]:
         model = self.model
@@ -148,8 +151,10 @@ class _Deriver:
     scratch: str
 
     def __call__(self, piece: Piece) -> str | None:
-        blocks = (block.with_columns(self.columns) for block in read_ahead(piece.blocks()))
-        return write_part((self.naming.table(b, self.names, self.derive(b.values), {}) for b in blocks), self.scratch)
+        def derive(block: Block) -> pa.Table:
+            return self.naming.table(block, self.names, self.derive(block.with_columns(self.columns).values), {})
+
+        return write_part((table for _, table in each_block(derive, piece.blocks())), self.scratch)
 
 
 def reconstruction(model: Model, values: Array) -> Array:

@@ -78,7 +78,7 @@ def open_expected(paths: Sequence[str], settings: Settings, expected: Expectatio
         raise InputError(
             f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
         )
-    needed = 8 * (8 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * rows)
+    needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * rows)
     if needed > (available := psutil.virtual_memory().available):
         raise InputError(
             f"{table.where} has about {rows:,} rows of {columns:,} columns, "

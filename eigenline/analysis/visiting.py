@@ -4,7 +4,6 @@ import functools
 import importlib.util
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -88,13 +87,8 @@ def visitor_for(address: str) -> Iterator[Visitor]:
 _QUIET = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # its HTTP port would be open on all interfaces
 
 
-def read_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
-    """Read the next block while the caller works on this one, if a core is free for that."""
-    with ThreadPoolExecutor(1) as pool:
-        spare_core = thread_count() > 1
-        block = next(blocks, None)
-        while block is not None:
-            coming = pool.submit(next, blocks, None) if spare_core else None
-            yield block
-            progress.advance(len(block))
-            block = coming.result() if coming else next(blocks, None)
+def each_block(work: Callable[[Block], R], blocks: Iterator[Block]) -> Iterator[tuple[Block, R]]:
+    """Each block with the result of its arithmetic, which runs on the free cores while the next block is read."""
+    for block, result in in_parallel(lambda block: (block, work(block)), blocks):
+        yield block, result
+        progress.advance(len(block))

@@ -139,5 +139,6 @@ def _finish(values: Array, vectors: Array, real: np.ndarray, scaling: Scaling, r
     rank = min(int(np.cumprod(real).sum()), length)
     eigenvalues = np.zeros(rank if solver == "randomized" else length)
     eigenvalues[:rank] = values[:rank]
-    loadings = vectors[:, :rank] * (scaling.deviation > 0)[:, None]
+    loadings = _varying(vectors[:, :rank].T, scaling).T
+    loadings = loadings if loadings.flags.f_contiguous else np.ascontiguousarray(loadings)
     return Spectrum(eigenvalues, loadings, float((scaling.spread**2).sum()), rows, solver)

@@ -55,7 +55,8 @@ class Binding:
             column_sums = np.zeros(len(positions))
             if findings or self.source.hand_made:
                 column_sums, present = _totals(values)
-                sums, counts = sums + column_sums, counts + present
+                with np.errstate(invalid="ignore"):
+                    sums, counts = sums + column_sums, counts + present
             if cells.last and (foot := summary_rows(cells, values, sums, counts, self.settings, self.source.where)):
                 if findings:
                     findings.notes += [

@@ -11,7 +11,7 @@ import pyarrow.csv
 
 from eigenline.reading.dialect import DELIMITERS, RUNS, best_delimiter, single_gaps, split
 from eigenline.reading.files import File
-from eigenline.reading.layout import Numbered, Row, find_layout
+from eigenline.reading.layout import Numbered, find_layout
 from eigenline.reading.numbers import MISSING, Marks
 from eigenline.reading.rows import is_regular, regular_cells
 from eigenline.reading.source import HEAD_ROWS, Cells, Settled, Source, marks_of
@@ -69,10 +69,9 @@ class Delimited(Source):
             return self._split(str(body, "utf-8"), line)
 
         table = self._by_arrow(body, plain)
-        if table is None and plain and not last:  # the foot is better left to the careful path
+        if table is None and plain:  # some cell needs more work than the parser gives it
             table = self._by_arrow(body, ())
-            table = None if table is None or _has_header(table, self._layout.header) else table
-        if table is None or not is_regular(table, self._layout):
+        if table is None or not is_regular(table, self._layout, last):
             return regular_cells(list(rows()), self._layout, self._settings, self.where, last)
         lines: list[int] = []
 
@@ -125,10 +124,6 @@ class Delimited(Source):
             for cells in islice(self.read(0, (), ()), 2):
                 marks = Marks.total([marks, marks_of(cells)])
         return marks
-
-
-def _has_header(table: pa.Table, header: Row) -> bool:
-    return bool(header) and header[-1] in table.column(min(len(header), table.num_columns) - 1).to_pylist()
 
 
 def _empty_as_null(table: pa.Table) -> pa.Table:

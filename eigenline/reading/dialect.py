@@ -9,7 +9,7 @@ from typing import Any
 
 from eigenline.errors import InputError
 from eigenline.reading.layout import Numbered, Row
-from eigenline.reading.numbers import looks_numeric
+from eigenline.reading.numbers import digits_if_number, looks_numeric
 from eigenline.reading.text import LONGEST_LINE
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "aligned": "\t", "space": " "}
@@ -58,7 +58,7 @@ def best_delimiter(start: str) -> str:
 
     A general sniffer takes the commas of 3,5 or of "Korea,South" for delimiters; a numeric table says better.
     """
-    lines = [line[:4000] for line in start.split("\n", 80)[:80] if line.strip()]
+    lines = [line[:1000] for line in start.split("\n", 80)[:80] if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     merits: dict[str, tuple[bool, int, float]] = {}
     for name in DELIMITERS:
@@ -70,10 +70,16 @@ def best_delimiter(start: str) -> str:
         widths = Counter(min(len(row), 100) for row in numeric).most_common(1)
         if widths and widths[0][0] > 1:
             even = [row for row in numeric if min(len(row), 100) == widths[0][0]]
-            digits = sum(sum(map(str.isdigit, cell)) for row in even for cell in row if looks_numeric(cell))
+            digits = sum(digits_if_number(cell) for row in even for cell in row[:100])
             fitting = sum(min(len(row), 100) == widths[0][0] for row in rows) / len(rows)
             merits[name] = (digits > 0, digits, fitting)
             padded = name == "tab" and any(re.search(r"\S {2,}\d", row[0]) for row in rows)
-            if name in ("tab", "semicolon", "pipe") and digits and len(even) >= 0.9 * len(numeric) and not padded:
+            headed = any(min(len(row), 100) == widths[0][0] for row in rows if row not in numeric)
+            if (
+                (name in ("tab", "semicolon", "pipe") or (name == "comma" and headed))
+                and digits
+                and len(even) >= 0.9 * len(numeric)
+                and not padded
+            ):
                 return name  # before the space in "lot 12" can be taken for one
     return max(merits, key=merits.__getitem__, default="comma")

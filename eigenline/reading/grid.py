@@ -112,7 +112,10 @@ def _read_sheet(file: File, asked: str, earlier: str | None) -> tuple[str, list[
                 )
         else:
             wanted = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-        contents = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in wanted}
+        contents = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in wanted
+        }
     except InputError:
         raise
     except BaseException as error:

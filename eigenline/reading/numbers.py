@@ -1,7 +1,9 @@
 """Numbers as people write them: decimal commas, grouped thousands, brackets, percent and currency signs."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,7 @@ _LOOSE = re.compile(
 _DOTTED_DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}\.?")
 
 
+@cache
 def _pattern(decimal: str) -> str:
     mark, group = (r"\.", "[, '’]") if decimal == "." else (",", "[. '’]")
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}})"
@@ -41,6 +44,13 @@ def is_missing(text: str) -> bool:
 def looks_numeric(text: str) -> bool:
     """Whether a cell is a number in some convention."""
     return bool(_LOOSE.fullmatch(text := text.strip())) and not _DOTTED_DATE.fullmatch(text)
+
+
+def digits_if_number(text: str) -> int:
+    """The digits of a cell that is well formed in one convention or the other, and 0 for any other cell."""
+    core = re.sub(r"^\D*?(?=[.,]?\d)|\D*$", "", unicodedata.normalize("NFKC", text).lower())
+    well_formed = looks_numeric(text) and any(re.match(_pattern(mark), core) for mark in ".,")
+    return sum(map(str.isdigit, core)) if well_formed else 0
 
 
 @frozen

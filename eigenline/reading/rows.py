@@ -61,13 +61,17 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
     return Cells(table, places("line", [line for line, _ in kept]), last, notes)
 
 
-def is_regular(table: pa.Table, layout: Layout) -> bool:
+def is_regular(table: pa.Table, layout: Layout, last: bool) -> bool:
     """Whether a table that the CSV parser accepted surely has none of the rows that `regular_cells` deals with."""
     if any(table.column(position).null_count < len(table) for position, name in enumerate(layout.names) if not name):
         return False
     numeric = [column for column in table.columns[:50] if not is_text(column.type)]
-    if len(numeric) < 2 and any(pc.any(pc.equal(table.column(0), name)).as_py() for name in layout.header[:1]):
-        return False
+    if not numeric and any(
+        pc.any(pc.equal(column, name)).as_py() for column, name in zip(table.columns[:2], layout.header, strict=False)
+    ):
+        return False  # the header may be repeated
+    if not numeric and (last or pc.any(pc.starts_with(table.column(0), "#")).as_py()):
+        return False  # a footnote or a comment may hold the delimiter
     witnesses = numeric or table.columns[1:50]
     without_value = np.ones(len(table), bool)
     for column in witnesses:
@@ -96,6 +100,7 @@ def summary_label(row: Sequence[object]) -> str:
     return first if _SUMMARY.fullmatch(first) else ""
 
 
+@np.errstate(invalid="ignore")  # an infinite cell is reported by itself
 def summary_rows(cells: Cells, values: Array, sums: Array, counts: Array, settings: Reading, where: str) -> int:
     """How many rows at the foot are totals or averages. ``sums`` and ``counts`` cover every row of the file."""
     if settings.totals_row != "auto":
@@ -120,6 +125,5 @@ def summary_rows(cells: Cells, values: Array, sums: Array, counts: Array, settin
     )
 
 
-@np.errstate(invalid="ignore")
 def _agree(found: Array, expected: Array, tolerance: float) -> np.ndarray:
     return np.abs(found - expected) <= tolerance * np.abs(expected)

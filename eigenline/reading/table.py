@@ -107,11 +107,11 @@ def open_table(
         if not number and "target" in roles.side:
             target_head = profiles[bindings[0].side["target"]]
         settled = source.settled | settled
-        known = {*bindings[-1].numeric.values(), *Lookup(source.names, source.where).find_all(list(roles.excluded))}
-        extra = [
-            name for at, name in enumerate(source.names) if name and at not in known | set(bindings[-1].side.values())
-        ]
-        if extra and not expected and any(profiles[source.names.index(name)].kind == "number" for name in extra):
+        known = {*bindings[-1].numeric.values(), *bindings[-1].side.values()}
+        left_out = Lookup(source.names, source.where).find_all(list(roles.excluded))
+        unknown = sorted(set(profiles) - known - set(left_out))
+        extra = [source.names[at] for at in unknown]
+        if extra and not expected and any(profiles[at].kind == "number" for at in unknown):
             raise InputError(
                 f"{source.where} has {listing(map(quoted, extra))}, and {bindings[0].source.where} does not. "
                 "Files that are read as one table need the same columns."

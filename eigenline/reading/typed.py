@@ -47,11 +47,7 @@ class Typed(Source):
                     with pa.OSFile(filesystem(self.location)[1]) as native:  # read without the interpreter's lock
                         yield native
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            if (
-                isinstance(error, MemoryError)
-                or getattr(error, "errno", None)
-                or type(error) in OSError.__subclasses__()
-            ):
+            if getattr(error, "errno", None) or type(error) in OSError.__subclasses__():  # the disk, not the file
                 raise
             raise InputError(f"{self.where} is damaged or cut off ({error}). Save or copy it again.") from error
 

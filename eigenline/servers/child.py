@@ -36,8 +36,6 @@ def _prefect(with_ui: bool) -> Application:
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(with_ui),
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
-            # A single command waits for its task records, which are otherwise written every few seconds.
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1" if with_ui else "0.1",
         }
     )
     from prefect.server.api import collections

@@ -12,7 +12,7 @@ from eigenline.core.threads import one_blas_thread
 
 _LEAST_UNIQUENESS = 0.005
 _MOST_COLUMNS_ONE_BY_ONE = 120
-_MOST_ROUNDS = 10
+_MOST_ROUNDS, _MOST_DOUBTS = 9, 2
 _DETECT, _LENIENT = 2.0234, -0.5923  # the Tracy-Widom law's upper 1% and 30% points
 _SMALL, _LARGE = 60, 200
 
@@ -102,6 +102,15 @@ def _in_strides(table: Correlations, plain: Array) -> list[Array]:
         found = _peel(table, values)
         if len(found) - 1 == factors and np.abs(np.log(uniqueness / before)).max() < 0.02:
             break
+    for _ in range(_MOST_DOUBTS):
+        # The last factor counts only if it still shows when the noise is estimated without it.
+        if len(found) < 3 or found[-2][0] > 2 * found[-1][0]:
+            break
+        uniqueness = table.whitened(uniqueness, len(found) - 2)[1]
+        again = _peel(table, table.whitened(table.whitened(uniqueness, len(found) - 2)[1], 0)[0])
+        if len(again) >= len(found):
+            break
+        found = again
     return found
 
 

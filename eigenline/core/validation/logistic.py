@@ -11,11 +11,11 @@ from scipy.linalg import lapack
 
 from eigenline.core import Array, Indices
 
-_TOLERANCE = 2e-7  # the fall in log loss for each row that another step would bring
+# The fall in log loss for each row that another step would bring. Many rows settle a score with a rougher fit.
+_TOLERANCE, _TOLERANCE_WITH_MANY_ROWS = 1e-8, 1e-6
 _LOOK_AHEAD = 12  # columns that a Hessian covers beyond the current ones
 _SLOW = 9  # steps, after which the Hessian is stale
-_MOST_COUPLED = 250  # weights; past this the Hessian leaves out the terms between classes
-_HESSIAN_ROWS = 10_000
+_MANY_ROWS = 10_000
 
 
 def log_probabilities(logits: Array) -> Array:
@@ -50,6 +50,7 @@ class _Problem:
     def __init__(self, features: Array, codes: Indices, classes: int) -> None:
         self.design = np.empty((features.shape[1] + 1, len(features)))  # transposed, so that a prefix is contiguous
         self.design[0], self.design[1:] = 1, features.T
+        self.tolerance = len(codes) * (_TOLERANCE if len(codes) < _MANY_ROWS else _TOLERANCE_WITH_MANY_ROWS)
         truth = (codes == np.arange(classes)[:, None]).astype(np.float64)
         self.observed = self.design @ (truth[1:] if classes == 2 else truth).T
 
@@ -75,35 +76,23 @@ class _Problem:
 
 
 class _Hessian:
-    """Inverse Cholesky factors. A leading block of one is the inverse factor of that block, so it serves many sizes."""
+    """An inverse Cholesky factor for each class; the terms between classes would cost more than they save.
+
+    A leading block of such a factor is the inverse factor of that block, so one serves many sizes.
+    """
 
     def __init__(self, design: Array, probabilities: Array) -> None:
-        self.columns, outputs = len(design), len(probabilities)
-        stride = -(-design.shape[1] // _HESSIAN_ROWS)
+        self.columns, stride = len(design), -(-design.shape[1] // _MANY_ROWS)
         design, probabilities = np.ascontiguousarray(design[:, ::stride]), probabilities[:, ::stride]
-        self.coupled = outputs > 1 and self.columns * outputs <= _MOST_COUPLED
-        curvature = probabilities if self.coupled else probabilities * (1 - probabilities)
-        blocks = []
-        for row_weights in np.sqrt(curvature * stride):
+        factors = []
+        for row_weights in np.sqrt(probabilities * (1 - probabilities) * stride):
             weighted = design * row_weights
-            blocks.append(weighted @ weighted.T)
-        if self.coupled:
-            spread = (design[:, None, :] * probabilities).reshape(-1, design.shape[1])
-            whole = -stride * (spread @ spread.T)
-            for output, block in enumerate(blocks):
-                whole[output::outputs, output::outputs] += block
-            blocks = [whole]
-        self.factors = np.array([self._inverse_factor(block) for block in blocks])
-
-    @staticmethod
-    def _inverse_factor(block: Array) -> Array:
-        ridged = block + np.diag(1 + 1e-10 * np.abs(np.diag(block)).max() * (np.diag(block) > 1e6))
-        return lapack.dtrtri(np.linalg.cholesky(ridged), lower=1)[0]
+            block = weighted @ weighted.T
+            block += np.diag(1 + 1e-10 * np.diag(block))
+            factors.append(lapack.dtrtri(np.linalg.cholesky(block), lower=1)[0])
+        self.factors = np.array(factors)
 
     def solve(self, slope: Array) -> Array:
-        if self.coupled:
-            factor = self.factors[0, : slope.size, : slope.size]
-            return (factor @ slope.ravel() @ factor).reshape(slope.shape)
         factors = self.factors[:, : len(slope), : len(slope)]
         step = ((factors @ slope.T[:, :, None]).transpose(0, 2, 1) @ factors)[:, 0].T
         # Adding the same to every class changes no probability, and the best weights add up to zero.
@@ -118,7 +107,7 @@ def _descend(
     for steps in range(3 * _SLOW):
         direction = _quasi_newton(slope, history, hessian)
         promised = float(np.vdot(slope, direction))
-        if promised < 2 * _TOLERANCE * problem.design.shape[1]:
+        if promised < 2 * problem.tolerance:
             return weights, fitted, steps, True
         length = 1.0
         while (trial := problem.evaluate(weights - length * direction))[0] > fitted[0] - 1e-4 * length * promised:

@@ -1,0 +1,20 @@
+"""python -m benchmarks [NAME...]"""
+
+import importlib
+import sys
+
+NAMES = (
+    "choosing_k",
+    "cross_validation",
+    "library",
+    "reading",
+    "runs",
+    "rank_intervals",
+    "monitoring",
+    "faults",
+    "operation",
+)
+
+for name in sys.argv[1:] or NAMES:
+    print(f"\n## {name}", flush=True)
+    importlib.import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,27 @@
+"""AutoPCA against scikit-learn, prince and a bare matrix product."""
+
+import numpy as np
+import pandas as pd
+import prince
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.measuring import best_of, compare
+from eigenline import AutoPCA
+from tests.support import factor_table
+
+
+def race(rows, columns):
+    values = np.ascontiguousarray(factor_table(rows, columns, 10, noise=1) + 5)
+    own = best_of(lambda: AutoPCA(10).fit_transform(values), 5)
+    peer = best_of(lambda: PCA(10).fit_transform(StandardScaler().fit_transform(values)), 5)
+    compare(f"fit_transform, {rows:,} x {columns:,}", own, "StandardScaler + PCA", peer)
+    return values, own
+
+
+def main():
+    values, own = race(1_000_000, 100)
+    compare("  the same", own, "prince", best_of(lambda: prince.PCA(10).fit_transform(pd.DataFrame(values)), 2))
+    compare("  fit alone", best_of(lambda: AutoPCA(10).fit(values), 7), "XᵀX", best_of(lambda: values.T @ values, 7))
+    race(100_000, 1000)
+    race(500, 50_000)

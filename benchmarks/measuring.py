@@ -1,0 +1,78 @@
+"""Timing, memory and scratch space."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.support import clean_environment
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="eigenline-bench-") as folder:
+        yield Path(folder).resolve()
+
+
+def best_of(work, times=3):
+    seconds = []
+    for _ in range(times):
+        started = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds)
+
+
+def resident(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total
+
+
+def measured(process):
+    """A started command's seconds, and the peak resident bytes of it and its children together."""
+    started, peak, own = time.perf_counter(), 0, psutil.Process(process.pid)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, resident([own, *own.children(recursive=True)]))
+        time.sleep(0.05)
+    return time.perf_counter() - started, peak
+
+
+def warmed(path):
+    """Read once, so that both sides find the file in the page cache."""
+    with path.open("rb") as stream:
+        while stream.read(2**24):
+            pass
+    return path
+
+
+def ours(cli, path):
+    seconds, peak = measured(process := cli.start("run", warmed(path), "--out", "result"))
+    assert process.returncode == 0, process.stderr.read()
+    return seconds, peak
+
+
+def plain(folder, path):
+    command = [sys.executable, Path(__file__).with_name("plain_script.py"), warmed(path), folder]
+    environment = clean_environment(
+        PREFECT_HOME=folder / "prefect", PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS=120
+    )
+    seconds, peak = measured(
+        process := subprocess.Popen(command, env=environment, cwd=folder, stderr=subprocess.DEVNULL)
+    )
+    assert process.returncode == 0
+    return seconds, peak
+
+
+def compare(what, own, peer_name, peer):
+    print(
+        f"{what}: {own:.3g} s; {peer_name} {peer:.3g} s; ours is {own / peer:.3g} of that, "
+        f"{peer / own:.3g} times as fast"
+    )

@@ -1,0 +1,33 @@
+"""Reading and validating a clean CSV against pandas, and how soon input past a limit is refused."""
+
+import zipfile
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from benchmarks.measuring import best_of, compare, measured, scratch
+from tests.support import Cli, factor_table, read
+
+
+def past_the_limits(folder):
+    (columns := folder / "columns.csv").write_text(("1," * 300_000 + "1\n") * 20)
+    (line := folder / "line.csv").write_text("a,b\n1," + "9" * 300_000_000)
+    with (
+        zipfile.ZipFile(book := folder / "book.xlsx", "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open("xl/sharedStrings.xml", "w") as part,
+    ):
+        for _ in range(120):
+            part.write(b" " * 10_000_000)
+    return columns, line, book
+
+
+def main():
+    with scratch() as folder:
+        pyarrow.csv.write_csv(pa.table(factor_table(420_000, 50).round(6)), path := folder / "clean.csv")
+        own, peer = best_of(lambda: read(path), 5), best_of(lambda: pd.read_csv(path), 5)
+        compare(f"read, validate and take moments of {path.stat().st_size / 1e6:.0f} MB", own, "pandas.read_csv", peer)
+        for path in past_the_limits(folder):
+            seconds, peak = measured(process := Cli(folder / "home").start("check", path))
+            assert (process.returncode, "limit" in process.stderr.read()) == (2, True)
+            print(f"{path.name} refused in {seconds:.1f} s and {peak / 1e9:.2f} GB")

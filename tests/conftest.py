@@ -1,0 +1,111 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from tests.support import REFERENCE, Cli
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI must not skip: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not REFERENCE.is_dir():
+        pytest.skip("the reference tables in ../shared are absent")
+    return REFERENCE
+
+
+@pytest.fixture(scope="session")
+def flows(tmp_path_factory):
+    """The real flows, called in this process against one embedded Prefect API and MLflow store."""
+    from eigenline import environment, startup
+
+    for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING"))]:
+        del os.environ[name]
+    os.environ.update(environment.PRIVATE, EIGENLINE_HOME=str(tmp_path_factory.mktemp("home")))
+    with startup.prefect_api(verbose=False):
+        from eigenline import flows
+
+        yield flows
+
+
+@pytest.fixture(scope="session")
+def run(flows):
+    from eigenline.schemas.settings import Settings
+
+    return lambda path, *more, **settings: flows.run(str(path), Settings(**settings), list(map(str, more)))
+
+
+@pytest.fixture(scope="session")
+def apply(flows):
+    from eigenline.schemas.settings import Applying
+
+    return lambda summary, path, **settings: flows.apply(summary["result"], str(path), Applying(**settings))
+
+
+@pytest.fixture(scope="session")
+def used_home(tmp_path_factory):
+    """A home whose databases exist, which saves each test of the command several seconds."""
+    cli = Cli(tmp_path_factory.mktemp("used") / "home")
+    (table := cli.home.parent / "table.csv").write_text("a,b\n1,2\n3,5\n4,4\n")
+    assert cli("run", table).returncode == 0
+    return cli.home
+
+
+@pytest.fixture
+def cli(used_home, tmp_path):
+    """The installed command, with a home of its own."""
+    shutil.copytree(used_home, tmp_path / "home")
+    return Cli(tmp_path / "home")
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="table.csv"):
+        path = Path(tmp_path, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str | bytes):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        else:
+            content.to_parquet(path) if path.suffix == ".parquet" else content.to_csv(path, index=False)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def browser():
+    from concurrent.futures import ThreadPoolExecutor
+
+    from playwright.sync_api import sync_playwright
+
+    executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not executable:
+        pytest.skip("Chromium is not on PATH")
+
+    def drive(script, **context):
+        """In a thread of its own, since Playwright's event loop would make Prefect's calls asynchronous."""
+
+        def session():
+            with sync_playwright() as playwright:
+                quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+                chromium = playwright.chromium.launch(executable_path=executable, args=quiet)
+                page = chromium.new_context(**{"viewport": {"width": 1400, "height": 1000}} | context).new_page()
+                page.set_default_timeout(90_000)
+                return script(page)
+
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(session).result()
+
+    return drive

@@ -1,0 +1,166 @@
+"""What several test modules and the benchmarks share."""
+
+import json
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+from scipy.signal import lfilter
+
+from eigenline.environment import PRIVATE
+
+ROOT = Path(__file__).parent.parent
+REFERENCE = ROOT.parent / "shared" / "reference"
+BIN = Path(sys.executable).parent
+
+
+def clean_environment(**more):
+    """This process's environment without what the in-process flows have put there."""
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PREFECT", "MLFLOW", "EIGENLINE"))
+    }
+    return (
+        kept
+        | PRIVATE
+        | {"PATH": f"{BIN}{os.pathsep}{kept['PATH']}"}
+        | {name: str(value) for name, value in more.items()}
+    )
+
+
+class Cli:
+    def __init__(self, home, **environment):
+        self.home, self.environment = Path(home), environment
+
+    def start(self, *arguments, **options):
+        environment = clean_environment(EIGENLINE_HOME=self.home, **self.environment)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.home.parent} | options
+        return subprocess.Popen([BIN / "eigenline", *map(str, arguments)], env=environment, text=True, **options)
+
+    def __call__(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        output, errors = process.communicate(timeout=900)
+        assert "Traceback" not in errors, errors
+        return subprocess.CompletedProcess(arguments, process.returncode, output, errors)
+
+    def json(self, *arguments, status=0):
+        done = self(*arguments, "--json")
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout)
+
+    def query(self, library, sql):
+        with closing(sqlite3.connect(self.home / library / f"{library}.db", timeout=30)) as connection:
+            return connection.execute(sql).fetchall()
+
+    def processes(self):
+        """Those that were started with this home."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error):
+                if process.environ().get("EIGENLINE_HOME") == str(self.home) and process.status() != "zombie":
+                    found.append(process)
+        return found
+
+
+def expected(name):
+    return json.loads((REFERENCE / "expected" / f"{name}.json").read_text())
+
+
+def output(summary, name):
+    path = Path(summary["result"], name)
+    return pd.read_csv(path) if name.endswith(".csv") else pd.read_parquet(path)
+
+
+def factor_table(rows=200, columns=8, factors=2, seed=0, noise=0.4):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(rows, factors)) @ rng.normal(size=(factors, columns)) + noise * rng.normal(
+        size=(rows, columns)
+    )
+    return pd.DataFrame(values, columns=[f"x{number}" for number in range(columns)])
+
+
+class Plant:
+    """Sensors driven by three causes. Causes and noise both follow an AR(1) process."""
+
+    def __init__(self, seed=0, serial=0.0, rows=600, columns=10):
+        self.rng, self.serial, self.rows = np.random.default_rng(seed), serial, rows
+        self.mixing = self.rng.normal(size=(3, columns))
+        self.deviation = np.sqrt((self.mixing**2).sum(0) + 0.4**2)
+        self.names = [f"s{number:02}" for number in range(columns)]
+
+    def values(self):
+        shocks = self.rng.normal(size=(self.rows + 100, 3 + len(self.names)))
+        series = lfilter([np.sqrt(1 - self.serial**2)], [1, -self.serial], shocks, axis=0)[100:]
+        return series[:, :3] @ self.mixing + 0.4 * series[:, 3:]
+
+    def night(self):
+        return pd.DataFrame(self.values(), columns=self.names)
+
+    def with_fault(self, kind, column):
+        values = self.values()
+        faulty = {"rewired": self.values()[:, column], "stuck": values[0, column]}
+        values[:, column] = faulty.get(kind, values[:, column] + 3 * self.deviation[column])
+        return values
+
+
+def drop(content, path, minutes_ago=5.0):
+    """Put a batch in an inbox, as if it had arrived a while ago."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(content if isinstance(content, str) else content.to_csv(index=False))
+    os.utime(path, (time.time() - 60 * minutes_ago,) * 2)
+    return path
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return found
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def server(*command, port=None, cwd=None, **environment):
+    """A process that is ended, with its children, when the block is."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = psutil.Popen(list(map(str, command)), env=clean_environment(**environment), cwd=cwd, **quiet)
+    try:
+        if port:
+            wait_for(lambda: listens(port) or process.poll() is not None)
+            assert process.poll() is None, f"{command[0]} did not start"
+        yield process
+    finally:
+        with suppress(psutil.Error):
+            for each in [*process.children(recursive=True), process]:
+                with suppress(psutil.Error):
+                    each.kill()
+        process.wait()
+
+
+def read(path, *more, **settings):
+    """A table as a run would see it, with no flow."""
+    from eigenline.analysis.fitting import check_table
+    from eigenline.schemas.settings import Settings
+
+    return check_table(list(map(str, (path, *more))), Settings(**settings))
+
+
+def numbers(checked):
+    return pd.DataFrame(checked.features.sample.values, columns=checked.columns.features)

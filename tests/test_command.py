@@ -1,0 +1,123 @@
+"""The installed command, as a user meets it."""
+
+import json
+import re
+import signal
+import stat
+import urllib.error
+import urllib.request
+
+import pytest
+
+from tests.support import Cli, factor_table, wait_for
+
+
+def test_a_run_prints_a_summary_and_records_every_task(cli, save):
+    table = factor_table().rename(columns={"x0": "[red]a\x1b[2J"}).assign(name=[f"[bold]n{n}" for n in range(200)])
+    done = cli("run", save(table), "--k", 8, "--out", "result")
+    assert (done.returncode, done.stderr) == (0, "")
+    for said in (
+        "200 rows, 8 features",
+        "Kept 8 components",
+        "[bold]n",
+        str(cli.home.parent / "result" / "report.html"),
+    ):
+        assert said in done.stdout
+    assert "\x1b" not in done.stdout
+    assert cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1") == [("COMPLETED", 22)]
+    assert cli.processes() == []
+    assert not list(cli.home.glob("running/*"))
+
+
+def test_two_runs_at_once_on_a_new_home(tmp_path, save):
+    cli, table = Cli(tmp_path / "new"), save(factor_table())
+    runs = [cli.start("run", table, "--json") for _ in range(2)]
+    assert [json.loads(run.communicate()[0])["status"] for run in runs] == ["ok", "ok"]
+    assert cli.query("mlflow", "SELECT status FROM runs") == [("FINISHED",)] * 2
+    assert stat.S_IMODE(cli.home.stat().st_mode) == 0o700
+    assert stat.S_IMODE((cli.home / "password").stat().st_mode) == 0o600
+
+
+def test_a_rejected_table_fails_in_both_with_its_reason(cli, save, tmp_path):
+    summary = cli.json("run", save("a,b\n1,2\n3,oops\n4,5"), "--out", "result", status=2)
+    assert "line 3, column 'b': 'oops'" in summary["reason"]
+    assert not [path for path in tmp_path.iterdir() if "result" in path.name or path.name.startswith(".")]
+    flow = cli.query(
+        "prefect",
+        "SELECT s.name, s.type, s.message FROM flow_run r JOIN flow_run_state s ON s.id = r.state_id WHERE "
+        f"r.id = '{summary['flow_run_id']}'",
+    )
+    assert flow == [("Rejected", "FAILED", summary["reason"])]
+    run = f"run_uuid = '{summary['mlflow_run_id']}'"
+    assert cli.query("mlflow", f"SELECT status FROM runs WHERE {run}") == [("FAILED",)]
+    assert cli.query("mlflow", f"SELECT value FROM tags WHERE key = 'reason' AND {run}") == [(summary["reason"],)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--k", "most"], "k cannot be 'most'"),
+        (["--k", "0"], "k cannot be '0'"),
+        (["--decimal", "dot"], "--decimal: Input should be"),
+        (["--encoding", "klingon"], "no such text encoding"),
+        (["--lags", "2"], "--lags needs --time"),
+        (["--colour"], "unrecognized arguments"),
+        (["--config", "absent.toml"], "absent.toml cannot be read"),
+        (["--lower-is-better", "x01"], "no column 'x01' (--lower-is-better). Did you mean"),
+        (["--out", "s3://me:hunter2@bucket/x"], "holds a password"),
+    ],
+)
+def test_bad_usage_exits_2_and_check_writes_nothing(tmp_path, save, options, message):
+    cli = Cli(tmp_path / "new")
+    done = cli("check", save(factor_table()), *options)
+    assert (done.returncode, message in done.stderr, "hunter2" in done.stderr) == (2, True, False), done.stderr
+    assert not cli.home.exists()
+
+
+def test_options_win_over_a_config_file(tmp_path, save):
+    config = save('exclude = "x0"\nid = "x1"\nmax-missing = 0.1\n', "settings.toml")
+    summary = Cli(tmp_path / "new").json("check", save(factor_table(columns=5)), "--config", config, "--id", "x2")
+    assert (summary["status"], summary["rows"], summary["features"]) == ("ok", 200, ["x1", "x3", "x4"])
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing_behind_and_its_api_needed_a_password(cli, save, tmp_path, stop):
+    table = factor_table(3000, 40).assign(y=lambda table: table["x0"] > 0)
+    run = cli.start("run", save(table), "--target", "y", "--model", "RandomForestClassifier", "--out", "result")
+    wait_for(
+        lambda: cli.query("prefect", "SELECT 1 FROM task_run WHERE name LIKE 'choose_k%' AND state_type = 'RUNNING'")
+    )
+    (address,) = {
+        own.laddr for process in cli.processes() for own in process.net_connections() if own.status == "LISTEN"
+    }
+    assert address.ip == "127.0.0.1"
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"http://127.0.0.1:{address.port}/api/admin/version")
+    run.send_signal(stop)
+    errors = run.communicate(timeout=60)[1]
+    assert (run.returncode, re.sub(r"(?m)^\.\.\. .*\n", "", errors)) == (1, "Stopped.\n")
+    assert cli.processes() == []
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["home", "table.csv"]
+    assert cli.query("mlflow", "SELECT count(*) FROM runs WHERE status = 'RUNNING'") == [(0,)]
+    assert cli.query("prefect", "SELECT count(*) FROM flow_run WHERE state_type = 'RUNNING'") == [(0,)]
+
+
+def test_no_process_of_a_run_looks_outside_the_machine(cli, save, tmp_path):
+    """Every Python process of the run records the hosts that it resolves or connects to."""
+    hook = (
+        "import sys\n"
+        "def note(event, arguments):\n"
+        "    if event == 'socket.getaddrinfo' or (event == 'socket.connect' and isinstance(arguments[1], tuple)):\n"
+        "        host = arguments[0] if event == 'socket.getaddrinfo' else arguments[1][0]\n"
+        f"        print(host, file=open({str(tmp_path / 'hosts')!r}, 'a'), flush=True)\n"
+        "        if host != '127.0.0.1': raise OSError('outside')\n"
+        "sys.addaudithook(note)\n"
+    )
+    cli.environment |= {"PYTHONPATH": save(hook, "hook/sitecustomize.py").parent, "CI": "", "PYTEST_CURRENT_TEST": ""}
+    cli.environment |= {
+        "DO_NOT_TRACK": "",
+        "MLFLOW_DISABLE_TELEMETRY": "false",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "true",
+    }
+    assert cli("run", save(factor_table())).returncode == 0
+    assert set((tmp_path / "hosts").read_text().split()) == {"127.0.0.1"}

@@ -1,0 +1,207 @@
+"""Nightly data sets, through the real flow."""
+
+import json
+import shutil
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from eigenline.errors import Unfinished
+from eigenline.schemas.settings import DataSet
+from eigenline.store.dataset import DataSetStore
+from tests.support import Plant, drop, factor_table, output
+
+
+class Site:
+    def __init__(self, flows, folder):
+        self.flows, self.inbox, self.store = flows, folder / "inbox", DataSetStore(folder.name)
+        self.inbox.mkdir()
+        self.define()
+
+    def define(self, **settings):
+        self.store.define(DataSet(inbox=str(self.inbox), **settings), replace=True)
+
+    def nightly(self, *batches):
+        for batch in batches:
+            number = len(list(self.inbox.iterdir())) + 1
+            drop(batch, self.inbox / f"batch{number}.csv", minutes_ago=500 - number)
+        self.state = self.flows.nightly(self.store.name, return_state=True)
+        outcome = self.state.result(raise_on_failure=False)
+        return outcome.handled if isinstance(outcome, Unfinished) else outcome
+
+
+@pytest.fixture
+def site(flows, tmp_path):
+    return Site(flows, tmp_path)
+
+
+@pytest.fixture
+def webhook():
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/", received
+        server.shutdown()
+
+
+def batches(handled):
+    return [(summary["batch"], summary["status"]) for summary in handled]
+
+
+def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
+    plant = Plant(rows=150)
+    drop(plant.night(), site.inbox / "z.csv", 90)
+    drop("s00,s01\n1,2\n", site.inbox / "bad.csv", 80)
+    drop(plant.night(), site.inbox / "parts" / "1.csv", 70)
+    drop(plant.night(), site.inbox / "parts" / "2.csv", 70)
+    for name in (".hidden.csv", "~$lock.xlsx", "half.csv.part"):
+        drop("junk", site.inbox / name)
+    drop(plant.night(), site.inbox / "fresh.csv", 0.2)
+    before = {path: (path.read_bytes(), path.stat().st_mtime) for path in site.inbox.rglob("*") if path.is_file()}
+    handled = site.nightly()
+    assert batches(handled) == [("z.csv", "ok"), ("bad.csv", "rejected"), ("parts", "ok")]
+    assert (handled[2]["rows"], site.state.name) == (300, "Rejected")
+    assert before == {
+        path: (path.read_bytes(), path.stat().st_mtime) for path in site.inbox.rglob("*") if path.is_file()
+    }
+    assert Path(site.store.describe(1)["latest"]).resolve() == Path(handled[2]["result"])
+
+    shutil.copy2(site.inbox / "z.csv", site.inbox / "renamed.csv")
+    assert (site.nightly(), site.state.name) == ([], "NothingNew")
+    drop(plant.night(), site.inbox / "bad.csv")
+    assert batches(site.nightly()) == [("bad.csv", "ok")]
+
+
+def test_checks_reject_a_batch_until_the_settings_change(site):
+    table = factor_table(30).assign(name=[f"n{n}" for n in range(30)])
+    site.define(checks={"X1": {"max": 50}, "name": {"unique": True}})
+    bad = table.copy()
+    bad.loc[4, ["x1", "name"]] = 99, "n0"
+    reason = site.nightly(table, bad)[1]["reason"]
+    assert "line 6, column 'x1': '99.0' is not at most 50" in reason
+    assert "data row 5, column 'name': 'n0' is a repeat" in reason
+    site.define()
+    assert [summary["batch"] for summary in site.nightly()] == ["batch2.csv"]
+
+
+def test_nights_are_scored_in_the_references_basis_and_remember_how_it_was_read(site):
+    handled = site.nightly("a;b\n2;-1,99\n-2;1,99\n0;0", "B;A\n-2,010;2\n2,010;-2\n0;0")
+    first, second = (output(summary, "scores.parquet")["PC1"] for summary in handled)
+    np.testing.assert_allclose(first, second, rtol=0.01, atol=1e-12)
+    own, fixed = (output(handled[1], name)["PC1"] for name in ("own_loadings.csv", "loadings.csv"))
+    assert own @ fixed > 0.99
+
+
+def test_whole_numbers_on_the_first_night_do_not_fix_the_type(site):
+    assert site.nightly("a,b\n20,1\n21,3\n20,2", "a,b\n20.9,1\n20.9,2")[1]["means"] == [20.9, 1.5]
+
+
+def test_each_rows_move_since_last_night(site):
+    table = factor_table(20, 4, factors=1, noise=0.1)
+    table = (table * np.sign(table.corr()["x0"])).sort_values("x0").assign(shop=[f"shop {n}" for n in range(20)])
+    later = table.copy()
+    later.iloc[0, 2] += 1000
+    moves = output(site.nightly(table, later)[1], "ranking.csv").iloc[0]
+    assert (moves["shop"], moves["move"], moves["moved_by"][:4]) == ("shop 0", moves["previous_rank"] - 1, "x2 +")
+    assert moves["move"] > 15
+
+
+def test_an_alarm_says_the_same_everywhere_and_teaches_nothing(site, webhook):
+    from eigenline.tracking.tracker import Tracker
+
+    plant = Plant()
+    site.define(notify=webhook[0])
+    site.nightly(plant.night(), plant.night())
+    (alarm,) = site.nightly(plant.night().assign(s03=1.5))
+    verdict = alarm["verdict"]
+    assert verdict.startswith("s03 stuck")
+    assert "still calibrating (1 of 7" in verdict
+    assert (site.state.name, site.state.is_completed(), site.state.message) == ("Alarm", True, verdict)
+    assert [(sent["event"], sent["verdict"]) for sent in webhook[1]] == [("alarm", verdict)]
+    run = Tracker(site.store.name).client.get_run(alarm["mlflow_run_id"])
+    assert (run.data.tags["verdict"], run.data.metrics["drift_changed"]) == (verdict, 1)
+    assert verdict in Path(alarm["result"], "report.html").read_text()
+    assert site.nightly(plant.night())[0]["drift"]["normal_nights"] == 1
+
+
+def test_bad_data_a_crash_and_an_empty_inbox_each_notify_once(site, webhook):
+    from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
+    block = CustomWebhookNotificationBlock(
+        name="ours", url=webhook[0], json_data={"text": "{{subject}}"}, allow_private_urls=True
+    )
+    block.save("operators", overwrite=True)
+    site.define(notify="custom-webhook/operators")
+    site.nightly("a,b\n")
+    ledger = site.store.ledger()
+    ledger.created = ledger.nights[0].handled = time.time() - 3 * 86400
+    site.store.write_ledger(ledger)
+    for _ in range(2):
+        assert (site.nightly(), site.state.name) == ([], "Overdue")
+    shutil.rmtree(site.inbox)
+    assert (site.nightly(), site.state.name) == ([], "Failed")
+    assert [sent["text"].rpartition(": ")[2] for sent in webhook[1]] == ["rejected", "overdue", "crashed"]
+
+
+def test_editing_the_settings_refits_the_reference(site):
+    plant = Plant(rows=150)
+    assert batches(site.nightly(plant.night(), plant.night().drop(columns="s00")))[1][1] == "rejected"
+    site.define(exclude=["s00"], k="2")
+    (summary,) = site.nightly()
+    assert (summary["status"], summary["reference"], summary["k"], len(summary["features"])) == ("ok", 2, 2, 9)
+
+
+def test_only_the_last_results_are_kept_if_asked(site):
+    plant = Plant(rows=150)
+    site.define(keep=2)
+    handled = site.nightly(*(plant.night() for _ in range(4)))
+    assert [Path(summary["result"]).exists() for summary in handled] == [False, False, True, True]
+    assert site.nightly() == []
+
+
+def test_the_commands_add_promote_go_back_and_follow_a_moved_home(cli, tmp_path):
+    import mlflow
+
+    from tests.support import Cli
+
+    plant = Plant(rows=200)
+    nights = [plant.night(), plant.night() + 5, plant.night() + 5]
+    for number, night in enumerate(nights):
+        drop(night, tmp_path / "inbox" / f"{number}.csv", 50 - number)
+    assert cli("add", "공장 1", "inbox", "--cron", "30 3 * * *", "--timezone", "Asia/Seoul", "--k", 3).returncode == 0
+    assert cli("add", "공장 1", "inbox").returncode == 2
+    assert [summary["status"] for summary in cli.json("nightly", "공장 1")] == ["ok", "alarm", "alarm"]
+    assert cli.json("promote", "공장 1", "--last", 2) == {"reference": 2, "nights": [2, 3], "rows": 400, "k": 3}
+    cli = Cli(cli.home.rename(tmp_path / "moved"))
+    drop(tonight := plant.night() + 5, tmp_path / "inbox" / "3.csv")
+    drop("nothing", tmp_path / "inbox" / "4.csv", 4)
+    summary, _ = cli.json("nightly", "공장 1", status=2)
+    pooled = pd.concat(nights[1:])
+    loadings = output(summary, "loadings.csv").iloc[:, 1:].to_numpy()
+    scores = output(summary, "scores.parquet")[["PC1", "PC2", "PC3"]]
+    assert summary["status"] == "ok"
+    np.testing.assert_allclose(
+        np.diag(loadings.T @ pooled.corr() @ loadings), np.linalg.eigvalsh(pooled.corr())[:-4:-1]
+    )
+    np.testing.assert_allclose(scores, (tonight - pooled.mean()) / pooled.std() @ loadings, atol=1e-9)
+
+    client = mlflow.MlflowClient(uri := f"sqlite:///{cli.home}/mlflow/mlflow.db", uri)
+    location = client.get_model_version_download_uri(
+        "공장 1", client.get_model_version_by_alias("공장 1", "reference").version
+    )
+    np.testing.assert_allclose(mlflow.pyfunc.load_model(location).predict(tonight), scores, atol=1e-9)
+    assert cli.json("promote", "공장 1", "--back")["reference"] == 1
+    assert int(client.get_model_version_by_alias("공장 1", "reference").version) == 1
+    assert [night["status"] for night in cli.json("status")[0]["nights"]] == ["ok", "alarm", "alarm", "ok", "rejected"]

@@ -1,0 +1,48 @@
+"""No night is lost or doubled."""
+
+import json
+import resource
+
+import pytest
+
+from benchmarks.faults import assert_each_once, kill_and_rerun
+from tests.support import Plant, drop, free_port, wait_for
+
+
+@pytest.fixture
+def waiting(cli, tmp_path):
+    plant = Plant(rows=150)
+    for number in range(3):
+        drop(plant.night(), tmp_path / "inbox" / f"{number}.csv", 50 - number)
+    assert cli("add", "plant", "inbox").returncode == 0
+    return cli
+
+
+def test_kills_at_random_moments(cli):
+    assert kill_and_rerun(cli, kills=3, seed=1) == 3
+
+
+def test_two_nightly_commands_at_once(waiting):
+    runs = [waiting.start("nightly", "plant", "--json") for _ in range(2)]
+    assert sorted(len(json.loads(run.communicate()[0])) for run in runs) == [0, 3]
+    assert_each_once(waiting, 3)
+
+
+def test_an_unreachable_mlflow_server(waiting):
+    waiting.environment["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{free_port()}"
+    done = waiting("nightly", "plant")
+    assert (done.returncode, "MLflow cannot be reached" in done.stderr) == (1, True)
+    waiting.environment.clear()
+    assert len(waiting.json("nightly", "plant")) == 3
+    assert_each_once(waiting, 3)
+
+
+def test_a_disk_that_takes_no_more(waiting):
+    """A limit on file size fails writes as a full disk does, and needs no mount."""
+    run = waiting.start("nightly", "plant")
+    wait_for(lambda: list(waiting.home.glob("results/plant/0001-*")))
+    resource.prlimit(run.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+    errors = run.communicate()[1]
+    assert (run.returncode, "Traceback" in errors) == (1, False), errors
+    assert len(waiting.json("nightly", "plant")) >= 2
+    assert_each_once(waiting, 3)
