@@ -89,11 +89,8 @@ def wait_until_ready(child: "subprocess.Popen[bytes]", role: str, port: int, pat
 
 
 @contextmanager
-def prefect_api(verbose: bool) -> Iterator[None]:
+def prefect_api() -> Iterator[None]:
     """Make a Prefect API available: the user's, that of `up`, or one for this command alone."""
-    if not verbose:
-        os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = os.environ["PREFECT_INTERNAL_LOGGING_LEVEL"] = "CRITICAL"
-        os.environ["MLFLOW_LOGGING_LEVEL"] = "CRITICAL"
     child, port = None, 0
     try:
         if not os.environ.get("PREFECT_API_URL"):

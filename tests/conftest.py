@@ -33,8 +33,8 @@ def flows(tmp_path_factory):
 
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING"))]:
         del os.environ[name]
-    os.environ.update(environment.PRIVATE, EIGENLINE_HOME=str(tmp_path_factory.mktemp("home")))
-    with startup.prefect_api(verbose=False):
+    os.environ.update(environment.PRIVATE | environment.QUIET, EIGENLINE_HOME=str(tmp_path_factory.mktemp("home")))
+    with startup.prefect_api():
         from eigenline import flows
 
         yield flows
@@ -102,7 +102,7 @@ def browser():
                 quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
                 chromium = playwright.chromium.launch(executable_path=executable, args=quiet)
                 page = chromium.new_context(**{"viewport": {"width": 1400, "height": 1000}} | context).new_page()
-                page.set_default_timeout(90_000)
+                page.set_default_timeout(60_000)
                 return script(page)
 
         with ThreadPoolExecutor(1) as pool:

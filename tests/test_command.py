@@ -27,6 +27,7 @@ def test_a_run_prints_a_summary_and_records_every_task(cli, save):
     assert cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1") == [("COMPLETED", 22)]
     assert cli.processes() == []
     assert not list(cli.home.glob("running/*"))
+    assert sorted(path.name for path in cli.home.parent.iterdir()) == ["home", "result", "table.csv"]
 
 
 def test_two_runs_at_once_on_a_new_home(tmp_path, save):

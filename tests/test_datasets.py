@@ -203,5 +203,6 @@ def test_the_commands_add_promote_go_back_and_follow_a_moved_home(cli, tmp_path)
     )
     np.testing.assert_allclose(mlflow.pyfunc.load_model(location).predict(tonight), scores, atol=1e-9)
     assert cli.json("promote", "공장 1", "--back")["reference"] == 1
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["inbox", "moved"]
     assert int(client.get_model_version_by_alias("공장 1", "reference").version) == 1
     assert [night["status"] for night in cli.json("status")[0]["nights"]] == ["ok", "alarm", "alarm", "ok", "rejected"]

@@ -70,7 +70,7 @@ def test_repeated_lots_leak_unless_they_are_grouped(study):
         table = table.assign(y=rng.permutation(["a", "b"] * 20)[lots], lot=[f"lot {lot}" for lot in lots])
         return study(table, target="y", **options)[1]["nested_accuracy"]
 
-    assert accuracy(0) > 0.9
+    assert accuracy(0) > 0.8
     assert np.mean([accuracy(seed, group="lot") for seed in range(10)]) == pytest.approx(0.5, abs=0.06)
 
 

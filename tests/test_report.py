@@ -72,7 +72,7 @@ def test_a_long_table_is_sampled_with_its_extremes(run, save):
     page, ranking = Path(summary["result"], "report.html").read_text(), output(summary, "ranking.csv")
     assert len(page) < 2_000_000
     assert "seeded sample" in page
-    assert '{"c":"","id":"unit 77777"' in page
+    assert '{"id":"unit 77777"' in page
     assert ranking["rank"].tolist() == [*range(1, 1001), *range(119_001, 120_001)]
     scores = output(summary, "scores.parquet")
     assert scores["rank"].tolist() == scores["PC1"].rank(ascending=False, method="min").tolist()

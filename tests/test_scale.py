@@ -73,9 +73,8 @@ def test_blocks_change_nothing(run, save, monkeypatch, tmp_path):
 
 def test_a_worker_killed_in_mid_run_changes_nothing(run, save, cluster):
     table = awkward_table(240_000)
-    folder = [save(table[start : start + 10_000], f"parts/{start}.parquet") for start in range(0, len(table), 10_000)][
-        0
-    ].parent
+    for start in range(0, len(table), 10_000):
+        folder = save(table[start : start + 10_000], f"parts/{start}.parquet").parent
 
     def kill_while_scoring():
         wait_for(lambda: len(list(folder.parent.glob(".eigenline*/.parts/*"))) >= 2)

@@ -109,7 +109,7 @@ def validate(
     if not expected.columns:
         excluded |= {name: "text" for name in roles.unsure & set(present) if findings.faults[name] > present[name]}
         excluded |= {name: "empty" for name, cells in present.items() if not cells and not findings.faults[name]}
-    inputs = [name for name in roles.numeric if name not in excluded]
+    inputs = [name for name in roles.numeric if expected.columns or name not in excluded]
     problems = findings.messages(name for name in findings.faults if name in inputs or name in roles.side.values())
     problems += _late_numbers(table, scan) + _repeats(table, scan)
     if not problems and (not expected.columns or rows >= _LEAST_ROWS_FOR_CAP):

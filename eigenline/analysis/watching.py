@@ -136,7 +136,7 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         else "structure unchanged"
         if "relation" in measures
         else "too few rows to judge the structure",
-        found["k_changed"] and f"k would be {own.k}, not {model.k}",
+        found["k_changed"] and not changes.rows and f"k would be {own.k}, not {model.k}",
         calibrating and f"still calibrating ({len(history or [])} of {drift.CALIBRATION_NIGHTS} normal nights)",
     ]
     verdict = "; ".join(clause for clause in clauses if isinstance(clause, str) and clause)

@@ -17,7 +17,7 @@ _PROMOTED_NIGHTS = 7
 
 @contextmanager
 def _prefect(arguments: Namespace) -> Iterator[None]:
-    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(arguments.verbose):
+    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api():
         yield
 
 

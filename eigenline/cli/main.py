@@ -16,7 +16,9 @@ def main() -> None:
     from eigenline import environment, startup
     from eigenline.cli import commands, terminal
 
-    os.environ.update(environment.PRIVATE)
+    os.environ.update(
+        environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
+    )
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:

@@ -113,7 +113,7 @@ def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
     """A file's bytes, unpacked if it is gzipped."""
     system, path = filesystem(location)
     try:
-        with system.open(path, "rb") if is_remote(location) else io.open(path, "rb") as stream:  # noqa: UP020
+        with io.BufferedReader(system.open(path, "rb") if is_remote(location) else io.FileIO(path)) as stream:
             packed = unpack and stream.read(2) == b"\x1f\x8b"
             stream.seek(0)
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if packed else stream

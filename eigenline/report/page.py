@@ -1,5 +1,7 @@
 """Rendering: the self-contained HTML pages, and the PNG pictures."""
 
+import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from eigenline.report import charts, facts
 from eigenline.store.result import plain
 from eigenline.words import count, listing
 
+_NOT_IN_XML = re.compile(r"(\\\\)|\\(?:[bf]|u00[01][0-9a-f]|ufff[ef])")  # as JSON writes them
 _templates = Environment(
     loader=PackageLoader("eigenline.report"),
     autoescape=True,
@@ -72,7 +75,9 @@ def _write_page(template: str, folder: Path, title: str, summary: Summary, data:
 
 def _write_picture(spec: charts.Spec, path: Path) -> None:
     whole = plain(spec) | {"config": charts.CONFIG, "background": "white", "padding": 12}
-    path.write_bytes(vl_convert.vegalite_to_png(whole, scale=1.5, allowed_base_urls=[]))
+    # The renderer aborts the whole process on a character that XML forbids.
+    text = _NOT_IN_XML.sub(lambda found: found[1] or "?", json.dumps(whole))
+    path.write_bytes(vl_convert.vegalite_to_png(text, scale=1.5, allowed_base_urls=[]))
 
 
 def _runtime() -> str:

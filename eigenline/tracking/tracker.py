@@ -149,7 +149,8 @@ class Tracker:
         else:
             source = run_id if run_id and self.status_of(run_id) else None
             model_id = self.log_model(folder, source)
-            # A models:/ address would be looked up through MLflow's global tracking URI, which is not ours.
             location, tags = self.client.get_logged_model(model_id).artifact_location, {"eigenline_reference": key}
-            version = self.client.create_model_version(self.name, location, source, tags, model_id=model_id)
+            # MLflow looks a model's id up through its global tracking URI, which is ours only if the user set it.
+            known_id = model_id if os.environ.get("MLFLOW_TRACKING_URI") else None
+            version = self.client.create_model_version(self.name, location, source, tags, model_id=known_id)
         self.client.set_registered_model_alias(self.name, ALIAS, version.version)
