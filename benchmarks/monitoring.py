@@ -29,11 +29,11 @@ def judge(monitor, values, history):
     return measures, bool(named) or changes.rows, named, (severity > 1).mean()
 
 
-def simulate(serial, seeds, rows=1440, columns=12):
+def simulate(serial, seeds, rows=1440, columns=12, rare=0.0):
     """A reference night and nine more of history; then ten unchanged nights and five with each fault."""
     found = defaultdict(list)
     for seed in seeds:
-        plant = Plant(seed, serial, rows, columns)
+        plant = Plant(seed, serial, rows, columns, rare)
         monitor, history = monitor_for(plant.values()), []
         for _ in range(9):
             measures, alarm, _, _ = judge(monitor, plant.values(), history)
@@ -43,7 +43,7 @@ def simulate(serial, seeds, rows=1440, columns=12):
             found["false alarms"].append(alarm)
             found["flagged rows"].append(flagged)
         for fault in ("rewired", "stuck", "shifted"):
-            for column in plant.rng.integers(columns, size=5):
+            for column in plant.rng.integers(columns - 1, size=5):
                 found[fault].append(judge(monitor, plant.with_fault(fault, column), history)[2][:1] == [column])
     return {name: np.mean(each) for name, each in found.items()}
 

@@ -7,6 +7,10 @@ class InputError(ValueError):
     """A table or a setting cannot be used. Trying again does not help; the message says what does."""
 
 
+class SetupError(InputError):
+    """The settings ask for what this machine cannot do. The table is not at fault, so a batch stays pending."""
+
+
 class ServiceError(RuntimeError):
     """Something outside the data failed, such as a server or a disk. Trying again may help."""
 

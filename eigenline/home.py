@@ -50,10 +50,23 @@ def write_whole(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.touch(0o600)
-        with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
+        draft.write_text(text, encoding="utf-8")
+        flush_one(draft)
         draft.replace(path)
+        flush_one(path.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def flush(tree: Path) -> None:
+    """Make a new folder outlast a power cut, before anything records it as done."""
+    for path in (*tree.rglob("*"), tree, tree.parent):
+        flush_one(path)
+
+
+def flush_one(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -2,6 +2,13 @@
 
 from collections.abc import Iterable
 
+_METRIC_WORDS = {
+    "neg_log_loss": "log loss",
+    "neg_root_mean_squared_error": "RMSE",
+    "neg_reconstruction_rmse": "reconstruction error",
+    "r2": "R²",
+}
+
 
 def count(number: int, noun: str, plural: str = "") -> str:
     """``1 row``, ``1,200 rows``."""
@@ -25,3 +32,12 @@ def quoted(text: object, most: int = 60) -> str:
 def size(number: float) -> str:
     """A number of bytes."""
     return f"{number / 1e9:,.1f} GB" if number >= 1e9 else f"{number / 1e6:,.0f} MB"
+
+
+def metric_name(metric: str) -> str:
+    return _METRIC_WORDS.get(metric, metric.removeprefix("neg_").replace("_", " "))
+
+
+def shown(metric: str, score: float) -> str:
+    """A score as people say it: a loss without scikit-learn's minus sign."""
+    return f"{-score if metric.startswith('neg_') else score:.{'4g' if metric.startswith('neg_') else '3f'}}"

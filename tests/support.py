@@ -89,8 +89,9 @@ def factor_table(rows=200, columns=8, factors=2, seed=0, noise=0.4):
 class Plant:
     """Sensors driven by three causes. Causes and noise both follow an AR(1) process."""
 
-    def __init__(self, seed=0, serial=0.0, rows=600, columns=10):
+    def __init__(self, seed=0, serial=0.0, rows=600, columns=10, rare=0.0):
         self.rng, self.serial, self.rows = np.random.default_rng(seed), serial, rows
+        self.rare = rare
         self.mixing = self.rng.normal(size=(3, columns))
         self.deviation = np.sqrt((self.mixing**2).sum(0) + 0.4**2)
         self.names = [f"s{number:02}" for number in range(columns)]
@@ -98,7 +99,10 @@ class Plant:
     def values(self):
         shocks = self.rng.normal(size=(self.rows + 100, 3 + len(self.names)))
         series = lfilter([np.sqrt(1 - self.serial**2)], [1, -self.serial], shocks, axis=0)[100:]
-        return series[:, :3] @ self.mixing + 0.4 * series[:, 3:]
+        values = series[:, :3] @ self.mixing + 0.4 * series[:, 3:]
+        if self.rare:  # the last column marks a rare event
+            values[:, -1] = self.rng.random(self.rows) < self.rare
+        return values
 
     def night(self):
         return pd.DataFrame(self.values(), columns=self.names)
@@ -156,7 +160,7 @@ def server(*command, port=None, cwd=None, **environment):
 
 def read(path, *more, **settings):
     """A table as a run would see it, with no flow."""
-    from eigenline.analysis.fitting import check_table
+    from eigenline.analysis.validation import check_table
     from eigenline.schemas.settings import Settings
 
     return check_table(list(map(str, (path, *more))), Settings(**settings))

@@ -1,6 +1,7 @@
 """Nightly data sets, through the real flow."""
 
 import json
+import os
 import shutil
 import threading
 import time
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.errors import Unfinished
+from eigenline.errors import InputError, Unfinished
 from eigenline.schemas.settings import DataSet
 from eigenline.store.dataset import DataSetStore
 from tests.support import Plant, drop, factor_table, output
@@ -161,6 +162,27 @@ def test_editing_the_settings_refits_the_reference(site):
     site.define(exclude=["s00"], k="2")
     (summary,) = site.nightly()
     assert (summary["status"], summary["reference"], summary["k"], len(summary["features"])) == ("ok", 2, 2, 9)
+
+
+def test_a_role_cannot_slip_away_or_turn_a_feature_into_the_target(site):
+    table = factor_table(60).assign(lot=[f"lot {n // 3}" for n in range(60)])
+    site.define(group="lot")
+    assert "is missing 'lot'" in site.nightly(table, table.rename(columns={"lot": "lot_no"}))[1]["reason"]
+    site.define(group="lot", target="x0")
+    assert site.nightly(table[:50]) == []
+    assert "Add a new data set" in site.state.message
+
+
+def test_a_fault_outside_the_data_loses_no_batch_and_a_dead_link_blocks_none(site, tmp_path):
+    (obstacle := tmp_path / "out").touch()
+    site.define(out=str(obstacle))
+    assert (site.nightly(factor_table()), site.state.name) == ([], "Failed")
+    obstacle.unlink()
+    (site.inbox / "link.csv").symlink_to(tmp_path / "gone")
+    os.utime(site.inbox / "link.csv", (1e9, 1e9), follow_symlinks=False)
+    assert batches(site.nightly()) == [("link.csv", "rejected"), ("batch1.csv", "ok")]
+    with pytest.raises(InputError, match="keeps its results in"):
+        DataSetStore("another").define(DataSet(inbox=str(site.inbox), out=str(obstacle)))
 
 
 def test_only_the_last_results_are_kept_if_asked(site):

@@ -48,9 +48,9 @@ def test_tennessee_eastman(run, reference):
     assert flags[:, 160:].mean() >= 0.78
 
 
-@pytest.mark.parametrize("serial", [0, 0.9])
-def test_simulated_nights(serial):
-    found = simulate(serial, seeds=range(100, 112))
+@pytest.mark.parametrize(("serial", "rare"), [(0, 0), (0.9, 0), (0, 0.005)])
+def test_simulated_nights(serial, rare):
+    found = simulate(serial, seeds=range(100, 112), rare=rare)
     assert found["flagged rows"] <= 0.02
     assert found["false alarms"] <= 0.05
     assert min(found[fault] for fault in ("rewired", "stuck", "shifted")) >= 0.95

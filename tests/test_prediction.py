@@ -130,3 +130,10 @@ def test_linear_curves_use_every_row_even_past_the_sample(study, monkeypatch):
     assert cv["all_columns_score"] == pytest.approx(-1, abs=0.03)
     cv = study(table.assign(y=table["y"] > 0), target="y")[1]
     assert (cv["rows"], cv["sampled"]) == (2000, True)
+
+
+@pytest.mark.parametrize("labels", [["pass", "fail"] * 20, np.linspace(0, 1, 40)])
+def test_a_few_labels_at_the_end_of_a_long_table_are_all_used(study, labels):
+    cv = study(factor_table(150_000, 3).assign(y=[*[None] * 149_960, *labels]), target="y")[1]
+    assert (cv["rows"], cv["sampled"]) == (40, False)
+    assert cv["task"] == ("classification" if isinstance(labels, list) else "regression")

@@ -45,6 +45,9 @@ FORMS = {
     "totals under a counter": "no,a,b\n1,950,1\n2,1200.5,2\n3,-980,4\n합계,1170.5,7",
     "repeated header": "a,b\n950,1\n1200.5,2\na,b\n-980,4",
     "line break in a cell": 'n,a,b\n"two\nlines",950,1\ny,1200.5,2\nz,-980,4',
+    "ids like comments": "n,a,b\n# 1,950,1\n//x,1200.5,2\n# a remark\nz,-980,4",
+    "dashes for units": "n,a,b\n,-,-\nx,950,1\ny,1200.5,2\nz,-980,4",
+    "a rating called average": "rating,a,b\nAverage,950,1\nGood,1200.5,2\nAverage,-980,4",
     "json lines": '{"a": 950, "b": 1}\n{"b": 2, "a": 1200.5}\n\n{"a": "-980", "b": 4}\n',
 }
 
@@ -99,6 +102,7 @@ def test_particular_files(content, options, wanted, save):
         ("a;b\n950;1\n1.200;2\n980;4", {}, "'1.200' is ambiguous.*--decimal"),
         ("t,a,b\n01/02/2026,1,2\n01/03/2026,3,5", {"time": "t"}, "'01/02/2026' is ambiguous.*--dates"),
         ("t,a,b\n2026-01-02,1,2\nsoon,3,5\n2026-01-04,4,4", {"time": "t"}, "line 3, column 't': 'soon' is not a date"),
+        ("t,a,b\n26/01/31,1,2\n26/02/01,3,5", {"time": "t"}, "'26/01/31' is ambiguous.*year-first"),
         ("a,b,a\n1,2,3\n4,5,7", {}, "duplicate name 'a'.*--duplicate-names"),
         ("a,b,c\n1,2,3\n4,5,7\n8,9", {}, "line 4 has 2 fields.*cut off.*--short-rows"),
         ('n,a,b\nx,1,2\n"y,3,4\nz,5,7\nw,1,1\n', {}, "line 3: a quote is opened and not closed"),
@@ -146,6 +150,11 @@ def test_missing_spellings_and_a_gap_in_every_row(save):
 def test_dates_in_their_usual_spellings(spelling, save):
     times = read(save(f"t,a,b\n{spelling},1,2\n{spelling},3,5"), time="t").features.sample.beside("time")
     assert times.tolist() == [pd.Timestamp("2026-01-13 14:05").timestamp()] * 2
+
+
+def test_dates_with_the_year_first(save):
+    sample = read(save("t,a,b\n26/01/31,1,2\n26/02/01,3,5"), time="t", dates="year-first").features.sample
+    assert sample.beside("time").tolist() == [pd.Timestamp(day).timestamp() for day in ("2026-01-31", "2026-02-01")]
 
 
 def test_names_match_whatever_their_case_spaces_and_unicode_form(save):

@@ -100,6 +100,22 @@ def test_out_replaces_an_earlier_result_only_with_a_whole_one(run, save, tmp_pat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "table.csv"]
 
 
+def test_an_interrupted_upload_can_be_repeated(run, save, monkeypatch):
+    from fsspec.implementations.memory import MemoryFileSystem
+
+    path, copy = save(factor_table()), MemoryFileSystem.cp_file
+    run(path, out="memory://bucket/result")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            MemoryFileSystem, "cp_file", lambda self, old, new: 1 / ("ranking" not in new) and copy(self, old, new)
+        )
+        with pytest.raises(ZeroDivisionError):
+            run(path, out="memory://bucket/result")
+    assert not MemoryFileSystem().exists("/bucket/result/summary.json")
+    summary = run(path, out="memory://bucket/result")
+    assert MemoryFileSystem().find("/bucket/result") == [f"/bucket/result/{name}" for name in summary["files"]]
+
+
 def test_a_passing_fault_is_retried_and_bad_data_is_not(run, save, monkeypatch):
     from eigenline.analysis import validation
 

@@ -30,8 +30,9 @@ def up(cli):
 
 
 def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browser):
-    path = save(factor_table(factors=3))
+    path = save(factor_table(columns=16, factors=3))
     with up(cli) as (urls, password, said):
+        assert cli.json("run", save(factor_table(), "other.csv"))["k"] == 2
 
         def script(page):
             outside = []
@@ -44,11 +45,11 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             page.goto(f"{urls['prefect']}/v2/deployments")
             page.locator("input[type=password]").fill(f"eigenline:{password}")
             page.keyboard.press("Enter")
-            page.get_by_role("link", name="on-demand").first.wait_for()
+            page.get_by_role("link", name="run on demand").wait_for()
             ((deployment,),) = cli.query("prefect", "SELECT id FROM deployment WHERE entrypoint LIKE '%.run'")
             page.goto(f"{urls['prefect']}/v2/deployments/deployment/{deployment}/run")
-            page.get_by_label("File", exact=True).fill(str(path))
-            page.screenshot(path=path.with_name("form.png"), full_page=True)
+            page.get_by_text("The column to predict.").wait_for()
+            page.locator("textarea").first.fill(str(path))
             page.get_by_role("button", name="Submit").click()
             finished = (
                 "SELECT id FROM flow_run WHERE name = 'run table.csv' AND deployment_id IS NOT NULL AND "
@@ -68,7 +69,7 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             page.get_by_placeholder("Search metric charts").fill("eigenvalue")
             page.wait_for_function(
                 "[...document.querySelectorAll('.js-plotly-plot')].some(p => p.data?.length == 2 && "
-                "p.data.some(d => d.y.length == 8))"
+                "p.data.some(d => d.y.length == 16))"
             )
             page.screenshot(path=path.with_name("spectra.png"))
             page.get_by_placeholder("Search metric charts").fill("own_k")

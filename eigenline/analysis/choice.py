@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 
 from eigenline.analysis import comparison
-from eigenline.analysis.prediction import cross_validate, metric_name, pose
+from eigenline.analysis.prediction import cross_validate, pose
 from eigenline.core import rules
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.scaling import Scaling
@@ -14,7 +14,7 @@ from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Settings
 from eigenline.store.observed import Observed
-from eigenline.words import count
+from eigenline.words import count, metric_name
 
 
 @frozen(eq=False)
@@ -52,7 +52,7 @@ def _choose(
     k, reason, notes = rules.insist(request, found), found.reason, []
     cv = entry = None
     other_method = settings.method != "pca" and binding
-    if rank and ("target" in features.sample.side or other_method):
+    if rank and (features.labelled or other_method):
         problem = pose(features, settings)
         notes += problem.notes
         if problem.contest.target:

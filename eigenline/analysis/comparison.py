@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from eigenline.analysis.prediction import Problem, metric_name, shown
+from eigenline.analysis.prediction import Problem
 from eigenline.core import Array, rules
 from eigenline.core.moments import digest
 from eigenline.core.reducers import REDUCERS
@@ -22,7 +22,7 @@ from eigenline.core.validation.folds import Split
 from eigenline.core.validation.study import Estimate
 from eigenline.schemas.settings import Settings
 from eigenline.store.model import Output
-from eigenline.words import count
+from eigenline.words import count, metric_name, shown
 
 _LEAST_SIZES_SHOWN = 10
 _FITS = 16  # five outer folds, ten pairs of them, and all rows

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from eigenline.analysis.choice import Choice
-from eigenline.analysis.validation import Checked, Expectation, open_expected, validate
+from eigenline.analysis.directions import directions_of
+from eigenline.analysis.validation import Checked
 from eigenline.analysis.visiting import Visitor
 from eigenline.core import Array, Indices, rules
 from eigenline.core.monitoring.detector import Detector
@@ -15,25 +16,16 @@ from eigenline.core.reducers.extraction import Pls
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum, decompose, from_root, needs_rows, triangular_root
 from eigenline.errors import InputError
-from eigenline.reading.names import Lookup
 from eigenline.reading.table import Piece
 from eigenline.schemas.settings import Settings
 from eigenline.store.model import Columns, Model, Output
 from eigenline.store.observed import Observed
-from eigenline.words import quoted
 
 # The settings that shape a model. A data set refits its reference when one of them is edited.
 FIT_SETTINGS = frozenset(
     {"exclude", "lower_is_better", "higher_is_better", "k", "standardize", "task", "model", "scoring"}
     | {"max_components", "method", "rotate", "component_name", "rank_by", "false_alarm_rate"}
 )
-
-
-def check_table(paths: list[str], settings: Settings) -> Checked:
-    """Everything that a run would check of a table before fitting it."""
-    checked = validate(open_expected(paths, settings, Expectation()), settings, Expectation(), Visitor())
-    directions_of(checked.columns, settings, checked.table.where)
-    return checked
 
 
 def decompose_table(checked: Checked, scaling: Scaling, settings: Settings, visitor: Visitor) -> Spectrum:
@@ -52,31 +44,6 @@ def _root_of(columns: Indices, scaling: Scaling, piece: Piece) -> Array:
 
 def _stacked_root(first: Array, second: Array) -> Array:
     return triangular_root([first, second])
-
-
-def directions_of(columns: Columns, settings: Settings, where: str) -> Array:
-    """1 where more is better and -1 where less is. If only one way is declared, the other columns point the other."""
-    lookup, everything = Lookup(columns.inputs, where), Lookup([*columns.inputs, *columns.excluded], where)
-    directions, default = np.zeros(len(columns.inputs)), []
-    declared = {
-        -1: ("--lower-is-better", settings.lower_is_better),
-        1: ("--higher-is-better", settings.higher_is_better),
-    }
-    for sign, (option, names) in declared.items():
-        for name in names:
-            if name.lower() == "all" and lookup.find(name) is None:
-                default.append(sign)
-            elif (position := lookup.find(name)) is None:
-                everything.require(name, option)  # a column that is left out needs no direction
-            elif directions[position] == -sign:
-                raise InputError(f"{quoted(name)} is declared both lower-is-better and higher-is-better. Keep one.")
-            else:
-                directions[position] = sign
-    if len(set(default)) > 1:
-        raise InputError("--lower-is-better and --higher-is-better cannot both be all. Keep one.")
-    ways = [sign for sign, (_, names) in declared.items() if names]
-    directions[directions == 0] = default[0] if default else -ways[0] if len(ways) == 1 else 0
-    return directions[columns.input_of_feature]
 
 
 def fit_model(

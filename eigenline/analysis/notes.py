@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.prediction import metric_name, shown
 from eigenline.analysis.validation import Checked
 from eigenline.core.diagnostics import dependent_columns
 from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking import opposing
-from eigenline.words import count, listing
+from eigenline.words import count, listing, metric_name, shown
 
 _FEW_ROWS = 60
 _WEAK_SHARE = 0.4

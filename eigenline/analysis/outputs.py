@@ -11,7 +11,7 @@ from eigenline.analysis.parts import distinct_names
 from eigenline.core import Array
 from eigenline.core.diagnostics import column_correlations, reconstruction_errors, row_quality
 from eigenline.schemas import tables
-from eigenline.store.result import write_csv
+from eigenline.store.writing import write_csv
 
 _MOST_DETAILED_CELLS = 1_000_000
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from eigenline.core import Indices
-from eigenline.core.reducers.trial import Contest
+from eigenline.core import AnyArray, Indices
+from eigenline.core.reducers.trial import RECONSTRUCTION, Contest
 from eigenline.core.validation import folds
 from eigenline.core.validation.components import Scope, study_components, study_moments
 from eigenline.core.validation.learners import Linear, select_learner
@@ -22,21 +22,6 @@ from eigenline.words import count, listing, quoted
 
 _LEAST_ROWS = 6
 _MOST_CLASSES = 200
-_METRIC_WORDS = {
-    "neg_log_loss": "log loss",
-    "neg_root_mean_squared_error": "RMSE",
-    "neg_reconstruction_rmse": "reconstruction error",
-    "r2": "R²",
-}
-
-
-def metric_name(metric: str) -> str:
-    return _METRIC_WORDS.get(metric, metric.removeprefix("neg_").replace("_", " "))
-
-
-def shown(metric: str, score: float) -> str:
-    """A score as people say it: a loss without scikit-learn's minus sign."""
-    return f"{-score if metric.startswith('neg_') else score:.{'4g' if metric.startswith('neg_') else '3f'}}"
 
 
 @frozen(eq=False)
@@ -77,9 +62,11 @@ class Problem:
 def pose(features: Observed, settings: Settings) -> Problem:
     """Without a target the problem is to reconstruct the rows."""
     sample, target, notes = features.sample, None, list[str]()
-    if "target" in sample.side:
-        rows, target, notes = _target(sample, settings)
-        sample = sample.take(rows)
+    if labelled := features.labelled:
+        rows, target, notes = _target(labelled.sample.beside("target"), settings)
+        sample = labelled.sample.take(rows)
+        if unknown := features.digest.count - labelled.count:
+            notes.append(f"{count(unknown, 'row has', 'rows have')} no target: scored, but not used to choose k.")
     if len(sample) < _LEAST_ROWS:
         raise InputError(f"Cross-validation needs at least {_LEAST_ROWS} usable rows, and there are {len(sample)}.")
     classes = target.values if target and target.classes else None
@@ -91,7 +78,7 @@ def pose(features: Observed, settings: Settings) -> Problem:
     if min(len(plan.rows(split.train)) for split in plan.splits) < 2:
         raise InputError("A training fold would have a single row. Cross-validation needs more rows, or more groups.")
     if target is None:
-        return Problem(Contest(sample.values, None, None, plan, settings.standardize), "neg_reconstruction_rmse", notes)
+        return Problem(Contest(sample.values, None, None, plan, settings.standardize), RECONSTRUCTION, notes)
     learner, metric = select_learner(target, _estimator(settings.model, target), settings.scoring or None)
     return Problem(Contest(sample.values, target, learner, plan, settings.standardize), metric, notes)
 
@@ -103,12 +90,13 @@ def cross_validate(
     contest, metric, companion = problem.contest, problem.metric, problem.companion
     assert contest.target and contest.learner
     scope, rows = Scope(settings.standardize, min(rank, settings.max_components), baselines=True), len(contest.values)
-    if features.folds and not features.is_complete and isinstance(contest.learner, Linear):
-        study = study_moments(features.folds, folds.each_fold_once(np.arange(folds.FOLDS), contest.plan.kind), scope)
-        rows, sampled = sum(fold.count for fold in features.folds), False
+    labelled = features.labelled
+    sampled = labelled is not None and len(labelled.sample) < labelled.count
+    if labelled and labelled.folds and sampled and isinstance(contest.learner, Linear):
+        study = study_moments(labelled.folds, folds.each_fold_once(np.arange(folds.FOLDS), contest.plan.kind), scope)
+        rows, sampled = labelled.count, False
     else:
         study = study_components(contest.values, contest.target, contest.plan, contest.learner, scope)
-        sampled = not features.is_complete
     curve = study.estimate("curve", metric)
     if not np.isfinite(curve.mean).any():
         raise InputError(f"The score {metric} is undefined on these folds. Choose another --scoring.")
@@ -140,12 +128,12 @@ def cross_validate(
     }
 
 
-def _target(sample: Block, settings: Settings) -> tuple[Indices, Target, list[str]]:
-    values = sample.beside("target")
-    rows = np.flatnonzero(pd.notna(values))
-    name, unknown = quoted(settings.target), len(values) - len(rows)
-    notes = [f"{count(unknown, 'row has', 'rows have')} no target: scored, but not used to choose k."] * bool(unknown)
-    present = values[rows]
+def _target(present: AnyArray, settings: Settings) -> tuple[Indices, Target, list[str]]:
+    """The rows that can be used, their target, and what to say about it."""
+    rows, name, notes = np.arange(len(present)), quoted(settings.target), list[str]()
+    if present.dtype == object and settings.task != "classification":  # numbers whose first cells were empty
+        numbers = pd.to_numeric(pd.Series(present, dtype="str").str.replace(",", "."), errors="coerce").to_numpy(float)
+        present = numbers if np.isfinite(numbers).all() else present
     if len(set(present[:100_000])) < 2:
         raise InputError(f"The target {name} has fewer than two different values, so there is nothing to predict.")
     if present.dtype != object and (settings.task == "regression" or not looks_like_classes(present)):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from attrs import Factory, define, frozen
+from attrs import Factory, define, evolve, frozen
 
 from eigenline.analysis.visiting import each_block
 from eigenline.core import Array
 from eigenline.core.moments import Digest, Moments, digest, merge
-from eigenline.core.sampling import scramble, smallest
+from eigenline.core.sampling import sample_capacity, scramble, smallest
 from eigenline.core.validation.components import with_target
 from eigenline.core.validation.folds import FOLDS
 from eigenline.reading.block import Block, join
@@ -37,10 +37,6 @@ class Shortlist:
         if sum(map(len, self.keys)) > 1.5 * self.capacity:
             self.rows()
 
-    def absorb(self, later: "Shortlist") -> None:
-        for block, keys in zip(later.blocks, later.keys, strict=True):
-            self.offer(block, keys)
-
     def rows(self) -> Block:
         block, keys = join(self.blocks), np.concatenate(self.keys)
         if len(keys) > self.capacity:
@@ -50,14 +46,21 @@ class Shortlist:
         self.blocks, self.keys = [block], [keys]
         return block
 
-    def copy(self) -> "Shortlist":
-        return Shortlist(self.capacity, self.ceiling, list(self.blocks), list(self.keys))
+
+def joined_lists(first: dict[str, Shortlist], second: dict[str, Shortlist]) -> dict[str, Shortlist]:
+    """New lists that have seen the rows of both."""
+    joined = {name: evolve(own, blocks=list(own.blocks), keys=list(own.keys)) for name, own in first.items()}
+    for name, later in second.items():
+        for block, keys in zip(later.blocks, later.keys, strict=True):
+            joined[name].offer(block, keys)
+    return joined
 
 
 @frozen(eq=False)
 class Scan:
     digest: Digest | None  # None while there is no row
-    sample: Shortlist
+    samples: dict[str, Shortlist]  # of "all" rows, and of the "labelled" ones
+    labelled: int
     head: Array | None
     folds: list[Moments | None]
     findings: Findings
@@ -67,24 +70,30 @@ class Scan:
 
 @frozen
 class Scanner:
-    capacity: int
-    ceiling: float  # no row with a larger key will be in the sample
+    columns: int
+    counted_rows: int  # if the files say; else 0
     by_fold: bool
 
     def __call__(self, piece: Piece) -> Scan:
-        findings, sample, unique = Findings(), Shortlist(self.capacity, self.ceiling), []
-        summary, head, rows = None, None, 0
+        capacity, findings, unique = sample_capacity(self.columns), Findings(), []
+        # Knowing the rows, nearly all that the sample will not keep need never be copied.
+        samples = {"all": Shortlist(capacity, 1.3 * capacity / self.counted_rows if self.counted_rows else np.inf)}
+        samples["labelled"] = Shortlist(sample_capacity(self.columns, with_target=True))
+        summary, head, rows, labelled = None, None, 0, 0
         folds: list[Moments | None] = [None] * FOLDS
         for block, (own, own_folds) in each_block(self._digest, piece.blocks(findings)):
             summary, rows = _merged([summary, own]), rows + len(block)
             head = _extended(head, block.values)
-            sample.offer(block, scramble(block.position))
+            samples["all"].offer(block, keys := scramble(block.position))
+            if "target" in block.side:
+                labelled += int((known := pd.notna(block.beside("target"))).sum())
+                samples["labelled"].offer(block, np.where(known, keys, np.inf))
             folds = _merged_folds(folds, own_folds)
             if checked := {
                 role.removeprefix(UNIQUE): block.beside(role) for role in block.side if role.startswith(UNIQUE)
             }:
                 unique.append(pd.DataFrame(checked))
-        return Scan(summary, sample, head, folds, findings, [rows], unique)
+        return Scan(summary, samples, labelled, head, folds, findings, [rows], unique)
 
     def _digest(self, block: Block) -> tuple[Digest, list[Moments | None]]:
         return digest(block.values), _fold_moments(block) if self.by_fold else [None] * FOLDS
@@ -92,13 +101,21 @@ class Scanner:
 
 def combine(first: Scan, second: Scan) -> Scan:
     """Neither scan is changed, since Dask may combine them again after losing a worker."""
-    sample, findings = first.sample.copy(), Findings()
-    sample.absorb(second.sample)
+    samples, findings = joined_lists(first.samples, second.samples), Findings()
     findings.absorb(first.findings)
     findings.absorb(second.findings)
     head = first.head if second.head is None else _extended(first.head, second.head)
     summary, folds = _merged([first.digest, second.digest]), _merged_folds(first.folds, second.folds)
-    return Scan(summary, sample, head, folds, findings, first.rows + second.rows, first.unique + second.unique)
+    return Scan(
+        summary,
+        samples,
+        first.labelled + second.labelled,
+        head,
+        folds,
+        findings,
+        first.rows + second.rows,
+        first.unique + second.unique,
+    )
 
 
 def _merged(parts: Sequence[Digest | None]) -> Digest | None:

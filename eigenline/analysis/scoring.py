@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from attrs import frozen
 
 from eigenline.analysis.parts import Naming, assemble, scratch_of, write_part
-from eigenline.analysis.scanning import Shortlist
+from eigenline.analysis.scanning import Shortlist, joined_lists
 from eigenline.analysis.validation import Checked
 from eigenline.analysis.visiting import Visitor, each_block
 from eigenline.core import AnyArray, Array, Indices
@@ -124,9 +124,7 @@ class _Scorer:
 
 
 def _combine(first: Scored, second: Scored) -> Scored:
-    lists = {name: shortlist.copy() for name, shortlist in first.lists.items()}
-    for name, shortlist in lists.items():
-        shortlist.absorb(second.lists[name])
+    lists = joined_lists(first.lists, second.lists)
     joined = (
         getattr(first, name) + getattr(second, name)
         for name in ("parts", "rows", "score", "severity", "times", "blamed")

@@ -10,12 +10,12 @@ from eigenline.analysis import notes
 from eigenline.analysis.comparison import Entry, Limits, recommend
 from eigenline.analysis.fitting import rotated_loadings
 from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.prediction import Problem, metric_name, shown
+from eigenline.analysis.prediction import Problem
 from eigenline.analysis.validation import Checked
 from eigenline.core.diagnostics import distance_contrast
 from eigenline.store.packing import FORMAT
-from eigenline.store.result import plain
-from eigenline.words import count, listing
+from eigenline.store.writing import plain
+from eigenline.words import count, listing, metric_name, shown
 
 Summary = dict[str, Any]
 _DESCRIBED, _SHOWN_AT_EACH_END, _CONTRAST_ROWS = 12, 5, 300
@@ -212,7 +212,7 @@ def of_comparison(
         summary["notes"].append(
             f"Reconstruction only improves with k, so no method may keep more than {limits.overall}; set that with --k."
         )
-    if not checked.features.is_complete:
+    if len(problem.contest.values) < checked.rows and not checked.features.is_complete:
         summary["notes"].append(
             f"The methods were fitted and scored on a seeded sample of {count(len(problem.contest.values), 'row')}."
         )

@@ -8,14 +8,17 @@ import pandas as pd
 import psutil
 from attrs import evolve, frozen
 
+from eigenline.analysis.directions import directions_of
 from eigenline.analysis.scanning import UNIQUE, Scan, Scanner, combine
 from eigenline.analysis.visiting import Visitor
+from eigenline.core import Array
 from eigenline.core.lags import lagged_names
-from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest
 from eigenline.core.sampling import sample_capacity
 from eigenline.core.scaling import is_constant
 from eigenline.core.validation.target import looks_like_classes
-from eigenline.errors import InputError
+from eigenline.errors import InputError, SetupError
+from eigenline.reading.block import Block
 from eigenline.reading.files import content_key, sha256
 from eigenline.reading.names import Lookup
 from eigenline.reading.table import Table, open_table, too_few_columns
@@ -23,7 +26,7 @@ from eigenline.reading.typed import Parquet
 from eigenline.schemas import tables
 from eigenline.schemas.settings import Check, Settings
 from eigenline.store.model import Columns
-from eigenline.store.observed import Observed
+from eigenline.store.observed import Labelled, Observed
 from eigenline.words import count, listing, quoted, size
 
 _LEAST_ROWS_FOR_CAP = 10  # a few new rows may all lack a value
@@ -66,6 +69,13 @@ def hash_in_background(table: Table, visitor: Visitor) -> Future[str]:
     return ThreadPoolExecutor(1).submit(work)
 
 
+def check_table(paths: list[str], settings: Settings) -> Checked:
+    """Everything that a run would check of a table before fitting it."""
+    checked = validate(open_expected(paths, settings, Expectation()), settings, Expectation(), Visitor())
+    directions_of(checked.columns, settings, checked.table.where)
+    return checked
+
+
 def open_expected(paths: Sequence[str], settings: Settings, expected: Expectation) -> Table:
     """Open the files, and refuse work that cannot fit before it starts."""
     roles = expected.columns.roles if expected.columns else None
@@ -75,12 +85,12 @@ def open_expected(paths: Sequence[str], settings: Settings, expected: Expectatio
     rows, columns = sum(binding.source.rows_estimate for binding in table.bindings), len(table.columns)
     held_whole = columns > MOST_COLUMNS_FOR_MOMENTS
     if held_whole and settings.dask:
-        raise InputError(
+        raise SetupError(
             f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
         )
     needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * rows)
     if needed > (available := psutil.virtual_memory().available):
-        raise InputError(
+        raise SetupError(
             f"{table.where} has about {rows:,} rows of {columns:,} columns, "
             f"which needs about {size(needed)} of memory, "
             f"and {size(available)} is free. Use fewer {'columns' if held_whole else 'rows'}, or a larger machine."
@@ -95,13 +105,7 @@ def validate(
     rows = sum(scan.rows)
     if scan.digest is None or scan.head is None or (rows < 2 and not expected.columns):
         raise InputError(f"{table.where} has {'only one row' if rows else 'no rows'}. PCA needs at least two rows.")
-    sample = scan.sample.rows()
-    head = scan.head
-    if "time" in sample.side:
-        sample = sample.take(np.argsort(sample.beside("time"), kind="stable"))
-        head = sample.values[: len(head)] if len(sample) == rows else head
-    folds = [fold for fold in scan.folds if fold is not None]
-    observed = Observed(table.columns, scan.digest, sample, head, folds if len(folds) == len(scan.folds) else None)
+    observed = _observed(table, scan, scan.digest, scan.head)
 
     roles, findings = table.roles, scan.findings
     present = dict(zip(roles.numeric, scan.digest.observed, strict=False))
@@ -141,6 +145,22 @@ def columns_of(
     return Columns(inputs, features, constants, side, reasons, lags)
 
 
+def _observed(table: Table, scan: Scan, digest: Digest, head: Array) -> Observed:
+    def in_order(block: Block) -> Block:
+        return block.take(np.argsort(block.beside("time"), kind="stable")) if "time" in block.side else block
+
+    sample = in_order(scan.samples["all"].rows())
+    folds = [fold for fold in scan.folds if fold is not None]
+    labelled = None
+    if "target" in sample.side:
+        labelled = Labelled(
+            in_order(scan.samples["labelled"].rows()), scan.labelled, folds if len(folds) == len(scan.folds) else []
+        )
+    return Observed(
+        table.columns, digest, sample, sample.values[: len(head)] if len(sample) == digest.count else head, labelled
+    )
+
+
 def _scanner(table: Table, settings: Settings) -> Scanner:
     target, columns = table.target_head, len(table.columns)
     capacity = sample_capacity(columns, with_target=target is not None)
@@ -155,7 +175,7 @@ def _scanner(table: Table, settings: Settings) -> Scanner:
         and rows > capacity / 2
         and columns <= MOST_COLUMNS_FOR_MOMENTS
     )
-    return Scanner(capacity, 1.3 * capacity / max(rows, 1) if counted else np.inf, by_fold)
+    return Scanner(columns, rows if counted else 0, by_fold)
 
 
 def _with_checks(table: Table, checks: Mapping[str, Check]) -> Table:

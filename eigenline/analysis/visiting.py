@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
 from eigenline.core.threads import in_parallel, mark_as_worker, thread_count
-from eigenline.errors import InputError, ServiceError
+from eigenline.errors import ServiceError, SetupError
 from eigenline.progress import progress
 from eigenline.reading.block import Block
 
@@ -63,7 +63,7 @@ def visitor_for(address: str) -> Iterator[Visitor]:
         yield Visitor()
         return
     if not importlib.util.find_spec("distributed"):
-        raise InputError("--dask needs Dask. Install Eigenline with its dask extra.")
+        raise SetupError("--dask needs Dask. Install Eigenline with its dask extra.")
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
@@ -76,7 +76,7 @@ def visitor_for(address: str) -> Iterator[Visitor]:
             client = stack.enter_context(Client(cluster, timeout=15, set_as_default=False))
             client.wait_for_workers(1, timeout=120)
         except ValueError as error:
-            raise InputError(
+            raise SetupError(
                 f"--dask {address} is no scheduler address ({error}). Try tcp://HOST:8786 or local."
             ) from error
         except OSError as error:

@@ -12,6 +12,7 @@ from eigenline.analysis.choice import Choice
 from eigenline.analysis.parts import Naming, distinct_names
 from eigenline.analysis.scoring import Scored
 from eigenline.analysis.validation import Checked
+from eigenline.analysis.verdict import about_rows, main_blame, sentence
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.monitoring import drift
 from eigenline.core.monitoring.detector import STATISTICS
@@ -20,7 +21,6 @@ from eigenline.core.orientation import match_to_reference
 from eigenline.core.sampling import smallest
 from eigenline.reading.block import Block
 from eigenline.store.model import Model
-from eigenline.words import count, listing
 
 _MOST_EPISODES, _PLOTTED = 20, 50
 
@@ -66,7 +66,7 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
         },
         "episodes": _episodes(model, severity, codes, times, naming.dated),
     }
-    worst, verdict = scored.lists["worst"], _rows_clause(monitoring, len(severity), unusual=False)
+    worst, verdict = scored.lists["worst"], about_rows(monitoring, len(severity), unusual=False)
     details, few = _blame_table(model, worst.rows(), naming), worst.rows().take(smallest(worst.keys[0], _PLOTTED))
     return Watch(verdict, monitoring, details, few, severity, times)
 
@@ -90,17 +90,11 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
     scales = {name: float(np.exp(size)) for name, size in named(changes.scale, "scale", stuck).items()}
     structure = list(named(changes.relation if len(changes.relation) else changes.turned, without=stuck))
     constants = _moved_constants(checked, model)
-    persistence = float(np.median((1 + model.monitor.baseline.serial**2) / (1 - model.monitor.baseline.serial**2)))
-    effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / persistence
+    effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
     matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
     culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
     if changes.rows and not culprits:
-        lead = (
-            rows.monitoring["episodes"][0]["blamed"]
-            if _has_episode(rows.monitoring)
-            else next(iter(rows.monitoring["blamed"]))
-        )
-        culprits = [lead.rpartition(" ")[0]]
+        culprits = [main_blame(rows.monitoring).rpartition(" ")[0]]
     calibrating = history is not None and len(history) < drift.CALIBRATION_NIGHTS
     found = {
         "changed": bool(culprits),
@@ -109,7 +103,7 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         "scale_ratios": scales,
         "stuck": stuck,
         "constants_moved": constants,
-        "structure_changed": bool(structure),
+        "structure_changed": bool(structure) if "relation" in measures else None,
         "structure_columns": structure,
         "angle": measures["angle"][0, 0] if "angle" in measures else None,
         "congruence": congruence,
@@ -121,30 +115,20 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         "calibrating": calibrating,
         "normal_nights": len(history or []),
     }
-    clauses = [
-        stuck and f"{listing(stuck, 3)} stuck",
-        constants
-        and (
-            f"{listing(constants, 3)} no longer at "
-            f"{'its constant value' if len(constants) == 1 else 'their constant values'}"
-        ),
-        listing((f"{name} {'up' if size > 0 else 'down'} {abs(size):.1f}σ" for name, size in shifts.items()), 3),
-        listing((f"{name} {ratio:.2g} times as variable" for name, ratio in scales.items()), 3),
-        _rows_clause(rows.monitoring, checked.rows, changes.rows),
-        f"structure changed around {listing(structure, 3)}"
-        if structure
-        else "structure unchanged"
-        if "relation" in measures
-        else "too few rows to judge the structure",
-        found["k_changed"] and not changes.rows and f"k would be {own.k}, not {model.k}",
-        calibrating and f"still calibrating ({len(history or [])} of {drift.CALIBRATION_NIGHTS} normal nights)",
-    ]
-    verdict = "; ".join(clause for clause in clauses if isinstance(clause, str) and clause)
+    verdict = sentence(found, rows.monitoring, checked.rows, (own.k, model.k))
     return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
 
 
 def _blame(model: Model, code: int) -> str:
     return f"{model.columns.inputs[code // 2]} {'high' if code % 2 else 'low'}"
+
+
+def _clock_format(times: Array) -> str:
+    """As short as these times allow."""
+    if not (times % 86400).any():
+        return "%Y-%m-%d"
+    day = "" if times[0] // 86400 == times[-1] // 86400 else "%Y-%m-%d "
+    return day + ("%H:%M:%S" if (times % 60).any() else "%H:%M")
 
 
 def _episodes(
@@ -155,15 +139,10 @@ def _episodes(
         return []
     starts, ends = np.flatnonzero(np.diff(codes >= 0, prepend=False, append=False)).reshape(-1, 2).T
     gravity = np.append(0, np.cumsum(np.log(np.maximum(severity, 1)) + 0.1))
-    one_day = dated and times[0] // 86400 == times[-1] // 86400
-    clock = ("" if one_day else "%Y-%m-%d ") + (
-        "" if not (times % 86400).any() else "%H:%M:%S" if (times % 60).any() else "%H:%M"
-    )
+    clock = _clock_format(times) if dated else ""
 
     def when(seconds: float) -> str:
-        return (
-            datetime.fromtimestamp(seconds, UTC).strftime(clock.strip() or "%Y-%m-%d") if dated else f"{seconds:.12g}"
-        )
+        return datetime.fromtimestamp(seconds, UTC).strftime(clock) if dated else f"{seconds:.12g}"
 
     return [
         {
@@ -175,35 +154,6 @@ def _episodes(
         }
         for at in np.argsort(gravity[starts] - gravity[ends], kind="stable")[:_MOST_EPISODES]
     ]
-
-
-def _has_episode(monitoring: dict[str, Any]) -> bool:
-    """Whether one episode, and not a whole night of flags, is the story."""
-    return bool(monitoring["episodes"]) and monitoring["episodes"][0]["rows"] >= monitoring["flagged"] / 5
-
-
-def _rows_clause(monitoring: dict[str, Any], rows: int, unusual: bool) -> str:
-    flagged, expected = monitoring["flagged"], monitoring["expected"]
-    if not flagged:
-        return "no row flagged"
-    if unusual and _has_episode(monitoring):
-        episode = monitoring["episodes"][0]
-        start, end = episode["from"], episode["to"]
-        day, _, clock = end.rpartition(" ")
-        span = (
-            start
-            if start == end
-            else f"{start}-{clock}"
-            if start.startswith(day) and ":" in clock
-            else f"{start} to {end}"
-        )
-        return f"{count(episode['rows'], 'row')}, {span}, {episode['blamed']}"
-    lead, times = next(iter(monitoring["blamed"].items()))
-    cause = f", {'' if times == flagged else 'most often '}{lead}" if unusual or times == flagged else ""
-    return (
-        f"{flagged:,} of {count(rows, 'row')} flagged ({'under 1' if expected < 1 else f'{expected:,.0f}'} "
-        f"expected){cause}"
-    )
 
 
 def _blame_table(model: Model, block: Block, naming: Naming) -> pd.DataFrame:

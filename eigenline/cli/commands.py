@@ -12,8 +12,6 @@ from eigenline.errors import InputError, Rejected, Unfinished
 from eigenline.schemas.settings import DataSet, Settings, without_secret
 from eigenline.words import count, listing
 
-_PROMOTED_NIGHTS = 7
-
 
 @contextmanager
 def _prefect(arguments: Namespace) -> Iterator[None]:
@@ -54,7 +52,7 @@ def check(arguments: Namespace) -> None:
     with terminal.showing_progress(enabled=not arguments.verbose):
         with startup.importing():
             from eigenline.analysis import summary
-            from eigenline.analysis.fitting import check_table
+            from eigenline.analysis.validation import check_table
         try:
             found = summary.of_table(check_table(paths, settings))
         except InputError as error:
@@ -84,10 +82,6 @@ def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tup
 
     store, dataset = DataSetStore(name), DataSet(**values, inbox=absolute(without_secret(inbox)))
     dataset.out, dataset.timezone = dataset.out and absolute(dataset.out), dataset.timezone or get_localzone_name()
-    if f"{store.results(dataset)}/".startswith(f"{dataset.inbox}/"):
-        raise InputError(
-            f"The results ({store.results(dataset)}) would be inside the inbox. Choose another inbox or --out."
-        )
     system, path = filesystem(dataset.inbox)
     if not is_remote(dataset.inbox) and not system.isdir(path):
         raise InputError(f"The inbox {dataset.inbox} is not a folder. Create it, or check the path.")
@@ -127,9 +121,8 @@ def promote(arguments: Namespace) -> None:
         if arguments.back:
             references.go_back(ledger)
         else:
-            normal = [night for night in ledger.accepted if night.status == "ok"][-_PROMOTED_NIGHTS:]
-            chosen = [night.number for night in (ledger.accepted[-arguments.last :] if arguments.last else normal)]
-            references.promote(store, ledger, sorted(set(arguments.night or chosen)), dataset.settings())
+            chosen = references.nights_to_promote(ledger, arguments.night or (), arguments.last)
+            references.promote(store, ledger, chosen, dataset.settings())
         store.write_ledger(ledger)
         settle(store, dataset, announce=False)
     model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights

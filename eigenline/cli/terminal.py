@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from eigenline.progress import progress
-from eigenline.words import count, listing
+from eigenline.words import count, listing, metric_name, shown
 
 Summary = dict[str, Any]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -146,7 +146,6 @@ def _print_verdict(summary: Summary, subject: str) -> None:
 
 
 def _print_methods(summary: Summary) -> None:
-    from eigenline.analysis.prediction import metric_name, shown
 
     metric = summary["methods"][0]["metric"]
     rows = [

@@ -9,7 +9,7 @@ from eigenline.core import AnyArray, Array, Mask
 from eigenline.core.spectrum import Spectrum
 from eigenline.core.threads import one_blas_thread
 
-_TIE = 1e-11  # of the scores' range: rounding, not a difference
+_TIE = 1e-12  # of the scores' standard deviation: rounding, not a difference
 _RESAMPLED_ROWS = 1000
 _BATCH = 20
 
@@ -19,7 +19,7 @@ def ranks_of(scores: Array) -> AnyArray:
     order = np.argsort(scores)[::-1]
     falling = scores[order]
     places = np.arange(1, len(scores) + 1, dtype=np.int64 if len(scores) >= 2**31 else np.int32)
-    places[1:][falling[:-1] - falling[1:] <= _TIE * (falling[0] - falling[-1])] = 0
+    places[1:][falling[:-1] - falling[1:] <= _TIE * scores.std()] = 0
     ranks = np.empty_like(places)
     ranks[order] = np.maximum.accumulate(places, out=places)
     return ranks

@@ -10,6 +10,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 from pydantic import Field
 
+from eigenline import home
 from eigenline.analysis.outcome import Outcome
 from eigenline.analysis.ranking import for_tomorrow
 from eigenline.analysis.summary import Summary
@@ -28,7 +29,7 @@ from eigenline.tasks.publishing import publish, report, track
 from eigenline.tasks.step import step
 from eigenline.words import count, listing
 
-Name = Annotated[str, Field(title="Data set", description="The name that was given to `eigenline add`.")]
+Name = Annotated[str, Field(description="The name that was given to `eigenline add`.")]
 
 
 @flow(
@@ -49,6 +50,7 @@ def nightly(name: Name) -> State[Any]:
 
 
 def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary]) -> State[Any]:
+    store.check_places(dataset)
     settle(store, dataset)
     batches, waiting = look_in_inbox(store, dataset)
     crashes = []
@@ -127,6 +129,7 @@ def night(name: str, batch: str, key: str) -> Summary:
     which = {"dataset": name, "night": number, "batch": title}
     result = f"{number:04}-{slug(title)}-{key[:6]}"
     stage = stage_for(f"{store.results(dataset)}/{result}")
+    stage.check()  # recovery removes the attempt, so it must be ours to remove
     ledger.attempt = stage.destination
     store.write_ledger(ledger)
 
@@ -179,3 +182,4 @@ def _remember(store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome
         references.save_measures(store, number, ledger.reference, outcome.watch.measures)
     else:
         references.adopt(store, ledger, outcome.model, [number], dataset.settings())
+    home.flush(folder)

@@ -25,10 +25,8 @@ from eigenline.store.result import Stage, local_model
 from eigenline.tasks.publishing import Record, publish, report, track
 from eigenline.tracking.tracker import ON_DEMAND
 
-FilePath = Annotated[
-    str, Field(title="File", description="The full path or URL of a table, or of a folder of its parts.")
-]
-MorePaths = Annotated[list[str], Field(title="More files", description="Further parts of the same table.")]
+FilePath = Annotated[str, Field(description="The full path or URL of a table, or of a folder of its parts.")]
+MorePaths = Annotated[list[str], Field(description="Further parts of the same table.")]
 # A model remembers these of its reading options. The rest depend on the file.
 _INHERITED = {"missing", "max_missing", "duplicate_names", "transpose"}
 
@@ -75,7 +73,7 @@ def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths =
 @flow(name="eigenline-apply", flow_run_name=run_name)
 @with_verdict_as_state
 def apply(
-    result: Annotated[str, Field(title="Result", description="The result folder whose model scores the rows.")],
+    result: Annotated[str, Field(description="The result folder whose model scores the rows.")],
     path: FilePath,
     settings: Applying = Applying(),
     more_paths: MorePaths = [],
@@ -86,7 +84,11 @@ def apply(
     fitted = {
         name: value for name, value in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
     }
-    merged = Settings(**fitted | settings.model_dump(exclude={"reconstruct"}, exclude_defaults=True))
+    fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")  # now optional
+    from_form = settings.model_fields_set == set(Applying.model_fields)  # which sends every field, touched or not
+    merged = Settings(
+        **fitted | settings.model_dump(exclude={"reconstruct"}, exclude_unset=True, exclude_defaults=from_form)
+    )
     side = {role: name for role, name in model.columns.side.items() if role not in ("target", "group")}
     standard = Standard(evolve(model, columns=evolve(model.columns, side=side)))
     with on_demand([path, *more_paths], merged) as (paths, record):

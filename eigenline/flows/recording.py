@@ -9,7 +9,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
 from eigenline.analysis.summary import Summary, of_rejection
-from eigenline.errors import InputError, Rejected, ServiceError
+from eigenline.errors import InputError, Rejected, ServiceError, SetupError
 from eigenline.schemas.settings import Settings
 from eigenline.store.result import Stage
 from eigenline.tasks.publishing import Record, show
@@ -34,7 +34,7 @@ def recorded(
     except BaseException as error:
         with suppress(OSError):
             stage.discard()
-        rejected = isinstance(error, InputError)
+        rejected = isinstance(error, InputError) and not isinstance(error, SetupError)
         reason = str(error) or type(error).__name__
         with suppress(ServiceError, OSError):  # then a later run closes it
             tracker.log(
@@ -56,7 +56,9 @@ def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]
         try:
             summary = body(*arguments, **keywords)
         except InputError as error:
-            return Failed(name="Rejected", message=str(error), data=error)
+            return Failed(
+                name="Failed" if isinstance(error, SetupError) else "Rejected", message=str(error), data=error
+            )
         return Completed(
             name="Alarm" if summary["status"] == "alarm" else "Completed", message=summary["verdict"], data=summary
         )

@@ -1,6 +1,7 @@
 """The batches in an inbox that have not been handled, and whether one is overdue. Inputs are only ever read."""
 
 import time
+from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -20,11 +21,6 @@ SETTLE_SECONDS = 60
 class Batch:
     location: str
     key: str
-    files: list[File]
-
-    @property
-    def name(self) -> str:
-        return self.location.rpartition("/")[2]
 
 
 def settings_key(dataset: DataSet) -> str:
@@ -34,9 +30,13 @@ def settings_key(dataset: DataSet) -> str:
 def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
     """The batches to handle, oldest first, and the names of those still being written. Updates the ledger's hashes."""
     try:
-        found = [(location, [file] if file else files_in(location)) for location, file in entries(dataset.inbox)]
+        listed = entries(dataset.inbox)
     except (FileNotFoundError, NotADirectoryError):
         raise ServiceError(f"The inbox {dataset.inbox} does not exist. Is its disk mounted?") from None
+    found = []
+    for location, file in listed:
+        with suppress(FileNotFoundError):  # a folder that has just been renamed
+            found.append((location, [file] if file else files_in(location)))
     settings = settings_key(dataset)
     done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}
     known, ledger.hashes = ledger.hashes, {}
@@ -58,7 +58,7 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
                 hashes.append(key_of({name: file.version}))
         if (key := content_key(hashes)) not in done:
             done.add(key)
-            batches.append(Batch(location, key, files))
+            batches.append(Batch(location, key))
     return batches, waiting
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
+from eigenline import home
 from eigenline.analysis.choice import choose
 from eigenline.analysis.fitting import FIT_SETTINGS, fit_model
 from eigenline.analysis.validation import columns_of
@@ -15,8 +16,8 @@ from eigenline.core.monitoring import drift
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
-from eigenline.reading.names import Lookup
-from eigenline.reading.roles import SIDE_ROLES
+from eigenline.reading.names import Lookup, folded
+from eigenline.reading.roles import BY_OPTION, SIDE_ROLES
 from eigenline.reading.table import too_few_columns
 from eigenline.schemas import tables
 from eigenline.schemas.settings import Settings
@@ -25,7 +26,7 @@ from eigenline.store.model import Model
 from eigenline.store.observed import Observed, pool
 from eigenline.words import listing, quoted
 
-_TREND_NIGHTS = 60
+_TREND_NIGHTS, _PROMOTED_NIGHTS = 60, 7
 
 
 @frozen(eq=False)
@@ -41,7 +42,7 @@ class Standard:
 
 
 def fit_key(settings: Settings) -> str:
-    return key_of(settings.model_dump(include=set(FIT_SETTINGS), exclude_defaults=True))
+    return key_of(settings.model_dump(include={*FIT_SETTINGS, *SIDE_ROLES}, exclude_defaults=True))
 
 
 def current(ledger: Ledger) -> Reference:
@@ -54,6 +55,7 @@ def adopt(store: DataSetStore, ledger: Ledger, model: Model, nights: Sequence[in
     folder = emptied(store.reference_folder(version))
     model.save(folder / "model")
     (folder / "contract.json").write_text(tables.contract(model.columns.inputs, model.columns.side), encoding="utf-8")
+    home.flush(folder)
     ledger.references.append(
         Reference(version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference)
     )
@@ -87,9 +89,13 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     lags, side = earlier.columns.lags, earlier.columns.side
     available = observed.names[: len(observed.names) // (lags + 1)]
     lookup = Lookup(available, store.name)
-    reasons = dict.fromkeys(settings.exclude, "excluded by --exclude") | {
-        name: f"the {role} column" for role, name in side.items()
-    }
+    still_excluded = set(map(folded, settings.exclude))
+    for name, reason in earlier.columns.excluded.items():
+        if reason == BY_OPTION and name not in available and folded(name) not in still_excluded:
+            raise InputError(
+                f"{quoted(name)} was excluded when these nights were read. Exclude it again, or add a new data set."
+            )
+    reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {name: f"the {role} column" for role, name in side.items()}
     dropped = {available[at]: reason for name, reason in reasons.items() if (at := lookup.find(name)) is not None}
     inputs = [name for name in available if name not in dropped]
     observed = observed.select(lagged_names(inputs, lags))
@@ -97,14 +103,22 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     columns = columns_of(observed, inputs, side, excluded | dropped, lags)
     if len(columns.features) < 2:
         raise too_few_columns("The new reference", columns.features, columns.excluded)
-    if settings.target and "target" not in observed.sample.side:
-        raise InputError(f"Not all of these nights were read with the target {quoted(settings.target)}. Choose others.")
+    if settings.target and not observed.labelled:
+        raise InputError(
+            f"Not all of these nights were read with the target {quoted(settings.target)}. Add a new data set for it."
+        )
     features = observed.select(columns.features)
     scaling = Scaling.fit(features.digest, settings.standardize)
     choice = choose(features, scaling, decompose(features.digest, scaling), settings)
     model = fit_model(columns, features, choice, settings, earlier.settled, earlier)
     adopt(store, ledger, model, numbers, settings)
     return model
+
+
+def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
+    """Those named, or the ``last`` few; by default the last few without an alarm."""
+    normal = [night for night in ledger.accepted if night.status == "ok"][-_PROMOTED_NIGHTS:]
+    return sorted(set(named)) or [night.number for night in (ledger.accepted[-last:] if last else normal)]
 
 
 def go_back(ledger: Ledger) -> None:

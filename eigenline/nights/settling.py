@@ -1,9 +1,11 @@
 """Bring everything else into line with the ledger. It is safe to repeat, so it also is the recovery from a crash."""
 
+import logging
 import shutil
 import time
 from pathlib import Path
 
+from eigenline.errors import ServiceError, explain
 from eigenline.nights.references import current, normal_nights
 from eigenline.notify import notify
 from eigenline.reading.files import filesystem, is_remote
@@ -33,11 +35,13 @@ def settle(store: DataSetStore, dataset: DataSet, announce: bool = True) -> None
         _point_at_latest(store.results(dataset), ledger)
         tracker = Tracker(store.name)
         _close_runs(tracker, store.name, ledger)
-        if ledger.registered != ledger.reference:
-            _register(tracker, store, ledger)
-        _prune(tracker, store, dataset, ledger)
         if announce:
             _announce(tracker, store, dataset, ledger)
+        for chore in (_register, _prune):
+            try:
+                chore(tracker, store, dataset, ledger)
+            except (OSError, ServiceError) as error:  # no night waits for housekeeping
+                logging.getLogger("eigenline").warning("%s It will be tried again.", explain(error))
     finally:
         if ledger.model_dump() != before:
             store.write_ledger(ledger)
@@ -67,7 +71,9 @@ def _close_runs(tracker: Tracker, name: str, ledger: Ledger) -> None:
             tracker.finish(night.mlflow_run_id, wanted[night.mlflow_run_id])
 
 
-def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
+def _register(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    if ledger.registered == ledger.reference:
+        return
     reference = current(ledger)
     source = ledger.nights[reference.nights[0] - 1].mlflow_run_id if reference.version == 1 else None
     key = f"{reference.version}-{int(ledger.created)}"

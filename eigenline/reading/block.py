@@ -26,9 +26,8 @@ class Block:
         )
 
     def with_columns(self, columns: Indices) -> "Block":
-        return (
-            self if len(columns) == self.values.shape[1] else Block(self.values[:, columns], self.position, self.side)
-        )
+        keeps_all = np.array_equal(columns, np.arange(self.values.shape[1]))
+        return self if keeps_all else Block(self.values[:, columns], self.position, self.side)
 
     def beside(self, role: str) -> AnyArray:
         return self.side[role].to_numpy(zero_copy_only=False)

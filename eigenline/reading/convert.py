@@ -116,6 +116,8 @@ class Binding:
             text = pc.utf8_trim_whitespace(column.cast(pa.string()))
             if role == "id":
                 return text
+            if role == "group":  # NA may be a region
+                return pc.if_else(pc.equal(text, ""), None, text)
             absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
             return pc.if_else(pc.is_in(text, absent), None, text)
         if kind == "date":

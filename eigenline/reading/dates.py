@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from eigenline.core import Array
 
-_YEAR_LAST = r"^\s*(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?:\d{4}|\d{2})\b"
+_YEAR_LAST = r"^\s*(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?P<third>\d{4}|\d{2})\b"
 _DATE = re.compile(r"\s*(\d{1,4}\s*[-/.년年]\s*\d{1,2}\s*[-/.월月]\s*\d{1,4}|\d{1,2}:\d{2}|\d{4}-\d{2}\s*$)")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 
@@ -29,14 +29,20 @@ def has_year_last(cells: pa.Array) -> bool:
 
 
 def order_shown(cells: pa.Array) -> tuple[str | None, str]:
-    """``day-first`` or ``month-first`` if these cells prove it; otherwise a cell that could be either, if any."""
+    """The order of day and month if these cells prove it; otherwise a cell that could be read two ways, if any."""
     found = pc.extract_regex(cells, _YEAR_LAST)
     shaped = cells.filter(found.is_valid())
     if not len(shaped):
         return None, ""
-    first, mark, second = found.drop_null().flatten()
-    first, second = (pc.cast(part, pa.int32()).to_numpy() for part in (first, second))
-    if (first > 12).any() or (second > 12).any() or mark[0].as_py() == ".":
+    *texts, mark = (found.drop_null().field(name) for name in ("first", "second", "third", "mark"))
+    first, second, third = (pc.cast(text, pa.int32()).to_numpy() for text in texts)
+    dotted, two_digits = mark[0].as_py() == ".", pc.min(pc.utf8_length(texts[0])).as_py() == 2
+    if two_digits and second.max() <= 12 and 1 <= third.min() <= third.max() <= 31:
+        # 26/01/31 may start with its year, unless that part changes more often than the last does.
+        more_changes = len(set(first)) - len(set(third))
+        if more_changes < 0 or (more_changes == 0 and not dotted):
+            return None, shaped[0].as_py()
+    if (first > 12).any() or (second > 12).any() or dotted:
         return "month-first" if (second > 12).sum() > (first > 12).sum() else "day-first", ""
     differing = np.flatnonzero(first != second)
     return None, shaped[differing[0]].as_py() if len(differing) else ""
@@ -47,9 +53,12 @@ def to_seconds(cells: pa.Array, order: str | None) -> Array:
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(pd.to_datetime(cells.to_pandas(), utc=True))
     text = pc.cast(cells, pa.string()).to_pandas().str.strip()
-    if np.isfinite(seconds := _seconds(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))).all():
+    if (
+        not order
+        and np.isfinite(seconds := _seconds(pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce"))).all()
+    ):
         return seconds
-    swapped = r"\3-\2-\1" if order == "day-first" else r"\3-\1-\2"
+    swapped = {"day-first": r"\3-\2-\1", "year-first": r"\1-\2-\3"}.get(order or "", r"\3-\1-\2")
     for pattern, replacement in (
         (r"^(\d{4})\s*[/.년年]\s*(\d{1,2})\s*[/.월月]\s*(\d{1,2})\s*[.일日]?\s*", r"\1-\2-\3 "),
         (r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b", swapped),

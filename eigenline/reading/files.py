@@ -8,14 +8,15 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from attrs import frozen
 from fsspec.core import url_to_fs
 
-from eigenline.errors import InputError, ServiceError
+from eigenline.errors import InputError, ServiceError, SetupError
 
 _TEMPORARY = re.compile(
     r"^[.~]|^_(SUCCESS|metadata|common_metadata|temporary)|^(thumbs\.db|desktop\.ini)$"
@@ -47,7 +48,7 @@ def filesystem(location: str) -> tuple[Any, str]:
             return local, local._strip_protocol(location)
         system, path = url_to_fs(location)
     except (ImportError, ValueError) as error:
-        raise InputError(f"{location} cannot be opened: {error}. For s3://, install the s3 extra.") from error
+        raise SetupError(f"{location} cannot be opened: {error}. For s3://, install the s3 extra.") from error
     system.invalidate_cache()
     return system, path
 
@@ -68,7 +69,9 @@ def entries(folder: str) -> list[tuple[str, File | None]]:
         name = posixpath.basename(info["name"].rstrip("/"))
         if info["name"].rstrip("/") != path and not _TEMPORARY.search(name):
             location = f"{folder.rstrip('/')}/{name}"
-            found.append((location, _file(location, system.info(info["name"]) if info.get("islink") else info)))
+            with suppress(FileNotFoundError):  # a dangling link stays, to be refused when it is read
+                info = system.info(info["name"]) if info.get("islink") else info
+            found.append((location, _file(location, info)))
     return found
 
 
@@ -95,12 +98,10 @@ def files_in(folder: str) -> list[File]:
 def _file(location: str, info: dict[str, Any]) -> File | None:
     if info["type"] == "directory":
         return None
-    if info["type"] != "file":
-        raise InputError(f"{location} is not a regular file. A table is read twice, so save it to a file first.")
     modified = info.get("mtime") or info.get("LastModified") or 0
     modified = modified.timestamp() if isinstance(modified, datetime) else float(modified)
     return File(
-        location, info["size"], modified, f"{info['size']} {modified} {info.get('ETag') or info.get('created')}"
+        location, size := info.get("size", 0), modified, f"{size} {modified} {info.get('ETag') or info.get('created')}"
     )
 
 
@@ -112,6 +113,8 @@ def _natural(name: str) -> list[str | int]:
 def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
     """A file's bytes, unpacked if it is gzipped."""
     system, path = filesystem(location)
+    if not is_remote(location) and not Path(path).is_file():
+        raise InputError(f"{location} is not a regular file. A table is read twice, so save it to a file first.")
     try:
         with io.BufferedReader(system.open(path, "rb") if is_remote(location) else io.FileIO(path)) as stream:
             packed = unpack and stream.read(2) == b"\x1f\x8b"

@@ -81,7 +81,7 @@ class Transposed(Grid):
         names = unique(
             [name or f"row {n}" for n, name in enumerate(header)], settings.duplicate_names == "number", self.where
         )
-        layout = Layout(names, frozenset({0}), 1, [], len(names), [])
+        layout = Layout(names, frozenset({0}), 1, [], True, len(names), [])
         self._hold(
             evolve(regular_cells(numbered, layout, settings, self.where, last=False), last=True), layout, "column"
         )

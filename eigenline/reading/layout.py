@@ -31,6 +31,7 @@ class Layout:
     unnamed: frozenset[int]  # fields whose names were made up
     first_line: int  # of the data
     header: Row
+    named_rows: bool  # whether the first field is text, so that it may start as a comment does
     needed: int  # fields, below which a row is short
     notes: list[str]
 
@@ -69,7 +70,9 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> 
     names, unnamed = _names(header or [""] * shape.width, data, settings, where, headed=bool(header))
     needed = max(position for position, name in enumerate(names) if name) + 1
     fields = max(len(names), Counter(map(len, data)).most_common(1)[0][0])
-    return Layout(names + [""] * (fields - len(names)), unnamed, rows[start][0], original, needed, notes)
+    return Layout(
+        names + [""] * (fields - len(names)), unnamed, rows[start][0], original, 0 in shape.textual, needed, notes
+    )
 
 
 class _Shape:
@@ -102,6 +105,8 @@ class _Shape:
 
     def is_units(self, at: int) -> bool:
         kinds, row = self.among_numeric(at), self.rows[at]
+        if {cell.strip() for cell in row} <= {"", "-"} and self.textual:  # no units, and no name either
+            return True
         if "t" not in kinds or "n" in self.kinds[at] or is_comment(row):
             return False
         cells = [row[column].strip() for column, kind in zip(self.numeric, kinds, strict=True) if kind == "t"]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from eigenline.errors import InputError
 from eigenline.reading.dates import is_compact_date, looks_like_date
@@ -19,6 +19,7 @@ from eigenline.schemas.settings import Settings
 from eigenline.words import quoted
 
 SIDE_ROLES = ("id", "label", "target", "group", "time")
+BY_OPTION = "excluded by --exclude"
 _ID_NAME = re.compile(r"(?i:id|uuid|id[ _].*|.*[ _.-]id|아이디)|.*[a-z](Id|ID)")
 _COUNTER_NAME = re.compile(
     r"(row|record|sample|obs|observation|case|serial|line|index)?[ _.]?(no|nr|num|number|n|#|idx|seq)?\.?"
@@ -37,9 +38,6 @@ class Roles:
     side: dict[str, str]  # role to column
     excluded: dict[str, str]
     unsure: frozenset[str] = field(factory=frozenset)  # only the first rows say whether these are text or numbers
-
-    def only(self, *roles: str) -> "Roles":
-        return evolve(self, side={role: name for role, name in self.side.items() if role in roles})
 
 
 @frozen(eq=False)
@@ -118,7 +116,7 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
     given = {
         role: lookup.require(getattr(settings, role), f"--{role}") for role in SIDE_ROLES if getattr(settings, role)
     }
-    excluded = {lookup.require(name, "--exclude"): "excluded by --exclude" for name in settings.exclude}
+    excluded = {lookup.require(name, "--exclude"): BY_OPTION for name in settings.exclude}
     included = {lookup.require(name, "--include") for name in settings.include}
     excluded |= {position: f"the {role} column" for role, position in given.items()}
     if both := included & set(excluded):

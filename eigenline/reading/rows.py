@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -29,8 +30,10 @@ MOST_SUMMARY_ROWS = 3
 
 def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Reading, where: str, last: bool) -> Cells:
     """Rows of any shape as a table with the layout's fields. A row that does not fit is an error."""
-    rows = [(line, row) for line, row in numbered if any(map(str.strip, row)) and not _is_aside(row, layout)]
-    notes = []
+    filled = [(line, row) for line, row in numbered if any(map(str.strip, row))]
+    rows = [(line, row) for line, row in filled if not _is_aside(row, layout)]
+    asides = len(filled) - len(rows)
+    notes = [f"{count(asides, 'line')} of comments or repeated headers skipped"] if asides else []
     while last and rows and _is_footnote(rows[-1][1], len(rows) > 1 and rows[-1][0] > rows[-2][0] + 1):
         notes.append(f"line {rows.pop()[0]} taken for a footnote")
     width = len(layout.names)
@@ -83,8 +86,7 @@ def is_regular(table: pa.Table, layout: Layout, last: bool) -> bool:
 
 def _is_aside(row: Row, layout: Layout) -> bool:
     if is_comment(row):  # "#12" with numbers beside it is an id
-        numbers = sum(map(looks_numeric, row[1:]))
-        return not (len(row) >= layout.needed and numbers and not re.match(r"\s*(#\s|//)", row[0]))
+        return not (layout.named_rows and len(row) >= layout.needed and any(map(looks_numeric, row[1:])))
     return row == layout.header and not all(map(looks_numeric, filter(None, row)))
 
 
@@ -106,23 +108,30 @@ def summary_rows(cells: Cells, values: Array, sums: Array, counts: Array, settin
     if settings.totals_row != "auto":
         return int(settings.totals_row == "drop")
     foot = [list(row.values()) for row in cells.table.slice(max(len(values) - MOST_SUMMARY_ROWS, 0)).to_pylist()]
-    labels = [summary_label(row) for row in reversed(foot)]
-    labelled = int(np.cumprod([bool(label) for label in labels]).sum())
-    tail = values[-(labelled or 1) :]
-    total, rows = sums - np.nansum(tail, 0), counts - (~np.isnan(tail)).sum(0)
-    if not labelled:
+    labels = list(
+        takewhile(lambda label: label and _occurrences(cells, label) == 1, map(summary_label, reversed(foot)))
+    )
+    tail = values[-(len(labels) or 1) :]
+    present = ~np.isnan(tail)
+    total, rows = sums - np.nansum(tail, 0), counts - present.sum(0)
+    if not labels:
         adds_up = _agree(tail[0], total, 1e-6) & (total != 0)
         has_name = any(isinstance(cell, str) and cell.strip() and not looks_numeric(cell) for cell in foot[-1])
-        present = ~np.isnan(tail[0])
-        return int(
-            rows.max() >= 4 and adds_up.sum() >= 2 and adds_up[present].all() and (not has_name or rows.max() > 9)
-        )
-    if (_agree(tail, total, 5e-3) | _agree(tail, total / np.maximum(rows, 1), 5e-3)).any() or np.isnan(tail).all():
-        return labelled
+        enough_rows = rows.max() >= (10 if has_name else 4)
+        return int(enough_rows and adds_up.sum() >= 2 and adds_up[present[0]].all())
+    agreeing = _agree(tail, total, 5e-3) | _agree(tail, total / np.maximum(rows, 1), 5e-3)
+    if (2 * agreeing.sum(1) >= present.sum(1)).all():
+        return len(labels)
     raise InputError(
         f"{where}, {cells.place(len(values) - 1)} is called {quoted(labels[0])}, but its numbers are not the sums or "
         "means of the rows above. Pass --totals-row drop or --totals-row keep."
     )
+
+
+def _occurrences(cells: Cells, label: str) -> int:
+    """A word that other rows have too, such as the rating Average, is a value and no heading."""
+    texts = (column for column in cells.table.columns[:50] if is_text(column.type))
+    return sum(pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() or 0 for column in texts)
 
 
 def _agree(found: Array, expected: Array, tolerance: float) -> np.ndarray:

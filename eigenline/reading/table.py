@@ -100,7 +100,9 @@ def open_table(
         if roles is None:
             roles = assign_roles(source, profiles, settings)
         elif expected and not number:
-            roles = _present(expected, source)
+            roles = _present(expected, source, settings)
+            absent = [f"{name} ({role})" for role, name in expected.side.items() if role not in roles.side]
+            notes += [f"Absent from this table: {listing(absent)}."] if absent else []
         if len(roles.numeric) < 2:
             raise too_few_columns(source.where, roles.numeric, roles.excluded)
         bindings.append(_bind(source, number, profiles, roles, settings, settled, bindings[:1]))
@@ -128,10 +130,11 @@ def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, s
     return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
 
 
-def _present(expected: Roles, source: Source) -> Roles:
-    """New rows need not bring a target, a label or a group."""
+def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
+    """New rows need not bring a target or a label, nor an id that was only inferred."""
     lookup = Lookup(source.names, source.where)
-    side = {role: name for role, name in expected.side.items() if lookup.find(name) is not None}
+    required = {role for role in ("id", "group", "time") if getattr(settings, role)}
+    side = {role: name for role, name in expected.side.items() if role in required or lookup.find(name) is not None}
     return evolve(expected, side=side)
 
 
@@ -158,7 +161,7 @@ def _bind(
     side = {role: at for role, at in beside.items() if at is not None}
     kinds = {role: _side_kind(role, profiles[at], settings) for role, at in side.items()}
     if first:
-        if first[0].side_kinds.get("id") == "whole" != kinds["id"]:
+        if first[0].side_kinds.get("id") == "whole" and kinds["id"] != "whole":
             raise InputError(f"{source.where} has text ids, and the first file whole numbers. Save them alike.")
         kinds = dict(first[0].side_kinds)
     as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] == "number")]
@@ -180,7 +183,7 @@ def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
         return "number" if profile.kind == "number" and not compact else "date"
     if role == "target":
         worded = any(text.isalpha() for text in profile.texts) and len(set(profile.texts)) <= 2
-        numbers = profile.kind in ("number", "empty") and not worded and settings.task != "classification"
+        numbers = profile.kind == "number" and not worded and settings.task != "classification"
         return "number" if numbers or settings.task == "regression" else "text"
     return "whole" if role == "id" and pa.types.is_signed_integer(profile.cells.type) else "text"
 
@@ -203,7 +206,7 @@ def _date_order(source: Source, position: int, settings: Settings, settled: Sett
             doubtful = doubtful or example
     if doubtful and "dates" not in settled:
         raise InputError(
-            f"{source.where}, column {quoted(source.names[position])}: {quoted(doubtful)} is ambiguous, as either the "
-            "day or the month could come first. Pass --dates day-first or --dates month-first."
+            f"{source.where}, column {quoted(source.names[position])}: {quoted(doubtful)} is ambiguous, as it can be "
+            "read in more than one order. Pass --dates day-first, month-first or year-first."
         )
     return settled.get("dates")

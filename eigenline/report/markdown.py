@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from eigenline.analysis.prediction import metric_name, shown
 from eigenline.analysis.summary import Summary
+from eigenline.words import metric_name, shown
 
 
 def text(value: object) -> str:

@@ -12,11 +12,10 @@ from markupsafe import Markup
 
 from eigenline import home
 from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.prediction import metric_name, shown
 from eigenline.analysis.summary import Summary
 from eigenline.report import charts, facts
-from eigenline.store.result import plain
-from eigenline.words import count, listing
+from eigenline.store.writing import plain
+from eigenline.words import count, listing, metric_name, shown
 
 _NOT_IN_XML = re.compile(r"(\\\\)|\\(?:[bf]|u00[01][0-9a-f]|ufff[ef])")  # as JSON writes them
 _templates = Environment(

@@ -29,7 +29,9 @@ class Reading(BaseModel):
         default="auto", description="What separates the fields."
     )
     decimal: Literal["auto", "point", "comma"] = Field(default="auto", description="The decimal mark.")
-    dates: Literal["auto", "day-first", "month-first"] = Field(default="auto", description="How to read 01/02/2026.")
+    dates: Literal["auto", "day-first", "month-first", "year-first"] = Field(
+        default="auto", description="How to read 01/02/2026."
+    )
     header: str = Field(
         default="auto", pattern=r"^(auto|none|[1-9][0-9]*)$", description="The line with the column names, or none."
     )

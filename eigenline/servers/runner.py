@@ -31,7 +31,7 @@ async def serve() -> None:
         "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=_AT_ONCE, pause_on_shutdown=False
     )
     for flow in (flows.run, flows.apply, flows.compare):
-        await _deploy(runner, flow, "on-demand")
+        await _deploy(runner, flow, f"{flow.name.removeprefix('eigenline-')} on demand")
     schedules = await _follow_definitions(runner, None)
     links = {"Prefect": f"{get_current_settings().ui_url}/deployments", "MLflow": Tracker(ON_DEMAND).table_url}
     links |= {f"MLflow, {name}": Tracker(name).table_url for name in schedules}

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from eigenline import home
-from eigenline.errors import InputError
+from eigenline.errors import InputError, SetupError
 from eigenline.reading.files import is_remote
 from eigenline.schemas.settings import DataSet, build, read_toml
 from eigenline.store.packing import FORMAT, check_format, read_json
@@ -91,6 +92,7 @@ class DataSetStore:
     def define(self, dataset: DataSet, replace: bool = False) -> None:
         if self.definition.exists() and not replace:
             raise InputError(f"The data set {quoted(self.name)} exists. Edit {self.definition}, or pass --replace.")
+        self.check_places(dataset)
         always = dataset.model_dump(include={"format", "inbox", "cron", "timezone"})
         values = {key: always[key] for key in ("format", "inbox", "cron", "timezone")} | dataset.model_dump(
             exclude_defaults=True
@@ -110,6 +112,20 @@ class DataSetStore:
             if (location := getattr(dataset, place)) and "://" not in location:
                 setattr(dataset, place, str(self.definition.parent / Path(location).expanduser()))
         return dataset
+
+    def check_places(self, dataset: DataSet) -> None:
+        """Results must not become batches, nor meet those of another data set."""
+        results = self.results(dataset)
+        if f"{results}/".startswith(f"{dataset.inbox.rstrip('/')}/"):
+            raise SetupError(f"The results ({results}) would be inside the inbox. Choose another inbox or --out.")
+        for other in self.every():
+            theirs = None
+            with suppress(InputError):
+                theirs = other.results(other.read())
+            if other.name != self.name and theirs == results:
+                raise SetupError(
+                    f"The data set {quoted(other.name)} keeps its results in {results}. Choose another --out."
+                )
 
     def lock(self) -> FileLock:
         """The kernel drops this lock when its process ends, however it ends."""

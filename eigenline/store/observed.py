@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from attrs import frozen
@@ -18,12 +19,21 @@ _STORED_ROWS = 5000
 
 
 @frozen(eq=False)
+class Labelled:
+    """The rows that have a target."""
+
+    sample: Block
+    count: int
+    folds: Sequence[Moments] = ()  # of all of them, with a numeric target as the last column
+
+
+@frozen(eq=False)
 class Observed:
     names: list[str]
     digest: Digest
     sample: Block  # in time order if there is a time column, else in table order; every row if they fit
     head: Array  # consecutive rows
-    folds: list[Moments] | None = None  # of all rows with a numeric target, which is their last column
+    labelled: Labelled | None = None
     nights: Indices | None = None  # where each sampled row is from, after pooling
 
     @property
@@ -35,15 +45,21 @@ class Observed:
             return self
         position = {name: index for index, name in enumerate(self.names)}
         at = np.array([position[name] for name in names], np.intp)
-        folds = self.folds and [fold.select(np.append(at, len(self.names))) for fold in self.folds]
-        sample = Block(self.sample.values[:, at], self.sample.position, self.sample.side)
-        return Observed(list(names), self.digest.select(at), sample, self.head[:, at], folds, self.nights)
+        labelled = self.labelled
+        if labelled:
+            folds = [fold.select(np.append(at, len(self.names))) for fold in labelled.folds]
+            labelled = Labelled(labelled.sample.with_columns(at), labelled.count, folds)
+        return Observed(
+            list(names), self.digest.select(at), self.sample.with_columns(at), self.head[:, at], labelled, self.nights
+        )
 
     def save(self, folder: Path) -> None:
         """The moments, and a bounded sample without its ids."""
         sample = _thinned(self.sample, _STORED_ROWS)
         packing.save(_Stored(self.names, self.digest, sample.values, self.head), folder, "moments")
         beside = {role: cells for role, cells in sample.side.items() if role in ("target", "group", "time")}
+        if "target" in beside:  # as text, which a night with no value yet has too
+            beside["target"] = pa.array(sample.beside("target"), from_pandas=True).cast(pa.string())
         pq.write_table(pa.table({"position": sample.position, **beside}), folder / "beside.parquet")
 
     @classmethod
@@ -78,7 +94,13 @@ def pool(nights: Sequence[Observed], with_target: bool) -> Observed:
     ]
     sample = _thinned(join(samples), sample_capacity(len(names), with_target))
     head = max((night.head for night in each), key=len)
-    return Observed(names, merge([night.digest for night in each]), sample, head, nights=sample.position >> FILE_SHIFT)
+    labelled = None
+    if "target" in roles:
+        known = sample.take(np.flatnonzero(pd.notna(sample.beside("target"))))
+        labelled = Labelled(known, len(known))
+    return Observed(
+        names, merge([night.digest for night in each]), sample, head, labelled, sample.position >> FILE_SHIFT
+    )
 
 
 def _thinned(block: Block, capacity: int) -> Block:

@@ -1,28 +1,22 @@
 """A result folder: built out of sight, then put in place whole."""
 
 import json
-import math
-import os
-import re
 import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-
-from eigenline.errors import InputError
+from eigenline import home
+from eigenline.errors import InputError, SetupError
 from eigenline.reading.files import filesystem, is_remote
 from eigenline.store.packing import check_format
+from eigenline.store.writing import SUMMARY
 
-SUMMARY = "summary.json"
 STAGE_PREFIX = ".eigenline-unfinished-"
-_FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+].*[^0-9.\s])"
+_UPLOADING = f"{STAGE_PREFIX}upload.json"
 
 
 class Stage:
@@ -38,77 +32,82 @@ class Stage:
             self.folder = Path(self.destination).parent / self.name
             self.shared = str(self.folder)
 
+    def check(self) -> list[str]:
+        """The files of an earlier result at the destination. Anything else there is refused."""
+        system, path = filesystem(self.destination)
+        local = not is_remote(self.destination)
+        everything = _listing(self.destination) if not system.isfile(path) else [path]
+        present = [name for name in everything if not name.startswith(STAGE_PREFIX)]
+        ours = {".DS_Store"}
+        with suppress(InputError, KeyError, TypeError):
+            ours |= set(json.loads(system.cat_file(f"{path}/{_UPLOADING}")) if _UPLOADING in everything else ())
+            ours |= set(read_summary(self.destination)["files"] if SUMMARY in present else ())
+        foreign = [name for name in present if name not in ours]
+        if local and not present:
+            foreign += [entry.name for entry in Path(path).glob("*")]
+        if foreign:
+            raise SetupError(
+                f"{self.destination} holds {foreign[0]}, which is not part of an Eigenline result, so nothing was "
+                "written. Give --out a folder that is new, empty, or an earlier result."
+            )
+        if local and (Path(path).is_mount() or Path(path) == Path.cwd()):
+            raise SetupError(f"A result replaces its folder, and {path} is in use. Give --out a folder inside it.")
+        return present
+
     def open(self) -> None:
-        self._our_files()
+        self.check()
         try:
             self.folder.mkdir(mode=0o700 if is_remote(self.destination) else 0o777, parents=True)
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
-            raise InputError(
+            raise SetupError(
                 f"{self.destination} cannot be written: {error.strerror}. Choose another --out."
             ) from error
+        if not is_remote(self.destination) and Path(self.destination).is_dir():
+            shutil.copymode(self.destination, self.folder)
 
     def files(self) -> list[str]:
         """What the result will hold."""
         return sorted({*_listing(str(self.folder)), *_listing(self.shared)})
 
-    def flush(self) -> None:
-        """Make the files outlast a power cut, before anything records them as done."""
-        for path in filter(Path.is_file, self.folder.rglob("*")):
-            with path.open("rb") as stream:
-                os.fsync(stream.fileno())
-
     def publish(self) -> None:
-        earlier = self._our_files()
+        earlier = self.check()
         if is_remote(self.destination):
             self._upload(earlier)
             return
-        destination, aside = Path(self.destination), self.folder.with_name(self.name + "-old")
+        home.flush(self.folder)
         if earlier:
-            destination.rename(aside)
-        self.folder.rename(destination)
-        shutil.rmtree(aside, ignore_errors=True)
+            Path(self.destination).rename(self._aside)
+        self.folder.rename(self.destination)
+        home.flush_one(self.folder.parent)
+        shutil.rmtree(self._aside, ignore_errors=True)
 
     def discard(self) -> None:
-        aside = self.folder.with_name(self.name + "-old")
-        if aside.exists() and not Path(self.destination).exists():  # stopped between the two renames
-            aside.rename(self.destination)
-        for leftover in (aside, self.folder):
+        if self._aside.exists() and not Path(self.destination).exists():  # stopped between the two renames
+            self._aside.rename(self.destination)
+        for leftover in (self._aside, self.folder):
             shutil.rmtree(leftover, ignore_errors=True)
         if is_remote(self.destination):
             remove(self.shared)
 
+    @property
+    def _aside(self) -> Path:
+        return self.folder.with_name(self.name + "-old")
+
     def _upload(self, earlier: list[str]) -> None:
         """An object store cannot rename a folder, so the summary goes first and comes back last, to mark it whole."""
         system, root = filesystem(self.destination)
+        for name in _listing(str(self.folder)):
+            system.makedirs(f"{root}/{self.name}/{name}".rpartition("/")[0], exist_ok=True)
+            system.put_file(str(self.folder / name), f"{root}/{self.name}/{name}")
+        uploaded = _listing(self.shared)
+        # If the rest is interrupted, this tells the next attempt that the files are ours.
+        system.pipe_file(f"{root}/{_UPLOADING}", json.dumps([*earlier, *uploaded]).encode())
         for name in sorted(earlier, key=lambda name: name != SUMMARY):
             system.rm_file(f"{root}/{name}")
-        for name in _listing(self.shared):
-            system.mv(f"{root}/{self.name}/{name}", f"{root}/{name}")
-        for name in sorted(_listing(str(self.folder)), key=lambda name: name == SUMMARY):
-            system.makedirs(f"{root}/{name}".rpartition("/")[0], exist_ok=True)
-            system.put_file(str(self.folder / name), f"{root}/{name}")
+        for name in sorted(uploaded, key=lambda name: name == SUMMARY):
+            system.cp_file(f"{root}/{self.name}/{name}", f"{root}/{name}")
+        system.rm_file(f"{root}/{_UPLOADING}")
         self.discard()
-
-    def _our_files(self) -> list[str]:
-        """The files of an earlier result at the destination. Anything else there is refused."""
-        system, path = filesystem(self.destination)
-        if system.isfile(path):
-            raise InputError(
-                f"{self.destination} is a file. Give --out a folder that is new, empty, or an earlier result."
-            )
-        present = [name for name in _listing(self.destination) if not name.startswith(STAGE_PREFIX)]
-        try:
-            ours = set(read_summary(self.destination)["files"]) if SUMMARY in present else set()
-        except (InputError, KeyError, TypeError):
-            ours = set()
-        foreign = [name for name in present if name not in ours and name != ".DS_Store"]
-        if foreign or (not present and not is_remote(self.destination) and any(Path(path).glob("*"))):
-            raise InputError(
-                f"{self.destination} holds {(foreign or ['a folder'])[0]}, "
-                "which is not part of an Eigenline result, so "
-                "nothing was written. Give --out a folder that is new, empty, or an earlier result."
-            )
-        return present
 
 
 def _listing(location: str) -> list[str]:
@@ -144,34 +143,3 @@ def read_summary(result: str) -> dict[str, Any]:
         raise InputError(f"{result}/{SUMMARY} is damaged ({error}).") from error
     check_format(summary.get("format"), f"{result}/{SUMMARY}")
     return summary
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON can hold it: no NumPy types, and null for NaN and infinity."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def write_summary(summary: dict[str, Any], folder: Path) -> None:
-    (folder / SUMMARY).write_text(json.dumps(summary, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """A CSV for a spreadsheet: text cannot become a formula, and the encoding is marked if it matters."""
-    names = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
-    columns, ascii_only = [], "".join(names).isascii()
-    for _, column in frame.items():
-        if pd.api.types.is_string_dtype(column):
-            column = column.str.replace(_FORMULA, r"'\1", regex=True)
-            ascii_only = ascii_only and bool(column.fillna("").str.isascii().all())
-        columns.append(pa.array(column))
-    with path.open("wb") as stream:
-        stream.write(b"" if ascii_only else b"\xef\xbb\xbf")
-        header = ('"' + name.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', name) else name for name in names)
-        stream.write((",".join(header) + "\n").encode())
-        pyarrow.csv.write_csv(pa.table(columns, names=names), stream, pyarrow.csv.WriteOptions(include_header=False))

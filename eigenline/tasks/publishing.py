@@ -13,7 +13,8 @@ from eigenline.analysis import comparison, outputs
 from eigenline.analysis.outcome import Outcome
 from eigenline.analysis.summary import Summary
 from eigenline.report import markdown, page
-from eigenline.store.result import SUMMARY, Stage, write_csv, write_summary
+from eigenline.store.result import Stage
+from eigenline.store.writing import SUMMARY, write_csv, write_summary
 from eigenline.tasks.step import step
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker
@@ -84,7 +85,6 @@ def track(summary: Summary, record: Record, with_model: bool = False) -> None:
 def publish(summary: Summary, record: Record) -> None:
     picture = record.stage.folder / ("methods.png" if "methods" in summary else "scree.png")
     show(summary, picture)
-    record.stage.flush()
     record.stage.publish()
 
 

@@ -70,6 +70,12 @@ class Detector:
                 result[rows] += np.outer(np.maximum(outside, 0), on_outside)
         return result
 
+    def relations(self, watched: int) -> "Index":
+        """The inverse covariance, which predicts a column from the others. SPE pools the discarded part."""
+        spectrum = self.spectrum
+        noise = (spectrum.total - spectrum.eigenvalues[: self.k].sum()) / max(spectrum.columns - self.k, 1)
+        return self.index(np.array([1, 1 / max(noise, self.least_variance), 0] if watched == SPE else [1.0, 0, 1]))
+
     def index(self, mix: Array) -> "Index":
         """The weighted sum of the three statistics."""
         on_scores, on_outside = self.weights

@@ -13,7 +13,7 @@ from scipy.special import ndtri, stdtrit
 from eigenline.core import Array, Indices
 from eigenline.core.moments import digest
 from eigenline.core.monitoring.limits import BURST_ROWS
-from eigenline.core.monitoring.monitor import Monitor, highest_run
+from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run
 from eigenline.core.orientation import principal_angles, tied_groups
 from eigenline.core.scaling import Scaling, is_constant
 from eigenline.core.spectrum import decompose
@@ -23,12 +23,13 @@ HISTORY_NIGHTS = 20
 LEAST_ROWS = 10  # for a spread or a structure to be measured
 _CHANCE = 0.004  # for each kind of measure, on an unchanged night
 _EPISODE_SHARE = 0.25  # fewer flagged rows than this are an episode, and the night is judged without them
+_STUCK_CHANCE = 1e-7
 _MOST_RELATIONS = 5
 # The smallest change that matters: standard deviations, two log ratios, degrees, and a share of the rows.
 _MATTERS = {"mean": 0.5, "scale": np.log(1.5), "relation": np.log(1.5), "angle": 10.0, "share": 0.03}
 # One night cannot show how much nights differ. Were that to alarm, no night would ever get to teach it.
 _MATTERS_AT_FIRST = {"mean": 1.0, "scale": np.log(2)}
-_LEAST_SEVERITY = {"burst": 2.0, "peak": 25.0}
+_SEVERE = {"burst": (2.0, 1.5), "peak": (25.0, 4.0)}  # times the limit, and times the highest on a normal night
 
 Measures = dict[str, Array]  # for each kind, sizes in the first row and errors in the second
 
@@ -49,37 +50,39 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     """Measure a batch from a sample of its rows and the severity of every row."""
     detector, baseline = monitor.detector, monitor.baseline
     flagged_share = float((severity > 1).mean())
-    if 0 < flagged_share < _EPISODE_SHARE and (calm := monitor.measure(sample)[1] <= 1).any():
+    runs = {"burst": highest_run(severity, BURST_ROWS), "peak": highest_run(severity, 1)}
+    unusual = flagged_share > monitor.rate + _MATTERS["share"] or _too_severe(runs, [], baseline)
+    whole = own = digest(sample)
+    if unusual and flagged_share < _EPISODE_SHARE and (calm := monitor.measure(sample)[1] <= 1).any():
         sample = sample[calm]
-    own, rows = digest(sample), len(sample)
+        own = digest(sample)
+    rows = len(sample)
     unit = np.where(detector.scaling.deviation > 0, detector.scaling.deviation, detector.scaling.scale)
     observed = np.maximum(own.observed, 1)
     scarcity = 1 / observed + 1 / detector.spectrum.rows
     for_means = (1 + baseline.serial) / (1 - baseline.serial) * scarcity
-    persistence = (1 + baseline.serial**2) / (1 - baseline.serial**2)
-    for_spreads = np.sqrt(persistence * scarcity * (baseline.kurtosis - 1) / 4)
+    for_spreads = np.sqrt(baseline.persistence * scarcity * (baseline.kurtosis - 1) / 4)
     shift = np.where(own.observed > 0, own.mean.minus(detector.scaling.mean) / unit, 0)
-    typical = float(np.quantile(persistence, 0.75))
+    typical = float(np.quantile(baseline.persistence, 0.75))
     share_error = np.sqrt(typical * (2 * monitor.rate / len(severity) + 2 * monitor.rate / detector.spectrum.rows))
     measures = {
         "mean": np.array([shift, np.sqrt(for_means)]),
         "share": np.array([[max(flagged_share - monitor.rate, 0)], [share_error + 0.5 / len(severity)]]),
-        "burst": np.array([[highest_run(severity, BURST_ROWS)], [0]]),
-        "peak": np.array([[highest_run(severity, 1)], [0]]),
+        **{kind: np.array([[highest], [0]]) for kind, highest in runs.items()},
     }
     if rows < LEAST_ROWS:
         return measures
 
     spread = np.sqrt(own.variance * (rows - 1) / np.maximum(observed - 1, 1))
     comparable = (detector.scaling.deviation > 0) & (own.observed >= LEAST_ROWS)
-    frozen_ = comparable & is_constant(own)
-    # A rare event that did not happen tonight is no stuck sensor.
-    stuck = frozen_ & (baseline.kurtosis < observed / 5 + 1.5)
-    ratio = np.log(np.where(comparable & ~frozen_, spread / unit, 1))
+    still = comparable & is_constant(own)
+    # A set point, or a rare event that did not happen tonight, is no stuck sensor.
+    stuck = still & is_constant(whole) & (baseline.repeats ** (observed - 1) < _STUCK_CHANCE)
+    ratio = np.log(np.where(comparable & ~still, spread / unit, 1))
     measures["stuck"] = np.array([stuck, np.zeros(len(stuck))], dtype=np.float64)
     measures["scale"] = np.array([ratio, for_spreads])
     scaled = monitor.scaled(sample)
-    relation_error = np.sqrt(np.maximum(persistence, typical) * scarcity * (baseline.kurtosis - 1) / 4)
+    relation_error = np.sqrt(np.maximum(baseline.persistence, typical) * scarcity * (baseline.kurtosis - 1) / 4)
     measures["relation"] = np.array(
         [_broken_relations(monitor, scaled - scaled.mean(0), relation_error), relation_error]
     )
@@ -91,7 +94,7 @@ def _broken_relations(monitor: Monitor, centred: Array, errors: Array) -> Array:
 
     One broken column spoils the prediction of its neighbours too, so it is repaired before they are measured.
     """
-    index = monitor.index
+    index = monitor.detector.relations(monitor.watched)
     usual = np.maximum(monitor.baseline.surprise, np.sqrt(monitor.detector.least_variance) * 10)
     found = np.zeros(centred.shape[1])
     broken: list[int] = []
@@ -113,7 +116,14 @@ def _angles(monitor: Monitor, scaled: Array, scarcity: float) -> Measures:
     variances = reference.eigenvalues[: reference.rank]
     # Which of several near-tied components falls inside k is chance, so the batch may use any of them.
     reach = next(group.stop for group in tied_groups(variances, 1 / scarcity) if k - 1 in group)
-    summary = digest(scaled)
+    # With each column at the reference's spread, so that a change of scale is not told twice.
+    spread = scaled.std(0)
+    summary = digest(
+        scaled
+        * np.where(
+            spread > 1e-9 * monitor.detector.scaling.spread, monitor.detector.scaling.spread / (spread + 1e-300), 0
+        )
+    )
     own = decompose(summary, Scaling.fit(summary, standardize=False), reach).loadings[:, :reach]
     if own.shape[1] < k:
         return {}
@@ -138,24 +148,27 @@ def compare(tonight: Measures, history: Sequence[Measures], monitor: Monitor) ->
         over = np.flatnonzero(size > np.maximum(matters[kind], error * _errors_allowed(past, len(size))))
         return over[np.argsort(-size[over], kind="stable")]
 
-    def severe(kind: str, reference: float) -> bool:
-        usual = max([reference, *(float(night[kind][0, 0]) for night in history)])
-        return bool(tonight[kind][0, 0] > max(_LEAST_SEVERITY[kind], (1.5 if kind == "burst" else 4) * usual))
-
     turned = np.empty(0, np.intp)
     if len(beyond("angle")):
         parts = tonight["turn"][0]
         turned = np.argsort(-parts, kind="stable")[: min(int((parts > parts.max() / 2).sum()), _MOST_RELATIONS)]
+    runs = {kind: tonight[kind][0, 0] for kind in _SEVERE}
     return Changes(
         mean=beyond("mean"),
         scale=beyond("scale"),
         relation=beyond("relation"),
         stuck=np.flatnonzero(tonight["stuck"][0]) if "stuck" in tonight else np.empty(0, np.intp),
         turned=turned,
-        rows=bool(len(beyond("share")))
-        or severe("burst", monitor.baseline.burst)
-        or severe("peak", monitor.baseline.peak),
+        rows=bool(len(beyond("share"))) or _too_severe(runs, history, monitor.baseline),
     )
+
+
+def _too_severe(runs: dict[str, float], history: Sequence[Measures], baseline: Baseline) -> bool:
+    for kind, (least, margin) in _SEVERE.items():
+        usual = max([getattr(baseline, kind), *(night[kind][0, 0] for night in history)])
+        if runs[kind] > max(least, margin * usual):
+            return True
+    return False
 
 
 def _errors_allowed(past: Sequence[Array], columns: int) -> Array:

@@ -6,8 +6,8 @@ from scipy.special import chdtri, fdtri, ndtri
 from eigenline.core import Array, Indices
 from eigenline.core.lags import serial_correlation
 from eigenline.core.moments import digest, merge
-from eigenline.core.monitoring.detector import RESIDUAL, SPE, T2, Detector
-from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, severity_of
+from eigenline.core.monitoring.detector import RESIDUAL, SPE, Detector
+from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
 
 BURST_ROWS = 5
@@ -35,12 +35,10 @@ def calibrate(
     limits, seen = textbook_limits(detector, share), detector.statistics(clean)
     if textbook:
         method, statistics = "textbook", seen
-        mix = np.isin(range(3), (T2, watched)) / limits
-        surprises = detector.index(mix).surprises(detector.scaling.apply(clean)) * rows / max(rows - columns, 1)
+        surprises = detector.relations(watched).surprises(detector.scaling.apply(clean)) * rows / max(rows - columns, 1)
     else:
         method, block_of_row = _blocks(rows, columns, None if nights is None else nights[~gross])
-        mix = np.isin(range(3), (T2, watched)) / limits
-        statistics, surprises = _held_out(clean, block_of_row, detector, standardize, mix)
+        statistics, surprises = _held_out(clean, block_of_row, detector, standardize, watched)
         complete = ~np.isnan(clean).any(1)
         usable = complete if complete.sum() >= max(SMALL_TABLE, rows / 10) else np.ones(rows, bool)
         # A limit estimated from few independent rows is too low more often than it is too high.
@@ -51,11 +49,12 @@ def calibrate(
         limits = np.where(np.isfinite(limits), np.maximum(found, _floors(detector)), np.inf)
         statistics = statistics[usable]
 
-    severity = severity_of(statistics, np.isin(range(3), (T2, watched)) / limits)
+    severity = severity_of(statistics, mix_of(limits, watched))
     squares = detector.scaling.apply(clean) ** 2
     baseline = Baseline(
         serial=serial_correlation(head),
         kurtosis=np.maximum((squares**2).mean(0) / np.maximum(squares.mean(0) ** 2, 1e-300), 3),
+        repeats=((head[1:] == head[:-1]).sum(0) + 0.5) / len(head),
         surprise=np.sqrt((surprises**2).mean(0)),
         burst=highest_run(severity, BURST_ROWS),
         peak=highest_run(severity, 1),
@@ -96,7 +95,7 @@ def _blocks(rows: int, columns: int, nights: Indices | None) -> tuple[str, Indic
 
 
 def _held_out(
-    values: Array, block_of_row: Indices, final: Detector, standardize: bool, mix: Array
+    values: Array, block_of_row: Indices, final: Detector, standardize: bool, watched: int
 ) -> tuple[Array, Array]:
     """Each block's statistics and surprises under a fit to the other blocks."""
     members = [np.flatnonzero(block_of_row == block) for block in range(block_of_row.max() + 1)]
@@ -108,7 +107,7 @@ def _held_out(
         # A column that varies in this block alone says nothing about how far new rows lie.
         held = np.where(detector.scaling.deviation > 0, values[rows], np.nan)
         statistics[rows] = detector.statistics(held)
-        surprises[rows] = detector.index(mix).surprises(detector.scaling.apply(held))
+        surprises[rows] = detector.relations(watched).surprises(detector.scaling.apply(held))
         if detector.spectrum.rows > 2 * columns:  # a fit to fewer rows than the final one misses by more
             statistics[rows, RESIDUAL] *= (1 - columns / detector.spectrum.rows) / (1 - columns / final.spectrum.rows)
     return statistics, surprises

@@ -16,9 +16,15 @@ class Baseline:
 
     serial: Array  # how strongly each column's rows follow each other
     kurtosis: Array
+    repeats: Array  # the share of rows in which a column has the value of the row before
     surprise: Array  # the root mean square of each column's distance from what the others predict
     burst: float  # the highest severity that several rows in a row kept up
     peak: float  # the highest severity of one row
+
+    @property
+    def persistence(self) -> Array:
+        """How many rows are worth one independent row, for measuring a spread."""
+        return (1 + self.serial**2) / (1 - self.serial**2)
 
 
 @frozen(eq=False)
@@ -47,7 +53,7 @@ class Monitor:
 
     @property
     def mix(self) -> Array:
-        return np.isin(range(3), (T2, self.watched)) / self.limits
+        return mix_of(self.limits, self.watched)
 
     @property
     def index(self) -> Index:
@@ -73,6 +79,11 @@ class Monitor:
 
     def scaled(self, values: Array) -> Array:
         return self.index.fill_gaps(self.detector.scaling.apply(values), np.isnan(values))
+
+
+def mix_of(limits: Array, watched: int) -> Array:
+    """The weights that make each of the two watched statistics 1 at its limit."""
+    return np.isin(range(3), (T2, watched)) / limits
 
 
 def severity_of(statistics: Array, mix: Array) -> Array:

@@ -11,7 +11,7 @@ from eigenline.core.spectrum import correlation_of
 from eigenline.words import count
 
 _STAND_OUT = 3.2722  # the Tracy-Widom law's upper 0.1% point
-_GAP = 2.0
+_GAP, _CLIFF = 2.0, 4.0
 _JUNK = 5.0  # times the median row's squared length
 _TWIN_DISTANCE, _TWIN_RATIO, _MOST_TWINS = 0.05, 20.0, 4
 _PARTIAL_SIDE = 2000
@@ -87,7 +87,10 @@ def _decide(table: Correlations) -> tuple[int, str]:
         rest, counts = left[k - 1], f"{k} kept, {detectable} detectable"
         # The row count at which chance alone would explain all the correlations that are left.
         effective = max(1.0, min(rows - k, freedom(columns, k - 1) / max(((rest - 1) ** 2).sum(), 1e-300)))
-        if rest[0] > noise_edge(effective, columns, k - 1, table.quantile(k - 1, _STAND_OUT)):
+        # Among few columns a strong factor is itself most of those correlations, so a cliff after it counts too.
+        after = max(left[k][0], noise_edge(rows - k, columns, k - 1, _STAND_OUT))
+        cliff = freedom(columns, k) > 0 and rest[0] - 1 > _CLIFF * (after - 1)
+        if cliff or rest[0] > noise_edge(effective, columns, k - 1, table.quantile(k - 1, _STAND_OUT)):
             if k == detectable:
                 return k, f"{counts}: what is left looks like noise"
             if rest[0] - 1 > _GAP * (left[k][0] - 1):

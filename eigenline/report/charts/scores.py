@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenline.analysis.prediction import metric_name
 from eigenline.analysis.summary import Summary
 from eigenline.report.charts.theme import (
     GREY,
@@ -16,6 +15,7 @@ from eigenline.report.charts.theme import (
     kept_colour,
     tips,
 )
+from eigenline.words import metric_name
 
 
 def _as_said(metric: str, scores: Any) -> list[float]:

@@ -1,0 +1,45 @@
+"""JSON and CSV as a result folder holds them."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+SUMMARY = "summary.json"
+_FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+].*[^0-9.\s])"
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON can hold it: no NumPy types, and null for NaN and infinity."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_summary(summary: dict[str, Any], folder: Path) -> None:
+    (folder / SUMMARY).write_text(json.dumps(summary, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """A CSV for a spreadsheet: text cannot become a formula, and the encoding is marked if it matters."""
+    names = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
+    columns, ascii_only = [], "".join(names).isascii()
+    for _, column in frame.items():
+        if pd.api.types.is_string_dtype(column):
+            column = column.str.replace(_FORMULA, r"'\1", regex=True)
+            ascii_only = ascii_only and bool(column.fillna("").str.isascii().all())
+        columns.append(pa.array(column))
+    with path.open("wb") as stream:
+        stream.write(b"" if ascii_only else b"\xef\xbb\xbf")
+        header = ('"' + name.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', name) else name for name in names)
+        stream.write((",".join(header) + "\n").encode())
+        pyarrow.csv.write_csv(pa.table(columns, names=names), stream, pyarrow.csv.WriteOptions(include_header=False))
