@@ -81,6 +81,8 @@ def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
 
     shutil.copy2(site.inbox / "z.csv", site.inbox / "renamed.csv")
     assert (site.nightly(), site.state.name) == ([], "NothingNew")
+    shutil.copytree(site.inbox / "parts", site.inbox / "archive")
+    shutil.copy2(site.inbox / "z.csv", site.inbox / "archive")
     drop(plant.night(), site.inbox / "bad.csv")
     assert batches(site.nightly()) == [("bad.csv", "ok")]
 

@@ -92,6 +92,15 @@ def test_gross_outliers_do_not_hide_themselves(outliers):
     assert monitor.judge(plant.values()).flagged.mean() < 0.03
 
 
+def test_a_rare_event_is_not_flagged_and_hides_no_fault():
+    plant = Plant(rare=0.01)
+    monitor, values = monitor_for(plant.values()), plant.values()
+    values[:20, -1], values[20:40, 0], values[40, -1] = 1, values[20:40, 0] + 4, 7
+    flagged = monitor.judge(values).flagged
+    assert flagged[:20].sum() <= 1
+    assert flagged[20:41].all()
+
+
 @pytest.mark.parametrize("rows", [40, 400])
 def test_no_residual_space_and_dependent_columns(run, apply, save, rows):
     table = factor_table(rows, 3, factors=0)

@@ -48,6 +48,8 @@ FORMS = {
     "ids like comments": "n,a,b\n# 1,950,1\n//x,1200.5,2\n# a remark\nz,-980,4",
     "dashes for units": "n,a,b\n,-,-\nx,950,1\ny,1200.5,2\nz,-980,4",
     "a rating called average": "rating,a,b\nAverage,950,1\nGood,1200.5,2\nAverage,-980,4",
+    "mean and sd": "n,a,b\nx,950,1\ny,1200.5,2\nz,-980,4\nMean,390.17,2.33\nSD,1193,1.5",
+    "a person called Max": "n,a,b\nx,950,1\ny,1200.5,2\nMax,-980,4",
     "json lines": '{"a": 950, "b": 1}\n{"b": 2, "a": 1200.5}\n\n{"a": "-980", "b": 4}\n',
 }
 
@@ -103,6 +105,11 @@ def test_particular_files(content, options, wanted, save):
         ("t,a,b\n01/02/2026,1,2\n01/03/2026,3,5", {"time": "t"}, "'01/02/2026' is ambiguous.*--dates"),
         ("t,a,b\n2026-01-02,1,2\nsoon,3,5\n2026-01-04,4,4", {"time": "t"}, "line 3, column 't': 'soon' is not a date"),
         ("t,a,b\n26/01/31,1,2\n26/02/01,3,5", {"time": "t"}, "'26/01/31' is ambiguous.*year-first"),
+        (
+            "n,a,b\nTotal,8,9\nx,1,2\ny,3,5\nz,4,2",
+            {},
+            "(?s)line 2, column 'n': 'Total' looks like a total.*--totals-row keep",
+        ),
         ("a,b,a\n1,2,3\n4,5,7", {}, "duplicate name 'a'.*--duplicate-names"),
         ("a,b,c\n1,2,3\n4,5,7\n8,9", {}, "line 4 has 2 fields.*cut off.*--short-rows"),
         ('n,a,b\nx,1,2\n"y,3,4\nz,5,7\nw,1,1\n', {}, "line 3: a quote is opened and not closed"),
@@ -123,7 +130,7 @@ def test_every_column_that_is_left_out_has_its_reason(save):
     rows = [f"{n + 1},2026-01-01,{'ab'[n % 2]},14.62,,{n * 0.5},{100 + n},{n % 7}" for n in range(1000)]
     columns = read(save("\n".join(["id,day,line,setpoint,spare,rising,whole,other", *rows]))).columns
     assert (columns.features, columns.side) == (["rising", "whole", "other"], {"id": "id"})
-    reasons = {"id": "an id, which names the rows", "day": "a date", "line": "text", "spare": "empty"}
+    reasons = {"id": "an id, which names the rows", "day": "a date or time", "line": "text", "spare": "empty"}
     assert columns.excluded == reasons | {"setpoint": "constant at 14.62"}
 
 

@@ -9,6 +9,9 @@ import httpx
 
 from tests.support import BIN, ROOT, Plant, drop, factor_table, free_port, listens, server, wait_for
 
+CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
+    chart => {values}.every(value => chart.data?.flatMap(line => {of}).includes(value)))"""
+
 
 @contextmanager
 def up(cli):
@@ -67,16 +70,10 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             table_url = next(word for word in said.split() if "/#/experiments/" in word)
             page.goto(f"{table_url}&compareRunsMode=CHART")
             page.get_by_placeholder("Search metric charts").fill("eigenvalue")
-            page.wait_for_function(
-                "[...document.querySelectorAll('.js-plotly-plot')].some(p => p.data?.length == 2 && "
-                "p.data.some(d => d.y.length == 16))"
-            )
+            page.wait_for_function(CHART_WITH.format(values=[8, 16], of="line.y.length"))
             page.screenshot(path=path.with_name("spectra.png"))
             page.get_by_placeholder("Search metric charts").fill("own_k")
-            page.wait_for_function(
-                "[...document.querySelectorAll('.js-plotly-plot')].some(p => p.data?.flatMap(d => "
-                "d.x).sort().join() == '2,3')"
-            )
+            page.wait_for_function(CHART_WITH.format(values=[2, 3], of="line.x"))
 
             page.goto(f"{run_url}/artifacts/report.html")
             report = page.frame_locator("iframe[sandbox]")

@@ -54,7 +54,9 @@ class Naming:
     def table(self, block: Block, names: Sequence[str], values: AnyArray, ours: dict[str, Any]) -> pa.Table:
         """The ids, then the given columns, the time and our own columns."""
         timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
-        *inner, first = distinct_names([*ours, "rank"], [*names, *timed, self.id_name])
+        first, *inner = distinct_names([*ours, "rank"], [self.id_name, *names, *timed])
+        if "id" in block.side:  # an id called PC1 gives way to the component
+            *inner, first = distinct_names([*ours, "rank"], [*names, *timed, self.id_name])
         times = [self.times(block.beside("time"))] if timed else []
         columns = [self.ids(block), *np.ascontiguousarray(values.T), *times, *ours.values()]
         return pa.table(columns, names=[first, *inner, *ours])

@@ -156,7 +156,13 @@ def _target(present: AnyArray, settings: Settings) -> tuple[Indices, Target, lis
     common = ~rare[everyone.values]
     target = Target.of_classes(present[common])
     why = "as asked" if settings.task != "auto" else "inferred; --task regression overrides it"
-    return rows[common], target, [f"The target {name} is treated as {target.classes} classes ({why}).", *notes]
+    assert target.labels is not None
+    classes = listing((f"{label:g}" if isinstance(label, float) else quoted(label) for label in target.labels), 10)
+    return (
+        rows[common],
+        target,
+        [f"The target {name} is treated as {target.classes} classes, {classes} ({why}).", *notes],
+    )
 
 
 def _group_codes(sample: Block) -> Indices:

@@ -46,6 +46,8 @@ def tabulate(checked: Checked, model: Model, scored: Scored, ranks: AnyArray, ow
     field = Field(scaled, model.scaling.apply(others[:: max(len(others) // _MOST_STAND_INS, 1)]), checked.rows)
     fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
     intervals = rank_intervals(field, ranks[rows], model.spectrum, model.mixture, fitted, model.settings["standardize"])
+    for interval in intervals.values():  # nothing is known of a row with no values
+        interval[:, np.isnan(listed.values).all(1)] = [[1], [checked.rows]]
     equal = model.directions if model.directions.any() else np.sign(weights)
     ours = {
         "score": scaled @ weights,

@@ -114,7 +114,7 @@ def validate(
         excluded |= {name: "text" for name in roles.unsure & set(present) if findings.faults[name] > present[name]}
         excluded |= {name: "empty" for name, cells in present.items() if not cells and not findings.faults[name]}
     inputs = [name for name in roles.numeric if expected.columns or name not in excluded]
-    problems = findings.messages(name for name in findings.faults if name in inputs or name in roles.side.values())
+    problems = findings.messages(name for name in findings.faults if name in inputs or name not in present)
     problems += _late_numbers(table, scan) + _repeats(table, scan)
     if not problems and (not expected.columns or rows >= _LEAST_ROWS_FOR_CAP):
         problems += _too_sparse(table, {name: 1 - present[name] / rows for name in inputs}, settings.max_missing)
@@ -219,6 +219,7 @@ def _too_sparse(table: Table, missing: Mapping[str, float], cap: float) -> list[
     sparse = [f"{quoted(name)} ({share:.0%})" for name, share in missing.items() if share > cap + 1e-12]
     message = (
         f"{table.where}: {count(len(sparse), 'column is', 'columns are')} missing more than the cap of {cap:.0%} of "
-        f"the cells: {listing(sparse, 12)}. Fill them, --exclude them, or raise --max-missing."
+        f"the cells: {listing(sparse, 12)}. Fill them, leave them out of the fit with --exclude, "
+        "or raise --max-missing (1 takes any)."
     )
     return [message] * bool(sparse)

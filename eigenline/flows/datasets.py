@@ -140,6 +140,7 @@ def night(name: str, batch: str, key: str) -> Summary:
                 number=number,
                 batch=title,
                 key=key,
+                parts=inbox.part_hashes(batch, ledger, dataset),
                 handled=time.time(),
                 settings=inbox.settings_key(dataset),
                 **told,

@@ -39,6 +39,7 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
             found.append((location, [file] if file else files_in(location)))
     settings = settings_key(dataset)
     done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}
+    done |= {part for night in ledger.accepted for part in night.parts}
     known, ledger.hashes = ledger.hashes, {}
     batches, waiting = [], []
     for location, files in sorted(
@@ -56,8 +57,9 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
                 hashes.append(ledger.hashes[name][1])
             except InputError:  # unreadable: it is rejected once, under a key that changes when the file does
                 hashes.append(key_of({name: file.version}))
-        if (key := content_key(hashes)) not in done:
-            done.add(key)
+        # A folder of files that were all handled, such as an archive, brings nothing new.
+        if (key := content_key(hashes)) not in done and not done.issuperset(hashes):
+            done |= {key, *hashes}
             batches.append(Batch(location, key))
     return batches, waiting
 
@@ -78,3 +80,8 @@ def check_same(files: list[File], ledger: Ledger, dataset: DataSet) -> None:
     for file in files:
         if ledger.hashes.get(file.location.removeprefix(dataset.inbox), ("",))[0] != file.version:
             raise ServiceError(f"{file.location} changed after it was found. It will be handled next time.")
+
+
+def part_hashes(batch: str, ledger: Ledger, dataset: DataSet) -> list[str]:
+    folder = f"{batch.removeprefix(dataset.inbox)}/"
+    return [digest for name, (_, digest) in ledger.hashes.items() if name.startswith(folder)]

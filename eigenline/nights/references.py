@@ -18,7 +18,6 @@ from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
 from eigenline.reading.names import Lookup, folded
 from eigenline.reading.roles import BY_OPTION, SIDE_ROLES
-from eigenline.reading.table import too_few_columns
 from eigenline.schemas import tables
 from eigenline.schemas.settings import Settings
 from eigenline.store.dataset import DataSetStore, Ledger, Night, Reference, emptied, key_of
@@ -102,7 +101,9 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     excluded = {name: reason for name, reason in earlier.columns.excluded.items() if name not in inputs}
     columns = columns_of(observed, inputs, side, excluded | dropped, lags)
     if len(columns.features) < 2:
-        raise too_few_columns("The new reference", columns.features, columns.excluded)
+        raise InputError(
+            "Fewer than two columns vary in these nights, so they cannot be a reference. Pool more nights."
+        )
     if settings.target and not observed.labelled:
         raise InputError(
             f"Not all of these nights were read with the target {quoted(settings.target)}. Add a new data set for it."
@@ -117,8 +118,11 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
     """Those named, or the ``last`` few; by default the last few without an alarm."""
-    normal = [night for night in ledger.accepted if night.status == "ok"][-_PROMOTED_NIGHTS:]
-    return sorted(set(named)) or [night.number for night in (ledger.accepted[-last:] if last else normal)]
+    latest = {night.batch: night for night in ledger.accepted}
+    # A name that comes again is a correction, unless every batch arrives under the same name.
+    nights = [night for night in ledger.accepted if len(latest) == 1 or latest[night.batch] is night]
+    normal = [night for night in nights if night.status == "ok"][-_PROMOTED_NIGHTS:]
+    return sorted(set(named)) or [night.number for night in (nights[-last:] if last else normal)]
 
 
 def go_back(ledger: Ledger) -> None:

@@ -14,7 +14,7 @@ from eigenline.reading.block import FILE_SHIFT, Block
 from eigenline.reading.dates import to_seconds
 from eigenline.reading.findings import Findings
 from eigenline.reading.numbers import MISSING, Style, count_numbers, looks_numeric, to_numbers
-from eigenline.reading.rows import summary_rows
+from eigenline.reading.rows import inner_totals, summary_rows
 from eigenline.reading.source import Cells, Source, is_text
 from eigenline.schemas import tables
 from eigenline.schemas.settings import Check, Settings
@@ -68,18 +68,9 @@ class Binding:
             side = {role: self._beside(role, cells, findings) for role in self.side}
             if findings:
                 self._check(cells, values, bad, column_sums, findings)
-                if self.settings.lags and "time" in side:
-                    times = side["time"].to_numpy(zero_copy_only=False)
-                    backwards = np.diff(times, prepend=latest) < 0
-                    self._fault(
-                        cells,
-                        self.side["time"],
-                        backwards,
-                        "is before the row above",
-                        "Sort the rows by time for --lags.",
-                        findings,
-                    )
-                    latest = times[-1]
+                self._check_totals(cells, values, findings)
+                if self.settings.lags:
+                    latest = self._check_order(cells, side["time"].to_numpy(zero_copy_only=False), latest, findings)
             lagged = with_lags(values, self.settings.lags, earlier)
             if self.settings.lags:
                 earlier = np.vstack([values] if earlier is None else [earlier, values])[-self.settings.lags :]
@@ -134,7 +125,8 @@ class Binding:
     def _check(self, cells: Cells, values: Array, bad: dict[int, Mask], sums: Array, findings: Findings) -> None:
         for position, mask in bad.items():
             remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
-            if mask.any() and looks_numeric(str(cells.column(position)[int(mask.argmax())])):
+            first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
+            if looks_numeric(first) and not set(first) & set("<>"):
                 remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
             self._fault(cells, position, mask[: len(values)], "is not a number like the rest", remedy, findings)
         for position in self.watched:
@@ -157,6 +149,20 @@ class Binding:
                 )
                 mask = np.isin(np.arange(len(values)), rows)
                 self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
+
+    def _check_totals(self, cells: Cells, values: Array, findings: Findings) -> None:
+        names = self.side.get("id", min(self.watched, default=None))
+        if names is not None and self.settings.totals_row != "keep" and is_text((column := cells.column(names)).type):
+            remedy = "Remove the totals that are not at the foot, or pass --totals-row keep."
+            self._fault(cells, names, inner_totals(column, values), "looks like a total", remedy, findings)
+
+    def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> float:
+        """Lags need the rows in time order. Returns the last time."""
+        steps, remedy = np.diff(times, prepend=latest), "Sort the rows by time for --lags."
+        self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
+        if (steps == 0).any():
+            findings.notes.append("some rows share a time, and --lags takes the row above for each one's past")
+        return float(times[-1])
 
     def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: Findings) -> None:
         if not rows.any():

@@ -44,7 +44,7 @@ def is_comment(row: Row) -> bool:
 def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> Layout:
     rows = [(line, row) for line, row in numbered if any(map(str.strip, row))]
     if not rows:
-        raise InputError(f"{where} is empty. It needs a header and at least two rows of numbers.")
+        raise InputError(f"{where} is empty. It needs a header and rows of numbers.")
     check_width(max(len(row) for _, row in rows), where)
     shape = _Shape([row for _, row in rows])
     at = _header_position(rows, shape, settings, where)
@@ -61,7 +61,7 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> 
         notes.append(f"line {rows[start][0]} taken for units")
         start += 1
     if start >= len(rows):
-        raise InputError(f"{where} has a header and no rows. It needs at least two rows of numbers.")
+        raise InputError(f"{where} has a header and no rows. It needs rows of numbers.")
     data = [row for _, row in rows[start:] if not is_comment(row) or len(row) == shape.width] or [rows[start][1]]
     original = list(header)
     if header and _has_row_names(header, data, shape):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -100,14 +101,18 @@ class Profile:
         if first and any(re.match(r"0\d", text) for text in self.texts):
             return "an id"
         stamps = bool(re.search("timestamp|epoch|unix", self.name, re.IGNORECASE)) and self.numbers.min() > 1e8
-        return "a date" if stamps or (_DATE_NAME.fullmatch(self.name) and all(map(is_compact_date, self.texts))) else ""
+        return (
+            "a date or time"
+            if stamps or (_DATE_NAME.fullmatch(self.name) and all(map(is_compact_date, self.texts)))
+            else ""
+        )
 
 
 def profiles_of(source: Source, head: Cells) -> dict[int, Profile]:
     rows = len(head.table)
     if head.last:  # a totals row must not make a row counter look like a measurement
         foot = head.table.slice(max(rows - MOST_SUMMARY_ROWS, 1)).select(range(min(head.table.num_columns, 5)))
-        rows -= sum(bool(summary_label(list(row.values()))) for row in foot.to_pylist())
+        rows -= len(list(takewhile(summary_label, (list(row.values()) for row in reversed(foot.to_pylist())))))
     return {at: Profile(name, head.column(at)[:rows]) for at, name in enumerate(source.names) if name}
 
 
@@ -147,7 +152,7 @@ def _reason(profile: Profile, unnamed: bool, first: bool) -> str:
         return "an unnamed index"
     if profile.kind == "number":
         return profile.why_no_measurement(first)
-    return {"empty": "", "text": "text", "date": "a date"}.get(profile.kind, f"of type {profile.cells.type}")
+    return {"empty": "", "text": "text", "date": "a date or time"}.get(profile.kind, f"of type {profile.cells.type}")
 
 
 def _id_rank(profile: Profile, reason: str) -> int:
@@ -158,4 +163,4 @@ def _id_rank(profile: Profile, reason: str) -> int:
         return 4 if profile.kind == "number" else 1
     if reason == "an id" or _ID_NAME.fullmatch(profile.name):
         return 1 if profile.is_distinct or profile.name.lower() == "id" else 6
-    return {"text": 2, "a row counter": 3, "a date": 5}[reason] if profile.is_distinct else 0
+    return {"text": 2, "a row counter": 3, "a date or time": 5}[reason] if profile.is_distinct else 0

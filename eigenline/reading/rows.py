@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenline.core import Array
+from eigenline.core import Array, Mask
 from eigenline.errors import InputError
 from eigenline.reading.layout import Layout, Numbered, Row, is_comment
 from eigenline.reading.numbers import looks_numeric
@@ -25,7 +25,10 @@ _SUMMARY = re.compile(
     r"( ?\(.*\))?:?",
     re.IGNORECASE,
 )
-MOST_SUMMARY_ROWS = 3
+_OTHER_STATISTIC = re.compile(
+    r"(s\.?d\.?|std\.? ?(dev)?\.?|stdev|median|min(imum)?|max(imum)?|count|표준편차):?", re.IGNORECASE
+)
+MOST_SUMMARY_ROWS = 8
 
 
 def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Reading, where: str, last: bool) -> Cells:
@@ -99,7 +102,7 @@ def _is_footnote(row: Row, after_blank: bool) -> bool:
 def summary_label(row: Sequence[object]) -> str:
     """The cell that calls a row a total or an average, if its first text does."""
     first = next((cell.strip() for cell in row if isinstance(cell, str) and cell.strip()), "")
-    return first if _SUMMARY.fullmatch(first) else ""
+    return first if _SUMMARY.fullmatch(first) or _OTHER_STATISTIC.fullmatch(first) else ""
 
 
 @np.errstate(invalid="ignore")  # an infinite cell is reported by itself
@@ -120,12 +123,25 @@ def summary_rows(cells: Cells, values: Array, sums: Array, counts: Array, settin
         enough_rows = rows.max() >= (10 if has_name else 4)
         return int(enough_rows and adds_up.sum() >= 2 and adds_up[present[0]].all())
     agreeing = _agree(tail, total, 5e-3) | _agree(tail, total / np.maximum(rows, 1), 5e-3)
-    if (2 * agreeing.sum(1) >= present.sum(1)).all():
+    checkable = [bool(_SUMMARY.fullmatch(label)) for label in reversed(labels)]
+    if not any(checkable):  # Max may be a person
+        return 0
+    if (2 * agreeing.sum(1) >= present.sum(1))[checkable].all():
         return len(labels)
     raise InputError(
         f"{where}, {cells.place(len(values) - 1)} is called {quoted(labels[0])}, but its numbers are not the sums or "
         "means of the rows above. Pass --totals-row drop or --totals-row keep."
     )
+
+
+def inner_totals(names: pa.Array, values: Array) -> Mask:
+    """The rows that are called a subtotal, or called a total and have nearly every column's largest value."""
+    rows = np.zeros(len(names), bool)
+    called = pc.match_substring_regex(names, r"(?i)^\s*((sub-? ?|grand )?totals?|합계|총계|소계):?\s*$")
+    for row in np.flatnonzero(called.fill_null(False).to_numpy(zero_copy_only=False))[:100]:
+        largest = (np.abs(values[row]) >= np.fmax.reduce(np.abs(values))).mean()
+        rows[row] = largest >= 0.8 or bool(re.match("sub|소", names[row].as_py().strip(), re.IGNORECASE))
+    return rows
 
 
 def _occurrences(cells: Cells, label: str) -> int:

@@ -45,7 +45,7 @@ class Reading(BaseModel):
     totals_row: Literal["auto", "keep", "drop"] = Field(default="auto", description="Whether the last row is a total.")
     missing: list[str] = Field(default=[], description="Another spelling of a missing value, such as -999.")
     max_missing: float = Field(
-        default=0.5, ge=0, lt=1, description="The largest share of a column that may be missing."
+        default=0.5, ge=0, le=1, description="The largest share of a column that may be missing."
     )
 
     @field_validator("encoding")
@@ -143,6 +143,8 @@ class Settings(Reading, Running, Presenting, Fitting):
     def _consistent(self) -> Self:
         if self.lags and not self.time:
             raise ValueError("--lags needs --time, the column that orders the rows")
+        if self.lags and self.group:
+            raise ValueError("--lags follows one series, and --group says there are several; give each its own table")
         if self.method not in ("pca", "loadings") and not self.target:
             raise ValueError(f"--method {self.method} needs --target, the column to predict")
         return self

@@ -36,6 +36,7 @@ class Night(BaseModel):
     number: int
     batch: str
     key: str  # of its content
+    parts: list[str] = []  # the hashes of its files, if it is a folder
     status: Literal["ok", "alarm", "rejected"]
     verdict: str
     handled: float
@@ -158,7 +159,7 @@ class DataSetStore:
             "latest": f"{results}/latest{'.txt' * is_remote(results)}",
             "overdue": ledger.overdue if ledger.overdue > handled else None,
             "nights": [
-                night.model_dump(exclude={"settings", "announced"})
+                night.model_dump(exclude={"settings", "announced", "parts"})
                 | {"result": night.result and f"{results}/{night.result}"}
                 for night in ledger.nights[-last:]
             ],

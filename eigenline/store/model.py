@@ -11,6 +11,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.lags import lagged_names
 from eigenline.core.moments import Mean
 from eigenline.core.monitoring.detector import Detector
+from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.monitoring.monitor import Baseline, Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
@@ -98,6 +99,6 @@ class Model:
     def load(cls, folder: Path) -> "Model":
         if not (folder / "model.json").is_file():
             raise InputError(f"{folder.parent} holds no model. Give the result folder that `eigenline run` printed.")
-        parts = (cls, Columns, Output, Scaling, Mean, Spectrum, Monitor, Detector, Baseline)
+        parts = (cls, Columns, Output, Scaling, Mean, Spectrum, Monitor, Detector, Baseline, RareEvents)
         model: Model = packing.load(folder, "model", *parts)
         return model

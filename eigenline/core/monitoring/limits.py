@@ -7,6 +7,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.lags import serial_correlation
 from eigenline.core.moments import digest, merge
 from eigenline.core.monitoring.detector import RESIDUAL, SPE, Detector
+from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
 
@@ -28,7 +29,7 @@ def calibrate(
         refitted = Detector.fit(summary, standardize, detector.k)
         if refitted.k:
             detector = refitted
-    rows, columns = clean.shape
+    (rows, columns), events = clean.shape, RareEvents.find(clean)
     share = rate / 2 if detector.has_residual_space else rate
     textbook = rows < 10 or 2 * columns < rows < SMALL_TABLE
     watched = SPE if textbook or rows < _ROWS_FOR_EACH_COLUMN * columns else RESIDUAL
@@ -39,8 +40,8 @@ def calibrate(
     else:
         method, block_of_row = _blocks(rows, columns, None if nights is None else nights[~gross])
         statistics, surprises = _held_out(clean, block_of_row, detector, standardize, watched)
-        complete = ~np.isnan(clean).any(1)
-        usable = complete if complete.sum() >= max(SMALL_TABLE, rows / 10) else np.ones(rows, bool)
+        complete = ~np.isnan(events.as_gaps(clean)).any(1)
+        usable = complete if complete.sum() >= max(min(SMALL_TABLE, 0.7 * rows), rows / 10) else np.ones(rows, bool)
         # A limit estimated from few independent rows is too low more often than it is too high.
         centred = statistics[usable] - statistics[usable].mean(0)
         persistence = np.clip((centred[1:] * centred[:-1]).sum(0) / ((centred**2).sum(0) + 1e-300), 0, 0.99)
@@ -59,7 +60,7 @@ def calibrate(
         burst=highest_run(severity, BURST_ROWS),
         peak=highest_run(severity, 1),
     )
-    return Monitor(detector, limits, watched, method, rate, int(gross.sum()), baseline)
+    return Monitor(detector, limits, watched, method, rate, int(gross.sum()), baseline, events)
 
 
 def textbook_limits(detector: Detector, share: float) -> Array:

@@ -5,6 +5,7 @@ from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.monitoring.detector import MOST_BLAMED, T2, Detector, Index
+from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.threads import chunks
 
 _NORMAL_INDEX = 1.5  # both statistics at three quarters of their limits
@@ -50,6 +51,7 @@ class Monitor:
     rate: float
     set_aside: int  # gross outliers left out of the fit
     baseline: Baseline
+    events: RareEvents
 
     @property
     def mix(self) -> Array:
@@ -63,7 +65,7 @@ class Monitor:
         """Each row's statistics and severity. A row over a limit is measured again with its gaps rebuilt."""
         statistics = self.detector.statistics(values)
         over = np.flatnonzero(severity_of(statistics, self.mix) > 1)
-        gappy = over[np.isnan(values[over]).any(1)]
+        gappy = over[np.isnan(self.events.as_gaps(values[over])).any(1)]
         if len(gappy):
             statistics[gappy] = self.detector.statistics(self.detector.scaling.undo(self.scaled(values[gappy])))
         return statistics, severity_of(statistics, self.mix)
@@ -78,6 +80,8 @@ class Monitor:
         return Verdicts(statistics, severity, blamed, expected * scaling.scale[blamed] + scaling.mean.value[blamed])
 
     def scaled(self, values: Array) -> Array:
+        """Scaled rows, with their gaps and their rare events rebuilt from the other cells."""
+        values = self.events.as_gaps(values)
         return self.index.fill_gaps(self.detector.scaling.apply(values), np.isnan(values))
 
 
