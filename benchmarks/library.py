@@ -21,7 +21,12 @@ def race(rows, columns):
 
 def main():
     values, own = race(1_000_000, 100)
-    compare("  the same", own, "prince", best_of(lambda: prince.PCA(10).fit_transform(pd.DataFrame(values)), 2))
+    compare(
+        "  the same",
+        own,
+        "prince",
+        best_of(lambda: prince.PCA(n_components=10).fit_transform(pd.DataFrame(values).add_prefix("x")), 2),
+    )
     compare("  fit alone", best_of(lambda: AutoPCA(10).fit(values), 7), "XᵀX", best_of(lambda: values.T @ values, 7))
     race(100_000, 1000)
     race(500, 50_000)

@@ -7,6 +7,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.measuring import best_of, compare, measured, scratch
+from eigenline.reading.findings import Findings
+from eigenline.reading.table import open_table
+from eigenline.schemas.settings import Settings
 from tests.support import Cli, factor_table, read
 
 
@@ -22,11 +25,23 @@ def past_the_limits(folder):
     return columns, line, book
 
 
+def validate(path):
+    findings = Findings()
+    rows = sum(len(block) for piece in open_table([str(path)], Settings()).pieces for block in piece.blocks(findings))
+    assert (rows, findings.faults.total()) == (420_000, 0)
+
+
 def main():
     with scratch() as folder:
         pyarrow.csv.write_csv(pa.table(factor_table(420_000, 50).round(6)), path := folder / "clean.csv")
-        own, peer = best_of(lambda: read(path), 5), best_of(lambda: pd.read_csv(path), 5)
-        compare(f"read, validate and take moments of {path.stat().st_size / 1e6:.0f} MB", own, "pandas.read_csv", peer)
+        peer = best_of(lambda: pd.read_csv(path), 9)
+        compare(
+            f"read and validate {path.stat().st_size / 1e6:.0f} MB",
+            best_of(lambda: validate(path), 9),
+            "pandas.read_csv",
+            peer,
+        )
+        compare("  with the moments and the sample", best_of(lambda: read(path), 9), "pandas.read_csv", peer)
         for path in past_the_limits(folder):
             seconds, peak = measured(process := Cli(folder / "home").start("check", path))
             assert (process.returncode, "limit" in process.stderr.read()) == (2, True)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from eigenline.errors import InputError
-from eigenline.reading import delimited, grid
+from eigenline.reading import delimited, grid, text
 from tests.support import factor_table, numbers, read
 
 CLEAN = {"a": [950, 1200.5, -980], "b": [1, 2, 4]}
@@ -219,13 +219,14 @@ def test_other_formats(kind, tmp_path):
     pd.testing.assert_frame_equal(numbers(read(path)), table)
 
 
-@pytest.mark.parametrize("cell", ["oops", "inf"])
-def test_a_bad_cell_deep_in_a_file_has_its_true_line(cell, save, monkeypatch):
-    monkeypatch.setattr(delimited, "CHUNK_BYTES", 100_000)
+@pytest.mark.parametrize(("cell", "ending"), [("oops", "\n"), ("inf", "\r\n"), ("oops", "\r")])
+def test_a_bad_cell_deep_in_a_file_has_its_true_line(cell, ending, save, monkeypatch):
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(text, "_FOOT", 1001)
     lines = ["Title", "", "n,a,b", *(f"r{row},{row % 97}.5,{row % 13}" for row in range(60_000))]
     lines[100], lines[20_000], lines[45_000], lines[45_010] = "", '"two\nlines",1,2', "", f"r,1,{cell}"
     with pytest.raises(InputError, match=f"line 45012, column 'b': '{cell}'"):
-        read(save("\n".join(lines)))
+        read(save(ending.join(lines)))
 
 
 def test_what_the_first_rows_suggest_is_not_trusted_for_the_rest(save):

@@ -75,7 +75,7 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             page.get_by_placeholder("Search metric charts").fill("own_k")
             page.wait_for_function(CHART_WITH.format(values=[2, 3], of="line.x"))
 
-            page.goto(f"{run_url}/artifacts/report.html")
+            page.goto(run_url.replace("?", "/artifacts/report.html?"))
             report = page.frame_locator("iframe[sandbox]")
             report.locator("body[data-drawn]").wait_for()
             report.locator("#search").fill("177")

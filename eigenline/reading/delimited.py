@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from eigenline.core.threads import in_parallel
 from eigenline.reading.dialect import DELIMITERS, RUNS, best_delimiter, single_gaps, split
 from eigenline.reading.files import File
 from eigenline.reading.layout import Numbered, find_layout
@@ -18,8 +19,8 @@ from eigenline.reading.source import HEAD_ROWS, Cells, Settled, Source, marks_of
 from eigenline.reading.text import START_BYTES, chunks_of, encoding_of
 from eigenline.schemas.settings import Reading
 
-CHUNK_BYTES = 12_000_000
-_HEAD_CELLS = 30_000
+CHUNK_BYTES = 4_000_000
+_HEAD_CELLS = 20_000
 
 
 class Delimited(Source):
@@ -27,16 +28,19 @@ class Delimited(Source):
         self.location = self.where = file.location
         self._settings = settings
         self._encoding = settings.encoding or encoding_of(file.location, earlier.get("encoding"))
-        start = next(self._texts(START_BYTES), (b"", True))[0].decode()
+        chunk, last = next(self._texts(START_BYTES), (b"", True))
+        start = chunk.decode()
         declared = re.match(r'"?sep=(.)"?[,;\t]*\r?\n', start, re.IGNORECASE)
         self._delimiter = settings.delimiter if settings.delimiter != "auto" else best_delimiter(start)
         if declared:
             self._delimiter = next((name for name, mark in DELIMITERS.items() if mark == declared[1]), self._delimiter)
-        first = self._first_rows(start, skip=bool(declared))
-        self._layout = layout = find_layout(first[:200], settings, self.where)
+        first, whole = self._first_rows(start, skip=bool(declared))
+        self._layout = layout = find_layout(first[:100], settings, self.where)
         self.names, self.unnamed = layout.names, layout.unnamed
-        self._chunk_bytes = max(CHUNK_BYTES, CHUNK_BYTES * len(layout.names) // 4000)
-        self._head_rows = len(first)
+        self._chunk_bytes = max(CHUNK_BYTES, CHUNK_BYTES * len(layout.names) // 1000)
+        data = [(line, row) for line, row in first if line >= layout.first_line]
+        lenient = settings.model_copy(update={"short_rows": "fill"})  # a short row is reported when it is read
+        self._head = regular_cells(data, layout, lenient, self.where, last and whole)
         self.rows_estimate = file.size * max(start.count("\n"), 1) // max(len(start), 1)
         encoding = self._encoding.replace("_", "-")
         self.facts = [f"{self._delimiter}-separated text in {encoding}", *layout.notes]
@@ -46,25 +50,23 @@ class Delimited(Source):
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=customary)
 
     def head(self) -> Cells:
-        text, last = next(self._texts(START_BYTES))
-        rows = list(islice(self._split(text.decode(), 1), self._head_rows + 2))
-        data = [(line, row) for line, row in rows if line >= self._layout.first_line]
-        whole = last and len(rows) < self._head_rows + 2
-        # A misshapen row is reported when it is read, in its turn.
-        lenient = self._settings.model_copy(update={"short_rows": "fill"})
-        return regular_cells(data, self._layout, lenient, self.where, whole)
+        return self._head
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        return in_parallel(lambda body: self._parse(*body, plain), self._bodies())
+
+    def _bodies(self) -> Iterator[tuple[memoryview, int, bool]]:
+        """The chunks below the header, each with its first line's number and whether it is the last."""
         line = 1
         for chunk, last in self._texts(self._chunk_bytes):
             start = 0
             while line < self._layout.first_line and start < len(chunk):
                 start, line = chunk.find(b"\n", start) + 1 or len(chunk), line + 1
             body = memoryview(chunk)[start:]
-            yield self._parse(body, line, plain, last)
+            yield body, line, last
             line += int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")))
 
-    def _parse(self, body: memoryview, line: int, plain: Sequence[int], last: bool) -> Cells:
+    def _parse(self, body: memoryview, line: int, last: bool, plain: Sequence[int]) -> Cells:
         def rows() -> Iterator[Numbered]:
             return self._split(str(body, "utf-8"), line)
 
@@ -90,7 +92,9 @@ class Delimited(Source):
         try:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(body),
-                pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**20, 1000 * len(names))),
+                pyarrow.csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=max(2**20, 1000 * len(names))
+                ),
                 pyarrow.csv.ParseOptions(delimiter=DELIMITERS[self._delimiter], newlines_in_values=quoted),
                 pyarrow.csv.ConvertOptions(column_types=types, null_values=MISSING, decimal_point=self.decimal),
             )
@@ -106,13 +110,16 @@ class Delimited(Source):
     def _texts(self, chunk_bytes: int) -> Iterator[tuple[bytes, bool]]:
         return chunks_of(self.location, self._encoding, chunk_bytes)
 
-    def _first_rows(self, start: str, skip: bool) -> list[Numbered]:
-        rows, cells = [], 0
-        for numbered in islice(self._split(start, 1), skip, HEAD_ROWS):
+    def _first_rows(self, start: str, skip: bool) -> tuple[list[Numbered], bool]:
+        """Enough rows to show the layout and the columns' kinds, and whether they are all that ``start`` has."""
+        rows: list[Numbered] = []
+        cells = 0
+        for numbered in islice(self._split(start, 1), skip, None):
+            if len(rows) == HEAD_ROWS or (cells > _HEAD_CELLS and len(rows) > 30):
+                return rows, False
             rows.append(numbered)
-            if (cells := cells + len(numbered[1])) > _HEAD_CELLS and len(rows) > 30:
-                break
-        return rows
+            cells += len(numbered[1])
+        return rows, True
 
     def _marks(self) -> Marks:
         marks = marks_of(self.head())
@@ -121,7 +128,7 @@ class Delimited(Source):
             and self._settings.decimal == "auto"
             and (marks.doubtful or self._delimiter != "comma")
         ):
-            for cells in islice(self.read(0, (), ()), 2):
+            for cells in (self._parse(*body, ()) for body in islice(self._bodies(), 4)):
                 marks = Marks.total([marks, marks_of(cells)])
         return marks
 

@@ -61,7 +61,7 @@ def best_delimiter(start: str) -> str:
     lines = [line[:1000] for line in start.split("\n", 80)[:80] if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     merits: dict[str, tuple[bool, int, float]] = {}
-    for name in DELIMITERS:
+    for name in (name for name, mark in DELIMITERS.items() if name in RUNS or mark in start):
         try:
             rows = [row for row in _reader("\n".join(lines), name) if row]
         except csv.Error:
@@ -70,7 +70,7 @@ def best_delimiter(start: str) -> str:
         widths = Counter(min(len(row), 100) for row in numeric).most_common(1)
         if widths and widths[0][0] > 1:
             even = [row for row in numeric if min(len(row), 100) == widths[0][0]]
-            digits = sum(digits_if_number(cell) for row in even for cell in row[:100])
+            digits = sum(digits_if_number(cell) for row in even for cell in row[:20])
             fitting = sum(min(len(row), 100) == widths[0][0] for row in rows) / len(rows)
             merits[name] = (digits > 0, digits, fitting)
             padded = name == "tab" and any(re.search(r"\S {2,}\d", row[0]) for row in rows)

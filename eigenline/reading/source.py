@@ -13,6 +13,7 @@ from eigenline.reading.numbers import Marks, marks_in
 from eigenline.words import quoted
 
 HEAD_ROWS = 1000
+_EVIDENCE_COLUMNS = 200
 Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding and sheet
 
 
@@ -78,9 +79,15 @@ def is_text(kind: pa.DataType) -> bool:
     return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
 
 
-def marks_of(cells: Cells, most_columns: int = 200) -> Marks:
-    positions = [int(name) for name in cells.table.column_names[:most_columns]]
-    return Marks.total(marks_in(column) for column in map(cells.column, positions) if is_text(column.type))
+def marks_of(cells: Cells) -> Marks:
+    """The evidence of the text columns, as far as it takes to be sure."""
+    marks = Marks()
+    for position in map(int, cells.table.column_names[:_EVIDENCE_COLUMNS]):
+        if is_text((column := cells.column(position)).type):
+            marks = Marks.total([marks, marks_in(column)])
+        if position > 4 and max(marks.point, marks.comma) > 1000 and not min(marks.point, marks.comma):
+            break
+    return marks
 
 
 def by_position(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Table:

@@ -1,5 +1,6 @@
 """A text file as chunks of whole lines in UTF-8."""
 
+import codecs
 import io
 from collections.abc import Iterator
 
@@ -31,20 +32,28 @@ def encoding_of(location: str, earlier: str | None) -> str:
 def chunks_of(location: str, encoding: str, chunk_bytes: int) -> Iterator[tuple[bytes, bool]]:
     """Lines that end in a line feed, and whether they are the last. The first chunk has enough to show the layout."""
     with opened(location) as stream:
-        text = io.TextIOWrapper(stream, encoding)
+        text = io.TextIOWrapper(stream, encoding, newline="")
+        as_is = codecs.lookup(encoding).name == "utf-8"  # decoding it only to encode it again would cost a tenth more
+
+        def read(amount: int) -> bytes:
+            return stream.read(amount) if as_is else text.read(amount).encode()
+
         try:
-            ahead, rest, first = text.read(2).removeprefix("\ufeff"), b"", True
+            ahead, rest, first = read(4).removeprefix(codecs.BOM_UTF8), b"", True
             while ahead:
-                pieces = [rest, ahead.encode(), text.read(chunk_bytes).encode()]
-                if len(ahead := text.read(_FOOT)) < _FOOT:
-                    pieces, ahead = [*pieces, ahead.rstrip("\x1a").encode()], ""
+                pieces = [rest, ahead, read(chunk_bytes)]
+                if len(ahead := read(_FOOT)) < _FOOT:
+                    pieces, ahead = [*pieces, ahead], b""
                 rest = b"".join(pieces)
+                if b"\r" in rest:
+                    cut_in_two = rest.endswith(b"\r") and ahead.startswith(b"\n")
+                    rest = rest[: len(rest) - cut_in_two].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
                 _check(rest, location)
                 end = _end_of_lines(rest) if ahead else len(rest.removesuffix(b"\x1a"))
                 too_few = first and ahead and end < 4 * LONGEST_LINE and rest.count(b"\n", 0, end) < _FIRST_LINES
                 if end and not too_few:
-                    yield rest[:end], not ahead
-                    rest, first = rest[end:], False
+                    lines, rest, first = rest[:end], rest[end:], False
+                    yield lines if lines.isascii() else lines.decode().encode(), not ahead
         except UnicodeError as error:
             raise InputError(
                 f"{location} is not {encoding.replace('_', '-')} throughout. Pass --encoding with the right one."

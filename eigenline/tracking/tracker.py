@@ -76,7 +76,7 @@ class Tracker:
         return f"{ui_url()}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
 
     def run_url(self, run_id: str) -> str:
-        return f"{ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}"
+        return f"{ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}?workflowType=machine_learning"
 
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:

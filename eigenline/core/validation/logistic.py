@@ -12,9 +12,9 @@ from scipy.linalg import lapack
 from eigenline.core import Array, Indices
 
 # The fall in log loss for each row that another step would bring. Many rows settle a score with a rougher fit.
-_TOLERANCE, _TOLERANCE_WITH_MANY_ROWS = 1e-8, 1e-6
-_LOOK_AHEAD = 12  # columns that a Hessian covers beyond the current ones
-_SLOW = 9  # steps, after which the Hessian is stale
+_TOLERANCE, _TOLERANCE_WITH_MANY_ROWS = 3e-8, 1e-6
+_LOOK_AHEAD = 6  # columns that a Hessian covers beyond the current ones
+_SLOW = 14  # steps, after which the Hessian is stale
 _MANY_ROWS = 10_000
 
 
@@ -37,42 +37,42 @@ def fit_path(features: Array, codes: Indices, classes: int, sizes: Sequence[int]
     for size in sizes:
         weights = np.pad(weights, ((0, size + 1 - len(weights)), (0, 0)))
         if hessian is None or hessian.columns <= size or steps > _SLOW:
-            hessian = _Hessian(problem.design[: size + 1 + _LOOK_AHEAD], fitted[1])
+            hessian = _Hessian(problem, size + 1 + _LOOK_AHEAD, fitted[1])
         for _ in range(20):
             weights, fitted, steps, done = _descend(problem, weights, fitted, hessian)
             if done:
                 break
-            hessian = _Hessian(problem.design[: size + 1 + _LOOK_AHEAD], fitted[1])
-        yield weights
+            hessian = _Hessian(problem, size + 1 + _LOOK_AHEAD, fitted[1])
+        yield weights / problem.unit[: len(weights)]
 
 
 class _Problem:
+    """Columns of unit size in single precision, which halves the work. Sums and weights stay in double."""
+
     def __init__(self, features: Array, codes: Indices, classes: int) -> None:
-        self.design = np.empty((features.shape[1] + 1, len(features)))  # transposed, so that a prefix is contiguous
-        self.design[0], self.design[1:] = 1, features.T
+        sizes = np.sqrt(np.einsum("ij,ij->j", features, features) / len(codes))
+        self.unit = np.append(1, np.where(sizes > 1e-100, sizes, 1))[:, None]
+        self.penalty = np.vstack([[0], self.unit[1:] ** -2])
+        self.design = np.ones((len(self.unit), len(codes)), np.float32)  # transposed, so that a prefix is contiguous
+        self.design[1:] = features.T / self.unit[1:]
+        self.truth = (codes == np.arange(classes)[classes == 2 :, None]).astype(np.float32)
         self.tolerance = len(codes) * (_TOLERANCE if len(codes) < _MANY_ROWS else _TOLERANCE_WITH_MANY_ROWS)
-        truth = (codes == np.arange(classes)[:, None]).astype(np.float64)
-        self.observed = self.design @ (truth[1:] if classes == 2 else truth).T
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         """The objective, and the probabilities (outputs by rows)."""
-        logits = weights.T @ self.design[: len(weights)]
-        if len(logits) == 1:
-            odds = np.exp(np.minimum(logits, 40))
-            total = 1 + odds
-            normalizer = np.log(total).sum() + np.maximum(logits - 40, 0).sum()
-        else:
-            largest = logits.max(0)
-            odds = np.exp(logits - largest)
-            total = odds.sum(0)
-            normalizer = np.log(total).sum() + largest.sum()
-        loss = normalizer - np.vdot(weights, self.observed[: len(weights)]) + np.vdot(weights[1:], weights[1:]) / 2
-        return float(loss), odds / total
+        logits = weights.T.astype(np.float32) @ self.design[: len(weights)]
+        largest = np.maximum(logits[0], 0) if len(logits) == 1 else logits.max(0)
+        logits -= largest
+        odds = np.exp(np.maximum(logits, -60))  # below that, single precision turns slow
+        total, own = odds.sum(0), np.einsum("ij,ij->j", logits, self.truth)
+        if len(logits) == 1:  # the other class has the logit 0
+            total += np.exp(-np.minimum(largest, 60))
+            own -= (1 - self.truth[0]) * largest
+        loss = (np.log(total) - own).sum(dtype=np.float64)
+        return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), odds / total
 
     def gradient(self, weights: Array, probabilities: Array) -> Array:
-        slope = self.design[: len(weights)] @ probabilities.T - self.observed[: len(weights)]
-        slope[1:] += weights[1:]
-        return slope
+        return self.design[: len(weights)] @ (probabilities - self.truth).T + self.penalty[: len(weights)] * weights
 
 
 class _Hessian:
@@ -81,22 +81,22 @@ class _Hessian:
     A leading block of such a factor is the inverse factor of that block, so one serves many sizes.
     """
 
-    def __init__(self, design: Array, probabilities: Array) -> None:
-        self.columns, stride = len(design), -(-design.shape[1] // _MANY_ROWS)
-        design, probabilities = np.ascontiguousarray(design[:, ::stride]), probabilities[:, ::stride]
+    def __init__(self, problem: _Problem, columns: int, probabilities: Array) -> None:
+        stride = -(-problem.design.shape[1] // _MANY_ROWS)
+        design, probabilities = np.ascontiguousarray(problem.design[:columns, ::stride]), probabilities[:, ::stride]
         factors = []
-        for row_weights in np.sqrt(probabilities * (1 - probabilities) * stride):
+        for row_weights in np.sqrt(np.maximum(probabilities * (1 - probabilities), 1e-12) * stride):
             weighted = design * row_weights
-            block = weighted @ weighted.T
-            block += np.diag(1 + 1e-10 * np.diag(block))
+            block = (weighted @ weighted.T).astype(np.float64)
+            block += np.diag(problem.penalty[: len(block), 0] + 1e-4 * np.diag(block) + 1e-9)
             factors.append(lapack.dtrtri(np.linalg.cholesky(block), lower=1)[0])
-        self.factors = np.array(factors)
+        self.columns, self.factors = len(design), np.array(factors)
 
     def solve(self, slope: Array) -> Array:
         factors = self.factors[:, : len(slope), : len(slope)]
         step = ((factors @ slope.T[:, :, None]).transpose(0, 2, 1) @ factors)[:, 0].T
         # Adding the same to every class changes no probability, and the best weights add up to zero.
-        return step - step.mean(1, keepdims=True) if slope.shape[1] > 1 else step
+        return step - step.sum(1, keepdims=True) / step.shape[1] if slope.shape[1] > 1 else step
 
 
 def _descend(
@@ -111,7 +111,7 @@ def _descend(
             return weights, fitted, steps, True
         length = 1.0
         while (trial := problem.evaluate(weights - length * direction))[0] > fitted[0] - 1e-4 * length * promised:
-            if (length := length / 3) < 1e-12:
+            if (length := length / 3) < 1e-8:
                 return weights, fitted, steps, True
         move = -length * direction
         weights, fitted, before = weights + move, trial, slope
