@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/eigenline demo
 
+# Idle BLAS threads would spin, and take the core that the other test process needs.
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NoReturn
 from uuid import UUID
 
@@ -78,12 +78,10 @@ def wait_until_ready(child: "subprocess.Popen[bytes]", role: str, port: int, pat
 
     deadline = time.monotonic() + _START_SECONDS
     while child.poll() is None and time.monotonic() < deadline:
-        connection = HTTPConnection(environment.HOST, port, timeout=1)
-        with suppress(OSError):
+        with suppress(OSError), closing(HTTPConnection(environment.HOST, port, timeout=1)) as connection:
             connection.request("GET", path)  # waits in the socket's queue until the child accepts
             connection.getresponse().close()
             return
-        connection.close()
         time.sleep(0.05)
     raise ServiceError(f"The {role} server did not start. See {home.home() / 'logs' / role}.log; is the disk full?")
 

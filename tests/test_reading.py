@@ -134,6 +134,11 @@ def test_every_column_that_is_left_out_has_its_reason(save):
     assert columns.excluded == reasons | {"setpoint": "constant at 14.62"}
 
 
+def test_a_row_of_empty_cells_is_skipped_with_a_note_and_one_of_missing_values_is_kept(save):
+    checked = read(save("a,b\n1,2\n,\nNA,NA\n3,5\n4,4\n,\n"))
+    assert (checked.rows, checked.notes) == (4, ["1 row with every cell empty skipped."])
+
+
 def test_missing_spellings_and_a_gap_in_every_row(save):
     checked = read(save("a,b,c\n,2,3\n1,#DIV/0!,4\n2,3,n/a\n-,5,7\n4,NULL,8\n5,6,-999"), missing=["-999"])
     assert (checked.rows, checked.filled) == (6, {"a": 2, "b": 2, "c": 2})

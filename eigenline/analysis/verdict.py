@@ -25,15 +25,11 @@ def _about_columns(drift: Section) -> Iterator[str]:
     if drift["constants_moved"]:
         yield f"{listing(drift['constants_moved'], _NAMED)} moved after being constant"
     if shifts := drift["mean_shifts"].items():
-        yield listing((f"{name} {'up' if size > 0 else 'down'} {abs(size):.1f}σ" for name, size in shifts), _NAMED)
-    if ratios := drift["scale_ratios"].items():
         yield listing(
-            (
-                f"{name} {ratio:,.1f} times as variable" if ratio > 1 else f"{name} {ratio:.2g} times as variable"
-                for name, ratio in ratios
-            ),
-            _NAMED,
+            (f"{name} {'up' if size > 0 else 'down'} {abs(round(size, 1)):.4g}σ" for name, size in shifts), _NAMED
         )
+    if ratios := drift["scale_ratios"].items():
+        yield listing((f"{name} {ratio:.3g} times as variable" for name, ratio in ratios), _NAMED)
 
 
 def _about_structure(drift: Section) -> str:

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import traceback
+import warnings
 
 from eigenline.cli.options import parser
 from eigenline.errors import InputError, explain
@@ -19,6 +20,8 @@ def main() -> None:
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
     )
+    if not arguments.verbose:
+        warnings.simplefilter("ignore")  # the libraries' own, which an analyst cannot act on
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:

@@ -58,7 +58,7 @@ class Sheet(Grid):
         filled = [numbered for numbered in rows if any(numbered[1])]
         layout = find_layout(filled[:200], settings, self.where)
         self.facts += [note.replace("line", "row") for note in layout.notes]
-        data = [numbered for numbered in filled if numbered[0] >= layout.first_line]
+        data = [numbered for numbered in rows if numbered[0] >= layout.first_line]
         self._hold(regular_cells(data, layout, settings, self.where, last=True), layout, "row")
 
 

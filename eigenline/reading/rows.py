@@ -37,6 +37,10 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
     rows = [(line, row) for line, row in filled if not _is_aside(row, layout)]
     asides = len(filled) - len(rows)
     notes = [f"{count(asides, 'line')} of comments or repeated headers skipped"] if asides else []
+    if empty := sum(
+        len(row) > 1 and not any(map(str.strip, row)) and line < filled[-1][0] for line, row in numbered if filled
+    ):
+        notes.append(f"{count(empty, 'row')} with every cell empty skipped")
     while last and rows and _is_footnote(rows[-1][1], len(rows) > 1 and rows[-1][0] > rows[-2][0] + 1):
         notes.append(f"line {rows.pop()[0]} taken for a footnote")
     width = len(layout.names)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from eigenline.analysis.outcome import Outcome
 from eigenline.analysis.parts import Naming
-from eigenline.analysis.ranking import ADDS
+from eigenline.analysis.ranking import ADDS, OTHER_COLUMNS
 from eigenline.core import Array, Indices
 from eigenline.core.diagnostics import column_correlations
 from eigenline.core.orientation import varimax
@@ -168,7 +168,7 @@ def ranking(outcome: Outcome) -> dict[str, Any]:
     frame = outcome.ranking.frame
     if len(frame) > MOST_RANKED:
         frame = frame.iloc[np.r_[: MOST_RANKED // 2, -(MOST_RANKED // 2) : 0]]
-    adds = [name for name in frame.columns[2:] if name.startswith(ADDS)]
+    adds = [name for name in frame.columns[2:] if name.startswith(ADDS) and name != ADDS + OTHER_COLUMNS]
     amounts = frame[adds].to_numpy()
     leading = np.argsort(-np.abs(amounts), axis=1)[:, :2]
     places = [

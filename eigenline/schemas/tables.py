@@ -8,7 +8,7 @@ import pandera.pandas as pa
 
 from eigenline.schemas.settings import Check
 
-LARGEST_VALUE = 1e100  # far below where sums of squares overflow
+LARGEST_VALUE = 1e50  # far below where fourth powers overflow
 FINITE = "is a finite number"
 
 

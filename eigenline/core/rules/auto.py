@@ -80,7 +80,7 @@ def _decide(table: Correlations) -> tuple[int, str]:
     plain, _ = table.whitened(np.ones(columns), 0)
     if columns == 2:  # too few for a factor model, but one correlation can be tested
         related = rows > 3 and np.arctanh(min(plain[0] - 1, 1 - 1e-12)) * np.sqrt(rows - 3) > 2.81
-        return (1, "1 kept: the two columns are correlated") if related else (0, "the two columns are not correlated")
+        return (1, "the two columns are correlated") if related else (0, "the two columns are not correlated")
     left = leftovers(table, plain)
     detectable = len(left) - 1
     for k in range(detectable, 0, -1):
@@ -92,11 +92,11 @@ def _decide(table: Correlations) -> tuple[int, str]:
         cliff = freedom(columns, k) > 0 and rest[0] - 1 > _CLIFF * (after - 1)
         if cliff or rest[0] > noise_edge(effective, columns, k - 1, table.quantile(k - 1, _STAND_OUT)):
             if k == detectable:
-                return k, f"{counts}: what is left looks like noise"
+                return k, f"{counts}; what is left looks like noise"
             if rest[0] - 1 > _GAP * (left[k][0] - 1):
-                return k, f"{counts}: the next is less than half as strong"
+                return k, f"{counts}; the next is less than half as strong"
         if _debiased(plain, k, rows) > 1 + np.sqrt(columns / (rows - 1)):
-            return k, f"{counts}: each is worth more than one column"
+            return k, f"{counts}; each is worth more than one column"
     return 0, "no component stands out from noise"
 
 

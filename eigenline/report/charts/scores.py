@@ -77,7 +77,7 @@ def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
         "x": field(
             "share",
             "share of the variance",
-            scale={"type": "log", "padding": 18},
+            scale={"type": "log", "nice": False, "padding": 18},
             axis={"format": ".2~p", "tickCount": 4, "labelOverlap": "greedy", "labelSeparation": 6},
         ),
         "y": field("alone", f"{metric_name(companion)} alone", scale={"zero": False, "padding": 16}),
