@@ -51,7 +51,16 @@ def kill_and_rerun(cli, kills, seed):
     return landed
 
 
+def twenty_runs(cli):
+    table = drop(Plant().night(), cli.home.parent / "table.csv")
+    for _ in range(20):
+        assert (cli("run", table).returncode, cli.processes()) == (0, [])
+    return cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1")
+
+
 def main():
+    with scratch() as folder:
+        print("tasks recorded in 20 runs:", twenty_runs(Cli(folder / "home")))
     with scratch() as folder:
         print(
             f"{kill_and_rerun(Cli(folder / 'home'), 30, seed=0)} of 30 kills met a live process; "

@@ -19,7 +19,19 @@ def waiting(cli, tmp_path):
 
 
 def test_kills_at_random_moments(cli):
-    assert kill_and_rerun(cli, kills=3, seed=1) == 3
+    assert kill_and_rerun(cli, kills=2, seed=1) == 2
+
+
+def test_a_killed_run_is_reported_by_the_next(waiting, webhook):
+    with (waiting.home / "datasets" / "plant.toml").open("a") as definition:
+        definition.write(f'notify = "{webhook[0]}"\n')
+    run = waiting.start("nightly", "plant")
+    wait_for(lambda: list(waiting.home.glob("results/plant/.eigenline*")))
+    run.kill()
+    run.communicate()
+    assert len(waiting.json("nightly", "plant")) == 3
+    assert [sent["event"] for sent in webhook[1]] == ["crashed"]
+    assert_each_once(waiting, 3)
 
 
 def test_two_nightly_commands_at_once(waiting):

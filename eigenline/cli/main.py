@@ -1,5 +1,6 @@
 """The entry point: parse, run one command, and turn its failure into a message and an exit status."""
 
+import logging
 import os
 import signal
 import sys
@@ -22,6 +23,7 @@ def main() -> None:
     )
     if not arguments.verbose:
         warnings.simplefilter("ignore")  # the libraries' own, which an analyst cannot act on
+        logging.raiseExceptions = False  # or Prefect prints each log line that its server did not take
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
+import httpx
 from filelock import Timeout
 from prefect import get_client, tags
 from prefect.client.orchestration import SyncPrefectClient
@@ -29,14 +30,17 @@ _expected: ContextVar[Presence | None] = ContextVar("expected", default=None)
 @contextmanager
 def announced() -> Iterator[None]:
     """Around a direct call of a flow: its run carries our mark from the moment that Prefect creates it."""
-    presence = Presence()
+    presence, returned = Presence(), False
     token = _expected.set(presence)
     try:
         with tags(presence.token):
             yield
+        returned = True
+    except httpx.HTTPError as error:
+        raise ServiceError("The Prefect server failed or stopped answering. Is the disk full? Run again.") from error
     finally:
         _expected.reset(token)
-        presence.end(clean=presence.facts.get("finished", False))
+        presence.end(clean=returned and presence.facts.get("finished", False))
 
 
 @contextmanager
