@@ -33,6 +33,10 @@ class Unfinished(Exception):
 
 def explain(error: BaseException) -> str:
     """Any failure in a sentence."""
+    from httpx import HTTPError
+
+    if isinstance(error, HTTPError):  # MLflow's and a webhook's failures are explained where they happen
+        return "The Prefect server failed or stopped answering. Is the disk full? Run again."
     if isinstance(error, InputError | ServiceError):
         return str(error)
     if isinstance(error, OSError):

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-import httpx
 from filelock import Timeout
 from prefect import get_client, tags
 from prefect.client.orchestration import SyncPrefectClient
@@ -36,8 +35,6 @@ def announced() -> Iterator[None]:
         with tags(presence.token):
             yield
         returned = True
-    except httpx.HTTPError as error:
-        raise ServiceError("The Prefect server failed or stopped answering. Is the disk full? Run again.") from error
     finally:
         _expected.reset(token)
         presence.end(clean=returned and presence.facts.get("finished", False))
