@@ -64,14 +64,12 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             ((artifact,),) = cli.query("prefect", f"SELECT id FROM artifact WHERE flow_run_id = '{flow_run}'")
             page.goto(f"{urls['prefect']}/v2/artifacts/artifact/{artifact}")
             page.get_by_alt_text("scree").wait_for()
-            page.screenshot(path=path.with_name("artifact.png"), full_page=True)
             run_url = page.get_by_role("link", name="Open this run in MLflow").get_attribute("href")
 
             table_url = next(word for word in said.split() if "/#/experiments/" in word)
             page.goto(f"{table_url}&compareRunsMode=CHART")
             page.get_by_placeholder("Search metric charts").fill("eigenvalue")
             page.wait_for_function(CHART_WITH.format(values=[8, 16], of="line.y.length"))
-            page.screenshot(path=path.with_name("spectra.png"))
             page.get_by_placeholder("Search metric charts").fill("own_k")
             page.wait_for_function(CHART_WITH.format(values=[2, 3], of="line.x"))
 
@@ -80,7 +78,6 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             report.locator("body[data-drawn]").wait_for()
             report.locator("#search").fill("177")
             assert report.locator("#ranking tbody tr").count() == 1
-            page.screenshot(path=path.with_name("report.png"))
             assert outside == []
 
         browser(script, http_credentials={"username": "eigenline", "password": password, "origin": urls["mlflow"]})

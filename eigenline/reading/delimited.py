@@ -12,9 +12,10 @@ import pyarrow.csv
 from eigenline.core.threads import in_parallel
 from eigenline.reading.dialect import DELIMITERS, RUNS, best_delimiter, single_gaps, split
 from eigenline.reading.files import File
-from eigenline.reading.layout import Numbered, find_layout
+from eigenline.reading.layout import find_layout
 from eigenline.reading.numbers import MISSING, Marks
 from eigenline.reading.rows import is_regular, regular_cells
+from eigenline.reading.shape import Numbered
 from eigenline.reading.source import HEAD_ROWS, Cells, Settled, Source, marks_of
 from eigenline.reading.text import START_BYTES, chunks_of, encoding_of
 from eigenline.schemas.settings import Reading

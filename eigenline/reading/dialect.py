@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from eigenline.errors import InputError
-from eigenline.reading.layout import Numbered, Row
 from eigenline.reading.numbers import digits_if_number, looks_numeric
+from eigenline.reading.shape import Numbered, Row
 from eigenline.reading.text import LONGEST_LINE
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "aligned": "\t", "space": " "}

@@ -12,10 +12,11 @@ from attrs import evolve
 
 from eigenline.errors import InputError
 from eigenline.reading.files import File, opened
-from eigenline.reading.layout import Layout, Row, find_layout
+from eigenline.reading.layout import Layout, find_layout
 from eigenline.reading.names import check_width, folded, unique
 from eigenline.reading.numbers import Marks, looks_numeric, marks_in
 from eigenline.reading.rows import regular_cells
+from eigenline.reading.shape import Row
 from eigenline.reading.source import HEAD_ROWS, Cells, Settled, Source
 from eigenline.schemas.settings import Reading
 from eigenline.words import listing, quoted, size

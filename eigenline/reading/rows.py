@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from eigenline.core import Array, Mask
 from eigenline.errors import InputError
-from eigenline.reading.layout import Layout, Numbered, Row, is_comment
+from eigenline.reading.layout import Layout
 from eigenline.reading.numbers import looks_numeric
+from eigenline.reading.shape import Numbered, Row, is_comment
 from eigenline.reading.source import Cells, is_text, places, strings_table
 from eigenline.schemas.settings import Reading
 from eigenline.words import count, quoted

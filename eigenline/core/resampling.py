@@ -1,0 +1,69 @@
+"""A score's weights, refitted to tables whose rows or columns are drawn again with replacement.
+
+Each refit works within the leading components, so it costs a small eigendecomposition and no pass over the table.
+"""
+
+import numpy as np
+
+from eigenline.core import Array
+from eigenline.core.spectrum import Spectrum
+
+BATCH = 20
+_RESAMPLED_ROWS = 1000
+
+
+class Resampler:
+    """The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they describe."""
+
+    def __init__(self, spectrum: Spectrum, mixture: Array, sample: Array, standardize: bool) -> None:
+        self._rng, self._standardize = np.random.default_rng(0), standardize
+        self._used = np.flatnonzero(mixture)
+        self._mixture = mixture[self._used]
+        depth = min(spectrum.loadings.shape[1], self._used[-1] + (24 if spectrum.columns <= 500 else 8))
+        self._basis, self._roots = spectrum.loadings[:, :depth], np.sqrt(spectrum.eigenvalues[:depth])
+        self._scores = sample[:: -(-len(sample) // _RESAMPLED_ROWS)] @ self._basis / self._roots
+        self._scores -= self._scores.mean(0)
+        # A sample's resamples vary more than the whole table's would.
+        self._shrink = np.sqrt(len(self._scores) / spectrum.rows)
+
+    def weights(self, by_rows: bool, by_columns: bool) -> Array:
+        """The weights of the scaled columns (BATCH by columns), one row for each resampled table."""
+        columns, depth = self._basis.shape
+        covariances, emphasis = np.eye(depth)[None], np.ones((BATCH, columns))
+        if by_rows:
+            covariances = self._score_covariances()
+            if self._standardize:
+                emphasis /= self._column_variances(covariances)
+        if by_columns:
+            emphasis *= self._draws(columns)
+        return self._refit(covariances, emphasis)
+
+    def _draws(self, size: int) -> Array:
+        """How often each of ``size`` things is drawn."""
+        return self._rng.multinomial(size, np.full(size, 1 / size), BATCH).astype(np.float64)
+
+    def _score_covariances(self) -> Array:
+        """The whitened scores' covariance in each resample of the rows; in the table itself it is the identity."""
+        rows, depth = self._scores.shape
+        extra = self._shrink * (self._draws(rows) - 1) / max(rows - 1, 1)
+        centres = extra @ self._scores
+        moved = (self._scores.T * extra[:, None, :]) @ self._scores - centres[:, :, None] * centres[:, None, :]
+        return np.eye(depth) + moved
+
+    def _column_variances(self, covariances: Array) -> Array:
+        """What each resample would standardize by. The floor is for a column that a resample leaves constant."""
+        loadings, identity = self._basis * self._roots, np.eye(len(self._roots))
+        changes = np.array([(loadings @ (each - identity) * loadings).sum(1) for each in covariances])
+        return np.maximum(1 + changes, 0.05)
+
+    def _refit(self, covariances: Array, emphasis: Array) -> Array:
+        """PCA of each resample, in which a column counts ``emphasis`` times."""
+        variances, axes = np.linalg.eigh(covariances)
+        root = self._roots[:, None] * axes * np.sqrt(np.maximum(variances, 0))[:, None, :]
+        overlap = np.array([(self._basis.T * row) @ self._basis for row in emphasis])
+        eigenvalues, vectors = np.linalg.eigh(root.transpose(0, 2, 1) @ overlap @ root)
+        lengths = np.sqrt(np.maximum(eigenvalues, 1e-12 * self._roots[0] ** 2))
+        components = (root @ vectors / lengths[:, None, :])[:, :, ::-1][:, :, self._used]
+        # A refitted component keeps the direction of the one that it stands for.
+        signs = np.where((overlap @ components)[:, self._used, range(len(self._used))] < 0, -1.0, 1.0)
+        return (components @ (signs * self._mixture)[:, :, None])[:, :, 0] @ self._basis.T * emphasis
