@@ -1,6 +1,7 @@
 """The second pass: score and check every row, and keep only what the ranking and the verdict need."""
 
 from collections.abc import Callable, Iterator
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,7 @@ def write_derived(
 ) -> None:
     """Write a function of every row's features, with the ids, in one more pass."""
     deriver = _Deriver(checked.columns.feature_positions, names, derive, Naming(checked), scratch_of(stage, visitor))
-    assemble(visitor.map(deriver, checked.table.pieces), checked.rows_by_piece, file, stage, visitor)
+    assemble(visitor.reduce(deriver, add, checked.table.pieces), checked.rows_by_piece, file, stage, visitor)
 
 
 @frozen(eq=False)
@@ -148,11 +149,11 @@ class _Deriver:
     naming: Naming
     scratch: str
 
-    def __call__(self, piece: Piece) -> str | None:
+    def __call__(self, piece: Piece) -> list[str | None]:
         def derive(block: Block) -> pa.Table:
             return self.naming.table(block, self.names, self.derive(block.with_columns(self.columns).values), {})
 
-        return write_part((table for _, table in each_block(derive, piece.blocks())), self.scratch)
+        return [write_part((table for _, table in each_block(derive, piece.blocks())), self.scratch)]
 
 
 def reconstruction(model: Model, values: Array) -> Array:

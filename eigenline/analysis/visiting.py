@@ -7,13 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from eigenline.core.threads import in_parallel, mark_as_worker, thread_count
 from eigenline.errors import ServiceError, SetupError
 from eigenline.progress import progress
 from eigenline.reading.block import Block
+from eigenline.reading.table import Piece
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_HELD_BY_ALL_READERS = 300_000_000  # bytes
 
 
 class Visitor:
@@ -24,9 +29,15 @@ class Visitor:
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(in_parallel(work, list(items)))
 
-    def reduce(self, work: Callable[[T], R], combine: Callable[[R, R], R], items: Sequence[T]) -> R:
-        """Combine the results in the items' order."""
-        return functools.reduce(combine, in_parallel(work, list(items)))
+    def reduce(self, work: Callable[[Piece], R], combine: Callable[[R, R], R], pieces: Sequence[Piece]) -> R:
+        """Combine the results in the pieces' order.
+
+        Large pieces take turns and share the cores among their blocks, so that memory does not grow with the cores.
+        """
+        side_by_side = thread_count() * max(piece.held_bytes for piece in pieces) <= _HELD_BY_ALL_READERS
+        result = functools.reduce(combine, in_parallel(work, list(pieces)) if side_by_side else map(work, pieces))
+        pa.default_memory_pool().release_unused()  # numpy, which works next, cannot use what Arrow keeps
+        return result
 
 
 class DaskVisitor(Visitor):
@@ -43,8 +54,8 @@ class DaskVisitor(Visitor):
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(self._client.gather(self._submit(work, items)))
 
-    def reduce(self, work: Callable[[T], R], combine: Callable[[R, R], R], items: Sequence[T]) -> R:
-        level = self._submit(work, items)
+    def reduce(self, work: Callable[[Piece], R], combine: Callable[[R, R], R], pieces: Sequence[Piece]) -> R:
+        level = self._submit(work, pieces)
         while len(level) > 1:
             pairs = zip(level[::2], level[1::2], strict=False)
             level = [self._client.submit(combine, *pair, pure=False) for pair in pairs] + level[len(level) // 2 * 2 :]

@@ -29,6 +29,7 @@ _SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
     "feather": Feather,
     "json": JsonLines,
 }
+_PAGES_OF_A_COLUMN = 3_000_000  # bytes: Parquet's dictionary, and a page both packed and unpacked
 
 
 @frozen(eq=False)
@@ -37,6 +38,12 @@ class Piece:
 
     binding: Binding
     parts: Sequence[int]
+
+    @property
+    def held_bytes(self) -> int:
+        """About what its reader holds at a time."""
+        source = self.binding.source
+        return len(source.names) * min(8 * source.rows_estimate // len(source.first_rows), _PAGES_OF_A_COLUMN)
 
     def blocks(self, findings: Findings | None = None) -> Iterator[Block]:
         for part in self.parts:
