@@ -8,7 +8,7 @@ import pandas as pd
 from eigenline import choose_k
 from eigenline.core.lags import with_lags
 from eigenline.core.moments import digest
-from eigenline.core.monitoring import drift
+from eigenline.core.monitoring import alarms, drift
 from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
 from tests.support import REFERENCE, Plant
@@ -24,7 +24,7 @@ def judge(monitor, values, history):
     """A night's measures, whether it alarms, the columns named, and its share of flagged rows."""
     severity = monitor.measure(values)[1]
     measures = drift.measure(monitor, values, severity)
-    changes = drift.compare(measures, history, monitor)
+    changes = alarms.compare(measures, history, monitor)
     named = [*changes.stuck, *changes.mean, *changes.relation, *changes.turned, *changes.scale]
     return measures, bool(named) or changes.rows, named, (severity > 1).mean()
 

@@ -56,6 +56,12 @@ def test_simulated_nights(serial, rare):
     assert min(found[fault] for fault in ("rewired", "stuck", "shifted")) >= 0.95
 
 
+def test_short_nights_of_serial_rows_still_show_a_rewired_sensor():
+    found = simulate(0.9, seeds=range(100, 130), rows=288)
+    assert found["false alarms"] <= 0.05
+    assert found["rewired"] >= 0.85
+
+
 def test_twin_sensors_that_disagree_are_both_named(run, apply, save):
     t = np.arange(30)
     noise = 0.05 * np.random.default_rng(0).normal(size=(30, 4))

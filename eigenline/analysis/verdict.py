@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from eigenline.core.monitoring.drift import CALIBRATION_NIGHTS
+from eigenline.core.monitoring.alarms import CALIBRATION_NIGHTS
 from eigenline.words import count, listing
 
 Section = dict[str, Any]  # of the summary

@@ -14,9 +14,9 @@ from eigenline.analysis.scoring import Scored
 from eigenline.analysis.validation import Checked
 from eigenline.analysis.verdict import about_rows, main_blame, sentence
 from eigenline.core import AnyArray, Array, Indices
-from eigenline.core.monitoring import drift
+from eigenline.core.monitoring import alarms, drift
+from eigenline.core.monitoring.alarms import Measures
 from eigenline.core.monitoring.detector import STATISTICS
-from eigenline.core.monitoring.drift import Measures
 from eigenline.core.orientation import match_to_reference
 from eigenline.core.sampling import smallest
 from eigenline.reading.block import Block
@@ -74,7 +74,7 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
 def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
     """``history`` is the data set's normal nights, or None for a model that is applied by itself."""
     measures = drift.measure(model.monitor, checked.features.sample.values, rows.severity)
-    changes, columns = drift.compare(measures, history or [], model.monitor), model.columns
+    changes, columns = alarms.compare(measures, history or [], model.monitor), model.columns
 
     def named(features: Indices, kind: str = "", without: Sequence[str] = ()) -> dict[str, float]:
         """By input column, so that a lagged copy speaks for its original."""
@@ -95,7 +95,7 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
     culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
     if changes.rows and not culprits:
         culprits = [main_blame(rows.monitoring).rpartition(" ")[0]]
-    calibrating = history is not None and len(history) < drift.CALIBRATION_NIGHTS
+    calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
     found = {
         "changed": bool(culprits),
         "columns": culprits,

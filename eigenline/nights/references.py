@@ -12,7 +12,7 @@ from eigenline.analysis.choice import choose
 from eigenline.analysis.fitting import FIT_SETTINGS, fit_model
 from eigenline.analysis.validation import columns_of
 from eigenline.core.lags import lagged_names
-from eigenline.core.monitoring import drift
+from eigenline.core.monitoring import alarms, drift
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
@@ -33,7 +33,7 @@ class Standard:
     """What new rows are held against: a model and, in a data set, its past."""
 
     model: Model
-    history: list[drift.Measures] | None = None
+    history: list[alarms.Measures] | None = None
     previous: pd.DataFrame | None = None  # the last night's ranking
     same_weights: bool = True  # whether that night had this reference
     trend: Sequence[dict[str, Any]] = ()
@@ -140,7 +140,7 @@ def normal_nights(ledger: Ledger) -> list[Night]:
         for night in ledger.accepted
         if (len(pooled) > 1 if night.number in pooled else night.status == "ok" and night.reference in alike)
     ]
-    return normal[-drift.HISTORY_NIGHTS :]
+    return normal[-alarms.HISTORY_NIGHTS :]
 
 
 def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, notes: Sequence[str]) -> Standard:
@@ -156,13 +156,13 @@ def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, notes:
     return Standard(model, history, previous, last.reference == ledger.reference, trend, notes)
 
 
-def save_measures(store: DataSetStore, number: int, version: int, measures: drift.Measures) -> None:
+def save_measures(store: DataSetStore, number: int, version: int, measures: alarms.Measures) -> None:
     path = store.night_folder(number) / f"measures-{version}.npz"
     np.savez(draft := path.with_name("draft.npz"), allow_pickle=False, **measures)
     draft.replace(path)
 
 
-def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> drift.Measures | None:
+def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> alarms.Measures | None:
     """A past night against this reference, worked out from its stored sample the first time."""
     folder = store.night_folder(night.number)
     if not (folder / f"measures-{version}.npz").exists():

@@ -11,7 +11,7 @@ from eigenline.analysis import choice, fitting, parts, ranking, scoring, validat
 from eigenline.analysis.choice import Choice
 from eigenline.analysis.validation import Checked, Expectation
 from eigenline.analysis.visiting import Visitor
-from eigenline.core.monitoring.drift import Measures
+from eigenline.core.monitoring.alarms import Measures
 from eigenline.core.ranking import ranks_of
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
