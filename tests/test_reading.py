@@ -50,6 +50,13 @@ FORMS = {
     "a rating called average": "rating,a,b\nAverage,950,1\nGood,1200.5,2\nAverage,-980,4",
     "mean and sd": "n,a,b\nx,950,1\ny,1200.5,2\nz,-980,4\nMean,390.17,2.33\nSD,1193,1.5",
     "a person called Max": "n,a,b\nx,950,1\ny,1200.5,2\nMax,-980,4",
+    "units that are numbers": "n,a,b\n,EUR,1\nx,950,1\ny,1200.5,2\nz,-980,4",
+    "currencies in letters": "a;b\n950 zł;kr 1\n1 200,5 zł;kr 2\n-980 zł;kr 4",
+    "markdown": "| a | b |\n|---|---:|\n| 950 | 1 |\n| 1200.5 | 2 |\n| -980 | 4 |",
+    "a footer of two lines": "n,a,b\nx,950,1\ny,1200.5,2\nz,-980,4\n,,\nInternal,,\nAcme,,",
+    "pandas margins": "n,a,b\nx,950,1\ny,1200.5,2\nz,-980,4\nAll,390.17,2.333",
+    "a place called All Saints": "n,a,b\nx,950,1\ny,1200.5,2\nAll Saints,-980,4",
+    "codes like currencies": "n,a,b\nKR001,950,1\nKR002,1200.5,2\nKR007,-980,4",
     "json lines": '{"a": 950, "b": 1}\n{"b": 2, "a": 1200.5}\n\n{"a": "-980", "b": 4}\n',
 }
 
@@ -65,6 +72,8 @@ def test_a_form_gives_the_clean_numbers(form, save):
         ('a,b\n950,1\n"1,200",2\n980,4', {}, {"a": [950, 1200, 980], "b": [1, 2, 4]}),
         ("n;a;b\nx;3,5;1\ny;2.000,5;2\nz;1,25;4", {}, {"a": [3.5, 2000.5, 1.25], "b": [1, 2, 4]}),
         ("a;b\n950;1\n1,200;2", {"decimal": "comma"}, {"a": [950, 1.2], "b": [1, 2]}),
+        ("a,b\n$5.50,1\n $ -   ,2", {}, {"a": [5.5, 0], "b": [1, 2]}),
+        ("ID (mm),b\n20,1\n25,2", {}, {"ID (mm)": [20, 25], "b": [1, 2]}),
         ("a,b\nTRUE,1\nfalse,2", {}, {"a": [1, 0], "b": [1, 2]}),
         ("1.5,7\n3.5,2\n9,4", {}, {"column 1": [1.5, 3.5, 9], "column 2": [7, 2, 4]}),
         ("land,2019,2020\nx,1.5,2\ny,3,5", {}, {"2019": [1.5, 3], "2020": [2, 5]}),
@@ -102,6 +111,9 @@ def test_particular_files(content, options, wanted, save):
         ("a,b\n1,2,\n3,4,5\n4,9,", {}, "line 3: field 3 holds '5'"),
         ("a;b\n950;1\n1,200;2\n980;4", {}, "'1,200' is ambiguous.*--decimal"),
         ("a;b\n950;1\n1.200;2\n980;4", {}, "'1.200' is ambiguous.*--decimal"),
+        ("a;b\n987 €;1\n1.251 €;2\n764 €;4", {}, "'1.251' is ambiguous.*--decimal"),
+        ("a\tb\n987\t1\n1.251\t2\n764\t4", {}, "'1.251' is ambiguous.*--decimal"),
+        ("t,a,b\nSat 03/01/2026,1,2\nSun 04/01/2026,3,5", {"time": "t"}, "'Sat 03/01/2026' is ambiguous.*--dates"),
         ("t,a,b\n01/02/2026,1,2\n01/03/2026,3,5", {"time": "t"}, "'01/02/2026' is ambiguous.*--dates"),
         ("t,a,b\n2026-01-02,1,2\nsoon,3,5\n2026-01-04,4,4", {"time": "t"}, "line 3, column 't': 'soon' is not a date"),
         ("t,a,b\n26/01/31,1,2\n26/02/01,3,5", {"time": "t"}, "'26/01/31' is ambiguous.*year-first"),
@@ -154,6 +166,9 @@ def test_missing_spellings_and_a_gap_in_every_row(save):
         "2026/1/13 14:05",
         "202601131405",
         "13 Jan 2026 14:05",
+        "13-Jan-26 14:05",
+        "Tue 13/01/2026 14:05",
+        "2026-01-13 (화) 14:05",
         "2026년 1월 13일 오후 2:05",
         "2026. 1. 13. 14:05",
         "2026-01-13T23:05:00+09:00",
@@ -167,6 +182,40 @@ def test_dates_in_their_usual_spellings(spelling, save):
 def test_dates_with_the_year_first(save):
     sample = read(save("t,a,b\n26/01/31,1,2\n26/02/01,3,5"), time="t", dates="year-first").features.sample
     assert sample.beside("time").tolist() == [pd.Timestamp(day).timestamp() for day in ("2026-01-31", "2026-02-01")]
+
+
+def test_a_month_and_a_year(save):
+    sample = read(save("t,a,b\nDec-25,1,2\nJan-26,3,5"), time="t").features.sample
+    assert sample.beside("time").tolist() == [pd.Timestamp(day).timestamp() for day in ("2025-12-01", "2026-01-01")]
+
+
+@pytest.mark.parametrize("name", ["Customer No", "SKU", "STOREID", "Order #", "no"])
+def test_a_key_or_a_counter_in_any_order_is_no_feature(name, save):
+    table = factor_table(12, 2)
+    table.insert(0, name, np.random.default_rng(0).permutation(12) * (1 if name == "no" else 37) + 1)
+    assert read(save(table)).columns.side == {"id": name}
+
+
+@pytest.mark.parametrize("labels", [["Yes", "No", "Maybe"], ["1", "2", "3+"]])
+def test_classes_that_partly_look_like_numbers(labels, save):
+    checked = read(save(factor_table(12, 2).assign(grade=labels * 4)), target="grade")
+    assert checked.features.sample.beside("target").tolist() == labels * 4
+
+
+def test_a_class_is_the_same_in_a_file_that_writes_it_as_a_float(save):
+    parts = save("a,b,y\n1,2,0\n3,5,1", "1.csv"), save("a,b,y\n4,2,0.0\n2,2,1.0", "2.csv")
+    assert set(read(*parts, target="y", task="classification").features.sample.beside("target")) == {"0", "1"}
+
+
+def test_a_sign_must_mean_the_same_in_every_file(save, tmp_path):
+    percents = save("a,b\n20%,$1\n35%,$2", "percents.csv")
+    fractions = workbook(tmp_path / "book.xlsx", data=[["a", "b"], [0.25, 1], [0.3, 4]])
+    for files in ((percents, fractions), (fractions, percents)):
+        with pytest.raises(InputError, match=r"column 'a' has percents .* and fractions"):
+            read(*files)
+    with pytest.raises(InputError, match=r"column 'b' is in ₩, and the first file's is in \$"):
+        read(percents, save("a,b\n25%,₩1400\n30%,₩2800"))
+    assert numbers(read(percents, save("a,b\n25,1\n30,4")))["a"].tolist() == [20, 35, 25, 30]
 
 
 def test_names_match_whatever_their_case_spaces_and_unicode_form(save):

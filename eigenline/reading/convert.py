@@ -14,8 +14,8 @@ from eigenline.reading.block import FILE_SHIFT, Block
 from eigenline.reading.dates import to_seconds
 from eigenline.reading.findings import Findings
 from eigenline.reading.numbers import MISSING, Style, count_numbers, looks_numeric, to_numbers
-from eigenline.reading.rows import inner_totals, summary_rows
 from eigenline.reading.source import Cells, Source, is_text
+from eigenline.reading.totals import inner_totals, summary_rows
 from eigenline.schemas import tables
 from eigenline.schemas.settings import Check, Settings
 from eigenline.words import quoted
@@ -107,6 +107,8 @@ class Binding:
             text = pc.utf8_trim_whitespace(column.cast(pa.string()))
             if role == "id":
                 return text
+            if role in ("target", "group"):  # pandas writes 1 as 1.0 in a file where the column has a gap
+                text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
             if role == "group":  # NA may be a region
                 return pc.if_else(pc.equal(text, ""), None, text)
             absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
@@ -119,6 +121,7 @@ class Binding:
             bad = bad | (np.abs(values) > tables.LARGEST_VALUE) | (np.isnan(values) & (role == "time"))
         if findings:
             remedy = f"Correct it; the {role} column must hold {'dates' if kind == 'date' else 'finite numbers'}."
+            remedy += " If it holds classes, pass --task classification." * (role == "target")
             self._fault(cells, position, bad, f"is not a {kind}", remedy, findings)
         return pa.array(values)
 
@@ -151,10 +154,14 @@ class Binding:
                 self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
 
     def _check_totals(self, cells: Cells, values: Array, findings: Findings) -> None:
-        names = self.side.get("id", min(self.watched, default=None))
-        if names is not None and self.settings.totals_row != "keep" and is_text((column := cells.column(names)).type):
-            remedy = "Remove the totals that are not at the foot, or pass --totals-row keep."
-            self._fault(cells, names, inner_totals(column, values), "looks like a total", remedy, findings)
+        remedy = "Remove the totals that are not at the foot, or pass --totals-row keep."
+        naming = {
+            *sorted(self.watched)[:2],
+            *(at for role, at in self.side.items() if role in ("id", "label", "group")),
+        }
+        for position in sorted(naming) if self.settings.totals_row != "keep" else ():
+            if is_text((column := cells.column(position)).type):
+                self._fault(cells, position, inner_totals(column, values), "looks like a total", remedy, findings)
 
     def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> float:
         """Lags need the rows in time order. Returns the last time."""

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from eigenline.core import Array
 
-_YEAR_LAST = r"^\s*(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?P<third>\d{4}|\d{2})\b"
+_WEEKDAY = r"^\s*(?:[^\d\s]+\s+)?"
+_YEAR_LAST = _WEEKDAY + r"(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?P<third>\d{4}|\d{2})\b"
 _DATE = re.compile(r"\s*(\d{1,4}\s*[-/.년年]\s*\d{1,2}\s*[-/.월月]\s*\d{1,4}|\d{1,2}:\d{2}|\d{4}-\d{2}\s*$)")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
 
@@ -60,6 +61,9 @@ def to_seconds(cells: pa.Array, order: str | None) -> Array:
         return seconds
     swapped = {"day-first": r"\3-\2-\1", "year-first": r"\1-\2-\3"}.get(order or "", r"\3-\1-\2")
     for pattern, replacement in (
+        (_WEEKDAY + r"(\d+[-/.]\d+[-/.]\d+)", r"\1"),
+        (r"\s*\(\D+\)", ""),  # a weekday after the date
+        (r"^([A-Za-z]{3})[-/](\d\d)$", r"1 \1 \2"),  # a spreadsheet's month and year
         (r"^(\d{4})\s*[/.년年]\s*(\d{1,2})\s*[/.월月]\s*(\d{1,2})\s*[.일日]?\s*", r"\1-\2-\3 "),
         (r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b", swapped),
         (r"^([0-6]\d-\d{1,2}-)", r"20\1"),
@@ -69,10 +73,11 @@ def to_seconds(cells: pa.Array, order: str | None) -> Array:
         (r"^(\d{1,2}:\d{2})", r"1970-01-01 \1"),
     ):
         text = text.str.replace(pattern, replacement, regex=True)
-    text = text.str.strip().where(text.str.contains(r"\d{4}|\d\d\D+\d\d", na=False))
+    text = text.str.strip().where(text.str.contains(r"\d{4}|\d\d\D+\d\d|\d\W[A-Za-z]{3,}\W+\d\d", na=False))
+    year_first = order == "year-first"  # only 03-Jan-26 and its like are still open
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas warns of unknown zone names, and the cell is then reported
-        return _seconds(pd.to_datetime(text, format="mixed", yearfirst=True, utc=True, errors="coerce"))
+        return _seconds(pd.to_datetime(text, format="mixed", yearfirst=year_first, utc=True, errors="coerce"))
 
 
 def _seconds(times: pd.Series) -> Array:

@@ -47,7 +47,7 @@ class Delimited(Source):
         self.facts = [f"{self._delimiter}-separated text in {encoding}", *layout.notes]
         self.settled = {} if encoding.startswith("utf") else {"encoding": self._encoding}
         marks = self._marks()
-        customary = self._delimiter == "comma" or (self._delimiter != "semicolon" and "," not in marks.doubtful)
+        customary = self._delimiter == "comma" or (self._delimiter != "semicolon" and not marks.may_group_thousands)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=customary)
 
     def head(self) -> Cells:

@@ -54,7 +54,7 @@ class Sheet(Grid):
             for column in zip(*values, strict=True)
         )
         marks = Marks.total(marks_in(pa.array(column)) for column in texts if column)
-        self.settle_decimal(marks, settings.decimal, earlier, point_is_usual="," not in marks.doubtful)
+        self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
         rows = [(line, [_as_text(cell, self.decimal) for cell in row]) for line, row in enumerate(values, 1)]
         filled = [numbered for numbered in rows if any(numbered[1])]
         layout = find_layout(filled[:200], settings, self.where)

@@ -1,9 +1,11 @@
 """Which of a file's first rows names the columns."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from eigenline.core import Array
 from eigenline.errors import InputError
 from eigenline.reading.shape import Numbered, Row, Shape, is_comment
 
@@ -80,7 +82,7 @@ def _best_row_of_words(rows: list[Numbered], shape: Shape) -> int | None:
 
 
 def _numbers_name_columns(shape: Shape, line: int, where: str) -> bool:
-    """Whether the first row of numbers is a header of years, wavelengths or column numbers."""
+    """Whether the first row of numbers is a header: years, an axis such as wavelengths or doses, or 1, 2, 3."""
     first, *rest = shape.rows[shape.first_data :]
     columns = [column for column in shape.numeric if column < len(first) and first[column].strip()]
     try:
@@ -88,28 +90,44 @@ def _numbers_name_columns(shape: Shape, line: int, where: str) -> bool:
     except ValueError:
         return False
     body = np.array([[_number(row[column]) for column in columns] for row in rest if len(row) > columns[-1]])
-    steps = np.diff(top)
-    if len(top) < 2 or not len(body) or not ((steps > 0).all() or (steps < 0).all()):
+    if len(set(top)) < max(len(top), 2) or not len(body):
         return False
 
     low, high = np.fmin.reduce(body), np.fmax.reduce(body)
     unlike_the_body = len(body) > 2 and ((top > 2 * high - low) | (top < 2 * low - high)).mean() > 0.7
-    body_has_fractions = (body % 1 > 0).mean() > 0.5
+    fractions = (body % 1 > 0).mean()
     body_could_be_years = not unlike_the_body and ((body >= 1700) & (body <= 2200)).all()
-    whole, evenly_spaced = (top % 1 == 0).all(), np.allclose(steps, steps[0], rtol=0.05)
+    steps, whole, ordered = np.diff(top), (top % 1 == 0).all(), _is_ordered(top)
+    evenly_spaced = np.allclose(steps, steps[0], rtol=0.05)
 
     years = whole and top.min() >= 1800 and top.max() <= 2100 and not body_could_be_years
-    wavelengths = len(top) > 3 and (unlike_the_body or (whole and evenly_spaced and body_has_fractions))
+    if years and (ordered or unlike_the_body):
+        return True
+    round_steps = whole and fractions > (0.5 if evenly_spaced else 0.8)
+    alone_in_order = len(top) > 8 and len(body) > 2 and not any(map(_is_ordered, body))
+    axis = len(top) > 3 and (unlike_the_body or round_steps or alone_in_order)
     numbered = whole and top[0] in (0, 1) and (steps == 1).all()
     empty_corner = not first[0].strip() and all(row[0].strip() for row in rest)
-    if years or wavelengths or empty_corner or (numbered and body_has_fractions):
+    titled = 0 in shape.textual and _titles(first[0], [row[0] for row in rest])
+    if ordered and (axis or empty_corner or (titled and len(top) > 3) or (numbered and fractions > 0.5)):
         return True
-    if numbered and len(top) > 2 and (shape.textual or top[0] == 0 or len(top) > 4):
+    if titled or (numbered and len(top) > 2 and (shape.textual or top[0] == 0 or len(top) > 4)):
         raise InputError(
             f"{where}, line {line}: the numbers {', '.join(first[c] for c in columns[:3])}, ... could be column names "
             f"or data. Pass --header {line} or --header none."
         )
     return False
+
+
+def _is_ordered(row: Array) -> bool:
+    steps = np.diff(row)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _titles(corner: str, names: list[str]) -> bool:
+    """Whether the row names follow a pattern, such as S01, S02, ..., which the cell above them breaks."""
+    own, *stems = (re.split(r"[\d\s]", name.strip())[0] for name in (corner, *names))
+    return len(set(names)) >= 5 and len(set(stems)) == 1 and (own != stems[0] or own == corner.strip())
 
 
 def _number(cell: str) -> float:

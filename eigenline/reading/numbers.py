@@ -20,11 +20,17 @@ MISSING = (
 _MISSING = frozenset(text.lower() for text in MISSING)
 _TRUE, _FALSE = ("true", "yes"), ("false", "no")
 _YES_OR_NO = "yes or no"
-_UNIT = "(?:[A-Za-z]{0,2}[$]|[%€£¥₩₹₽元円원]|usd|eur|gbp|krw|jpy|chf)"
+# These need a space beside the number, since KR001 and AUD17 are codes.
+_SPACED_CURRENCY = "(?:kr[.]?|rs[.]?|zł|kč|lei|cad|aud|nzd|sgd|hkd|cny|inr|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)"
+_CURRENCY = (
+    f"(?:[A-Za-z]{{0,2}}[$]|[€£¥₩₹₽₺₫₪₱₴₦฿元円원]|usd|eur|gbp|krw|jpy|chf|{_SPACED_CURRENCY}\\s|\\s{_SPACED_CURRENCY}$)"
+)
+_UNIT = f"(?:%|{_CURRENCY})"
+_ACCOUNTING_ZERO = rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}"
 _EXPONENT = "(?:e[-+]?[0-9]+)?"
 _LOOSE = re.compile(
     rf"'?[-−–+(<>\s]*{_UNIT}?[-−–+(\s]*(?:\d+(?:[.,'’]\d+|\s\d{{3}})*[.,]?|[.,]\d+)(?:e[-−+]?\d+)?\s*{_UNIT}?[-)]?"
-    r"|[-+]?inf(?:inity)?|true|false|yes|no",
+    rf"|{_ACCOUNTING_ZERO}|[-+]?inf(?:inity)?|true|false|yes|no",
     re.IGNORECASE,
 )
 _DOTTED_DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}\.?")
@@ -69,6 +75,7 @@ class Marks:
     point: int = 0  # cells that can only have a decimal point
     comma: int = 0
     doubtful: str = ""  # a cell such as 1,200, which reads both ways
+    beside_hundreds: bool = False  # whether a column has such cells among ones like 980, as if they were thousands
 
     @property
     def decimal(self) -> str | None:
@@ -77,8 +84,13 @@ class Marks:
     @classmethod
     def total(cls, parts: Iterable["Marks"]) -> "Marks":
         each = list(parts)
-        doubtful = max((part.doubtful for part in each), key=lambda text: ("," in text, text.endswith("0")), default="")
-        return cls(sum(part.point for part in each), sum(part.comma for part in each), doubtful)
+        doubtful = max((part.doubtful for part in each), key=lambda text: ("," in text, bool(text)), default="")
+        point, comma = sum(part.point for part in each), sum(part.comma for part in each)
+        return cls(point, comma, doubtful, any(part.beside_hundreds for part in each))
+
+    @property
+    def may_group_thousands(self) -> bool:
+        return "," in self.doubtful or self.beside_hundreds
 
 
 def marks_in(cells: pa.Array) -> Marks:
@@ -89,7 +101,8 @@ def marks_in(cells: pa.Array) -> Marks:
         return Marks()
     both = np.flatnonzero(point & comma & _flags(pc.match_substring_regex(bare, "[.,]")))
     doubts = Marks.total(Marks(doubtful=text) for text in bare.take(both[:50]).to_pylist())
-    return Marks(int((point & ~comma).sum()), int((comma & ~point).sum()), doubts.doubtful)
+    beside_hundreds = bool(len(both) and _flags(pc.match_substring_regex(bare, "^-?[0-9]{3}$")).any())
+    return Marks(int((point & ~comma).sum()), int((comma & ~point).sum()), doubts.doubtful, beside_hundreds)
 
 
 def style_of(cells: pa.Array, decimal: str, forced: bool) -> Style:
@@ -136,7 +149,9 @@ def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     absent = pc.is_in(text, pa.array([*_MISSING, *(word.strip().lower() for word in missing)], text.type))
     text = pc.if_else(absent, None, text)
     text = pc.replace_substring_regex(pc.replace_substring_regex(text, "[−–]", "-"), "^'|\u200b|\ufeff", "")
-    units = pc.if_else(text.is_valid(), pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].fill_null(""), None)
+    units = pc.utf8_trim_whitespace(pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].fill_null(""))
+    units = pc.if_else(text.is_valid(), units, None)
+    text = pc.replace_substring_regex(text, f"^(?:{_ACCOUNTING_ZERO})$", "0")
     text = pc.replace_substring_regex(text, rf"\s*{_UNIT}\s*", "", max_replacements=1)
     text = pc.replace_substring_regex(text, r"^\(\s*(.*?)\s*\)$|^([0-9][0-9.,]*)-$|^-\s+(.*)$", r"-\1\2\3")
     for words, digit in ((_TRUE, "1"), (_FALSE, "0")):

@@ -1,6 +1,7 @@
 """What each column is for, judged from the options, its name and its first cells."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import takewhile
@@ -14,21 +15,23 @@ from eigenline.errors import InputError
 from eigenline.reading.dates import is_compact_date, looks_like_date
 from eigenline.reading.names import Lookup
 from eigenline.reading.numbers import is_missing, looks_numeric
-from eigenline.reading.rows import MOST_SUMMARY_ROWS, summary_label
 from eigenline.reading.source import Cells, Source, is_text
+from eigenline.reading.totals import MOST_SUMMARY_ROWS, summary_label
 from eigenline.schemas.settings import Settings
 from eigenline.words import quoted
 
 SIDE_ROLES = ("id", "label", "target", "group", "time")
 BY_OPTION = "excluded by --exclude"
-_ID_NAME = re.compile(r"(?i:id|uuid|id[ _].*|.*[ _.-]id|아이디)|.*[a-z](Id|ID)")
+_ID_NAME = re.compile(r"(?i:id|uuid|id[ _][^(\[]*|.*[ _.-]id|아이디)|.*[a-z](Id|ID)")
+_KEY_NAME = re.compile(r"(?i:.*[ _.](no|nr|number|code|key)\.?|.*#|sku|.+(번호|코드))|[A-Z]{3,}ID")  # if it comes first
 _COUNTER_NAME = re.compile(
     r"(row|record|sample|obs|observation|case|serial|line|index)?[ _.]?(no|nr|num|number|n|#|idx|seq)?\.?"
-    r"|번호|순번|연번",
+    r"|s[lr]?[ _.]*no\.?|번호|순번|연번",
     re.I,
 )
 _DATE_NAME = re.compile(r".*(date|day|time|날짜|일자|일시).*", re.IGNORECASE)
-_LEAST_COUNTER_ROWS = 20
+_MOST_WORDED_CLASSES = 10
+_LEAST_COUNTER_ROWS, _LEAST_KEY_ROWS = 20, 8
 
 
 @frozen
@@ -88,6 +91,14 @@ class Profile:
     def is_distinct(self) -> bool:
         return len(set(self.texts)) >= max(0.9 * len(self.cells), 1)
 
+    @property
+    def has_worded_classes(self) -> bool:
+        """Few values, some of them words that are no stray cell: yes, no and maybe, or 1, 2 and 3+."""
+        values = Counter(self.texts)
+        words = [text for text in values if text.isalpha() or not looks_numeric(text)]
+        is_class = (values[word] > 1 or len(values) <= 2 or 2 * len(words) > len(values) for word in words)
+        return len(values) <= _MOST_WORDED_CLASSES and any(is_class)
+
     def why_no_measurement(self, first: bool) -> str:
         """Why a column of numbers is no feature; empty if it is one. Being unique or rising is no reason."""
         if _ID_NAME.fullmatch(self.name) and (self.is_whole or not any(set(text) & set(".,") for text in self.texts)):
@@ -98,7 +109,10 @@ class Profile:
             from_start = first and self.numbers[0] in (0, 1) and len(self.numbers) >= _LEAST_COUNTER_ROWS
             if from_start or _COUNTER_NAME.fullmatch(self.name):
                 return "a row counter"
-        if first and any(re.match(r"0\d", text) for text in self.texts):
+        unrepeated = len(set(self.numbers)) == len(self.numbers) >= _LEAST_KEY_ROWS
+        if unrepeated and _COUNTER_NAME.fullmatch(self.name) and np.ptp(self.numbers) < 1.25 * len(self.numbers):
+            return "a row counter"  # since sorted, or with rows deleted
+        if first and ((unrepeated and _KEY_NAME.fullmatch(self.name)) or any(re.match(r"0\d", t) for t in self.texts)):
             return "an id"
         stamps = bool(re.search("timestamp|epoch|unix", self.name, re.IGNORECASE)) and self.numbers.min() > 1e8
         return (

@@ -1,35 +1,26 @@
-"""The rows of a hand-made table that are no data: blank ones, comments, repeated headers, footnotes and totals."""
+"""The rows of a hand-made table that are no data: blank ones, comments, repeated headers and footnotes."""
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenline.core import Array, Mask
 from eigenline.errors import InputError
 from eigenline.reading.layout import Layout
 from eigenline.reading.numbers import looks_numeric
 from eigenline.reading.shape import Numbered, Row, is_comment
 from eigenline.reading.source import Cells, is_text, places, strings_table
+from eigenline.reading.totals import summary_label
 from eigenline.schemas.settings import Reading
 from eigenline.words import count, quoted
 
 _PROSE = re.compile(
-    r"[*†©(]|.*[^\W\d]:(\s|$)|(sources?|notes?|generated|exported|end of|출처|자료)\b|(\S+\s+){4}\S", re.I
+    r"[*†©(]|.*[^\W\d]:(\s|$)|(\S+\s+){4}\S"
+    r"|(sources?|notes?|generated|exported|end of|page \d+|confidential|출처|자료)\b",
+    re.I,
 )
-_SUMMARY = re.compile(
-    r"((grand|overall) )?(totals?|sum|summe|gesamt|gesamtsumme|somme|totale|totaal|average|avg|mean|"
-    r"합 ?계|총 ?계|총합|계|평균|合計|合计|总计)"
-    r"( ?\(.*\))?:?",
-    re.IGNORECASE,
-)
-_OTHER_STATISTIC = re.compile(
-    r"(s\.?d\.?|std\.? ?(dev)?\.?|stdev|median|min(imum)?|max(imum)?|count|표준편차):?", re.IGNORECASE
-)
-MOST_SUMMARY_ROWS = 8
 
 
 def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Reading, where: str, last: bool) -> Cells:
@@ -42,7 +33,7 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
         len(row) > 1 and not any(map(str.strip, row)) and line < filled[-1][0] for line, row in numbered if filled
     ):
         notes.append(f"{count(empty, 'row')} with every cell empty skipped")
-    while last and rows and _is_footnote(rows[-1][1], len(rows) > 1 and rows[-1][0] > rows[-2][0] + 1):
+    for _ in range(_footnotes(rows) if last else 0):
         notes.append(f"line {rows.pop()[0]} taken for a footnote")
     width = len(layout.names)
     spare = [position for position, name in enumerate(layout.names) if not name]
@@ -98,62 +89,14 @@ def _is_aside(row: Row, layout: Layout) -> bool:
     return row == layout.header and not all(map(looks_numeric, filter(None, row)))
 
 
-def _is_footnote(row: Row, after_blank: bool) -> bool:
-    cells = [cell.strip() for cell in row if cell.strip()]
-    wordy = len(cells) <= max(2, len(row) // 3) and not any(map(looks_numeric, cells))
-    return wordy and (after_blank or bool(_PROSE.match(cells[0]) or summary_label(cells)))
-
-
-def summary_label(row: Sequence[object]) -> str:
-    """The cell that calls a row a total or an average, if its first text does."""
-    first = next((cell.strip() for cell in row if isinstance(cell, str) and cell.strip()), "")
-    return first if _SUMMARY.fullmatch(first) or _OTHER_STATISTIC.fullmatch(first) else ""
-
-
-@np.errstate(invalid="ignore")  # an infinite cell is reported by itself
-def summary_rows(cells: Cells, values: Array, sums: Array, counts: Array, settings: Reading, where: str) -> int:
-    """How many rows at the foot are totals or averages. ``sums`` and ``counts`` cover every row of the file."""
-    if settings.totals_row != "auto":
-        return int(settings.totals_row == "drop")
-    foot = [list(row.values()) for row in cells.table.slice(max(len(values) - MOST_SUMMARY_ROWS, 0)).to_pylist()]
-    labels = list(
-        takewhile(lambda label: label and _occurrences(cells, label) == 1, map(summary_label, reversed(foot)))
-    )
-    tail = values[-(len(labels) or 1) :]
-    present = ~np.isnan(tail)
-    total, rows = sums - np.nansum(tail, 0), counts - present.sum(0)
-    if not labels:
-        adds_up = _agree(tail[0], total, 1e-6) & (total != 0)
-        has_name = any(isinstance(cell, str) and cell.strip() and not looks_numeric(cell) for cell in foot[-1])
-        enough_rows = rows.max() >= (10 if has_name else 4)
-        return int(enough_rows and adds_up.sum() >= 2 and adds_up[present[0]].all())
-    agreeing = _agree(tail, total, 5e-3) | _agree(tail, total / np.maximum(rows, 1), 5e-3)
-    checkable = [bool(_SUMMARY.fullmatch(label)) for label in reversed(labels)]
-    if not any(checkable):  # Max may be a person
-        return 0
-    if (2 * agreeing.sum(1) >= present.sum(1))[checkable].all():
-        return len(labels)
-    raise InputError(
-        f"{where}, {cells.place(len(values) - 1)} is called {quoted(labels[0])}, but its numbers are not the sums or "
-        "means of the rows above. Pass --totals-row drop or --totals-row keep."
-    )
-
-
-def inner_totals(names: pa.Array, values: Array) -> Mask:
-    """The rows that are called a subtotal, or called a total and have nearly every column's largest value."""
-    rows = np.zeros(len(names), bool)
-    called = pc.match_substring_regex(names, r"(?i)^\s*((sub-? ?|grand )?totals?|합계|총계|소계):?\s*$")
-    for row in np.flatnonzero(called.fill_null(False).to_numpy(zero_copy_only=False))[:100]:
-        largest = (np.abs(values[row]) >= np.fmax.reduce(np.abs(values))).mean()
-        rows[row] = largest >= 0.8 or bool(re.match("sub|소", names[row].as_py().strip(), re.IGNORECASE))
-    return rows
-
-
-def _occurrences(cells: Cells, label: str) -> int:
-    """A word that other rows have too, such as the rating Average, is a value and no heading."""
-    texts = (column for column in cells.table.columns[:50] if is_text(column.type))
-    return sum(pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() or 0 for column in texts)
-
-
-def _agree(found: Array, expected: Array, tolerance: float) -> np.ndarray:
-    return np.abs(found - expected) <= tolerance * np.abs(expected)
+def _footnotes(rows: Sequence[Numbered]) -> int:
+    """How many rows at the foot are notes: words alone, from a gap or from a line that reads as a note."""
+    found = 0
+    for at in reversed(range(len(rows))):
+        line, row = rows[at]
+        cells = [cell.strip() for cell in row if cell.strip()]
+        if len(cells) > max(2, len(row) // 3) or any(map(looks_numeric, cells)):
+            break
+        if (at and line > rows[at - 1][0] + 1) or _PROSE.match(cells[0]) or summary_label(cells):
+            found = len(rows) - at
+    return found

@@ -10,6 +10,7 @@ Numbered = tuple[int, Row]  # the line on which a row starts, and its fields
 
 _PROBED_COLUMNS = 300
 _MOST = 0.55  # of the numeric columns
+_RULE = re.compile(r":?[-=+]{3,}:?")  # drawn under a header
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°℃µμ²³/$€].*|units?:?|단위|[kmcnMG]?(m|g|l|L|s|W|V|A|Hz|Pa|J|N|Wh|bar|cal)"
     r"|sec|min|h|hr|rpm|ppm|ppb|psi|deg ?[CF]?|[CFK]|pts?|points|USD|EUR|KRW|years?|days?|count|-"
@@ -59,11 +60,15 @@ class Shape:
         kinds, row = self.among_numeric(at), self.rows[at]
         if {cell.strip() for cell in row} <= {"", "-"} and self.textual:  # no units, and no name either
             return True
-        if "t" not in kinds or "n" in self.kinds[at] or is_comment(row):
+        if all(_RULE.fullmatch(cell.strip()) for cell in row if cell.strip()):
+            return True
+        if "t" not in kinds or is_comment(row):
             return False
         cells = [row[column].strip() for column, kind in zip(self.numeric, kinds, strict=True) if kind == "t"]
         known = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
         nameless = all(not row[c].strip() or _UNIT.fullmatch(row[c].strip()) for c in self.textual if c < len(row))
+        if numbers := self.kinds[at].count("n"):  # a unit such as 1 or 1000 EUR
+            return bool(self.textual) and nameless and known >= numbers
         return 2 * known >= len(cells) or (nameless and len(set(cells)) > 1)
 
 

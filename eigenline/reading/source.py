@@ -14,7 +14,7 @@ from eigenline.words import quoted
 
 HEAD_ROWS = 1000
 _EVIDENCE_COLUMNS = 200
-Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding and sheet
+Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet and signs
 
 
 @frozen(eq=False)

@@ -17,6 +17,7 @@ from eigenline.reading.grid import Sheet, Transposed
 from eigenline.reading.names import Lookup
 from eigenline.reading.numbers import style_of
 from eigenline.reading.roles import Profile, Roles, assign_roles, profiles_of
+from eigenline.reading.signs import agreeing_signs
 from eigenline.reading.source import Settled, Source, is_text
 from eigenline.reading.typed import Feather, JsonLines, Parquet
 from eigenline.schemas.settings import Settings
@@ -177,6 +178,10 @@ def _bind(
         for at in as_numbers
         if is_text(profiles[at].cells.type) and (profiles[at].numbers is None or source.decimal != ".")
     }
+    by_name = {name: styles[at] for name, at in numeric.items() if at in styles}
+    source.settled |= agreeing_signs(
+        source.where, {name: profiles[at] for name, at in numeric.items()}, by_name, settled
+    )
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
     order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
     return Binding(source, number, numeric, side, watched, styles, kinds, order, settings, {})
@@ -189,8 +194,7 @@ def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
         compact = profile.kind == "number" and all(map(dates.is_compact_date, profile.texts))
         return "number" if profile.kind == "number" and not compact else "date"
     if role == "target":
-        worded = any(text.isalpha() for text in profile.texts) and len(set(profile.texts)) <= 2
-        numbers = profile.kind == "number" and not worded and settings.task != "classification"
+        numbers = profile.kind == "number" and not profile.has_worded_classes and settings.task != "classification"
         return "number" if numbers or settings.task == "regression" else "text"
     return "whole" if role == "id" and pa.types.is_signed_integer(profile.cells.type) else "text"
 

@@ -35,7 +35,7 @@ class Typed(Source):
             self.where,
         )
         marks = marks_of(self.head())
-        self.settle_decimal(marks, settings.decimal, earlier, point_is_usual="," not in marks.doubtful)
+        self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
 
     @contextmanager
     def _stream(self) -> Iterator[Any]:
