@@ -129,3 +129,9 @@ def test_another_method_in_pcas_place(run, apply, save, method):
     else:
         peer = PLSRegression(summary["k"]).fit(table, target).transform(table)
         np.testing.assert_allclose(scores * np.sign((scores * peer).sum()), peer, atol=1e-8)
+
+
+def test_a_chosen_column_named_like_a_statistic_is_found_by_outputs(run, save):
+    table = factor_table(80, 4, factors=0).set_axis(["T1", "T2", "T3", "T4"], axis=1)
+    summary = run(save(table.assign(y=table["T2"] * 2 + 0.01 * np.arange(80))), target="y", method="stepwise")
+    np.testing.assert_allclose(output(summary, "scores.parquet")[summary["outputs"][0]], table["T2"])

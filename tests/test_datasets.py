@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from eigenline.errors import InputError, Unfinished
+from eigenline.nights.references import nights_to_promote
 from eigenline.schemas.settings import DataSet
 from eigenline.store.dataset import DataSetStore
 from tests.support import Plant, drop, factor_table, output
@@ -66,6 +67,45 @@ def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
     shutil.copy2(site.inbox / "z.csv", site.inbox / "archive")
     drop(plant.night(), site.inbox / "bad.csv")
     assert batches(site.nightly()) == [("bad.csv", "ok")]
+
+
+def test_a_folder_is_read_without_the_files_that_were_handled_elsewhere(site):
+    plant = Plant(rows=150)
+    site.nightly(plant.night(), plant.night())
+    (archive := site.inbox / "done").mkdir()
+    for path in site.inbox.glob("*.csv"):
+        path.rename(archive / path.name)
+    drop(plant.night(), archive / "3.csv")
+    (summary,) = site.nightly()
+    assert summary["rows"] == 150
+    assert "Left out as handled on an earlier night: batch1.csv and batch2.csv." in summary["notes"]
+    drop(plant.night(), archive / "4.csv")
+    assert site.nightly()[0]["rows"] == 300
+    assert nights_to_promote(site.store.ledger(), [], 9) == [1, 2, 4]
+
+
+def test_a_corrected_old_file_is_not_last_night_and_a_reused_name_is_no_correction(site):
+    days = [factor_table(30, seed=seed).assign(shop=[f"shop {n}" for n in range(30)]) for seed in range(5)]
+    newest = site.nightly(*days[:2])[1]
+    days[0].iloc[0, 0] += 1
+    drop(days[0], site.inbox / "batch1.csv")
+    site.nightly()
+    handled = []
+    for day in days[2:]:
+        drop(day, site.inbox / "export.csv")
+        handled += site.nightly()
+    moves, ranks = (output(each, "ranking.csv").set_index("shop").sort_index() for each in (handled[0], newest))
+    assert moves["previous_rank"].tolist() == ranks["rank"].tolist()
+    assert nights_to_promote(site.store.ledger(), [], 9) == [2, 3, 4, 5, 6]
+
+
+def test_a_reference_that_flags_too_many_normal_rows_advises_promoting(site):
+    plant = Plant(rows=400)
+    nights = [plant.night() for _ in range(5)]
+    for night in nights[1:]:
+        night.iloc[::45, 0] += 3
+    handled = site.nightly(*nights)
+    assert [any("eigenline promote" in note for note in each["notes"]) for each in handled] == [False] * 4 + [True]
 
 
 def test_checks_reject_a_batch_until_the_settings_change(site):
@@ -171,7 +211,8 @@ def test_a_fault_outside_the_data_loses_no_batch_and_a_dead_link_blocks_none(sit
 def test_only_the_last_results_are_kept_if_asked(site):
     plant = Plant(rows=150)
     site.define(keep=2)
-    handled = site.nightly(*(plant.night() for _ in range(4)))
+    handled = site.nightly(*(plant.night() + 9 * shift for shift in range(4)))
+    assert all(site.store.night_folder(number).exists() for number in range(1, 5)), "`promote --last` needs these"
     assert [Path(summary["result"]).exists() for summary in handled] == [False, False, True, True]
     assert site.nightly() == []
 

@@ -122,6 +122,16 @@ def test_no_residual_space_and_dependent_columns(run, apply, save, rows):
     assert scores["flagged"][1:].mean() <= 0.03
 
 
+@pytest.mark.parametrize(("time", "told"), [("when", "1 row, 11:40, s01 low"), ("", "row 701, s01 low")])
+def test_one_wild_cell_is_told_and_not_the_chance_flags_around_it(run, apply, save, time, told):
+    plant = Plant(rows=1440)
+    clock = {"when": pd.date_range("2026-03-01", periods=plant.rows, freq="min")}
+    summary, night = run(save(plant.night().assign(**clock)), time=time), plant.night().assign(**clock)
+    night.loc[700, "s01"] = -9999
+    applied = apply(summary, save(night))
+    assert (applied["verdict"], applied["drift"]["columns"]) == (f"{told}; structure unchanged", ["s01"])
+
+
 @pytest.mark.parametrize("lags", [0, 2])
 def test_an_episode_is_told_in_one_sentence(run, apply, save, lags):
     plant = Plant(serial=0.9)

@@ -38,6 +38,8 @@ class Naming:
         self.id_name = checked.columns.side.get("id", "row")
         self.time_name = checked.columns.side.get("time")
         self.dated = checked.table.bindings[0].side_kinds.get("time") == "date"
+        self._has_ids = "id" in checked.columns.side
+        self._timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
         files = [piece.binding.number for piece in checked.table.pieces]
         self._rows_before = np.append(0, np.cumsum(np.bincount(files, checked.rows_by_piece))).astype(np.int64)
 
@@ -51,15 +53,19 @@ class Naming:
     def times(self, seconds: AnyArray) -> pa.Array:
         return pa.array(pd.to_datetime((seconds * 1e6).round().astype(np.int64), unit="us") if self.dated else seconds)
 
+    def headings(self, names: Sequence[str], ours: Iterable[str]) -> list[str]:
+        """What the id, the given columns and the time are called beside our own columns."""
+        taken = [*ours, "rank"]
+        if not self._has_ids:
+            return distinct_names(taken, [self.id_name, *names, *self._timed])
+        *inner, first = distinct_names(taken, [*names, *self._timed, self.id_name])  # an id called PC1 gives way
+        return [first, *inner]
+
     def table(self, block: Block, names: Sequence[str], values: AnyArray, ours: dict[str, Any]) -> pa.Table:
         """The ids, then the given columns, the time and our own columns."""
-        timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
-        first, *inner = distinct_names([*ours, "rank"], [self.id_name, *names, *timed])
-        if "id" in block.side:  # an id called PC1 gives way to the component
-            *inner, first = distinct_names([*ours, "rank"], [*names, *timed, self.id_name])
-        times = [self.times(block.beside("time"))] if timed else []
+        times = [self.times(block.beside("time"))] if self._timed else []
         columns = [self.ids(block), *np.ascontiguousarray(values.T), *times, *ours.values()]
-        return pa.table(columns, names=[first, *inner, *ours])
+        return pa.table(columns, names=[*self.headings(names, ours), *ours])
 
 
 @contextmanager

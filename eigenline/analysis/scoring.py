@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from operator import add
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +25,7 @@ from eigenline.store.result import Stage
 
 RANKED_ROWS, RANKED_CELLS, END_ROWS = 100_000, 20_000_000, 1000
 WORST_ROWS = 1000
+_OUR_COLUMNS = ("flagged", *STATISTICS, "blamed", "observed", "expected", "filled_cells")
 
 
 @frozen(eq=False)
@@ -43,6 +43,11 @@ class Scored:
 
 def lists_every_row(rows: int, columns: int) -> bool:
     return rows <= max(2 * END_ROWS, min(RANKED_ROWS, RANKED_CELLS // columns))
+
+
+def output_names(checked: Checked, model: Model) -> list[str]:
+    """What scores.parquet calls the model's outputs."""
+    return Naming(checked).headings(model.output.names, _OUR_COLUMNS)[1 : 1 + len(model.output.names)]
 
 
 def score(checked: Checked, model: Model, stage: Stage, visitor: Visitor) -> Scored:
@@ -98,8 +103,8 @@ class _Scorer:
         filled = np.zeros(len(block), np.int32)
         if self.has_gaps:
             filled = np.isnan(whole.values[:, : len(model.columns.inputs)]).sum(1, dtype=np.int32)
-        ours = {"flagged": verdicts.flagged, **dict(zip(STATISTICS, verdicts.statistics.T, strict=True)), **blame}
-        table = self.naming.table(block, model.output.names, outputs, ours | {"filled_cells": filled})
+        ours = dict(zip(_OUR_COLUMNS, (verdicts.flagged, *verdicts.statistics.T, *blame, filled), strict=True))
+        table = self.naming.table(block, model.output.names, outputs, ours)
         return block, table, ranking, verdicts.severity, codes
 
     def _project(self, values: Array) -> tuple[Array, Array]:
@@ -109,19 +114,19 @@ class _Scorer:
             return outputs, outputs[:, : len(model.mixture)] @ model.mixture
         return outputs, model.scaling.project(values, model.ranking_weights[:, None])[:, 0]
 
-    def _blame(self, block: Block, verdicts: Verdicts) -> tuple[dict[str, Any], AnyArray]:
-        """The columns of scores.parquet that say why a row is flagged, and the code of its first column."""
+    def _blame(self, block: Block, verdicts: Verdicts) -> tuple[list[pa.Array], AnyArray]:
+        """Why each row is flagged (blamed, observed and expected), and the code of its first column."""
         columns, rows, first = self.model.columns, np.flatnonzero(verdicts.flagged), verdicts.blamed[:, 0]
         names = pa.array(columns.features)
         each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
-        values = {
-            "blamed": pc.binary_join_element_wise(*each, ", ", null_handling="skip"),
-            "observed": pa.array(block.values[rows, first], from_pandas=True),
-            "expected": pa.array(verdicts.expected[:, 0]),
-        }
+        values = (
+            pc.binary_join_element_wise(*each, ", ", null_handling="skip"),
+            pa.array(block.values[rows, first], from_pandas=True),
+            pa.array(verdicts.expected[:, 0]),
+        )
         spread = pa.array(np.cumsum(verdicts.flagged) - 1, mask=~verdicts.flagged)
         codes = 2 * columns.input_of_feature[first] + (block.values[rows, first] > verdicts.expected[:, 0])
-        return {name: column.take(spread) for name, column in values.items()}, codes.astype(np.int32)
+        return [column.take(spread) for column in values], codes.astype(np.int32)
 
 
 def _combine(first: Scored, second: Scored) -> Scored:

@@ -11,6 +11,7 @@ from eigenline.analysis.comparison import Entry, Limits, recommend
 from eigenline.analysis.fitting import rotated_loadings
 from eigenline.analysis.outcome import Outcome
 from eigenline.analysis.prediction import Problem
+from eigenline.analysis.scoring import output_names
 from eigenline.analysis.validation import Checked
 from eigenline.core.diagnostics import distance_contrast
 from eigenline.store.packing import FORMAT
@@ -72,7 +73,7 @@ def of_outcome(outcome: Outcome) -> Summary:
         "kept_share": model.spectrum.shares[: model.k].sum(),
         "k_by_rule": {rule: answer.k for rule, answer in own.answers.items()},
         "rule_reasons": {rule: answer.reason for rule, answer in own.answers.items()},
-        "outputs": model.output.names,
+        "outputs": output_names(outcome.checked, model),
         "components": _components(outcome),
         "adequacy": _adequacy(outcome),
         "distance_contrast": _contrast(outcome),
@@ -90,6 +91,8 @@ def of_outcome(outcome: Outcome) -> Summary:
         *notes.about_fit(outcome),
         *notes.about_ranking(outcome),
     ]
+    if renamed := [name for name in summary["outputs"] if name not in model.output.names]:
+        summary["notes"].append(f"Renamed in scores.parquet, which has columns of those names: {listing(renamed)}.")
     summary["headline"] = _headline(outcome, summary)
     return dict(plain(summary))
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from eigenline.core.monitoring.alarms import CALIBRATION_NIGHTS
+from eigenline.core.monitoring.alarms import CALIBRATION_NIGHTS, Changes
 from eigenline.words import count, listing
 
 Section = dict[str, Any]  # of the summary
 _NAMED = 3
 
 
-def sentence(drift: Section, monitoring: Section, rows: int, own_and_reference_k: tuple[int, int]) -> str:
-    clauses = [*_about_columns(drift), about_rows(monitoring, rows, drift["rows_unusual"]), _about_structure(drift)]
+def sentence(drift: Section, on_rows: str, own_and_reference_k: tuple[int, int]) -> str:
+    clauses = [*_about_columns(drift), on_rows, _about_structure(drift)]
     if drift["k_changed"] and not drift["rows_unusual"]:  # odd rows change k by themselves
         clauses.append("k would be {}, not {}".format(*own_and_reference_k))
     if drift["calibrating"]:
@@ -38,12 +38,14 @@ def _about_structure(drift: Section) -> str:
     return "too few rows to judge the structure" if drift["structure_changed"] is None else "structure unchanged"
 
 
-def about_rows(monitoring: Section, rows: int, unusual: bool) -> str:
+def about_rows(monitoring: Section, rows: int, unusual: bool, story: Section | None = None) -> str:
     flagged = monitoring["flagged"]
     if not flagged:
         return "no row flagged"
-    if unusual and (episode := _main_episode(monitoring)):
-        return f"{count(episode['rows'], 'row')}, {_span(episode['from'], episode['to'])}, {episode['blamed']}"
+    if story and monitoring["episodes"]:
+        return f"{count(story['rows'], 'row')}, {_span(story['from'], story['to'])}, {story['blamed']}"
+    if story:  # with no time column, the rows go by their numbers
+        return f"row{'s' * (story['rows'] > 1)} {_span(story['from'], story['to'])}, {story['blamed']}"
     expected = "under 1" if monitoring["expected"] < 1 else f"{monitoring['expected']:,.0f}"
     counts = f"{flagged:,} of {count(rows, 'row')} flagged ({expected} expected)"
     lead, times = next(iter(monitoring["blamed"].items()))
@@ -52,15 +54,12 @@ def about_rows(monitoring: Section, rows: int, unusual: bool) -> str:
     return f"{counts}, most often {lead}" if unusual else counts
 
 
-def main_blame(monitoring: Section) -> str:
-    """Such as ``s09 high``."""
-    episode = _main_episode(monitoring)
-    return str(episode["blamed"] if episode else next(iter(monitoring["blamed"])))
-
-
-def _main_episode(monitoring: Section) -> Section | None:
-    """The gravest episode, if it is the story and not one of many in a night full of flags."""
-    return next((each for each in monitoring["episodes"][:1] if each["rows"] >= monitoring["flagged"] / 5), None)
+def main_episode(monitoring: Section, changes: Changes) -> Section | None:
+    """The run of rows that is the reason for the alarm, unless it is one of many in a night full of flags."""
+    if not changes.rows:
+        return None
+    large = (each for each in monitoring["episodes"][:1] if each["rows"] >= monitoring["flagged"] / 5)
+    return next(large, None) if changes.too_many else monitoring["worst"]
 
 
 def _span(start: str, end: str) -> str:

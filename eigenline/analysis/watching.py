@@ -12,7 +12,7 @@ from eigenline.analysis.choice import Choice
 from eigenline.analysis.parts import Naming, distinct_names
 from eigenline.analysis.scoring import Scored
 from eigenline.analysis.validation import Checked
-from eigenline.analysis.verdict import about_rows, main_blame, sentence
+from eigenline.analysis.verdict import about_rows, main_episode, sentence
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.monitoring import alarms, drift
 from eigenline.core.monitoring.alarms import Measures
@@ -64,7 +64,7 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
         "blamed": {
             _blame(model, code): int(tally[code]) for code in np.argsort(-tally, kind="stable")[:12] if tally[code]
         },
-        "episodes": _episodes(model, severity, codes, times, naming.dated),
+        **_episodes(model, severity, codes, times, naming.dated),
     }
     worst, verdict = scored.lists["worst"], about_rows(monitoring, len(severity), unusual=False)
     details, few = _blame_table(model, worst.rows(), naming), worst.rows().take(smallest(worst.keys[0], _PLOTTED))
@@ -93,8 +93,9 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
     effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
     matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
     culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
+    story = main_episode(rows.monitoring, changes)
     if changes.rows and not culprits:
-        culprits = [main_blame(rows.monitoring).rpartition(" ")[0]]
+        culprits = [(story["blamed"] if story else next(iter(rows.monitoring["blamed"]))).rpartition(" ")[0]]
     calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
     found = {
         "changed": bool(culprits),
@@ -115,7 +116,7 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         "calibrating": calibrating,
         "normal_nights": len(history or []),
     }
-    verdict = sentence(found, rows.monitoring, checked.rows, (own.k, model.k))
+    verdict = sentence(found, about_rows(rows.monitoring, checked.rows, changes.rows, story), (own.k, model.k))
     return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
 
 
@@ -131,29 +132,32 @@ def _clock_format(times: Array) -> str:
     return day + ("%H:%M:%S" if (times % 60).any() else "%H:%M")
 
 
-def _episodes(
-    model: Model, severity: AnyArray, codes: AnyArray, times: Array | None, dated: bool
-) -> list[dict[str, Any]]:
-    """Runs of flagged rows in time order, gravest first."""
-    if times is None:
-        return []
+def _episodes(model: Model, severity: AnyArray, codes: AnyArray, times: Array | None, dated: bool) -> dict[str, Any]:
+    """Runs of flagged rows: the ``worst``, by its highest severity, and with times the gravest ``episodes``."""
     starts, ends = np.flatnonzero(np.diff(codes >= 0, prepend=False, append=False)).reshape(-1, 2).T
-    gravity = np.append(0, np.cumsum(np.log(np.maximum(severity, 1)) + 0.1))
-    clock = _clock_format(times) if dated else ""
+    clock = _clock_format(times) if times is not None and dated else ""
 
-    def when(seconds: float) -> str:
-        return datetime.fromtimestamp(seconds, UTC).strftime(clock) if dated else f"{seconds:.12g}"
+    def when(row: int) -> str:
+        if times is None:
+            return str(row + 1)
+        return datetime.fromtimestamp(times[row], UTC).strftime(clock) if dated else f"{times[row]:.12g}"
 
-    return [
-        {
+    def described(at: int) -> dict[str, Any]:
+        run = slice(starts[at], ends[at])
+        return {
             "rows": int(ends[at] - starts[at]),
-            "from": when(times[starts[at]]),
-            "to": when(times[ends[at] - 1]),
-            "blamed": _blame(model, int(np.bincount(codes[starts[at] : ends[at]]).argmax())),
-            "severity": float(severity[starts[at] : ends[at]].max()),
+            "from": when(starts[at]),
+            "to": when(ends[at] - 1),
+            "blamed": _blame(model, int(np.bincount(codes[run], np.log(severity[run])).argmax())),
+            "severity": float(severity[run].max()),
         }
-        for at in np.argsort(gravity[starts] - gravity[ends], kind="stable")[:_MOST_EPISODES]
-    ]
+
+    worst = described(int(np.searchsorted(ends, severity.argmax(), "right"))) if len(starts) else None
+    if times is None:
+        return {"worst": worst, "episodes": []}
+    gravity = np.append(0, np.cumsum(np.log(np.maximum(severity, 1)) + 0.1))
+    gravest = np.argsort(gravity[starts] - gravity[ends], kind="stable")[:_MOST_EPISODES]
+    return {"worst": worst, "episodes": [described(at) for at in gravest]}
 
 
 def _blame_table(model: Model, block: Block, naming: Naming) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The nightly flow: each pending batch of a data set once, oldest first, as a run of its own."""
 
 import errno
+import shutil
 import time
 from contextlib import suppress
 from typing import Annotated, Any
@@ -20,6 +21,7 @@ from eigenline.flows.on_demand import slug, title_of
 from eigenline.flows.pipeline import reduce_table
 from eigenline.flows.recording import recorded, with_verdict_as_state
 from eigenline.nights import inbox, references
+from eigenline.nights.corrections import corrected_night
 from eigenline.nights.settling import DATASET_TAG, settle, stage_for
 from eigenline.notify import notify
 from eigenline.progress import progress
@@ -126,6 +128,7 @@ def night(name: str, batch: str, key: str) -> Summary:
                 f"as version {ledger.reference}."
             )
         standard = references.standard_for(store, ledger, settings, notes)
+    parts = inbox.parts_of(batch, title, ledger, dataset)
     which = {"dataset": name, "night": number, "batch": title}
     result = f"{number:04}-{slug(title)}-{key[:6]}"
     stage = stage_for(f"{store.results(dataset)}/{result}")
@@ -140,7 +143,7 @@ def night(name: str, batch: str, key: str) -> Summary:
                 number=number,
                 batch=title,
                 key=key,
-                parts=inbox.part_hashes(batch, ledger, dataset),
+                parts=parts.hashes,
                 handled=time.time(),
                 settings=inbox.settings_key(dataset),
                 **told,
@@ -152,9 +155,10 @@ def night(name: str, batch: str, key: str) -> Summary:
 
     try:
         with recorded(name, title, [batch], settings, stage, {DATASET_TAG: name, "night": str(number)}) as record:
-            outcome, summary = reduce_table([batch], settings, record, standard, dataset.checks, key)
+            outcome, summary = reduce_table(parts.paths, settings, record, standard, dataset.checks, key)
             inbox.check_same(outcome.checked.table.files, ledger, dataset)
             summary |= which | {"reference": ledger.reference or 1}
+            summary["notes"] += parts.notes
             tonight = {"number": number, "batch": title, "status": summary["status"], "verdict": summary["verdict"]}
             facts = {"first_share": summary["shares"][0], "flagged": summary["monitoring"]["flagged"]}
             trend = [
@@ -163,7 +167,8 @@ def night(name: str, batch: str, key: str) -> Summary:
             ]
             report(outcome, summary, record, trend)
             track(summary, record)
-            _remember(store, ledger, number, outcome, dataset)
+            facts["corrects"] = corrected_night(store, ledger, title, outcome.checked.observed)
+            _remember(store, ledger, number, outcome, dataset, facts["corrects"])
             publish(summary, record)
             commit(summary, rows=summary["rows"], k=summary["k"], reference=ledger.reference, result=result, **facts)
     except Rejected as rejection:
@@ -173,11 +178,18 @@ def night(name: str, batch: str, key: str) -> Summary:
     return summary
 
 
-def _remember(store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome, dataset: DataSet) -> None:
+def _remember(
+    store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome, dataset: DataSet, corrects: int
+) -> None:
     """Keep what later nights and `promote` need."""
     folder = emptied(store.night_folder(number))
     outcome.checked.observed.save(folder)
-    if "id" in outcome.checked.columns.side:
+    last = ledger.accepted[-1] if corrects else None
+    if last and last.number != corrects:  # tomorrow's moves are since the newest data, not since a corrected old night
+        ranking = store.night_folder(last.number) / "ranking.parquet"
+        if ranking.exists() and last.reference == ledger.reference:
+            shutil.copy(ranking, folder)
+    elif "id" in outcome.checked.columns.side:
         for_tomorrow(outcome.ranking).to_parquet(folder / "ranking.parquet")
     if outcome.watch.measures:
         references.save_measures(store, number, ledger.reference, outcome.watch.measures)

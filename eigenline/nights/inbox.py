@@ -13,6 +13,7 @@ from eigenline.errors import InputError, ServiceError
 from eigenline.reading.files import File, content_key, entries, files_in, sha256
 from eigenline.schemas.settings import DataSet, Settings
 from eigenline.store.dataset import Ledger, key_of
+from eigenline.words import listing
 
 SETTLE_SECONDS = 60
 
@@ -82,6 +83,22 @@ def check_same(files: list[File], ledger: Ledger, dataset: DataSet) -> None:
             raise ServiceError(f"{file.location} changed after it was found. It will be handled next time.")
 
 
-def part_hashes(batch: str, ledger: Ledger, dataset: DataSet) -> list[str]:
+@frozen
+class Parts:
+    paths: list[str]  # to read
+    hashes: list[str]  # of a folder's files that are read
+    notes: list[str]
+
+
+def parts_of(batch: str, title: str, ledger: Ledger, dataset: DataSet) -> Parts:
+    """A folder is read without the files that another batch has brought already."""
     folder = f"{batch.removeprefix(dataset.inbox)}/"
-    return [digest for name, (_, digest) in ledger.hashes.items() if name.startswith(folder)]
+    inside = {name: digest for name, (_, digest) in ledger.hashes.items() if name.startswith(folder)}
+    elsewhere = {key for night in ledger.accepted if night.batch != title for key in (night.key, *night.parts)}
+    known = [name for name, digest in inside.items() if digest in elsewhere]
+    hashes = [digest for digest in inside.values() if digest not in elsewhere]
+    if not known:
+        return Parts([batch], hashes, [])
+    paths = [file.location for file in files_in(batch) if file.location.removeprefix(dataset.inbox) not in known]
+    names = listing(name.removeprefix(folder) for name in known)
+    return Parts(paths, hashes, [f"Left out as handled on an earlier night: {names}."])

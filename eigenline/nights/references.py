@@ -16,6 +16,7 @@ from eigenline.core.monitoring import alarms, drift
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
+from eigenline.nights.corrections import uncorrected
 from eigenline.reading.names import Lookup, folded
 from eigenline.reading.roles import BY_OPTION, SIDE_ROLES
 from eigenline.schemas import tables
@@ -81,7 +82,8 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     accepted = {night.number for night in ledger.accepted if store.night_folder(night.number).exists()}
     if unknown := [str(number) for number in numbers if number not in accepted]:
         raise InputError(
-            f"{quoted(store.name)} has no stored night {listing(unknown)}. `eigenline status` lists the nights."
+            f"{quoted(store.name)} has no stored night {listing(unknown)}. `eigenline status` lists the nights; "
+            "rejected ones, and old ones that --keep has deleted, cannot be promoted."
         )
     earlier = load(store, ledger, settings)
     observed = pool([Observed.load(store.night_folder(number)) for number in numbers], bool(settings.target))
@@ -106,7 +108,8 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
         )
     if settings.target and not observed.labelled:
         raise InputError(
-            f"Not all of these nights were read with the target {quoted(settings.target)}. Add a new data set for it."
+            f"Not all of these nights were read with the target {quoted(settings.target)}. Promote those that were, "
+            "with --night. Add a new data set for a new target."
         )
     features = observed.select(columns.features)
     scaling = Scaling.fit(features.digest, settings.standardize)
@@ -118,9 +121,7 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
     """Those named, or the ``last`` few; by default the last few without an alarm."""
-    latest = {night.batch: night for night in ledger.accepted}
-    # A name that comes again is a correction, unless every batch arrives under the same name.
-    nights = [night for night in ledger.accepted if len(latest) == 1 or latest[night.batch] is night]
+    nights = uncorrected(ledger)
     normal = [night for night in nights if night.status == "ok"][-_PROMOTED_NIGHTS:]
     return sorted(set(named)) or [night.number for night in (nights[-last:] if last else normal)]
 
@@ -153,7 +154,21 @@ def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, notes:
         for night in ledger.accepted[-_TREND_NIGHTS:]
     ]
     previous = pd.read_parquet(ranking) if ranking.exists() else None
-    return Standard(model, history, previous, last.reference == ledger.reference, trend, notes)
+    return Standard(
+        model, history, previous, last.reference == ledger.reference, trend, [*notes, *_advice(store, ledger, model)]
+    )
+
+
+def _advice(store: DataSetStore, ledger: Ledger, model: Model) -> list[str]:
+    """A row's limits come from the reference alone, so only `promote` lets the normal nights improve them."""
+    since = [night for night in normal_nights(ledger) if night.number not in current(ledger).nights]
+    rows, flagged = sum(night.rows for night in since), sum(night.flagged for night in since)
+    if len(since) < 3 or flagged <= max(2 * model.monitor.rate * rows, 10):
+        return []
+    return [
+        f"Normal nights have {flagged / rows:.1%} of their rows flagged, against {model.monitor.rate:.1%} expected, so "
+        f"the reference may be too short for this process. `eigenline promote {store.name}` pools the normal nights."
+    ]
 
 
 def save_measures(store: DataSetStore, number: int, version: int, measures: alarms.Measures) -> None:

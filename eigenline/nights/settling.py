@@ -5,6 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
+from eigenline.core.monitoring.alarms import HISTORY_NIGHTS
 from eigenline.errors import ServiceError, explain
 from eigenline.nights.references import current, normal_nights
 from eigenline.notify import notify
@@ -87,6 +88,7 @@ def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledg
     if not dataset.keep or not ledger.accepted:
         return
     needed = {night.number for night in normal_nights(ledger)} | {n for each in ledger.references for n in each.nights}
+    needed |= {night.number for night in ledger.accepted[-HISTORY_NIGHTS:]}  # for `promote --last`
     for night in ledger.accepted[: -dataset.keep]:
         if night.result:
             remove(f"{store.results(dataset)}/{night.result}")

@@ -48,6 +48,7 @@ class Night(BaseModel):
     flagged: int = 0
     first_share: float = 0  # PC1's share of the variance
     reference: int = 0
+    corrects: int = 0  # the earlier night of this name whose rows it mostly repeats
     result: str = ""  # the folder's name; empty if there is none, or no longer
     announced: bool = False
 

@@ -32,7 +32,12 @@ class Changes:
     relation: Indices
     stuck: Indices
     turned: Indices  # the columns behind a change of the principal angles
-    rows: bool  # too many flagged, or too far out
+    too_many: bool  # rows flagged
+    too_far: bool  # one row, or a few together
+
+    @property
+    def rows(self) -> bool:
+        return self.too_many or self.too_far
 
 
 def compare(tonight: Measures, history: Sequence[Measures], monitor: Monitor) -> Changes:
@@ -59,7 +64,8 @@ def compare(tonight: Measures, history: Sequence[Measures], monitor: Monitor) ->
         relation=relation if len(relation) else _come_loose(tonight, history),
         stuck=np.flatnonzero(tonight["stuck"][0]) if "stuck" in tonight else np.empty(0, np.intp),
         turned=turned,
-        rows=bool(len(beyond("share"))) or too_severe(runs, history, monitor.baseline),
+        too_many=bool(len(beyond("share"))),
+        too_far=too_severe(runs, history, monitor.baseline),
     )
 
 
