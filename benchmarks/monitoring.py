@@ -49,7 +49,7 @@ def simulate(serial, seeds, rows=1440, columns=12, rare=0.0):
 
 
 def main():
-    for rows in (1440, 288):
+    for rows in (1440, 288, 96):
         for serial in (0, 0.9):
             found = simulate(serial, range(1000, 1060), rows)
             print(

@@ -62,6 +62,10 @@ def test_short_nights_of_serial_rows_still_show_a_rewired_sensor():
     assert found["rewired"] >= 0.85
 
 
+def test_a_small_serial_reference_does_not_cry_wolf():
+    assert simulate(0.9, seeds=range(100, 120), rows=96)["flagged rows"] <= 0.03
+
+
 def test_twin_sensors_that_disagree_are_both_named(run, apply, save):
     t = np.arange(30)
     noise = 0.05 * np.random.default_rng(0).normal(size=(30, 4))

@@ -15,6 +15,8 @@ BURST_ROWS = 5
 SMALL_TABLE = 100
 _ROWS_FOR_EACH_COLUMN = 4  # with fewer, the discarded eigenvalues are too poorly known to divide by
 _LEAST_NIGHTS = 3
+_STRONGLY_SERIAL = 0.7
+_MEMORIES_IN_A_BLOCK = 8
 
 
 def calibrate(
@@ -31,14 +33,16 @@ def calibrate(
             detector = refitted
     (rows, columns), events = clean.shape, RareEvents.find(clean)
     share = rate / 2 if detector.has_residual_space else rate
-    textbook = rows < 10 or 2 * columns < rows < SMALL_TABLE
+    # Of the noise, since a table that is merely sorted has serial columns too.
+    serial = float(np.median(serial_correlation(detector.relations(SPE).surprises(detector.scaling.apply(head)))))
+    textbook = rows < 10 or (2 * columns < rows < SMALL_TABLE and not (rows >= 50 and serial > _STRONGLY_SERIAL))
     watched = SPE if textbook or rows < _ROWS_FOR_EACH_COLUMN * columns else RESIDUAL
     limits, seen = textbook_limits(detector, share), detector.statistics(clean)
     if textbook:
         method, statistics = "textbook", seen
         surprises = detector.relations(watched).surprises(detector.scaling.apply(clean)) * rows / max(rows - columns, 1)
     else:
-        method, block_of_row = _blocks(rows, columns, None if nights is None else nights[~gross])
+        method, block_of_row = _blocks(rows, columns, serial, None if nights is None else nights[~gross])
         statistics, surprises = _held_out(clean, block_of_row, detector, standardize, watched)
         complete = ~np.isnan(events.as_gaps(clean)).any(1)
         usable = complete if complete.sum() >= max(min(SMALL_TABLE, 0.7 * rows), rows / 10) else np.ones(rows, bool)
@@ -88,11 +92,13 @@ def _floors(detector: Detector) -> Array:
     return np.array([1e-6, 8 * detector.least_variance, 8])
 
 
-def _blocks(rows: int, columns: int, nights: Indices | None) -> tuple[str, Indices]:
+def _blocks(rows: int, columns: int, serial: float, nights: Indices | None) -> tuple[str, Indices]:
     most = 10 if columns <= 300 else 5
     if nights is not None and len(distinct := np.unique(nights)) >= _LEAST_NIGHTS:
         return "held-out nights", np.searchsorted(distinct, nights) * min(most, len(distinct)) // len(distinct)
-    return "held-out blocks", np.arange(rows) * most // rows
+    # A block that is short beside the series' memory has been seen through its neighbours.
+    blocks = int(np.clip(rows * (1 - serial) / _MEMORIES_IN_A_BLOCK, 3, most)) if serial > _STRONGLY_SERIAL else most
+    return "held-out blocks", np.arange(rows) * blocks // rows
 
 
 def _held_out(
