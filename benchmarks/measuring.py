@@ -27,6 +27,12 @@ def best_of(work, times=3):
     return min(seconds)
 
 
+def best_in_turns(works, times):
+    """Taking turns, so that a slow spell of the machine falls on every side."""
+    rounds = [[best_of(work, 1) for work in works] for _ in range(times)]
+    return [min(seconds) for seconds in zip(*rounds, strict=True)]
+
+
 def resident(processes):
     total = 0
     for process in processes:

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.measuring import best_of, compare, measured, scratch
+from benchmarks.measuring import best_in_turns, compare, measured, scratch
 from eigenline.reading.findings import Findings
 from eigenline.reading.table import open_table
 from eigenline.schemas.settings import Settings
@@ -34,14 +34,9 @@ def validate(path):
 def main():
     with scratch() as folder:
         pyarrow.csv.write_csv(pa.table(factor_table(420_000, 50).round(6)), path := folder / "clean.csv")
-        peer = best_of(lambda: pd.read_csv(path), 9)
-        compare(
-            f"read and validate {path.stat().st_size / 1e6:.0f} MB",
-            best_of(lambda: validate(path), 9),
-            "pandas.read_csv",
-            peer,
-        )
-        compare("  with the moments and the sample", best_of(lambda: read(path), 9), "pandas.read_csv", peer)
+        peer, own, whole = best_in_turns([lambda: pd.read_csv(path), lambda: validate(path), lambda: read(path)], 9)
+        compare(f"read and validate {path.stat().st_size / 1e6:.0f} MB", own, "pandas.read_csv", peer)
+        compare("  with the moments and the sample", whole, "pandas.read_csv", peer)
         for path in past_the_limits(folder):
             seconds, peak = measured(process := Cli(folder / "home").start("check", path))
             assert (process.returncode, "limit" in process.stderr.read()) == (2, True)
