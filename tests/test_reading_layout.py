@@ -33,6 +33,19 @@ def test_statistics_under_a_mean_are_left_out(save):
     assert read(save(pd.concat([table, foot.round(2)]).to_csv())).rows == 24
 
 
+@pytest.mark.parametrize("name", ["SE", "N", "SD"])
+@pytest.mark.parametrize("summary", ["sum", "mean"])
+def test_a_region_named_like_a_statistic_stays_above_the_foot(name, summary, save):
+    table = (stores() + 20_000).rename({"Store 23": name})
+    assert read(save(with_row(table, summary.title(), table.agg(summary).round(2)))).rows == 24
+
+
+def test_statistics_above_a_mean_are_left_out(save):
+    table = stores() + 20_000
+    foot = pd.DataFrame([table.min(), table.max(), table.mean()], ["Min", "Max", "Mean"])
+    assert read(save(pd.concat([table, foot.round(2)]).to_csv())).rows == 24
+
+
 @pytest.mark.parametrize(("name", "summed", "at"), [("East Total", slice(8, 16), 16), ("All stores", slice(24), 0)])
 def test_a_total_above_the_foot_is_refused(name, summed, at, save):
     table = stores()

@@ -51,25 +51,45 @@ def summary_rows(cells: Cells, values: Array, sums: Array, counts: Array, settin
     labels = list(
         takewhile(lambda label: label and _occurrences(cells, label) == 1, map(summary_label, reversed(foot)))
     )
-    tail = values[-(len(labels) or 1) :]
-    present = ~np.isnan(tail)
-    total, rows = sums - np.nansum(tail, 0), counts - present.sum(0)
-    means = total / np.maximum(rows, 1)
     if not labels:
-        agreeing = (_agree(tail[0], total, _ROUNDING) & (total != 0)) | _at_the_mean(tail[0], means, values[:-1])
-        hinted = re.search(_MAYBE_SUMMARY, _first_text(foot[-1])) and rows.max() >= 3
-        confirmed = hinted and agreeing.sum() >= max(2, present.sum() / 2)
-        return int(bool(confirmed) or _last_row_adds_up(foot[-1], values, total, rows.max()))
-    checkable = [bool(_SUMMARY.fullmatch(label)) for label in reversed(labels)]
-    if not any(checkable):  # Max may be a person
+        return int(_last_row_sums_up(foot[-1], values, sums, counts))
+    checkable = np.array([bool(_SUMMARY.fullmatch(label)) for label in reversed(labels)])
+    if not checkable.any():  # Max may be a person
         return 0
-    agreeing = _agree(tail, total, _ROUNDING) | _agree(tail, means, _ROUNDING)
-    if (2 * agreeing.sum(1) >= present.sum(1))[checkable].all():
-        return len(labels)
+    # SE above a total may be a statistic or a region: the total's numbers say whether they include it.
+    sizes = (len(labels), len(labels) - int(checkable.argmax()))
+    misfits = {size: _misfits(values[-size:], sums, counts)[checkable[-size:]] for size in sizes}
+    size = min(sizes, key=lambda size: np.minimum(np.nan_to_num(misfits[size]), 1).mean())
+    if (2 * (misfits[size] <= _ROUNDING).sum(1) >= (~np.isnan(misfits[size])).sum(1)).all():
+        return size
     raise InputError(
         f"{where}, {cells.place(len(values) - 1)} is called {quoted(labels[0])}, but its numbers are not the sums or "
         "means of the rows above. Pass --totals-row drop or --totals-row keep."
     )
+
+
+def _above(tail: Array, sums: Array, counts: Array) -> tuple[Array, Array, float]:
+    """The sums and means of the rows above the ``tail``, and how many those are."""
+    total, rows = sums - np.nansum(tail, 0), counts - (~np.isnan(tail)).sum(0)
+    return total, total / np.maximum(rows, 1), rows.max()
+
+
+@np.errstate(over="ignore")
+def _misfits(tail: Array, sums: Array, counts: Array) -> Array:
+    """How far each cell is from its column's sum or mean, whichever is nearer, as a share of that."""
+    total, means, _ = _above(tail, sums, counts)
+    misfits = np.minimum(*(np.abs(tail - each) / np.maximum(np.abs(each), 1e-300) for each in (total, means)))
+    return np.where(np.isnan(misfits) & ~np.isnan(tail), np.inf, misfits)
+
+
+def _last_row_sums_up(cells: Sequence[object], values: Array, sums: Array, counts: Array) -> bool:
+    """A row that is not called a total outright: its name hints at one and its numbers agree, or they add up."""
+    last, (total, means, rows) = values[-1], _above(values[-1:], sums, counts)
+    if rows >= 3 and re.search(_MAYBE_SUMMARY, _first_text(cells)):
+        agreeing = (_agree(last, total, _ROUNDING) & (total != 0)) | _at_the_mean(last, means, values[:-1])
+        if agreeing.sum() >= max(2, (~np.isnan(last)).sum() / 2):
+            return True
+    return _last_row_adds_up(cells, values, total, rows)
 
 
 def _last_row_adds_up(cells: Sequence[object], values: Array, total: Array, rows: float) -> bool:
