@@ -129,7 +129,7 @@ def test_particular_files(content, options, wanted, save):
         ("a,b,c\n1,2,\n3,5,\n4,4,\n5,1,7", {}, r"cap of 50%.*'c' \(75%\)"),
         ("a,b\n1,2\n3,5", {"exclude": ["c"]}, "no column 'c'"),
         ("ab,AB,c\n1,2,3\n3,5,4", {"exclude": ["Ab"]}, "could be 'ab' and 'AB'"),
-        (gzip.compress(b"a,b\n1,2\n3,5\n")[:-6], {}, "cut off"),
+        (gzip.compress(b"a,b\n1,2\n3,5\n", mtime=0)[:-6], {}, "cut off"),
         (b"PAR1 and no more", {}, "damaged or cut off"),
     ],
 )
