@@ -154,12 +154,14 @@ class Binding:
                 self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
 
     def _check_totals(self, cells: Cells, values: Array, findings: Findings) -> None:
+        if self.settings.totals_row == "keep":
+            return
         remedy = "Remove the totals that are not at the foot, or pass --totals-row keep."
         naming = {
             *sorted(self.watched)[:2],
             *(at for role, at in self.side.items() if role in ("id", "label", "group")),
         }
-        for position in sorted(naming) if self.settings.totals_row != "keep" else ():
+        for position in sorted(naming):
             if is_text((column := cells.column(position)).type):
                 self._fault(cells, position, inner_totals(column, values), "looks like a total", remedy, findings)
 

@@ -15,13 +15,13 @@ _MOST_COLUMNS = 1000
 _HUNDREDFOLD = 20  # a ratio of typical values past which one file has percents and the other fractions
 
 
-def agreeing_signs(
-    where: str, profiles: Mapping[str, Profile], styles: Mapping[str, Style], earlier: Settled
-) -> dict[str, str]:
+def agreeing_signs(where: str, columns: Mapping[str, tuple[Profile, Style | None]], earlier: Settled) -> dict[str, str]:
     """What to remember of this file's columns: each sign and typical size. Refuses one that contradicts ``earlier``."""
+    if len(columns) > _MOST_COLUMNS:
+        return {}
     found = {}
-    for name, profile in profiles.items() if len(profiles) <= _MOST_COLUMNS else ():
-        style, key = styles.get(name), f"sign of {name}"
+    for name, (profile, style) in columns.items():
+        key = f"sign of {name}"
         values = to_numbers(profile.cells, style)[0] if style else profile.numbers
         sizes = np.abs(values[np.isfinite(values) & (values != 0)]) if values is not None else np.empty(0)
         if not len(sizes):

@@ -178,10 +178,8 @@ def _bind(
         for at in as_numbers
         if is_text(profiles[at].cells.type) and (profiles[at].numbers is None or source.decimal != ".")
     }
-    by_name = {name: styles[at] for name, at in numeric.items() if at in styles}
-    source.settled |= agreeing_signs(
-        source.where, {name: profiles[at] for name, at in numeric.items()}, by_name, settled
-    )
+    columns = {name: (profiles[at], styles.get(at)) for name, at in numeric.items()}
+    source.settled |= agreeing_signs(source.where, columns, settled)
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
     order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
     return Binding(source, number, numeric, side, watched, styles, kinds, order, settings, {})

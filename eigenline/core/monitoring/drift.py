@@ -56,10 +56,11 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     measures["stuck"] = np.array([stuck, np.zeros(len(stuck))], dtype=np.float64)
     measures["scale"] = np.array([ratio, for_spreads])
     scaled = monitor.scaled(sample)
-    relation_error = np.sqrt(np.maximum(baseline.persistence, typical) * scarcity * (baseline.kurtosis - 1) / 4)
+    persistence = np.maximum(baseline.persistence, typical)
+    relation_error = np.sqrt(persistence * scarcity * (baseline.kurtosis - 1) / 4)
     centred = scaled - scaled.mean(0)
     measures["relation"] = np.array([_broken_relations(monitor, centred, relation_error), relation_error])
-    measures["slack"] = np.array([_slack(monitor, centred), np.sqrt(np.maximum(baseline.persistence, typical) / rows)])
+    measures["slack"] = np.array([_slack(monitor, centred), np.sqrt(persistence / rows)])
     return measures | _angles(monitor, scaled, typical * (1 / rows + 1 / detector.spectrum.rows))
 
 
