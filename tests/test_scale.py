@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import pandas as pd
 import pytest
 
 from eigenline.errors import InputError
+from eigenline.nights.inbox import SETTLE_SECONDS
 from eigenline.reading import delimited, typed
 from tests.support import BIN, factor_table, free_port, output, read, server, wait_for
 
@@ -173,6 +175,7 @@ def test_reading_from_and_writing_to_s3(s3, cli, run, save):
     table = awkward_table(4000)
     for name, part in (("1.parquet", table[:2000]), ("2.csv", table[2000:])):
         system.put_file(save(part, f"parts/{name}"), f"plant/inbox/night/{name}")
+    settled = time.monotonic() + SETTLE_SECONDS
     local = output(run(cli.home.parent / "parts"), "scores.parquet")["PC1"]
     for options in ([], ["--dask", "local"]):
         summary = cli.json("run", "s3://plant/inbox/night", "--out", "s3://plant/result", *options)
@@ -183,7 +186,8 @@ def test_reading_from_and_writing_to_s3(s3, cli, run, save):
     assert cli.json("apply", "s3://plant/result", "s3://plant/inbox/night/2.csv")["status"] == "ok"
 
     assert cli("add", "plant", "s3://plant/inbox", "--out", "s3://plant/nights").returncode == 0
-    (night,) = wait_for(lambda: cli.json("nightly", "plant"))
+    time.sleep(max(settled - time.monotonic(), 0))  # S3 lets no one backdate a file
+    (night,) = cli.json("nightly", "plant")
     assert night["result"] == f"s3://plant/nights/{system.cat('plant/nights/latest.txt').decode().strip()}"
     assert not [path for path in cli.home.rglob("*") if path.is_file() and b"the-secret" in path.read_bytes()]
     assert cli.processes() == []
