@@ -160,6 +160,27 @@ def test_an_alarm_says_the_same_everywhere_and_teaches_nothing(site, webhook):
     assert site.nightly(plant.night())[0]["drift"]["normal_nights"] == 1
 
 
+def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_grows(site):
+    from eigenline.nights import references
+
+    rng = np.random.default_rng(0)
+    usual = rng.lognormal(0, 0.3, (40, 1)) * rng.lognormal(0, 0.2, (40, 6))
+
+    def night(**times):
+        table = pd.DataFrame(usual * rng.lognormal(0, 0.05, usual.shape), [f"store{n}" for n in range(40)])
+        table = table.mul(pd.Series(times), axis=0).fillna(table).add_prefix("x")
+        return table.sample(frac=1, random_state=rng).reset_index(names="store")
+
+    handled = site.nightly(night(store3=30), night(store3=30), night(store3=90), night(store3=30, store7=20))
+    assert [summary["status"] for summary in handled] == ["ok", "ok", "alarm", "alarm"]
+    assert output(handled[1], "scores.parquet").set_index("store")["flagged"]["store3"]
+    assert "(store3)" in handled[2]["verdict"]
+    assert "(store7)" in handled[3]["verdict"]
+    references.promote(site.store, ledger := site.store.ledger(), [4], site.store.read().settings())
+    site.store.write_ledger(ledger)
+    assert site.nightly(night(store3=30, store7=20))[0]["status"] == "ok"
+
+
 def test_bad_data_a_crash_and_an_empty_inbox_each_notify_once(site, webhook):
     from prefect.blocks.notifications import CustomWebhookNotificationBlock
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 from sklearn.decomposition import PCA
 
-from benchmarks.monitoring import monitor_for, simulate
+from benchmarks.monitoring import judge, monitor_for, simulate
 from eigenline.core.moments import digest
 from eigenline.core.orientation import match_to_reference
 from eigenline.core.scaling import Scaling
@@ -64,6 +64,27 @@ def test_short_nights_of_serial_rows_still_show_a_rewired_sensor():
 
 def test_a_small_serial_reference_does_not_cry_wolf():
     assert simulate(0.9, seeds=range(100, 120), rows=96)["flagged rows"] <= 0.03
+
+
+@pytest.mark.parametrize(("rows", "columns", "factors"), [(40, 40, 6), (20, 40, 4), (12, 300, 0)])
+def test_weak_structure_in_few_rows_does_not_cry_wolf(rows, columns, factors):
+    alarmed = []
+    for seed in range(12):
+        nights = np.split(factor_table(6 * rows, columns, factors, seed, noise=3).to_numpy(), 6)
+        monitor = monitor_for(nights[0])
+        alarmed += [judge(monitor, night, [])[1] for night in nights[1:]]
+    assert np.mean(alarmed) <= 0.1
+
+
+@pytest.mark.parametrize("twins", [False, True])
+def test_a_column_that_starts_to_repeat_another_alarms(twins):
+    values = factor_table(900, 8, factors=0).to_numpy(copy=True)
+    values[:, 5] = 0.9 * values[:, 2] + 0.44 * values[:, 5] if twins else values[:, 5]
+    reference, unchanged, copied = np.split(values, 3)
+    copied[:, 5] = copied[:, 2]
+    monitor = monitor_for(reference)
+    assert not judge(monitor, unchanged, [])[1]
+    assert sorted(judge(monitor, copied, [])[2]) == [2, 5]
 
 
 def test_twin_sensors_that_disagree_are_both_named(run, apply, save):
@@ -126,7 +147,9 @@ def test_no_residual_space_and_dependent_columns(run, apply, save, rows):
     assert scores["flagged"][1:].mean() <= 0.03
 
 
-@pytest.mark.parametrize(("time", "told"), [("when", "1 row, 11:40, s01 low"), ("", "row 701, s01 low")])
+@pytest.mark.parametrize(
+    ("time", "told"), [("when", "1 row, 11:40, s01 low"), ("", "row 701 (2026-03-01 11:40:00), s01 low")]
+)
 def test_one_wild_cell_is_told_and_not_the_chance_flags_around_it(run, apply, save, time, told):
     plant = Plant(rows=1440)
     clock = {"when": pd.date_range("2026-03-01", periods=plant.rows, freq="min")}

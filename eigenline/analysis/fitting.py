@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from eigenline.analysis import known_outliers
 from eigenline.analysis.choice import Choice
 from eigenline.analysis.directions import directions_of
 from eigenline.analysis.validation import Checked
@@ -74,10 +75,20 @@ def fit_model(
         settings.standardize,
         features.nights,
     )
-    output = _output(spectrum, choice, names, towards, settings)
-    stored = settings.model_dump(exclude={"out", "dask"})
     return Model(
-        columns, scaling, spectrum, k, choice.rule, choice.reason, output, mixture, directions, monitor, stored, settled
+        columns=columns,
+        scaling=scaling,
+        spectrum=spectrum,
+        k=k,
+        k_rule=choice.rule,
+        k_reason=choice.reason,
+        output=_output(spectrum, choice, names, towards, settings),
+        mixture=mixture,
+        directions=directions,
+        monitor=monitor,
+        known_outliers=known_outliers.find(monitor, features.sample, earlier.known_outliers if earlier else {}),
+        settings=settings.model_dump(exclude={"out", "dask"}),
+        settled=settled,
     )
 
 

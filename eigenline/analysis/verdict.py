@@ -45,7 +45,8 @@ def about_rows(monitoring: Section, rows: int, unusual: bool, story: Section | N
     if story and monitoring["episodes"]:
         return f"{count(story['rows'], 'row')}, {_span(story['from'], story['to'])}, {story['blamed']}"
     if story:  # with no time column, the rows go by their numbers
-        return f"row{'s' * (story['rows'] > 1)} {_span(story['from'], story['to'])}, {story['blamed']}"
+        name = f" ({story['id']})" if story["rows"] == 1 and story["id"] not in ("", story["from"]) else ""
+        return f"row{'s' * (story['rows'] > 1)} {_span(story['from'], story['to'])}{name}, {story['blamed']}"
     expected = "under 1" if monitoring["expected"] < 1 else f"{monitoring['expected']:,.0f}"
     counts = f"{flagged:,} of {count(rows, 'row')} flagged ({expected} expected)"
     lead, times = next(iter(monitoring["blamed"].items()))

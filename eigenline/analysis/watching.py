@@ -1,23 +1,20 @@
-"""Tonight against the reference: flagged rows, episodes, drift, and the one sentence that sums them up."""
+"""The flagged rows of a table: how many, in which episodes, and the columns to blame."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve, frozen
+from attrs import frozen
 
-from eigenline.analysis.choice import Choice
+from eigenline.analysis import known_outliers
 from eigenline.analysis.parts import Naming, distinct_names
 from eigenline.analysis.scoring import Scored
 from eigenline.analysis.validation import Checked
-from eigenline.analysis.verdict import about_rows, main_episode, sentence
-from eigenline.core import AnyArray, Array, Indices
-from eigenline.core.monitoring import alarms, drift
+from eigenline.analysis.verdict import about_rows
+from eigenline.core import AnyArray, Array
 from eigenline.core.monitoring.alarms import Measures
 from eigenline.core.monitoring.detector import STATISTICS
-from eigenline.core.orientation import match_to_reference
 from eigenline.core.sampling import smallest
 from eigenline.reading.block import Block
 from eigenline.store.model import Model
@@ -32,6 +29,7 @@ class Watch:
     flagged: pd.DataFrame  # the worst rows, with observed against expected
     worst: Block  # the few worst of those, whole
     severity: AnyArray  # of every row, in time order
+    news: AnyArray  # the same, with 0 for the reference's known outliers
     times: Array | None
     drift: dict[str, Any] | None = None
     measures: Measures | None = None
@@ -48,9 +46,14 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
     severity, times = np.concatenate(scored.severity), np.concatenate(scored.times) if scored.times else None
     codes = np.full(len(severity), -1, np.int32)
     codes[severity > 1] = np.concatenate(scored.blamed)
+    worst, news = scored.lists["worst"].rows(), severity.copy()
+    at = naming.rows(worst)
+    news[at[known_outliers.among(worst, severity[at], model.known_outliers)]] = 0
+    names = dict(zip(at.tolist(), naming.ids(worst).to_pylist(), strict=True))
+    few = worst.take(smallest(-severity[at], _PLOTTED))
     if times is not None and (np.diff(times) < 0).any():
         order = np.argsort(times, kind="stable")
-        severity, times, codes = severity[order], times[order], codes[order]
+        severity, news, times, codes = severity[order], news[order], times[order], codes[order]
     flagged = int((codes >= 0).sum())
     tally = np.bincount(codes[codes >= 0])
     monitoring = {
@@ -64,60 +67,12 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
         "blamed": {
             _blame(model, code): int(tally[code]) for code in np.argsort(-tally, kind="stable")[:12] if tally[code]
         },
-        **_episodes(model, severity, codes, times, naming.dated),
+        **_episodes(model, news, codes, times, naming.dated),
     }
-    worst, verdict = scored.lists["worst"], about_rows(monitoring, len(severity), unusual=False)
-    details, few = _blame_table(model, worst.rows(), naming), worst.rows().take(smallest(worst.keys[0], _PLOTTED))
-    return Watch(verdict, monitoring, details, few, severity, times)
-
-
-def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
-    """``history`` is the data set's normal nights, or None for a model that is applied by itself."""
-    measures = drift.measure(model.monitor, checked.features.sample.values, rows.severity)
-    changes, columns = alarms.compare(measures, history or [], model.monitor), model.columns
-
-    def named(features: Indices, kind: str = "", without: Sequence[str] = ()) -> dict[str, float]:
-        """By input column, so that a lagged copy speaks for its original."""
-        found: dict[str, float] = {}
-        for feature in features:
-            found.setdefault(
-                columns.inputs[columns.input_of_feature[feature]], measures[kind][0, feature] if kind else 0
-            )
-        return {name: size for name, size in found.items() if name not in without}
-
-    stuck = list(named(changes.stuck))
-    shifts = named(changes.mean, "mean", stuck)
-    scales = {name: float(np.exp(size)) for name, size in named(changes.scale, "scale", stuck).items()}
-    structure = list(named(changes.relation if len(changes.relation) else changes.turned, without=stuck))
-    constants = _moved_constants(checked, model)
-    effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
-    matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
-    culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
-    story = main_episode(rows.monitoring, changes)
-    if changes.rows and not culprits:
-        culprits = [(story["blamed"] if story else next(iter(rows.monitoring["blamed"]))).rpartition(" ")[0]]
-    calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
-    found = {
-        "changed": bool(culprits),
-        "columns": culprits,
-        "mean_shifts": shifts,
-        "scale_ratios": scales,
-        "stuck": stuck,
-        "constants_moved": constants,
-        "structure_changed": bool(structure) if "relation" in measures else None,
-        "structure_columns": structure,
-        "angle": measures["angle"][0, 0] if "angle" in measures else None,
-        "congruence": congruence,
-        "rows_unusual": changes.rows,
-        "flagged_share": rows.monitoring["flagged"] / checked.rows,
-        "largest_mean_shift": np.abs(measures["mean"][0]).max(),
-        "largest_scale_ratio": np.exp(np.abs(measures["scale"][0]).max()) if "scale" in measures else None,
-        "k_changed": own.k != model.k and own.rule == model.k_rule and checked.rows >= drift.LEAST_ROWS,
-        "calibrating": calibrating,
-        "normal_nights": len(history or []),
-    }
-    verdict = sentence(found, about_rows(rows.monitoring, checked.rows, changes.rows, story), (own.k, model.k))
-    return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
+    if times is None and monitoring["worst"]:
+        monitoring["worst"]["id"] = str(names.get(int(news.argmax())) or "")
+    verdict = about_rows(monitoring, len(severity), unusual=False)
+    return Watch(verdict, monitoring, _blame_table(model, worst, naming), few, severity, news, times)
 
 
 def _blame(model: Model, code: int) -> str:
@@ -134,7 +89,7 @@ def _clock_format(times: Array) -> str:
 
 def _episodes(model: Model, severity: AnyArray, codes: AnyArray, times: Array | None, dated: bool) -> dict[str, Any]:
     """Runs of flagged rows: the ``worst``, by its highest severity, and with times the gravest ``episodes``."""
-    starts, ends = np.flatnonzero(np.diff(codes >= 0, prepend=False, append=False)).reshape(-1, 2).T
+    starts, ends = np.flatnonzero(np.diff(severity > 1, prepend=False, append=False)).reshape(-1, 2).T
     clock = _clock_format(times) if times is not None and dated else ""
 
     def when(row: int) -> str:
@@ -173,14 +128,3 @@ def _blame_table(model: Model, block: Block, naming: Naming) -> pd.DataFrame:
     lead = naming.table(block.take(at), [], np.empty((len(at), 0)), {}).to_pandas()
     lead.columns = distinct_names(ours, lead.columns)
     return lead.assign(**ours).sort_values("severity", ascending=False, kind="stable")
-
-
-def _moved_constants(checked: Checked, model: Model) -> list[str]:
-    digest, inputs = checked.observed.digest, model.columns.inputs
-    return [
-        name
-        for index, name in enumerate(inputs)
-        if (value := model.columns.constants.get(name)) is not None
-        and digest.observed[index]
-        and abs(digest.mean.value[index] - value) + np.sqrt(digest.variance[index]) > 1e-6 * abs(value)
-    ]

@@ -8,6 +8,7 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline import home
+from eigenline.analysis import known_outliers
 from eigenline.analysis.choice import choose
 from eigenline.analysis.fitting import FIT_SETTINGS, fit_model
 from eigenline.analysis.validation import columns_of
@@ -184,7 +185,8 @@ def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> 
         observed = Observed.load(folder) if folder.exists() else None
         if observed is None or not set(model.columns.features) <= set(observed.names):
             return None
-        sample = observed.select(model.columns.features).sample.values
+        sampled = observed.select(model.columns.features).sample
+        sample = known_outliers.other_rows(model.monitor, sampled, model.known_outliers)
         save_measures(
             store, night.number, version, drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
         )

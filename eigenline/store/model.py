@@ -75,6 +75,7 @@ class Model:
     mixture: Array  # of the components, in the ranking's score
     directions: Array  # 1 where more is better, -1 where less is, 0 where nothing was declared
     monitor: Monitor
+    known_outliers: dict[str, float]  # the severity, by id, of the gross outliers that it was fitted without
     settings: dict[str, Any]  # those it was fitted with
     settled: dict[str, str]  # what its files showed about their own form
 

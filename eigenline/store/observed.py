@@ -54,10 +54,12 @@ class Observed:
         )
 
     def save(self, folder: Path) -> None:
-        """The moments, and a bounded sample without its ids."""
+        """The moments, and a bounded sample."""
         sample = _thinned(self.sample, _STORED_ROWS)
         packing.save(_Stored(self.names, self.digest, sample.values, self.head), folder, "moments")
         beside = {role: cells for role, cells in sample.side.items() if role in ("target", "group", "time")}
+        if "id" in sample.side:  # as text, so that the ids of any two nights can be pooled
+            beside["id"] = sample.side["id"].cast(pa.string())
         if "target" in beside:  # as text, which a night with no value yet has too
             beside["target"] = pa.array(sample.beside("target"), from_pandas=True).cast(pa.string())
         pq.write_table(pa.table({"position": sample.position, **beside}), folder / "beside.parquet")

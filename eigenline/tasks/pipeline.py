@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from eigenline.analysis import choice, fitting, parts, ranking, scoring, validation, watching
+from eigenline.analysis import changes, choice, fitting, parts, ranking, scoring, validation, watching
 from eigenline.analysis.choice import Choice
 from eigenline.analysis.validation import Checked, Expectation
 from eigenline.analysis.visiting import Visitor
@@ -81,7 +81,7 @@ def monitor(
     history: Sequence[Measures] | None,
 ) -> watching.Watch:
     rows = watching.watch_rows(checked, model, scored)
-    return rows if own_fit else watching.watch_drift(rows, checked, model, own, history)
+    return rows if own_fit else changes.watch_drift(rows, checked, model, own, history)
 
 
 @step("reconstructing", retry=True)

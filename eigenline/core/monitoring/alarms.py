@@ -14,8 +14,8 @@ HISTORY_NIGHTS = 20
 _CHANCE = 0.004  # for each kind of measure, on an unchanged night
 MOST_RELATIONS = 5
 ALIKE = 0.03  # of two columns that only follow each other, either may be the broken one
-# The smallest change that matters: standard deviations, two log ratios, degrees, and a share of the rows.
-MATTERS = {"mean": 0.5, "scale": np.log(1.5), "relation": np.log(1.5), "angle": 10.0, "share": 0.03}
+# The smallest change that matters: standard deviations, three log ratios, degrees, and a share of the rows.
+MATTERS = {"mean": 0.5, "scale": np.log(1.5), "relation": np.log(1.5), "copy": np.log(10), "angle": 10.0, "share": 0.03}
 # One night cannot show how much nights differ. Were that to alarm, no night would ever get to teach it.
 _MATTERS_AT_FIRST = {"mean": 1.0, "scale": np.log(2)}
 _SEVERE = {"burst": (2.0, 1.5), "peak": (25.0, 4.0)}  # times the limit, and times the highest on a normal night
@@ -56,12 +56,12 @@ def compare(tonight: Measures, history: Sequence[Measures], monitor: Monitor) ->
     if len(beyond("angle")):
         parts = tonight["turn"][0]
         turned = np.argsort(-parts, kind="stable")[: min(int((parts > parts.max() / 2).sum()), MOST_RELATIONS)]
-    relation = beyond("relation")
+    relations = (beyond("relation"), _come_loose(tonight, history), beyond("copy"))
     runs = {kind: tonight[kind][0, 0] for kind in _SEVERE}
     return Changes(
         mean=beyond("mean"),
         scale=beyond("scale"),
-        relation=relation if len(relation) else _come_loose(tonight, history),
+        relation=next(filter(len, relations), relations[0]),
         stuck=np.flatnonzero(tonight["stuck"][0]) if "stuck" in tonight else np.empty(0, np.intp),
         turned=turned,
         too_many=bool(len(beyond("share"))),

@@ -18,6 +18,8 @@ from eigenline.core.spectrum import decompose
 LEAST_ROWS = 10  # for a spread or a structure to be measured
 _EPISODE_SHARE = 0.25  # fewer flagged rows than this are an episode, and the night is judged without them
 _STUCK_CHANCE = 1e-7
+_MOST_PAIRED_COLUMNS = 1000
+_CLOSEST = 0.9999  # a correlation past which only rounding differs
 
 
 def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
@@ -61,6 +63,9 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     centred = scaled - scaled.mean(0)
     measures["relation"] = np.array([_broken_relations(monitor, centred, relation_error), relation_error])
     measures["slack"] = np.array([_slack(monitor, centred), np.sqrt(persistence / rows)])
+    if centred.shape[1] <= _MOST_PAIRED_COLUMNS:
+        # The error is Fisher's, and half as much again, since each column's size is the largest of many.
+        measures["copy"] = np.array([_copies(monitor, sample, centred), 1.5 * np.sqrt(persistence / (rows - 3))])
     return measures | _angles(monitor, scaled, typical * (1 / rows + 1 / detector.spectrum.rows))
 
 
@@ -90,6 +95,25 @@ def _slack(monitor: Monitor, centred: Array) -> Array:
     return -(surprises * predicted).mean(0) / np.maximum(predicted.std(0), 1e-150) / _usual_surprise(monitor)
 
 
+def _copies(monitor: Monitor, sample: Array, centred: Array) -> Array:
+    """The most that each column's correlation with another has risen, in Fisher's z.
+
+    A column that had no relations and now repeats another breaks none, so no other measure shows it.
+    """
+
+    def closeness(root: Array) -> Array:
+        unit = root / np.maximum(np.linalg.norm(root, axis=0), 1e-150)
+        return np.arctanh(np.minimum(np.abs(unit.T @ unit), _CLOSEST))
+
+    spectrum = monitor.detector.spectrum
+    before = closeness((spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])).T)
+    # Columns of a few values, such as rare events, can agree by chance.
+    varied = (np.diff(np.sort(sample, 0), axis=0) > 0).sum(0) >= LEAST_ROWS - 1
+    risen = closeness(centred * varied) - before
+    np.fill_diagonal(risen, 0)
+    return risen.max(1)
+
+
 def _usual_surprise(monitor: Monitor) -> Array:
     return np.maximum(monitor.baseline.surprise, np.sqrt(monitor.detector.least_variance) * 10)
 
@@ -100,6 +124,8 @@ def _angles(monitor: Monitor, scaled: Array, scarcity: float) -> Measures:
     variances = reference.eigenvalues[: reference.rank]
     # Which of several near-tied components falls inside k is chance, so the batch may use any of them.
     reach = next(group.stop for group in tied_groups(variances, 1 / scarcity) if k - 1 in group)
+    if reach == reference.rows - 1 < reference.columns:  # too few rows to set these directions apart from any other
+        return {}
     # With each column at the reference's spread, so that a change of scale is not told twice.
     spread = scaled.std(0)
     summary = digest(
@@ -113,7 +139,9 @@ def _angles(monitor: Monitor, scaled: Array, scarcity: float) -> Measures:
         return {}
     kept = reference.loadings[:, :k]
     inside, outside = variances[:k, None], variances[reach:]
-    chance = np.sqrt(scarcity * (inside * outside / (inside - outside) ** 2).sum(1).max())
+    # With few rows the last eigenvalues are far too small, so each direction counts for the average noise at least.
+    noise = variances[k:].sum() / max(reference.columns - k, 1) * (reference.columns - reach) / variances[k - 1]
+    chance = np.sqrt(scarcity * max((inside * outside / (inside - outside) ** 2).sum(1).max(), noise))
     return {
         "angle": np.array([principal_angles(kept, own)[:1], [np.degrees(np.arctan(chance))]]),
         "turn": np.array([((kept - own @ (own.T @ kept)) ** 2).sum(1), np.zeros(len(kept))]),

@@ -1,0 +1,78 @@
+"""Tonight against the reference: which columns moved, and whether the structure did."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import evolve
+
+from eigenline.analysis import known_outliers
+from eigenline.analysis.choice import Choice
+from eigenline.analysis.validation import Checked
+from eigenline.analysis.verdict import about_rows, main_episode, sentence
+from eigenline.analysis.watching import Watch
+from eigenline.core import Indices
+from eigenline.core.monitoring import alarms, drift
+from eigenline.core.monitoring.alarms import Measures
+from eigenline.core.orientation import match_to_reference
+from eigenline.store.model import Model
+
+
+def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
+    """``history`` is the data set's normal nights, or None for a model that is applied by itself."""
+    sample = known_outliers.other_rows(model.monitor, checked.features.sample, model.known_outliers)
+    measures = drift.measure(model.monitor, sample, rows.news)
+    changes, columns = alarms.compare(measures, history or [], model.monitor), model.columns
+
+    def named(features: Indices, kind: str = "", without: Sequence[str] = ()) -> dict[str, float]:
+        """By input column, so that a lagged copy speaks for its original."""
+        found: dict[str, float] = {}
+        for feature in features:
+            found.setdefault(
+                columns.inputs[columns.input_of_feature[feature]], measures[kind][0, feature] if kind else 0
+            )
+        return {name: size for name, size in found.items() if name not in without}
+
+    stuck = list(named(changes.stuck))
+    shifts = named(changes.mean, "mean", stuck)
+    scales = {name: float(np.exp(size)) for name, size in named(changes.scale, "scale", stuck).items()}
+    structure = list(named(changes.relation if len(changes.relation) else changes.turned, without=stuck))
+    constants = _moved_constants(checked, model)
+    effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
+    matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
+    culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
+    story = main_episode(rows.monitoring, changes)
+    if changes.rows and not culprits:
+        culprits = [(story["blamed"] if story else next(iter(rows.monitoring["blamed"]))).rpartition(" ")[0]]
+    calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
+    found = {
+        "changed": bool(culprits),
+        "columns": culprits,
+        "mean_shifts": shifts,
+        "scale_ratios": scales,
+        "stuck": stuck,
+        "constants_moved": constants,
+        "structure_changed": bool(structure) if "relation" in measures else None,
+        "structure_columns": structure,
+        "angle": measures["angle"][0, 0] if "angle" in measures else None,
+        "congruence": congruence,
+        "rows_unusual": changes.rows,
+        "flagged_share": rows.monitoring["flagged"] / checked.rows,
+        "largest_mean_shift": np.abs(measures["mean"][0]).max(),
+        "largest_scale_ratio": np.exp(np.abs(measures["scale"][0]).max()) if "scale" in measures else None,
+        "k_changed": own.k != model.k and own.rule == model.k_rule and checked.rows >= drift.LEAST_ROWS,
+        "calibrating": calibrating,
+        "normal_nights": len(history or []),
+    }
+    verdict = sentence(found, about_rows(rows.monitoring, checked.rows, changes.rows, story), (own.k, model.k))
+    return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
+
+
+def _moved_constants(checked: Checked, model: Model) -> list[str]:
+    digest, inputs = checked.observed.digest, model.columns.inputs
+    return [
+        name
+        for index, name in enumerate(inputs)
+        if (value := model.columns.constants.get(name)) is not None
+        and digest.observed[index]
+        and abs(digest.mean.value[index] - value) + np.sqrt(digest.variance[index]) > 1e-6 * abs(value)
+    ]
