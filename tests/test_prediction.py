@@ -63,15 +63,17 @@ def test_random_labels_score_chance(study):
     assert sum(cv["predictable"] for cv in found) <= 1
 
 
-def test_repeated_lots_leak_unless_they_are_grouped(study):
-    def accuracy(seed, **options):
+def test_repeated_lots_are_grouped_when_they_are_named_or_known(study):
+    def accuracy(seed, column, **options):
         rng, lots = np.random.default_rng(seed), np.repeat(np.arange(40), 5)
         table = pd.DataFrame(rng.normal(size=(40, 45))[lots] + 0.01 * rng.normal(size=(200, 45))).add_prefix("x")
-        table = table.assign(y=rng.permutation(["a", "b"] * 20)[lots], lot=[f"lot {lot}" for lot in lots])
+        table = table.assign(y=rng.permutation(["a", "b"] * 20)[lots], **{column: [f"lot {lot}" for lot in lots]})
         return study(table, target="y", **options)[1]["nested_accuracy"]
 
-    assert accuracy(0) > 0.8
-    assert np.mean([accuracy(seed, group="lot") for seed in range(10)]) == pytest.approx(0.5, abs=0.06)
+    assert accuracy(0, "remark") > 0.8, "shuffled folds leak"
+    grouped = [accuracy(seed, "remark", group="remark") for seed in range(10)]
+    assert np.mean(grouped) == pytest.approx(0.5, abs=0.06)
+    assert [accuracy(0, "lot"), accuracy(0, "patient_id"), accuracy(0, "remark", id="remark")] == [grouped[0]] * 3
 
 
 def test_folds_in_time_never_train_on_the_future(study):

@@ -118,7 +118,7 @@ def test_particular_files(content, options, wanted, save):
         ("t,a,b\n2026-01-02,1,2\nsoon,3,5\n2026-01-04,4,4", {"time": "t"}, "line 3, column 't': 'soon' is not a date"),
         ("t,a,b\n26/01/31,1,2\n26/02/01,3,5", {"time": "t"}, "'26/01/31' is ambiguous.*year-first"),
         (
-            "n,a,b\nTotal,8,9\nx,1,2\ny,3,5\nz,4,2",
+            "n,a,b\nTotal,9,12\nx,1,2\ny,3,5\nz,4,2",
             {},
             "(?s)line 2, column 'n': 'Total' looks like a total.*--totals-row keep",
         ),

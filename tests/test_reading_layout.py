@@ -46,11 +46,86 @@ def test_statistics_above_a_mean_are_left_out(save):
     assert read(save(pd.concat([table, foot.round(2)]).to_csv())).rows == 24
 
 
-@pytest.mark.parametrize(("name", "summed", "at"), [("East Total", slice(8, 16), 16), ("All stores", slice(24), 0)])
-def test_a_total_above_the_foot_is_refused(name, summed, at, save):
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("East Total", "looks like a total"), ("East", "is in a row that sums"), ("", "is in a row that")],
+)
+def test_a_subtotal_is_refused_whatever_its_name(name, said, save):
     table = stores()
-    with pytest.raises(InputError, match=f"line {at + 2}, column 'store': '{name}' looks like a total"):
-        read(save(with_row(table, name, table[summed].sum(), at)))
+    with pytest.raises(InputError, match=f"line 18, column 'store': '{name}' {said}"):
+        read(save(with_row(table, name, table[8:16].sum().round(2), 16)))
+
+
+def test_a_grand_total_under_subtotals_names_them_as_the_cause(save):
+    table = stores()
+    sums = pd.DataFrame([table[:12].sum(), table[12:].sum(), table.sum()], ["East", "West", "Total"])
+    with pytest.raises(InputError, match="those hold subtotals"):
+        read(save(pd.concat([table[:12], sums[:1], table[12:], sums[1:]]).to_csv()))
+
+
+@pytest.mark.parametrize(
+    ("head", "foot"),
+    [
+        ({"United States": "sum"}, {}),
+        ({"Max marks": lambda column: 1000}, {}),
+        ({}, {"Ø": "mean"}),
+        ({}, {"": "mean"}),
+        ({}, {"Median": "median"}),
+        ({}, {"Number of records:": "count"}),
+        ({}, {"Class average": "mean", "Highest": "max", "Lowest": "min", "Std dev": "std"}),
+    ],
+)
+def test_rows_at_either_end_that_follow_from_the_others_are_left_out(head, foot, save):
+    table = stores()
+    first, last = (pd.DataFrame({name: table.apply(how) for name, how in end.items()}).T for end in (head, foot))
+    checked = read(save(pd.concat([first, table, last]).round(2).to_csv()))
+    np.testing.assert_array_equal(numbers(checked), table)
+    assert len(checked.notes) == len(head | foot)
+
+
+@pytest.mark.parametrize("kind", ["sizes", "marks", "answers"])
+def test_no_row_of_an_ordinary_table_is_taken_for_a_summary(kind, save):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        level, own = rng.normal(size=(rng.integers(6, 40), 1)), 0.2 * rng.normal(size=(40, rng.integers(2, 30)))
+        values = level + own[: len(level)]
+        values = {"sizes": 100 * np.exp(1.5 * values), "marks": 60 + 15 * values, "answers": (3 + values).clip(1, 5)}
+        table = pd.DataFrame(values[kind].round()).add_prefix("x").sort_values("x0", ascending=bool(seed % 2))
+        assert read(save(table.rename("row {}".format).to_csv())).rows == len(table)
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        (",Maths,Maths,Art,Art\n,mean,max,mean,max\nstore,,,,", ["Maths mean", "Maths max", "Art mean", "Art max"]),
+        (",East,,West,\nstore,in,out,in,out", ["East in", "East out", "West in", "West out"]),
+        ("store,2023,2023,2024,2024\nstore,in,out,in,out", ["2023 in", "2023 out", "2024 in", "2024 out"]),
+        ("store,a,b,c,d\n,2023,2023,2022,2024", ["a", "b", "c", "d"]),
+        ("store,a,b,c,d\nWho?,How many?,How much?,How often?,How long?", ["a", "b", "c", "d"]),
+    ],
+)
+def test_a_header_of_several_rows(top, names, save):
+    checked = read(save(f"{top}\n{stores().to_csv(header=False)}"))
+    pd.testing.assert_frame_equal(numbers(checked), stores(names).reset_index(drop=True))
+    assert checked.columns.side["id"] == "store"
+
+
+@pytest.mark.parametrize(
+    ("name", "fate"),
+    [
+        *((name, "left out") for name in ("Unnamed: 0", "Roll No", "Personalnummer", "학번", "Patient", "Zip Code")),
+        *((name, "doubted") for name in ("Year", "Reynolds number")),
+        *((name, "used") for name in ("patients", "odometer")),
+    ],
+)
+def test_whole_numbers_that_may_measure_nothing(name, fate, save):
+    checked = read(save(stores().assign(**{name: np.arange(24) ** 2 + 1500}).to_csv()))
+    assert name in (checked.columns.excluded if fate == "left out" else checked.columns.features)
+    assert any(name in note for note in checked.notes) == (fate == "doubted")
+
+
+def test_a_mark_for_being_a_student_is_a_measurement(save):
+    assert "student" in read(save(stores().assign(student=np.arange(24) % 2).to_csv())).columns.features
 
 
 def test_ordinary_rows_with_such_names_stay(save):

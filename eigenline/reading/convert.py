@@ -8,14 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import frozen
 
-from eigenline.core import Array, Mask
+from eigenline.core import Array, Indices, Mask
 from eigenline.core.lags import with_lags
+from eigenline.reading.arithmetic import sums_and_counts
 from eigenline.reading.block import FILE_SHIFT, Block
 from eigenline.reading.dates import to_seconds
 from eigenline.reading.findings import Findings
 from eigenline.reading.numbers import MISSING, Style, count_numbers, looks_numeric, to_numbers
 from eigenline.reading.source import Cells, Source, is_text
-from eigenline.reading.totals import inner_totals, summary_rows
+from eigenline.reading.subtotals import named_totals, unnamed_totals
+from eigenline.reading.totals import rows_at_the_foot, rows_at_the_head
 from eigenline.schemas import tables
 from eigenline.schemas.settings import Check, Settings
 from eigenline.words import quoted
@@ -54,21 +56,20 @@ class Binding:
             values, bad = self._numbers(cells)
             column_sums = np.zeros(len(positions))
             if findings or self.source.hand_made:
-                column_sums, present = _totals(values)
+                column_sums, present = sums_and_counts(values)
                 with np.errstate(invalid="ignore"):
                     sums, counts = sums + column_sums, counts + present
-            if cells.last and (foot := summary_rows(cells, values, sums, counts, self.settings, self.source.where)):
+            if cells.last and len(kept := self._body(cells, values, sums, counts, is_whole=not row)) < len(values):
                 if findings:
-                    findings.notes += [
-                        f"{cells.place(at)} left out as a totals row" for at in range(len(values))[-foot:]
-                    ]
-                values, cells = values[:-foot], cells.take(np.arange(len(values) - foot))
+                    left_out = np.delete(np.arange(len(values)), kept).tolist()
+                    findings.notes += [f"{cells.place(at)} left out as a totals row" for at in left_out]
+                values, cells, bad = values[kept], cells.take(kept), {at: mask[kept] for at, mask in bad.items()}
                 if not len(values):
                     continue
             side = {role: self._beside(role, cells, findings) for role in self.side}
             if findings:
                 self._check(cells, values, bad, column_sums, findings)
-                self._check_totals(cells, values, findings)
+                self._check_totals(cells, values, findings, is_first=not row)
                 if self.settings.lags:
                     latest = self._check_order(cells, side["time"].to_numpy(zero_copy_only=False), latest, findings)
             lagged = with_lags(values, self.settings.lags, earlier)
@@ -76,6 +77,12 @@ class Binding:
                 earlier = np.vstack([values] if earlier is None else [earlier, values])[-self.settings.lags :]
             yield Block(lagged, (self.number << FILE_SHIFT) + row + np.arange(len(values)), side)
             row += len(values)
+
+    def _body(self, cells: Cells, values: Array, sums: Array, counts: Array, is_whole: bool) -> Indices:
+        """The rows of a file's last block that are no summary of the others."""
+        end = len(values) - rows_at_the_foot(cells, values, sums, counts, self.settings, self.source.where)
+        has_head = is_whole and self.settings.totals_row != "keep"
+        return np.arange(rows_at_the_head(cells, values[:end]) if has_head else 0, end)
 
     def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
         positions = list(self.numeric.values())
@@ -131,7 +138,7 @@ class Binding:
             first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
             if looks_numeric(first) and not set(first) & set("<>"):
                 remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
-            self._fault(cells, position, mask[: len(values)], "is not a number like the rest", remedy, findings)
+            self._fault(cells, position, mask, "is not a number like the rest", remedy, findings)
         for position in self.watched:
             if is_text((column := cells.column(position)).type):
                 numbers, words = count_numbers(column)
@@ -153,17 +160,21 @@ class Binding:
                 mask = np.isin(np.arange(len(values)), rows)
                 self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
 
-    def _check_totals(self, cells: Cells, values: Array, findings: Findings) -> None:
+    def _check_totals(self, cells: Cells, values: Array, findings: Findings, is_first: bool) -> None:
         if self.settings.totals_row == "keep":
             return
-        remedy = "Remove the totals that are not at the foot, or pass --totals-row keep."
-        naming = {
-            *sorted(self.watched)[:2],
-            *(at for role, at in self.side.items() if role in ("id", "label", "group")),
-        }
-        for position in sorted(naming):
+        remedy = "Remove the totals that stand between other rows, or pass --totals-row keep."
+        naming = sorted(
+            {*sorted(self.watched)[:2], *(at for role, at in self.side.items() if role in ("id", "label", "group"))}
+        )
+        unnamed = unnamed_totals(values) if is_first and self.source.hand_made else np.zeros(len(values), bool)
+        for position in naming:
             if is_text((column := cells.column(position)).type):
-                self._fault(cells, position, inner_totals(column, values), "looks like a total", remedy, findings)
+                named = named_totals(column, values)
+                self._fault(cells, position, named, "looks like a total", remedy, findings)
+                unnamed &= ~named
+        shown = next(iter(naming or self.numeric.values()))
+        self._fault(cells, shown, unnamed, "is in a row that sums the rows beside it", remedy, findings)
 
     def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> float:
         """Lags need the rows in time order. Returns the last time."""
@@ -186,12 +197,3 @@ class Binding:
             )
 
         findings.add(name, np.flatnonzero(rows).tolist(), describe, remedy)
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def _totals(values: Array) -> tuple[Array, Array]:
-    """Each column's sum and count, gaps aside."""
-    sums, present = values.sum(0), np.full(values.shape[1], float(len(values)))
-    gappy = np.flatnonzero(np.isnan(sums))
-    sums[gappy], present[gappy] = np.nansum(values[:, gappy], 0), (~np.isnan(values[:, gappy])).sum(0)
-    return sums, present

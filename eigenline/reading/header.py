@@ -1,6 +1,7 @@
 """Which of a file's first rows names the columns."""
 
 import re
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,28 @@ def header_position(rows: list[Numbered], shape: Shape, asked: str, where: str) 
     if _numbers_name_columns(shape, rows[shape.first_data][0], where):
         return shape.first_data
     return None if commented else best
+
+
+def two_levels(shape: Shape, at: int) -> tuple[Row, int, int] | None:
+    """If the row above or below tells a header's repeated names apart: the joined names, their start and their end."""
+    if _is_unique(shape.rows[at]):
+        return None
+    for upper in (row for row in (at - 1, at) if 0 <= row < shape.first_data - 1):
+        above, below = ([cell.strip() for cell in row] for row in shape.rows[upper : upper + 2])
+        for column in range(1, len(above)):  # a merged cell is saved in its first column alone
+            above[column] = above[column] or above[column - 1]
+        names = [" ".join(filter(None, dict.fromkeys(pair))) for pair in zip_longest(above, below, fillvalue="")]
+        if _is_unique(names):
+            start = upper + 2
+            if not names[0] and shape.kinds[start].strip() == "t":  # pandas puts the index's name on a line of its own
+                names[0], start = shape.rows[start][0], start + 1
+            return names, upper, start
+    return None
+
+
+def _is_unique(header: Row) -> bool:
+    names = list(filter(None, map(str.strip, header)))
+    return len(set(names)) == len(names)
 
 
 def has_row_names(header: Row, data: list[Row], shape: Shape) -> bool:

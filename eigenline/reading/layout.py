@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from attrs import frozen
 
 from eigenline.errors import InputError
-from eigenline.reading.header import has_row_names, header_position
+from eigenline.reading.header import has_row_names, header_position, two_levels
 from eigenline.reading.names import check_width, unique
 from eigenline.reading.shape import Numbered, Row, Shape, is_comment
 from eigenline.schemas.settings import Reading
@@ -36,15 +36,22 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> 
     at = header_position(rows, shape, settings.header, where)
     header = [] if at is None else list(rows[at][1])
     start = shape.first_data if at is None else at + 1
-    notes = [f"{count(above, 'line')} above the table skipped"] if (above := start - bool(header)) else []
+    above, notes = start - bool(header), []
     if at is None:
         notes.append("no header, so the columns are numbered")
     elif is_comment(header) and header[0].strip() != "#":
         header[0] = header[0].lstrip("#/ ")
     elif header[0] == "#" and len(header) > shape.width:
         del header[0]
-    while at is not None and not settings.transpose and start < min(at + 3, len(rows) - 1) and shape.is_units(start):
-        notes.append(f"line {rows[start][0]} taken for units")
+    if at is not None and (levels := two_levels(shape, at)):
+        header, above, start = levels
+        notes.append("a header of two rows, joined")
+    if above:
+        notes.insert(0, f"{count(above, 'line')} above the table skipped")
+    while at is not None and not settings.transpose and start < min(at + 3, len(rows) - 1):
+        if not (shape.is_units(start) or shape.describes_columns(start)):
+            break
+        notes.append(f"line {rows[start][0]} taken for {'units' if shape.is_units(start) else 'a part of the header'}")
         start += 1
     if start >= len(rows):
         raise InputError(f"{where} has a header and no rows. It needs rows of numbers.")
@@ -67,7 +74,8 @@ def _names(
     names = unique(header, settings.duplicate_names == "number", where)
     taken, unnamed, leading = set(names), set(), True
     for position, name in enumerate(names):
-        if re.fullmatch(r"Unnamed: \d+", name):  # pandas' own name for such a column, saved again
+        # Pandas' own name for such a column, saved again. Behind a newer index, the old one stays known by it.
+        if re.fullmatch(r"Unnamed: \d+", name) and (leading or name != "Unnamed: 0"):
             name = names[position] = ""
         if not name and any(position < len(row) and row[position].strip() for row in data):
             is_index = leading and headed

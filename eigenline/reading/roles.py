@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import takewhile
 
@@ -12,26 +12,20 @@ import pyarrow.compute as pc
 from attrs import field, frozen
 
 from eigenline.errors import InputError
-from eigenline.reading.dates import is_compact_date, looks_like_date
+from eigenline.reading import keys
+from eigenline.reading.dates import looks_like_date
 from eigenline.reading.names import Lookup
 from eigenline.reading.numbers import is_missing, looks_numeric
 from eigenline.reading.source import Cells, Source, is_text
 from eigenline.reading.totals import MOST_SUMMARY_ROWS, summary_label
 from eigenline.schemas.settings import Settings
-from eigenline.words import quoted
+from eigenline.words import listing, quoted
 
 SIDE_ROLES = ("id", "label", "target", "group", "time")
 BY_OPTION = "excluded by --exclude"
-_ID_NAME = re.compile(r"(?i:id|uuid|id[ _][^(\[]*|.*[ _.-]id|아이디)|.*[a-z](Id|ID)")
-_KEY_NAME = re.compile(r"(?i:.*[ _.](no|nr|number|code|key)\.?|.*#|sku|.+(번호|코드))|[A-Z]{3,}ID")  # if it comes first
-_COUNTER_NAME = re.compile(
-    r"(row|record|sample|obs|observation|case|serial|line|index)?[ _.]?(no|nr|num|number|n|#|idx|seq)?\.?"
-    r"|s[lr]?[ _.]*no\.?|번호|순번|연번",
-    re.I,
-)
-_DATE_NAME = re.compile(r".*(date|day|time|날짜|일자|일시).*", re.IGNORECASE)
 _MOST_WORDED_CLASSES = 10
-_LEAST_COUNTER_ROWS, _LEAST_KEY_ROWS = 20, 8
+_LEAST_GROUPS = 10
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0")  # as pandas and R name one that they read back
 
 
 @frozen
@@ -99,27 +93,19 @@ class Profile:
         is_class = (values[word] > 1 or len(values) <= 2 or 2 * len(words) > len(values) for word in words)
         return len(values) <= _MOST_WORDED_CLASSES and any(is_class)
 
+    @property
+    def is_doubtful(self) -> bool:
+        return self.numbers is not None and self.is_whole and keys.is_doubtful(self.name, self.numbers, self.texts)
+
     def why_no_measurement(self, first: bool) -> str:
-        """Why a column of numbers is no feature; empty if it is one. Being unique or rising is no reason."""
-        if _ID_NAME.fullmatch(self.name) and (self.is_whole or not any(set(text) & set(".,") for text in self.texts)):
+        """Why a column of numbers is no feature; empty if it is one."""
+        if keys.is_id_name(self.name, self.cells) and (
+            self.is_whole or not any(set(text) & set(".,") for text in self.texts)
+        ):
             return "an id"
-        if not self.is_whole or self.numbers is None:
+        if self.numbers is None or not len(self.numbers) or not self.is_whole:
             return ""
-        if len(self.numbers) > 1 and (np.diff(self.numbers) == 1).all():
-            from_start = first and self.numbers[0] in (0, 1) and len(self.numbers) >= _LEAST_COUNTER_ROWS
-            if from_start or _COUNTER_NAME.fullmatch(self.name):
-                return "a row counter"
-        unrepeated = len(set(self.numbers)) == len(self.numbers) >= _LEAST_KEY_ROWS
-        if unrepeated and _COUNTER_NAME.fullmatch(self.name) and np.ptp(self.numbers) < 1.25 * len(self.numbers):
-            return "a row counter"  # since sorted, or with rows deleted
-        if first and ((unrepeated and _KEY_NAME.fullmatch(self.name)) or any(re.match(r"0\d", t) for t in self.texts)):
-            return "an id"
-        stamps = bool(re.search("timestamp|epoch|unix", self.name, re.IGNORECASE)) and self.numbers.min() > 1e8
-        return (
-            "a date or time"
-            if stamps or (_DATE_NAME.fullmatch(self.name) and all(map(is_compact_date, self.texts)))
-            else ""
-        )
+        return keys.why_no_measurement(self.name, self.numbers, self.texts, first)
 
 
 def profiles_of(source: Source, head: Cells) -> dict[int, Profile]:
@@ -157,12 +143,35 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
     best = min((position for position, rank in id_ranks.items() if rank), key=id_ranks.__getitem__, default=None)
     if "id" not in given and best is not None:
         given["id"], excluded[best] = best, f"{excluded[best]}, which names the rows"
+    if "target" in given and not given.keys() & {"group", "time"}:
+        candidates = [at for at in id_ranks if keys.may_name_groups(source.names[at])]
+        if (group := _finest_grouping(profiles, [*candidates, *([given["id"]] if settings.id else [])])) is not None:
+            given["group"] = group
     side = {role: source.names[position] for role, position in given.items()}
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, frozenset(unsure))
 
 
+def _finest_grouping(profiles: Mapping[int, Profile], candidates: list[int]) -> int | None:
+    """Of these columns, the one that puts the rows into the most groups. Rows of one group would leak across folds."""
+    sizes = {at: len(set(profiles[at].texts)) for at in candidates}
+    repeating = (at for at, size in sizes.items() if _LEAST_GROUPS <= size < len(profiles[at].texts))
+    return max(repeating, key=sizes.__getitem__, default=None)
+
+
+def notes_on_roles(roles: Roles, profiles: Mapping[int, Profile], settings: Settings) -> Iterator[str]:
+    """The guesses that the user may want to overrule."""
+    features = set(roles.numeric) - set(settings.include)
+    if doubtful := [each.name for each in profiles.values() if each.name in features and each.is_doubtful]:
+        yield f"Used as measured, but possibly a code or a date: {listing(doubtful)}. If so, pass --exclude."
+    if "group" in roles.side and not settings.group:
+        yield (
+            f"Rows with the same {roles.side['group']} stay in one fold, so that none is tested on its near-copy. "
+            "--group names another column for that."
+        )
+
+
 def _reason(profile: Profile, unnamed: bool, first: bool) -> str:
-    if unnamed:
+    if unnamed or _SAVED_INDEX.fullmatch(profile.name):
         return "an unnamed index"
     if profile.kind == "number":
         return profile.why_no_measurement(first)
@@ -175,6 +184,6 @@ def _id_rank(profile: Profile, reason: str) -> int:
         return 0
     if reason == "an unnamed index":
         return 4 if profile.kind == "number" else 1
-    if reason == "an id" or _ID_NAME.fullmatch(profile.name):
+    if reason == "an id" or keys.is_id_name(profile.name, profile.cells):
         return 1 if profile.is_distinct or profile.name.lower() == "id" else 6
-    return {"text": 2, "a row counter": 3, "a date or time": 5}[reason] if profile.is_distinct else 0
+    return {"text": 2, "a row counter": 3, "a date or time": 5}.get(reason, 0) if profile.is_distinct else 0

@@ -10,6 +10,7 @@ Numbered = tuple[int, Row]  # the line on which a row starts, and its fields
 
 _PROBED_COLUMNS = 300
 _MOST = 0.55  # of the numeric columns
+_YEAR = re.compile(r"(19|20)\d\d")
 _RULE = re.compile(r":?[-=+]{3,}:?")  # drawn under a header
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%°℃µμ²³/$€].*|units?:?|단위|[kmcnMG]?(m|g|l|L|s|W|V|A|Hz|Pa|J|N|Wh|bar|cal)"
@@ -43,7 +44,23 @@ class Shape:
 
     def _is_data(self, at: int) -> bool:
         kinds = self.among_numeric(at)
+        if self._has_years(at) and at + 1 < len(self.rows) and set(self.among_numeric(at + 1)) == {"t"}:
+            return False  # the upper row of a header
         return bool(kinds) and "t" not in kinds and kinds.count("n") + kinds.count("m") > _MOST * len(kinds)
+
+    def _numeric_cells(self, at: int) -> list[str]:
+        return [self.rows[at][column].strip() for column in self.numeric if column < len(self.rows[at])]
+
+    def _has_years(self, at: int) -> bool:
+        cells = list(filter(None, self._numeric_cells(at)))
+        return len(cells) > 1 and all(map(_YEAR.fullmatch, cells))
+
+    def describes_columns(self, at: int) -> bool:
+        """Under the header: a survey's questions, each in its own words, or the year of each column."""
+        if set(self.among_numeric(at)) == {"t"}:
+            return len(set(self._numeric_cells(at))) == len(self.numeric) > 2
+        nameless = bool(self.textual) and "t" not in self.kinds[at]
+        return nameless and self._has_years(at) and not any(map(self._has_years, range(at + 1, len(self.rows))))
 
     def filled(self, at: int) -> int:
         return len(self.kinds[at]) - self.kinds[at].count(" ")

@@ -16,7 +16,7 @@ from eigenline.reading.findings import Findings
 from eigenline.reading.grid import Sheet, Transposed
 from eigenline.reading.names import Lookup
 from eigenline.reading.numbers import style_of
-from eigenline.reading.roles import Profile, Roles, assign_roles, profiles_of
+from eigenline.reading.roles import Profile, Roles, assign_roles, notes_on_roles, profiles_of
 from eigenline.reading.signs import agreeing_signs
 from eigenline.reading.source import Settled, Source, is_text
 from eigenline.reading.typed import Feather, JsonLines, Parquet
@@ -99,7 +99,7 @@ def open_table(
     """Look at the start of each file. With ``expected`` roles, the files must have those numeric columns."""
     files, settled = find(paths), dict(earlier or {})
     bindings: list[Binding] = []
-    notes, target_head = [], None
+    notes, target_head = list[str](), None
     roles = expected
     for number, file in enumerate(files):
         source = _SOURCES[kind_of(file)](file, settings, settled)
@@ -107,6 +107,7 @@ def open_table(
         profiles = profiles_of(source, source.head())
         if roles is None:
             roles = assign_roles(source, profiles, settings)
+            notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
             roles = _present(expected, source, settings)
             absent = [f"{name} ({role})" for role, name in expected.side.items() if role not in roles.side]

@@ -1,0 +1,69 @@
+"""Columns of numbers that measure nothing: ids, codes, row counters and dates. Being unique or rising is no sign."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from eigenline.core import Array
+from eigenline.reading.dates import is_compact_date
+
+_ID_NAME = re.compile(r"(?i:id|uuid|u?subjid|id[ _][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)")
+_PERSON_NAME = re.compile(
+    r"(patient|subject|participant|respondent|student|employee|customer)([ _.]?(no|nr|number|code|#)\.?)?", re.I
+)
+_LOT_NAME = re.compile(r"(lot|batch|wafer|specimen|animal)([ _.]?(no|nr|number|code|#)\.?)?", re.I)
+_KEY_NAME = re.compile(r".*[ _.]([Nn]o|(?i:nr|code|key))\.?|(?i:.*#|sku|n°.*|.+nummer|.+(번호|코드))")  # NO is a gas
+_FIRST_KEY_NAME = re.compile(r"(?i:.*[ _.](no|number)\.?)|[A-Z]{3,}ID")  # further right: Reynolds number, LIPID
+_CODE_NAME = re.compile(
+    r"(zip|post(al)?)([ _]?code)?|plz|fips|(tele)?phone([ _](no|number))?|ean|isbn|kostenstelle|우편번호|전화번호", re.I
+)
+_COUNTER_NAME = re.compile(
+    r"(row|record|sample|obs|observation|case|serial|line|index)?[ _.]?(no|nr|num|number|n|#|idx|seq)?\.?"
+    r"|s[lr]?[ _.]*no\.?|rank|rang|platz|번호|순번|연번|순위",
+    re.I,
+)
+_DATE_NAME = re.compile(r".*(date|day|time|날짜|일자|일시).*", re.IGNORECASE)
+_DOUBTFUL_NAME = re.compile(r"year|jahr|année|month|week|class|연도|년도|반|번호", re.IGNORECASE)
+_LEAST_COUNTER_ROWS, _LEAST_KEY_ROWS = 20, 8
+
+
+def is_id_name(name: str, cells: pa.Array) -> bool:
+    """A column called student that has few values says who is one."""
+    return bool(_ID_NAME.fullmatch(name) or (_PERSON_NAME.fullmatch(name) and len(cells.unique()) >= _LEAST_KEY_ROWS))
+
+
+def may_name_groups(name: str) -> bool:
+    """Whether rows that share a value here would be of one person or thing."""
+    return any(pattern.fullmatch(name) for pattern in (_ID_NAME, _PERSON_NAME, _LOT_NAME))
+
+
+def why_no_measurement(name: str, numbers: Array, texts: Sequence[str], first: bool) -> str:
+    """Why a column of whole numbers is no feature; empty if it is one."""
+    if _CODE_NAME.fullmatch(name):
+        return "a code"
+    if len(numbers) > 1 and (np.diff(numbers) == 1).all():
+        from_start = first and numbers[0] in (0, 1) and len(numbers) >= _LEAST_COUNTER_ROWS
+        if from_start or _COUNTER_NAME.fullmatch(name):
+            return "a row counter"
+    unrepeated = len(set(numbers)) == len(numbers) >= _LEAST_KEY_ROWS
+    if unrepeated and _COUNTER_NAME.fullmatch(name) and np.ptp(numbers) < 1.25 * len(numbers):
+        return "a row counter"  # since sorted, or with rows deleted
+    if unrepeated and (_KEY_NAME.fullmatch(name) or (first and _FIRST_KEY_NAME.fullmatch(name))):
+        return "an id"
+    if first and _has_leading_zeros(texts):
+        return "an id"
+    stamps = bool(re.search("timestamp|epoch|unix", name, re.IGNORECASE)) and numbers.min() > 1e8
+    return "a date or time" if stamps or (_DATE_NAME.fullmatch(name) and all(map(is_compact_date, texts))) else ""
+
+
+def is_doubtful(name: str, numbers: Array, texts: Sequence[str]) -> bool:
+    """Whether a column of whole numbers that is taken for a measurement may well be none."""
+    named = any(pattern.fullmatch(name) for pattern in (_DOUBTFUL_NAME, _KEY_NAME, _FIRST_KEY_NAME, _LOT_NAME))
+    counts_up = len(numbers) >= _LEAST_KEY_ROWS and (np.diff(numbers) > 0).all() and np.ptp(numbers) < 2 * len(numbers)
+    return bool(named or counts_up or _has_leading_zeros(texts))
+
+
+def _has_leading_zeros(texts: Sequence[str]) -> bool:
+    return any(re.match(r"0\d", text) for text in texts)
