@@ -10,9 +10,10 @@ import pandas as pd
 import pytest
 
 from eigenline.errors import InputError, Unfinished
-from eigenline.nights.references import nights_to_promote
+from eigenline.nights.order import night_before
+from eigenline.nights.references import current, nights_to_promote, promote
 from eigenline.schemas.settings import DataSet
-from eigenline.store.dataset import DataSetStore
+from eigenline.store.dataset import DataSetStore, Night
 from tests.support import Plant, drop, factor_table, output
 
 
@@ -142,6 +143,44 @@ def test_each_rows_move_since_last_night(site):
     assert moves["move"] > 15
 
 
+@pytest.mark.parametrize(
+    ("earlier", "title", "corrects", "wanted"),
+    [
+        ("a b c", "d", 0, 3),
+        ("a b c", "c", 3, 2),
+        ("a b c", "b", 2, 1),
+        ("export export", "export", 2, 2),
+        ("2026-03-21 2026-03-23", "2026-03-22", 0, 1),
+        ("s_20260321 s_20260323 s_20260322", "s_20260324", 0, 2),
+        ("2026-03-21 2026-03-22 2026-03-22", "2026-03-23", 0, 3),
+        ("2026-03-21 2026-03-22", "2026-03-22", 0, 1),
+        ("2026-03-21 2026-03-22-pm", "2026-03-22-late", 0, 2),
+    ],
+)
+def test_which_night_a_batch_follows(earlier, title, corrects, wanted):
+    nights = [Night.model_construct(number=number, batch=name) for number, name in enumerate(earlier.split(), 1)]
+    assert night_before(nights, title, corrects).number == wanted
+
+
+def test_moves_ignore_a_bad_file_that_was_corrected_and_rows_that_are_absent(site):
+    table = factor_table(30).assign(shop=[f"shop {n}" for n in range(30)])
+    short, bad = table[10:], table[10:].copy()
+    bad.iloc[0, :8] *= -100
+    site.nightly(table, bad)
+    drop(short, site.inbox / "batch2.csv")
+    (summary,) = site.nightly()
+    assert (output(summary, "ranking.csv")["move"] == 0).all()
+    assert any("since batch1.csv" in note and "(10 gone, 0 new)" in note for note in summary["notes"])
+
+
+def test_a_night_without_its_targets_is_promoted_too(site):
+    nights = [factor_table(40, seed=seed) for seed in range(2)]
+    site.define(target="x0")
+    site.nightly(nights[0], nights[1].drop(columns="x0"))
+    model = promote(site.store, site.store.ledger(), [1, 2], site.store.read().settings())
+    np.testing.assert_allclose(model.scaling.mean.value, pd.concat(nights).mean()[1:])
+
+
 def test_an_alarm_says_the_same_everywhere_and_teaches_nothing(site, webhook):
     from eigenline.tracking.tracker import Tracker
 
@@ -161,8 +200,6 @@ def test_an_alarm_says_the_same_everywhere_and_teaches_nothing(site, webhook):
 
 
 def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_grows(site):
-    from eigenline.nights import references
-
     rng = np.random.default_rng(0)
     usual = rng.lognormal(0, 0.3, (40, 1)) * rng.lognormal(0, 0.2, (40, 6))
 
@@ -176,7 +213,7 @@ def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_g
     assert output(handled[1], "scores.parquet").set_index("store")["flagged"]["store3"]
     assert "(store3)" in handled[2]["verdict"]
     assert "(store7)" in handled[3]["verdict"]
-    references.promote(site.store, ledger := site.store.ledger(), [4], site.store.read().settings())
+    promote(site.store, ledger := site.store.ledger(), [4], site.store.read().settings())
     site.store.write_ledger(ledger)
     assert site.nightly(night(store3=30, store7=20))[0]["status"] == "ok"
 
@@ -206,6 +243,10 @@ def test_editing_the_settings_refits_the_reference(site):
     site.define(exclude=["s00"], k="2")
     (summary,) = site.nightly()
     assert (summary["status"], summary["reference"], summary["k"], len(summary["features"])) == ("ok", 2, 2, 9)
+    assert current(site.store.ledger()).replaced == 0, "`promote --back` must not return to the edited settings"
+    site.define(exclude=["s00", "s011"])
+    assert site.nightly(plant.night()) == []
+    assert "no column 's011' (exclude). Did you mean" in site.state.message
 
 
 def test_a_role_cannot_slip_away_or_turn_a_feature_into_the_target(site):

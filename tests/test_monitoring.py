@@ -173,6 +173,28 @@ def test_an_episode_is_told_in_one_sentence(run, apply, save, lags):
     assert (applied["status"], applied["drift"]["columns"]) == ("alarm", ["s09"])
 
 
+def test_a_frozen_logger_an_outage_and_two_faults_are_each_called_by_name(run, apply, save):
+    plant = Plant(rows=288, serial=0.5)
+    clock = {"when": pd.date_range("2026-03-01", periods=plant.rows, freq="5min")}
+    summary = run(save(plant.night().assign(**clock)), time="when")
+    frozen, gappy, twice = (plant.night() for _ in range(3))
+    frozen[216:] = frozen.iloc[216].to_numpy()
+    gappy.loc[:114, "s01"], gappy.loc[:114, "s02"] = np.nan, gappy["s02"][:115] - 8
+    twice.loc[12:35, "s03"] -= 7
+    twice.loc[120:125, "s05"] += 14
+    frozen, gappy, twice = (apply(summary, save(night.assign(**clock))) for night in (frozen, gappy, twice))
+    assert "stuck for 25% of the rows" in frozen["verdict"]
+    assert frozen["drift"]["stuck"] == plant.names
+    assert ("s01 missing in 40% of the rows" in gappy["verdict"], gappy["drift"]["columns"]) == (True, ["s02"])
+    assert twice["verdict"].startswith("24 rows, 01:00-02:55, s03 low; 6 rows, 10:00-10:25, s05 high;")
+
+
+def test_sorting_a_table_makes_no_column_stuck():
+    plant = Plant(rows=200)
+    reference, tonight = (np.maximum(plant.values(), -1) for _ in range(2))
+    assert not judge(monitor_for(reference), tonight[np.argsort(tonight[:, 0])], [])[1]
+
+
 def test_a_change_too_small_to_matter_is_no_alarm(run, apply, save):
     plant = Plant(rows=60_000)
     summary = run(save(plant.night(), "first.parquet"))

@@ -8,13 +8,15 @@ from attrs import evolve
 from eigenline.analysis import known_outliers
 from eigenline.analysis.choice import Choice
 from eigenline.analysis.validation import Checked
-from eigenline.analysis.verdict import about_rows, main_episode, sentence
+from eigenline.analysis.verdict import about_rows, main_episodes, sentence
 from eigenline.analysis.watching import Watch
 from eigenline.core import Indices
 from eigenline.core.monitoring import alarms, drift
 from eigenline.core.monitoring.alarms import Measures
 from eigenline.core.orientation import match_to_reference
 from eigenline.store.model import Model
+
+_LARGE_GAP = 0.2  # of a column
 
 
 def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
@@ -32,7 +34,8 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
             )
         return {name: size for name, size in found.items() if name not in without}
 
-    stuck = list(named(changes.stuck))
+    stuck_shares = named(changes.stuck, "stuck")
+    stuck = list(stuck_shares)
     shifts = named(changes.mean, "mean", stuck)
     scales = {name: float(np.exp(size)) for name, size in named(changes.scale, "scale", stuck).items()}
     structure = list(named(changes.relation if len(changes.relation) else changes.turned, without=stuck))
@@ -40,9 +43,10 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
     effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
     matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
     culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
-    story = main_episode(rows.monitoring, changes)
+    stories = main_episodes(rows.monitoring, changes)
     if changes.rows and not culprits:
-        culprits = [(story["blamed"] if story else next(iter(rows.monitoring["blamed"]))).rpartition(" ")[0]]
+        blames = [story["blamed"] for story in stories] or [next(iter(rows.monitoring["blamed"]))]
+        culprits = list(dict.fromkeys(blame.rpartition(" ")[0] for blame in blames))
     calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
     found = {
         "changed": bool(culprits),
@@ -50,6 +54,8 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         "mean_shifts": shifts,
         "scale_ratios": scales,
         "stuck": stuck,
+        "stuck_share": max(stuck_shares.values(), default=None),
+        "gaps": _large_gaps(checked),
         "constants_moved": constants,
         "structure_changed": bool(structure) if "relation" in measures else None,
         "structure_columns": structure,
@@ -63,8 +69,13 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         "calibrating": calibrating,
         "normal_nights": len(history or []),
     }
-    verdict = sentence(found, about_rows(rows.monitoring, checked.rows, changes.rows, story), (own.k, model.k))
+    verdict = sentence(found, about_rows(rows.monitoring, checked.rows, changes.rows, stories), (own.k, model.k))
     return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
+
+
+def _large_gaps(checked: Checked) -> dict[str, float]:
+    shares = {name: cells / checked.rows for name, cells in checked.filled.items() if cells >= drift.LEAST_ROWS}
+    return {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name]) if shares[name] >= _LARGE_GAP}
 
 
 def _moved_constants(checked: Checked, model: Model) -> list[str]:

@@ -124,6 +124,9 @@ def about_ranking(outcome: Outcome) -> Iterator[str]:
                 f"PC1 holds only {spectrum.shares[0]:.0%} of the variance, so it is weak as a single ranking. "
                 "See --rank-by index."
             )
+    yield from ranking.notes
+    if len(empty := ranking.ids[np.isnan(ranking.listed.values).all(1)]):
+        yield f"No value at all, and so ranked as the average: {listing(map(str, empty))}."
     if not ranking.is_complete:
         yield (
             f"ranking.csv holds the two ends ({len(ranking.frame):,} rows), with intervals estimated from the sample; "

@@ -1,5 +1,6 @@
 """Choosing k by how well the components predict the target, and what is reported about that."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -152,6 +153,11 @@ def _target(present: AnyArray, settings: Settings) -> tuple[Indices, Target, lis
     if rare.any():
         notes.append(
             f"Classes too rare to cross-validate were not used to choose k: {listing(map(str, everyone.labels[rare]))}."
+        )
+    spellings = Counter(str(label).casefold() for label in everyone.labels)
+    if alike := [str(label) for label in everyone.labels if spellings[str(label).casefold()] > 1]:
+        notes.append(
+            f"These differ only in letter case, and count as different classes: {listing(map(quoted, alike))}."
         )
     common = ~rare[everyone.values]
     target = Target.of_classes(present[common])

@@ -1,4 +1,6 @@
-"""A ranking that can be defended: percentiles, intervals, what each column adds, and last night's place."""
+"""A ranking that can be defended: percentiles, intervals and what each column adds."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,7 @@ class Ranking:
     frame: pd.DataFrame  # best first; the id is its second column
     listed: Block  # the same rows, in the same order
     rows: int
+    notes: Sequence[str] = ()
 
     @property
     def is_complete(self) -> bool:
@@ -82,28 +85,3 @@ def _rows_like_the_reference(model: Model) -> Array:
     spectrum = model.spectrum
     draws = np.random.default_rng(0).standard_normal((min(spectrum.rows, 1000), spectrum.loadings.shape[1]))
     return (draws - draws.mean(0)) * np.sqrt(spectrum.eigenvalues[: draws.shape[1]]) @ spectrum.loadings.T
-
-
-def for_tomorrow(ranking: Ranking) -> pd.DataFrame:
-    """What `with_moves` needs of a night."""
-    return ranking.frame.filter(regex=f"^(rank$|{ADDS})").assign(id=ranking.ids.astype(str))
-
-
-def with_moves(ranking: Ranking, previous: pd.DataFrame, same_weights: bool) -> Ranking:
-    """Add each row's move since the previous night, and the two columns that did most to move its score."""
-    ids = ranking.ids.astype(str)
-    before = previous.drop_duplicates("id", keep=False).set_index("id").reindex(ids.where(~ids.duplicated(keep=False)))
-    if before["rank"].isna().all():
-        return ranking
-    frame = ranking.frame.copy()
-    frame.insert(4, "previous_rank", before["rank"].astype("Int64").array)
-    frame.insert(5, "move", frame["previous_rank"] - frame["rank"])
-    adds = [name for name in frame.columns[6:] if name.startswith(ADDS) and name in before and same_weights]
-    changes = np.nan_to_num(frame[adds].to_numpy(float) - before[adds].to_numpy(float))
-    leading = np.argsort(-changes * np.where(changes.sum(1, keepdims=True) < 0, -1, 1), axis=1)[:, :2]
-    causes = [
-        ", ".join(f"{adds[at].removeprefix(ADDS)} {row[at]:+.2f}" for at in columns if abs(row[at]) >= 0.005)
-        for row, columns in zip(changes, leading, strict=True)
-    ]
-    frame.insert(6, "moved_by", causes)
-    return Ranking(frame, ranking.listed, ranking.rows)

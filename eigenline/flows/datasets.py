@@ -1,7 +1,6 @@
 """The nightly flow: each pending batch of a data set once, oldest first, as a run of its own."""
 
 import errno
-import shutil
 import time
 from contextlib import suppress
 from typing import Annotated, Any
@@ -12,8 +11,8 @@ from prefect.states import Completed, Failed, State
 from pydantic import Field
 
 from eigenline import home
+from eigenline.analysis.moves import for_tomorrow
 from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.ranking import for_tomorrow
 from eigenline.analysis.summary import Summary
 from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
 from eigenline.flows.attendance import attended
@@ -118,16 +117,8 @@ def night(name: str, batch: str, key: str) -> Summary:
     """One batch of a data set. The first becomes the reference, and the rest are held against that."""
     store = DataSetStore(name)
     dataset, ledger, title = store.read(), store.ledger(), title_of(batch)
-    settings, number, standard = dataset.settings(), len(ledger.nights) + 1, None
-    if ledger.reference:
-        notes = []
-        if references.current(ledger).settings != references.fit_key(settings):
-            references.promote(store, ledger, references.current(ledger).nights, settings)
-            notes.append(
-                "The settings were edited, so the reference was fitted again to the same nights, "
-                f"as version {ledger.reference}."
-            )
-        standard = references.standard_for(store, ledger, settings, notes)
+    settings, number = dataset.settings(), len(ledger.nights) + 1
+    standard = references.standard_for(store, ledger, settings, title) if ledger.reference else None
     parts = inbox.parts_of(batch, title, ledger, dataset)
     which = {"dataset": name, "night": number, "batch": title}
     result = f"{number:04}-{slug(title)}-{key[:6]}"
@@ -168,7 +159,7 @@ def night(name: str, batch: str, key: str) -> Summary:
             report(outcome, summary, record, trend)
             track(summary, record)
             facts["corrects"] = corrected_night(store, ledger, title, outcome.checked.observed)
-            _remember(store, ledger, number, outcome, dataset, facts["corrects"])
+            _remember(store, ledger, number, outcome, dataset)
             publish(summary, record)
             commit(summary, rows=summary["rows"], k=summary["k"], reference=ledger.reference, result=result, **facts)
     except Rejected as rejection:
@@ -178,18 +169,11 @@ def night(name: str, batch: str, key: str) -> Summary:
     return summary
 
 
-def _remember(
-    store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome, dataset: DataSet, corrects: int
-) -> None:
+def _remember(store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome, dataset: DataSet) -> None:
     """Keep what later nights and `promote` need."""
     folder = emptied(store.night_folder(number))
     outcome.checked.observed.save(folder)
-    last = ledger.accepted[-1] if corrects else None
-    if last and last.number != corrects:  # tomorrow's moves are since the newest data, not since a corrected old night
-        ranking = store.night_folder(last.number) / "ranking.parquet"
-        if ranking.exists() and last.reference == ledger.reference:
-            shutil.copy(ranking, folder)
-    elif "id" in outcome.checked.columns.side:
+    if "id" in outcome.checked.columns.side:
         for_tomorrow(outcome.ranking).to_parquet(folder / "ranking.parquet")
     if outcome.watch.measures:
         references.save_measures(store, number, ledger.reference, outcome.watch.measures)

@@ -33,7 +33,7 @@ def reduce_table(
         standard = standard or Standard(steps.calibrate(checked, choice, settings))
         model = standard.model
         scored = steps.score(checked, model, stage, visitor)
-        ranking = steps.rank(checked, model, scored, stage, visitor, own_fit, standard.previous, standard.same_weights)
+        ranking = steps.rank(checked, model, scored, stage, visitor, own_fit, standard.previous(checked.observed))
         watch = steps.monitor(checked, model, scored, choice, own_fit, standard.history)
         if reconstruct:
             steps.reconstruct(checked, model, stage, visitor)

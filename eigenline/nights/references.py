@@ -1,16 +1,17 @@
 """A data set's reference: what a night is measured against, and moving it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline import home
 from eigenline.analysis import known_outliers
 from eigenline.analysis.choice import choose
 from eigenline.analysis.fitting import FIT_SETTINGS, fit_model
+from eigenline.analysis.moves import Previous
 from eigenline.analysis.validation import columns_of
 from eigenline.core.lags import lagged_names
 from eigenline.core.monitoring import alarms, drift
@@ -18,6 +19,7 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
 from eigenline.nights.corrections import uncorrected
+from eigenline.nights.order import previous_ranking
 from eigenline.reading.names import Lookup, folded
 from eigenline.reading.roles import BY_OPTION, SIDE_ROLES
 from eigenline.schemas import tables
@@ -36,8 +38,7 @@ class Standard:
 
     model: Model
     history: list[alarms.Measures] | None = None
-    previous: pd.DataFrame | None = None  # the last night's ranking
-    same_weights: bool = True  # whether that night had this reference
+    previous: Callable[[Observed], Previous | None] = lambda tonight: None  # to measure moves from
     trend: Sequence[dict[str, Any]] = ()
     notes: Sequence[str] = ()
 
@@ -72,6 +73,11 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
             f"lags and include are fixed by the first batch of {quoted(store.name)}. Restore them, "
             "or add a new data set."
         )
+    if settings.target and folded(settings.target) != folded(model.settings["target"]):
+        raise InputError(
+            f"The nights of {quoted(store.name)} were not read with the target {quoted(settings.target)}. "
+            "Add a new data set for a new target."
+        )
     side = tables.side_roles((folder / "contract.json").read_text(encoding="utf-8"))
     changed = {role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != model.settings[role]}
     side = {role: name for role, name in (side | changed).items() if name}
@@ -91,6 +97,9 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     lags, side = earlier.columns.lags, earlier.columns.side
     available = observed.names[: len(observed.names) // (lags + 1)]
     lookup = Lookup(available, store.name)
+    seen = Lookup([*available, *earlier.columns.excluded], f"The reference of {quoted(store.name)}")
+    for name in settings.exclude:
+        seen.require(name, "exclude")
     still_excluded = set(map(folded, settings.exclude))
     for name, reason in earlier.columns.excluded.items():
         if reason == BY_OPTION and name not in available and folded(name) not in still_excluded:
@@ -108,10 +117,7 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
             "Fewer than two columns vary in these nights, so they cannot be a reference. Pool more nights."
         )
     if settings.target and not observed.labelled:
-        raise InputError(
-            f"Not all of these nights were read with the target {quoted(settings.target)}. Promote those that were, "
-            "with --night. Add a new data set for a new target."
-        )
+        raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
     features = observed.select(columns.features)
     scaling = Scaling.fit(features.digest, settings.standardize)
     choice = choose(features, scaling, decompose(features.digest, scaling), settings)
@@ -145,19 +151,25 @@ def normal_nights(ledger: Ledger) -> list[Night]:
     return normal[-alarms.HISTORY_NIGHTS :]
 
 
-def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, notes: Sequence[str]) -> Standard:
-    model, last = load(store, ledger, settings), ledger.accepted[-1]
+def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, title: str) -> Standard:
+    """For the batch called ``title``. If the settings were edited, the reference is first fitted again."""
+    notes = []
+    if (edited := current(ledger)).settings != fit_key(settings):
+        promote(store, ledger, edited.nights, settings)
+        current(ledger).replaced = edited.replaced  # going back to the edited one would only fit it again
+        notes.append(
+            "The settings were edited, so the reference was fitted again to the same nights, "
+            f"as version {ledger.reference}."
+        )
+    model = load(store, ledger, settings)
     history = [found for night in normal_nights(ledger) if (found := _measures(store, night, ledger.reference, model))]
-    ranking = store.night_folder(last.number) / "ranking.parquet"
     trend = [
         night.model_dump(include={"number", "batch", "status", "verdict", "first_share"})
         | {"flagged": night.flagged / night.rows}
         for night in ledger.accepted[-_TREND_NIGHTS:]
     ]
-    previous = pd.read_parquet(ranking) if ranking.exists() else None
-    return Standard(
-        model, history, previous, last.reference == ledger.reference, trend, [*notes, *_advice(store, ledger, model)]
-    )
+    previous = partial(previous_ranking, store, ledger, title)
+    return Standard(model, history, previous, trend, [*notes, *_advice(store, ledger, model)])
 
 
 def _advice(store: DataSetStore, ledger: Ledger, model: Model) -> list[str]:

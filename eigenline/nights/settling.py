@@ -7,6 +7,7 @@ from pathlib import Path
 
 from eigenline.core.monitoring.alarms import HISTORY_NIGHTS
 from eigenline.errors import ServiceError, explain
+from eigenline.nights.order import RANKED_NIGHTS
 from eigenline.nights.references import current, normal_nights
 from eigenline.notify import notify
 from eigenline.reading.files import filesystem, is_remote
@@ -83,7 +84,7 @@ def _register(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: L
 
 
 def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
-    for night in ledger.accepted[-3:-1]:
+    for night in ledger.accepted[-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
         (store.night_folder(night.number) / "ranking.parquet").unlink(missing_ok=True)
     if not dataset.keep or not ledger.accepted:
         return

@@ -85,12 +85,16 @@ def pool(nights: Sequence[Observed], with_target: bool) -> Observed:
     everywhere = set.intersection(*(set(night.names) for night in nights))
     names = [name for name in nights[0].names if name in everywhere]
     each = [night.select(names) for night in nights]
-    roles = set.intersection(*(set(night.sample.side) for night in each))
+    sides = [dict(night.sample.side) for night in each]
+    if any("target" in side for side in sides):  # a night may come before its targets are known
+        for night, side in zip(each, sides, strict=True):
+            side.setdefault("target", pa.nulls(len(night.sample), pa.string()))
+    roles = set.intersection(*map(set, sides))
     samples = [
         Block(
             night.sample.values,
             (number << FILE_SHIFT) + np.arange(len(night.sample)),
-            {r: night.sample.side[r] for r in roles},
+            {role: sides[number][role] for role in roles},
         )
         for number, night in enumerate(each)
     ]

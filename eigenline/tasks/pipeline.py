@@ -5,9 +5,8 @@ from concurrent.futures import Future
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
-from eigenline.analysis import changes, choice, fitting, parts, ranking, scoring, validation, watching
+from eigenline.analysis import changes, choice, fitting, moves, parts, ranking, scoring, validation, watching
 from eigenline.analysis.choice import Choice
 from eigenline.analysis.validation import Checked, Expectation
 from eigenline.analysis.visiting import Visitor
@@ -62,13 +61,12 @@ def rank(
     stage: Stage,
     visitor: Visitor,
     own_fit: bool,
-    previous: pd.DataFrame | None,
-    same_weights: bool,
+    previous: moves.Previous | None,
 ) -> ranking.Ranking:
     ranks = ranks_of(np.concatenate(scored.score))
     parts.assemble(scored.parts, scored.rows, "scores.parquet", stage, visitor, ranks)
     table = ranking.tabulate(checked, model, scored, ranks, own_fit)
-    return table if previous is None else ranking.with_moves(table, previous, same_weights)
+    return table if previous is None else moves.with_moves(table, previous)
 
 
 @step("checking rows")

@@ -6,11 +6,11 @@ row counts and how strongly rows follow each other.
 
 import numpy as np
 
-from eigenline.core import Array
+from eigenline.core import Array, Mask
 from eigenline.core.moments import digest
 from eigenline.core.monitoring.alarms import ALIKE, MATTERS, MOST_RELATIONS, Measures, too_severe
 from eigenline.core.monitoring.limits import BURST_ROWS
-from eigenline.core.monitoring.monitor import Monitor, highest_run
+from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run
 from eigenline.core.orientation import principal_angles, tied_groups
 from eigenline.core.scaling import Scaling, is_constant
 from eigenline.core.spectrum import decompose
@@ -29,6 +29,7 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     runs = {"burst": highest_run(severity, BURST_ROWS), "peak": highest_run(severity, 1)}
     unusual = flagged_share > monitor.rate + MATTERS["share"] or too_severe(runs, [], baseline)
     whole = own = digest(sample)
+    frozen = _frozen_share(sample, baseline)
     if unusual and flagged_share < _EPISODE_SHARE and (calm := monitor.measure(sample)[1] <= 1).any():
         sample = sample[calm]
         own = digest(sample)
@@ -55,13 +56,15 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     # A set point, or a rare event that did not happen tonight, is no stuck sensor.
     stuck = still & is_constant(whole) & (baseline.repeats ** (observed - 1) < _STUCK_CHANCE)
     ratio = np.log(np.where(comparable & ~still, spread / unit, 1))
-    measures["stuck"] = np.array([stuck, np.zeros(len(stuck))], dtype=np.float64)
+    measures["stuck"] = np.array([np.maximum(stuck, frozen * comparable), np.zeros(len(stuck))])
     measures["scale"] = np.array([ratio, for_spreads])
     scaled = monitor.scaled(sample)
     persistence = np.maximum(baseline.persistence, typical)
     relation_error = np.sqrt(persistence * scarcity * (baseline.kurtosis - 1) / 4)
-    centred = scaled - scaled.mean(0)
-    measures["relation"] = np.array([_broken_relations(monitor, centred, relation_error), relation_error])
+    present = ~np.isnan(sample)
+    centred = scaled - scaled.mean(0, where=present | ~present.any(0))
+    worse = _broken_relations(monitor, centred, present, relation_error)
+    measures["relation"] = np.array([worse, relation_error])
     measures["slack"] = np.array([_slack(monitor, centred), np.sqrt(persistence / rows)])
     if centred.shape[1] <= _MOST_PAIRED_COLUMNS:
         # The error is Fisher's, and half as much again, since each column's size is the largest of many.
@@ -69,17 +72,27 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     return measures | _angles(monitor, scaled, typical * (1 / rows + 1 / detector.spectrum.rows))
 
 
-def _broken_relations(monitor: Monitor, centred: Array, errors: Array) -> Array:
+def _frozen_share(sample: Array, baseline: Baseline) -> Array:
+    """The share of the rows in each column's longest run of one value, where the reference explains no such run."""
+    rows = np.arange(1, len(sample))[:, None]
+    longest = 1 + (rows - np.maximum.accumulate(rows * (sample[1:] != sample[:-1]))).max(0, initial=0)
+    # Were a table merely sorted, a value that fills a share of the rows would repeat in that share squared.
+    unexplained = (longest >= LEAST_ROWS) & (longest / len(sample) > 1.5 * np.sqrt(baseline.repeats))
+    return unexplained * longest / len(sample)
+
+
+def _broken_relations(monitor: Monitor, centred: Array, present: Mask, errors: Array) -> Array:
     """The log of how much worse each column follows the others than it did.
 
-    One broken column spoils the prediction of its neighbours too, so it is repaired before they are measured.
+    One broken column spoils the prediction of its neighbours, and of any gaps, so it is repaired first.
     """
     index = monitor.detector.relations(monitor.watched)
     found = np.zeros(centred.shape[1])
     broken: list[int] = []
     while True:
-        repaired = index.rebuild(centred, np.tile(broken, (len(centred), 1))) if broken else centred
-        worse = np.log(np.maximum(index.surprises(repaired).std(0) / _usual_surprise(monitor), 1))
+        repaired = index.fill_gaps(centred, ~present | np.isin(range(len(found)), broken)) if broken else centred
+        surprise = np.ma.masked_array(index.surprises(repaired), ~present).std(0).filled(0)
+        worse = np.log(np.maximum(surprise / _usual_surprise(monitor), 1))
         worst = int(worse.argmax())
         if worse[worst] < max(MATTERS["relation"], 3 * errors[worst]) or len(broken) == MOST_RELATIONS:
             return np.maximum(found, worse)
