@@ -150,6 +150,7 @@ def test_each_rows_move_since_last_night(site):
         ("a b c", "c", 3, 2),
         ("a b c", "b", 2, 1),
         ("export export", "export", 2, 2),
+        ("since_2026-01-01", "since_2026-01-01", 0, 1),
         ("2026-03-21 2026-03-23", "2026-03-22", 0, 1),
         ("s_20260321 s_20260323 s_20260322", "s_20260324", 0, 2),
         ("2026-03-21 2026-03-22 2026-03-22", "2026-03-23", 0, 3),
@@ -171,6 +172,15 @@ def test_moves_ignore_a_bad_file_that_was_corrected_and_rows_that_are_absent(sit
     (summary,) = site.nightly()
     assert (output(summary, "ranking.csv")["move"] == 0).all()
     assert any("since batch1.csv" in note and "(10 gone, 0 new)" in note for note in summary["notes"])
+
+
+def test_a_weekday_that_comes_round_again_corrects_nothing(site):
+    table = factor_table(30).assign(shop=[f"shop {n}" for n in range(30)])
+    for number, day in enumerate(("mon", "tue", "mon")):
+        table.iloc[number, 0] += 1
+        drop(table, site.inbox / f"{day}.csv")
+        (summary,) = site.nightly()
+    assert "Moves are since tue.csv." in summary["notes"]
 
 
 def test_a_night_without_its_targets_is_promoted_too(site):

@@ -195,6 +195,13 @@ def test_sorting_a_table_makes_no_column_stuck():
     assert not judge(monitor_for(reference), tonight[np.argsort(tonight[:, 0])], [])[1]
 
 
+def test_a_pump_that_is_off_every_evening_is_not_stuck(run, apply, save):
+    plant = Plant(rows=8640)
+    first, second = plant.night(), plant.night()
+    first.loc[6480:, "s00"] = second.loc[6480:, "s00"] = 0
+    assert apply(run(save(first)), save(second))["drift"]["stuck"] == []
+
+
 def test_a_change_too_small_to_matter_is_no_alarm(run, apply, save):
     plant = Plant(rows=60_000)
     summary = run(save(plant.night(), "first.parquet"))

@@ -76,6 +76,17 @@ def test_repeated_lots_are_grouped_when_they_are_named_or_known(study):
     assert [accuracy(0, "lot"), accuracy(0, "patient_id"), accuracy(0, "remark", id="remark")] == [grouped[0]] * 3
 
 
+def test_an_id_that_would_spoil_the_folds_gives_no_groups(save):
+    table, number = factor_table(240), np.arange(240)
+    spoilers = [
+        {"y": [f"kind {n % 12}" for n in number], "kind_id": number % 12},
+        {"y": table["x0"] * 2, "promo_id": np.where(number < 200, 0, number // 2)},
+        {"y": table["x0"].where(number < 20), "store_id": number // 20},
+    ]
+    for columns in spoilers:
+        assert "group" not in read(save(table.assign(**columns)), target="y").columns.side
+
+
 def test_folds_in_time_never_train_on_the_future(study):
     days = np.random.default_rng(0).permutation(np.repeat(pd.date_range("2026-01-01", periods=40), 3))
     table = factor_table(120).assign(day=days, y=lambda table: table["x0"])

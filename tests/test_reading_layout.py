@@ -114,14 +114,39 @@ def test_a_header_of_several_rows(top, names, save):
     ("name", "fate"),
     [
         *((name, "left out") for name in ("Unnamed: 0", "Roll No", "Personalnummer", "학번", "Patient", "Zip Code")),
-        *((name, "doubted") for name in ("Year", "Reynolds number")),
-        *((name, "used") for name in ("patients", "odometer")),
+        *((name, "doubted") for name in ("Year", "Reynolds number", "Seed no.", "Employee")),
+        *((name, "used") for name in ("patients", "odometer", "post", "Phone")),
     ],
 )
 def test_whole_numbers_that_may_measure_nothing(name, fate, save):
-    checked = read(save(stores().assign(**{name: np.arange(24) ** 2 + 1500}).to_csv()))
+    start = 20_260_000 if fate == "left out" else 1500
+    checked = read(save(stores().assign(**{name: np.arange(24) ** 2 + start}).to_csv()))
     assert name in (checked.columns.excluded if fate == "left out" else checked.columns.features)
     assert any(name in note for note in checked.notes) == (fate == "doubted")
+
+
+def test_quantities_times_a_price_do_not_add_up_to_subtotals(save):
+    for seed in range(20):
+        units = np.random.default_rng(seed).geometric(0.4, 200)
+        assert (
+            read(save(pd.DataFrame({"n": units, "net": units * 24.95, "gross": units * 29.6905}).round(2))).rows == 200
+        )
+
+
+def test_a_person_called_max_stays(save):
+    ratings = pd.DataFrame(np.random.default_rng(0).integers(1, 6, (24, 4)), stores().index, list("abcd"))
+    for table, values in ((ratings, ratings.max()), (stores(), stores().median())):
+        assert read(save(with_row(table, "Max", values))).rows == 25
+
+
+@pytest.mark.parametrize(
+    ("top", "header"),
+    [("store,a,a,b,c\nfirst,1.5,ND,2.5,3", "auto"), ("By,Kim,On,Monday,Site\nstore,a,a,b,c\nfirst,1,2,3,4", "2")],
+)
+def test_repeated_names_are_not_joined_to_a_row_of_data_or_a_remark(top, header, save):
+    path = save(f"{top}\n{stores().to_csv(header=False)}")
+    checked = read(path, header=header, duplicate_names="number", missing=["ND"])
+    assert (checked.rows, checked.columns.features) == (25, ["a", "a (2)", "b", "c"])
 
 
 def test_a_mark_for_being_a_student_is_a_measurement(save):

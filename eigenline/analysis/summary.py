@@ -178,7 +178,7 @@ def _headline(outcome: Outcome, summary: Summary) -> dict[str, list[str]]:
         about_k[0] += f" Its held-out {metric_name(facts['metric'])} is {shown(facts['metric'], facts['score'])}."
 
     first = ranking["top"][0]["id"]
-    leader = f"Row {first}" if "id" not in outcome.checked.columns.side or str(first).isdigit() else str(first)
+    leader = f"{outcome.checked.columns.side.get('id', 'Row')} {first}" if str(first).isdigit() else str(first)
     tied = int((outcome.ranking.frame["rank"] == 1).sum()) - 1
     leader += f" (tied with {count(tied, 'other')})" * bool(tied)
     if ranking["anchored"]:

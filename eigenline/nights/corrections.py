@@ -11,13 +11,18 @@ from eigenline.store.observed import Observed
 
 
 def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: Observed) -> int:
-    """The number of the last night of this name if most of its rows have come again, else 0."""
+    """The number of the last night of this name, if most of its rows have come again and last night's less so."""
+
+    def repeated_share(night: Night) -> float:
+        if not store.night_folder(night.number).exists():
+            return 0
+        then = Observed.load(store.night_folder(night.number))
+        return float(np.isin(_row_hashes(then), _row_hashes(tonight)).mean()) if then.names == tonight.names else 0
+
     earlier = next((night for night in reversed(ledger.accepted) if night.batch == title), None)
-    if earlier is None or not store.night_folder(earlier.number).exists():
+    if earlier is None or (share := repeated_share(earlier)) <= 0.5:
         return 0
-    then = Observed.load(store.night_folder(earlier.number))
-    repeated = then.names == tonight.names and np.isin(_row_hashes(then), _row_hashes(tonight)).mean() > 0.5
-    return earlier.number if repeated else 0
+    return earlier.number if earlier is ledger.accepted[-1] or share > repeated_share(ledger.accepted[-1]) else 0
 
 
 def uncorrected(ledger: Ledger) -> list[Night]:

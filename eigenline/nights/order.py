@@ -31,7 +31,7 @@ def night_before(nights: Sequence[Night], title: str, corrects: int) -> Night | 
     dates = {name: found.groups() for name in names if (found := _DATE.search(name))}
     places: dict[int, tuple[Sequence[str], int]] = {}
     for at, (number, name, corrected) in enumerate(batches):
-        if dates.keys() >= set(names):
+        if dates.keys() >= set(names) and len(dates) > 1:
             places[number] = (dates[name], names.index(name))
         elif corrected and not _is_rolling(name, names[:at]):
             places[number] = places.get(corrected, ((), corrected))

@@ -8,7 +8,7 @@ from eigenline.core import Array, Mask
 
 ROUNDING = 5e-3
 _SURE_DIGITS = 6  # that agree: a coincidence of about one in a million
-_LEAST_FOR_A_MEAN = 8
+_LEAST_FOR_A_MEAN, _SHORTEST_RUN = 8, 3
 
 
 def agree(found: Array, expected: Array, tolerance: float) -> np.ndarray:
@@ -38,13 +38,14 @@ def is_surely_the_mean(row: Array, means: Array, others: Array) -> bool:
     return bool(digits[present & (row != 0) & (digits > 1)].sum() >= _SURE_DIGITS)
 
 
-def is_a_statistic(row: Array, others: Array) -> bool:
-    """Whether the row is the minimum, maximum, median, range, spread or count of nearly every column."""
+def is_statistic(name: str, row: Array, others: Array) -> bool:
+    """Whether the row is that statistic of nearly every column."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # an empty column has none of these
         low, median, high = np.nanquantile(others, [0, 0.5, 1], axis=0)
         count, spread = (~np.isnan(others)).sum(0), np.nanstd(others, 0, ddof=1)
-        known = (low, median, high, high - low, count, spread, spread**2, spread / count**0.5, np.nanstd(others, 0))
+        spreads = [spread, spread**2, spread / count**0.5, np.nanstd(others, 0), high - low]
+    known = {"least": [low], "median": [median], "most": [high], "count": [count], "spread": spreads}[name]
     return any(_rounds_to(row, each).sum() >= max(0.8 * (~np.isnan(row)).sum(), 1) for each in known)
 
 
@@ -54,19 +55,33 @@ def sums_a_run(row: Array, neighbours: Array) -> bool:
     return bool(((_run_sums(row, neighbours, 1e-3) & telling).sum(1) >= max(2, len(row) / 3)).any())
 
 
-def surely_sums_a_run(row: Array, neighbours: Array) -> bool:
-    """The same for a row whose name gives no hint: in fewer columns if need be, but to many digits."""
+def surely_sums_a_run(row: Array, neighbours: Array, grain: Array) -> bool:
+    """The same for a row whose name gives no hint: in fewer columns if need be, but to many digits.
+
+    A quantity times a price has no more digits than the quantity: hence each column's ``grain``, and columns that
+    are in proportion count once.
+    """
     agreeing = _run_sums(row, neighbours, 1e-5)
-    return any(
-        len(sums := set(row[columns])) > 1 and sum(min(_digits(each) - 1, 4) for each in sums) >= _SURE_DIGITS
-        for columns in agreeing[agreeing.sum(1) > 1]
-    )
+    for run in np.flatnonzero(agreeing.sum(1) > 1):
+        columns = np.flatnonzero(agreeing[run])
+        shares = np.nan_to_num(neighbours[: run + _SHORTEST_RUN, columns] / row[columns]).T
+        alike = np.abs(shares[:, None] - shares).sum(2) < 0.01
+        own = columns[~np.tril(alike, -1).any(1)]
+        if np.clip(np.log10(np.abs(row[own]) / grain[own]) - 0.7, 0, 4).sum() >= _SURE_DIGITS:
+            return True
+    return False
+
+
+def grain_of(values: Array) -> Array:
+    """The smallest step between two values of each column."""
+    steps = np.diff(np.sort(values, 0), axis=0)
+    return np.where(steps > 0, steps, np.inf).min(0, initial=np.inf)
 
 
 def _run_sums(row: Array, neighbours: Array, tolerance: float) -> np.ndarray:
-    """For each run of three rows or more, the columns in which it adds up to the row."""
+    """For each run of the nearest rows, the columns in which it adds up to the row."""
     towering = np.abs(row) > 1.5 * np.fmax.accumulate(np.abs(neighbours), 0)
-    return (agree(row, np.nancumsum(neighbours, 0), tolerance) & towering)[2:]
+    return (agree(row, np.nancumsum(neighbours, 0), tolerance) & towering)[_SHORTEST_RUN - 1 :]
 
 
 def _reach(others: Array, means: Array) -> Array:
@@ -83,7 +98,3 @@ def _last_place(row: Array) -> Array:
     for decimals in range(7, -1, -1):
         places = np.where(row.round(decimals) == row, 10.0**-decimals, places)
     return places
-
-
-def _digits(value: float) -> int:
-    return len(f"{abs(value):.9e}".partition("e")[0].replace(".", "").strip("0"))

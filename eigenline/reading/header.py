@@ -53,7 +53,7 @@ def two_levels(shape: Shape, at: int) -> tuple[Row, int, int] | None:
         for column in range(1, len(above)):  # a merged cell is saved in its first column alone
             above[column] = above[column] or above[column - 1]
         names = [" ".join(filter(None, dict.fromkeys(pair))) for pair in zip_longest(above, below, fillvalue="")]
-        if _is_unique(names):
+        if _is_unique(names) and not _is_unique(above) and "n" not in shape.kinds[upper + 1]:
             start = upper + 2
             if not names[0] and shape.kinds[start].strip() == "t":  # pandas puts the index's name on a line of its own
                 names[0], start = shape.rows[start][0], start + 1

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 
 from eigenline.core import Array
 from eigenline.reading.dates import is_compact_date
@@ -16,9 +15,8 @@ _PERSON_NAME = re.compile(
 _LOT_NAME = re.compile(r"(lot|batch|wafer|specimen|animal)([ _.]?(no|nr|number|code|#)\.?)?", re.I)
 _KEY_NAME = re.compile(r".*[ _.]([Nn]o|(?i:nr|code|key))\.?|(?i:.*#|sku|n°.*|.+nummer|.+(번호|코드))")  # NO is a gas
 _FIRST_KEY_NAME = re.compile(r"(?i:.*[ _.](no|number)\.?)|[A-Z]{3,}ID")  # further right: Reynolds number, LIPID
-_CODE_NAME = re.compile(
-    r"(zip|post(al)?)([ _]?code)?|plz|fips|(tele)?phone([ _](no|number))?|ean|isbn|kostenstelle|우편번호|전화번호", re.I
-)
+_CODE_NAME = re.compile(r"zip|(zip|post|postal)[ _]?code|plz|fips|ean|isbn|kostenstelle|우편번호", re.IGNORECASE)
+_PHONE_NAME = re.compile(r"(tele)?phone([ _](no|number))?|전화번호", re.IGNORECASE)
 _COUNTER_NAME = re.compile(
     r"(row|record|sample|obs|observation|case|serial|line|index)?[ _.]?(no|nr|num|number|n|#|idx|seq)?\.?"
     r"|s[lr]?[ _.]*no\.?|rank|rang|platz|번호|순번|연번|순위",
@@ -29,9 +27,8 @@ _DOUBTFUL_NAME = re.compile(r"year|jahr|année|month|week|class|연도|년도|�
 _LEAST_COUNTER_ROWS, _LEAST_KEY_ROWS = 20, 8
 
 
-def is_id_name(name: str, cells: pa.Array) -> bool:
-    """A column called student that has few values says who is one."""
-    return bool(_ID_NAME.fullmatch(name) or (_PERSON_NAME.fullmatch(name) and len(cells.unique()) >= _LEAST_KEY_ROWS))
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
 
 
 def may_name_groups(name: str) -> bool:
@@ -41,7 +38,7 @@ def may_name_groups(name: str) -> bool:
 
 def why_no_measurement(name: str, numbers: Array, texts: Sequence[str], first: bool) -> str:
     """Why a column of whole numbers is no feature; empty if it is one."""
-    if _CODE_NAME.fullmatch(name):
+    if (_CODE_NAME.fullmatch(name) and numbers.max() > 999) or (_PHONE_NAME.fullmatch(name) and numbers.min() > 1e6):
         return "a code"
     if len(numbers) > 1 and (np.diff(numbers) == 1).all():
         from_start = first and numbers[0] in (0, 1) and len(numbers) >= _LEAST_COUNTER_ROWS
@@ -50,9 +47,13 @@ def why_no_measurement(name: str, numbers: Array, texts: Sequence[str], first: b
     unrepeated = len(set(numbers)) == len(numbers) >= _LEAST_KEY_ROWS
     if unrepeated and _COUNTER_NAME.fullmatch(name) and np.ptp(numbers) < 1.25 * len(numbers):
         return "a row counter"  # since sorted, or with rows deleted
-    if unrepeated and (_KEY_NAME.fullmatch(name) or (first and _FIRST_KEY_NAME.fullmatch(name))):
+    if first and (_has_leading_zeros(texts) or (unrepeated and _is_key_name(name, _FIRST_KEY_NAME))):
         return "an id"
-    if first and _has_leading_zeros(texts):
+    # Seed no. and Employee may be counts. Serial numbers leave few gaps, or are long and all of one length.
+    distinct = len(set(numbers))
+    serial = np.ptp(numbers) < 1.25 * distinct or (numbers.min() > 9999 and len(set(map(len, texts))) == 1)
+    once_or_leading = unrepeated or (first and distinct >= _LEAST_KEY_ROWS and _PERSON_NAME.fullmatch(name))
+    if serial and once_or_leading and _is_key_name(name):
         return "an id"
     stamps = bool(re.search("timestamp|epoch|unix", name, re.IGNORECASE)) and numbers.min() > 1e8
     return "a date or time" if stamps or (_DATE_NAME.fullmatch(name) and all(map(is_compact_date, texts))) else ""
@@ -60,9 +61,13 @@ def why_no_measurement(name: str, numbers: Array, texts: Sequence[str], first: b
 
 def is_doubtful(name: str, numbers: Array, texts: Sequence[str]) -> bool:
     """Whether a column of whole numbers that is taken for a measurement may well be none."""
-    named = any(pattern.fullmatch(name) for pattern in (_DOUBTFUL_NAME, _KEY_NAME, _FIRST_KEY_NAME, _LOT_NAME))
+    named = _is_key_name(name, _DOUBTFUL_NAME, _FIRST_KEY_NAME, _LOT_NAME) and len(set(numbers)) > 2
     counts_up = len(numbers) >= _LEAST_KEY_ROWS and (np.diff(numbers) > 0).all() and np.ptp(numbers) < 2 * len(numbers)
     return bool(named or counts_up or _has_leading_zeros(texts))
+
+
+def _is_key_name(name: str, *more: re.Pattern[str]) -> bool:
+    return any(pattern.fullmatch(name) for pattern in (_KEY_NAME, _PERSON_NAME, *more))
 
 
 def _has_leading_zeros(texts: Sequence[str]) -> bool:

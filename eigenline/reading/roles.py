@@ -7,10 +7,13 @@ from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import field, frozen
 
+from eigenline.core.validation.folds import FOLDS, LEAST_FOLDS
+from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError
 from eigenline.reading import keys
 from eigenline.reading.dates import looks_like_date
@@ -99,9 +102,7 @@ class Profile:
 
     def why_no_measurement(self, first: bool) -> str:
         """Why a column of numbers is no feature; empty if it is one."""
-        if keys.is_id_name(self.name, self.cells) and (
-            self.is_whole or not any(set(text) & set(".,") for text in self.texts)
-        ):
+        if keys.is_id_name(self.name) and (self.is_whole or not any(set(text) & set(".,") for text in self.texts)):
             return "an id"
         if self.numbers is None or not len(self.numbers) or not self.is_whole:
             return ""
@@ -145,17 +146,29 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
         given["id"], excluded[best] = best, f"{excluded[best]}, which names the rows"
     if "target" in given and not given.keys() & {"group", "time"}:
         candidates = [at for at in id_ranks if keys.may_name_groups(source.names[at])]
-        if (group := _finest_grouping(profiles, [*candidates, *([given["id"]] if settings.id else [])])) is not None:
-            given["group"] = group
+        candidates += [given["id"]] if settings.id else []
+        sizes = {at: _usable_groups(profiles[at], profiles[given["target"]]) for at in candidates}
+        if any(sizes.values()):
+            given["group"] = max(sizes, key=sizes.__getitem__)
     side = {role: source.names[position] for role, position in given.items()}
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, frozenset(unsure))
 
 
-def _finest_grouping(profiles: Mapping[int, Profile], candidates: list[int]) -> int | None:
-    """Of these columns, the one that puts the rows into the most groups. Rows of one group would leak across folds."""
-    sizes = {at: len(set(profiles[at].texts)) for at in candidates}
-    repeating = (at for at, size in sizes.items() if _LEAST_GROUPS <= size < len(profiles[at].texts))
-    return max(repeating, key=sizes.__getitem__, default=None)
+def _usable_groups(column: Profile, target: Profile) -> int:
+    """How many groups the column makes of the rows with a target; 0 if it repeats nothing, or would spoil the folds."""
+    if "other" in (column.kind, target.kind):
+        return 0
+    rows = pd.DataFrame({"group": _as_series(column), "target": _as_series(target)}).dropna()
+    sizes = rows["group"].value_counts()
+    if not _LEAST_GROUPS <= len(sizes) < len(rows) or sizes.max() > len(rows) / FOLDS:
+        return 0
+    has_classes = target.kind != "number" or (target.numbers is not None and looks_like_classes(target.numbers))
+    codes_the_class = has_classes and rows.groupby("target")["group"].nunique().median() < LEAST_FOLDS
+    return 0 if codes_the_class else len(sizes)
+
+
+def _as_series(profile: Profile) -> pd.Series:
+    return profile.cells.cast(pa.string()).to_pandas()
 
 
 def notes_on_roles(roles: Roles, profiles: Mapping[int, Profile], settings: Settings) -> Iterator[str]:
@@ -184,6 +197,6 @@ def _id_rank(profile: Profile, reason: str) -> int:
         return 0
     if reason == "an unnamed index":
         return 4 if profile.kind == "number" else 1
-    if reason == "an id" or keys.is_id_name(profile.name, profile.cells):
+    if reason == "an id" or keys.is_id_name(profile.name):
         return 1 if profile.is_distinct or profile.name.lower() == "id" else 6
     return {"text": 2, "a row counter": 3, "a date or time": 5}.get(reason, 0) if profile.is_distinct else 0

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.core import Array, Mask
-from eigenline.reading.arithmetic import at_the_mean, sums_a_run, sums_and_counts, surely_sums_a_run
+from eigenline.reading.arithmetic import at_the_mean, grain_of, sums_a_run, sums_and_counts, surely_sums_a_run
 from eigenline.reading.totals import MAYBE_SUMMARY
 
 _CALLED_TOTAL = re.compile(r"((sub-? ?|grand )?totals?|합계|총계|소계):?", re.IGNORECASE)
@@ -31,13 +31,13 @@ def named_totals(names: pa.Array, values: Array) -> Mask:
     return rows
 
 
-@np.errstate(invalid="ignore", over="ignore")
+@np.errstate(all="ignore")
 def unnamed_totals(values: Array) -> Mask:
     """The rows that the numbers alone show to be sums. If there are any, some are the largest in their columns."""
     values, rows = values[:_LONGEST_RUN, :_CHECKED_COLUMNS], np.zeros(len(values), bool)
-    largest = np.argsort(-np.abs(values), axis=0)[:5]
+    largest, grain = np.argsort(-np.abs(values), axis=0)[:5], grain_of(values)
     for row in np.flatnonzero(np.bincount(largest.ravel()) > 1)[:_CHECKED_ROWS]:
-        rows[row] = any(surely_sums_a_run(values[row], run) for run in _neighbours(values, row))
+        rows[row] = any(surely_sums_a_run(values[row], run, grain) for run in _neighbours(values, row))
     return rows
 
 

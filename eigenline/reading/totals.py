@@ -13,7 +13,7 @@ from eigenline.reading.arithmetic import (
     ROUNDING,
     agree,
     at_the_mean,
-    is_a_statistic,
+    is_statistic,
     is_surely_the_mean,
     sums_and_counts,
 )
@@ -30,9 +30,9 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _OTHER_STATISTIC = re.compile(
-    r"(s\.?d\.?|(std?|standard)\.? ?(dev(iation)?|err(or)?)?\.?|sem?|variance|% ?(rsd|cv)|(rsd|cv) ?\(?%?\)?|"
-    r"median|min(imum)?|max(imum)?|(high|low)est( \w+)?|range|(\w+ )?count|n|number of \w+|anzahl|"
-    r"표준편차|중앙값|최(고|저|대|소)[점값]?):?",
+    r"((?P<spread>s\.?d\.?|(std?|standard)\.? ?(dev(iation)?|err(or)?)?\.?|sem?|variance|range|표준편차|"
+    r"% ?(rsd|cv)|(rsd|cv) ?\(?%?\)?)|(?P<median>median|중앙값)|(?P<count>(\w+ )?count|n|number of \w+|anzahl)|"
+    r"(?P<least>min(imum)?|lowest( \w+)?|최[저소][점값]?)|(?P<most>max(imum)?|highest( \w+)?|최[고대][점값]?)):?",
     re.IGNORECASE,
 )
 _FULL_MARKS = re.compile(
@@ -43,7 +43,7 @@ MAYBE_SUMMARY = (
     r"(?i)total|\b(all|overall|sum|mean|average|avg|moyenne)\b|gesamt|summe|ergebnis|schnitt|"
     r"합계|총계|소계|전체|평균|計|计"
 )
-_CHECKED_COLUMNS, _LEAST_ROWS = 200, 3
+_CHECKED_COLUMNS, _LEAST_ROWS, _MOST_RATINGS = 200, 3, 12
 
 Row = Sequence[object]
 
@@ -111,8 +111,10 @@ def _has_hint(cells: Row) -> bool:
 
 
 def _follows_from(cells: Row, row: Array, others: Array) -> bool:
-    if _OTHER_STATISTIC.fullmatch(name := _first_text(cells)):
-        return is_a_statistic(row, others)
+    if found := _OTHER_STATISTIC.fullmatch(name := _first_text(cells)):
+        if name.lower() in ("max", "min") and len(np.unique(others)) <= _MOST_RATINGS:
+            return False  # people of those names give top marks too
+        return is_statistic(next(statistic for statistic, text in found.groupdict().items() if text), row, others)
     if _FULL_MARKS.fullmatch(name):
         return bool((row < np.fmax.reduce(others)).mean() <= 0.2)  # some earn extra credit
     sums, counts = sums_and_counts(others)

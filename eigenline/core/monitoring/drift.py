@@ -10,7 +10,7 @@ from eigenline.core import Array, Mask
 from eigenline.core.moments import digest
 from eigenline.core.monitoring.alarms import ALIKE, MATTERS, MOST_RELATIONS, Measures, too_severe
 from eigenline.core.monitoring.limits import BURST_ROWS
-from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run
+from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, longest_repeat
 from eigenline.core.orientation import principal_angles, tied_groups
 from eigenline.core.scaling import Scaling, is_constant
 from eigenline.core.spectrum import decompose
@@ -74,8 +74,7 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
 
 def _frozen_share(sample: Array, baseline: Baseline) -> Array:
     """The share of the rows in each column's longest run of one value, where the reference explains no such run."""
-    rows = np.arange(1, len(sample))[:, None]
-    longest = 1 + (rows - np.maximum.accumulate(rows * (sample[1:] != sample[:-1]))).max(0, initial=0)
+    longest = longest_repeat(sample)
     # Were a table merely sorted, a value that fills a share of the rows would repeat in that share squared.
     unexplained = (longest >= LEAST_ROWS) & (longest / len(sample) > 1.5 * np.sqrt(baseline.repeats))
     return unexplained * longest / len(sample)

@@ -8,7 +8,7 @@ from eigenline.core.lags import serial_correlation
 from eigenline.core.moments import digest, merge
 from eigenline.core.monitoring.detector import RESIDUAL, SPE, Detector
 from eigenline.core.monitoring.events import RareEvents
-from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, mix_of, severity_of
+from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, longest_repeat, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
 
 BURST_ROWS = 5
@@ -59,12 +59,19 @@ def calibrate(
     baseline = Baseline(
         serial=serial_correlation(head),
         kurtosis=np.maximum((squares**2).mean(0) / np.maximum(squares.mean(0) ** 2, 1e-300), 3),
-        repeats=((head[1:] == head[:-1]).sum(0) + 0.5) / len(head),
+        repeats=_repeats(head, sample),
         surprise=np.sqrt((surprises**2).mean(0)),
         burst=highest_run(severity, BURST_ROWS),
         peak=highest_run(severity, 1),
     )
     return Monitor(detector, limits, watched, method, rate, int(gross.sum()), baseline, events)
+
+
+def _repeats(head: Array, sample: Array) -> Array:
+    """The highest of three estimates: from the first rows, from rows all over, and from the commonest value."""
+    spaced = sample[:: -(-len(sample) // len(head))]
+    following = (((rows[1:] == rows[:-1]).sum(0) + 0.5) / len(rows) for rows in (head, spaced))
+    return np.maximum.reduce([*following, (longest_repeat(np.sort(spaced, 0)) / len(spaced)) ** 2])
 
 
 def textbook_limits(detector: Detector, share: float) -> Array:

@@ -17,7 +17,7 @@ class Baseline:
 
     serial: Array  # how strongly each column's rows follow each other
     kurtosis: Array
-    repeats: Array  # the share of rows in which a column has the value of the row before
+    repeats: Array  # the chance that a column has the value of the row before
     surprise: Array  # the root mean square of each column's distance from what the others predict
     burst: float  # the highest severity that several rows in a row kept up
     peak: float  # the highest severity of one row
@@ -100,3 +100,9 @@ def highest_run(severity: Array, length: int) -> float:
         return 0.0
     end = len(severity) - length + 1
     return float(np.minimum.reduce([severity[start : end + start] for start in range(length)]).max())
+
+
+def longest_repeat(values: Array) -> Indices:
+    """For each column, the most consecutive rows with one value."""
+    rows = np.arange(1, len(values))[:, None]
+    return 1 + (rows - np.maximum.accumulate(rows * (values[1:] != values[:-1]))).max(0, initial=0)
