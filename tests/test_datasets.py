@@ -136,7 +136,7 @@ def test_whole_numbers_on_the_first_night_do_not_fix_the_type(site):
 def test_each_rows_move_since_last_night(site):
     table = factor_table(20, 4, factors=1, noise=0.1)
     table = (table * np.sign(table.corr()["x0"])).sort_values("x0").assign(shop=[f"shop {n}" for n in range(20)])
-    later = table.copy()
+    later = table.assign(x1=table["x1"] + 5000)  # which moves nobody
     later.iloc[0, 2] += 1000
     moves = output(site.nightly(table, later)[1], "ranking.csv").iloc[0]
     assert (moves["shop"], moves["move"], moves["moved_by"][:4]) == ("shop 0", moves["previous_rank"] - 1, "x2 +")
@@ -171,7 +171,8 @@ def test_moves_ignore_a_bad_file_that_was_corrected_and_rows_that_are_absent(sit
     drop(short, site.inbox / "batch2.csv")
     (summary,) = site.nightly()
     assert (output(summary, "ranking.csv")["move"] == 0).all()
-    assert any("since batch1.csv" in note and "(10 gone, 0 new)" in note for note in summary["notes"])
+    assert summary["ranking"]["moves_since"] == "batch1.csv"
+    assert any("(10 gone, 0 new)" in note for note in summary["notes"])
 
 
 def test_a_weekday_that_comes_round_again_corrects_nothing(site):
@@ -180,7 +181,7 @@ def test_a_weekday_that_comes_round_again_corrects_nothing(site):
         table.iloc[number, 0] += 1
         drop(table, site.inbox / f"{day}.csv")
         (summary,) = site.nightly()
-    assert "Moves are since tue.csv." in summary["notes"]
+    assert summary["ranking"]["moves_since"] == "tue.csv"
 
 
 def test_a_night_without_its_targets_is_promoted_too(site):

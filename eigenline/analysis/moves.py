@@ -27,22 +27,25 @@ def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
     both = before["rank"].notna()
     if not both.any():
         return ranking
-    frame, note = ranking.frame.copy(), f"Moves are since {previous.batch}."
+    frame, notes = ranking.frame.copy(), []
     places = pd.DataFrame({"then": before["rank"], "now": frame["rank"].where(both)})
     absent, new = len(then) - both.sum(), len(frame) - both.sum()
     if (absent or new) and ranking.is_complete and previous.is_complete:  # passing a row that has gone is no move
         places = places.rank(method="min")
-        note += f" They count places among the {count(both.sum(), 'id')} of both nights ({absent:,} gone, {new:,} new)."
+        notes = [
+            f"Moves count places among the {count(both.sum(), 'id')} of both nights ({absent:,} gone, {new:,} new)."
+        ]
     frame.insert(4, "previous_rank", before["rank"].astype("Int64"))
     frame.insert(5, "move", (places["then"] - places["now"]).astype("Int64"))
     frame.insert(6, "moved_by", _causes(frame, before, previous.same_weights))
-    return evolve(ranking, frame=frame, notes=[note])
+    return evolve(ranking, frame=frame, since=previous.batch, notes=notes)
 
 
 def _causes(frame: pd.DataFrame, before: pd.DataFrame, same_weights: bool) -> list[str]:
-    """The two columns that did most to move each row's score."""
+    """The two columns that did most to move each row's score. A change that all rows share moves none of them."""
     adds = [name for name in frame.columns[6:] if name.startswith(ADDS) and name in before and same_weights]
-    changes = np.nan_to_num(frame[adds].to_numpy(float) - before[adds].to_numpy(float))
+    gains = frame[adds] - before[adds]
+    changes = np.nan_to_num((gains - gains.median()).to_numpy(float))
     leading = np.argsort(-changes * np.where(changes.sum(1, keepdims=True) < 0, -1, 1), axis=1)[:, :2]
     causes = (
         ", ".join(f"{adds[at].removeprefix(ADDS)} {row[at]:+.2f}" for at in columns if abs(row[at]) >= 0.005)

@@ -26,6 +26,7 @@ class Ranking:
     frame: pd.DataFrame  # best first; the id is its second column
     listed: Block  # the same rows, in the same order
     rows: int
+    since: str | None = None  # the batch that moves are measured from
     notes: Sequence[str] = ()
 
     @property

@@ -154,6 +154,7 @@ def _ranking(outcome: Outcome) -> Summary:
         "lower_is_better": names[model.directions < 0],
         "higher_is_better": names[model.directions > 0],
         "id": ids.name,
+        "moves_since": outcome.ranking.since,
         "top": rows(range(top)),
         "bottom": rows(range(max(len(frame) - _SHOWN_AT_EACH_END, top), len(frame))),
     }

@@ -1,12 +1,14 @@
 """Columns of numbers that measure nothing: ids, codes, row counters and dates. Being unique or rising is no sign."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from eigenline.core import Array
 from eigenline.reading.dates import is_compact_date
+from eigenline.reading.source import is_text
 
 _ID_NAME = re.compile(r"(?i:id|uuid|u?subjid|id[ _][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)")
 _PERSON_NAME = re.compile(
@@ -36,7 +38,7 @@ def may_name_groups(name: str) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_ID_NAME, _PERSON_NAME, _LOT_NAME))
 
 
-def why_no_measurement(name: str, numbers: Array, texts: Sequence[str], first: bool) -> str:
+def why_no_measurement(name: str, numbers: Array, cells: pa.Array, first: bool) -> str:
     """Why a column of whole numbers is no feature; empty if it is one."""
     if (_CODE_NAME.fullmatch(name) and numbers.max() > 999) or (_PHONE_NAME.fullmatch(name) and numbers.min() > 1e6):
         return "a code"
@@ -44,31 +46,32 @@ def why_no_measurement(name: str, numbers: Array, texts: Sequence[str], first: b
         from_start = first and numbers[0] in (0, 1) and len(numbers) >= _LEAST_COUNTER_ROWS
         if from_start or _COUNTER_NAME.fullmatch(name):
             return "a row counter"
-    unrepeated = len(set(numbers)) == len(numbers) >= _LEAST_KEY_ROWS
+    distinct = len(np.unique(numbers))
+    unrepeated = distinct == len(numbers) >= _LEAST_KEY_ROWS
     if unrepeated and _COUNTER_NAME.fullmatch(name) and np.ptp(numbers) < 1.25 * len(numbers):
         return "a row counter"  # since sorted, or with rows deleted
-    if first and (_has_leading_zeros(texts) or (unrepeated and _is_key_name(name, _FIRST_KEY_NAME))):
+    if first and (_has_leading_zeros(cells) or (unrepeated and _is_key_name(name, _FIRST_KEY_NAME))):
         return "an id"
-    # Seed no. and Employee may be counts. Serial numbers leave few gaps, or are long and all of one length.
-    distinct = len(set(numbers))
-    serial = np.ptp(numbers) < 1.25 * distinct or (numbers.min() > 9999 and len(set(map(len, texts))) == 1)
+    # Seed no. and Employee may be counts. Serial numbers leave few gaps, or are long and alike in length.
+    serial = np.ptp(numbers) < 1.25 * distinct or (numbers.min() > 9999 and numbers.max() < 10 * numbers.min())
     once_or_leading = unrepeated or (first and distinct >= _LEAST_KEY_ROWS and _PERSON_NAME.fullmatch(name))
     if serial and once_or_leading and _is_key_name(name):
         return "an id"
+    compact = _DATE_NAME.fullmatch(name) and all(is_compact_date(f"{number:.0f}") for number in numbers)
     stamps = bool(re.search("timestamp|epoch|unix", name, re.IGNORECASE)) and numbers.min() > 1e8
-    return "a date or time" if stamps or (_DATE_NAME.fullmatch(name) and all(map(is_compact_date, texts))) else ""
+    return "a date or time" if stamps or compact else ""
 
 
-def is_doubtful(name: str, numbers: Array, texts: Sequence[str]) -> bool:
+def is_doubtful(name: str, numbers: Array, cells: pa.Array) -> bool:
     """Whether a column of whole numbers that is taken for a measurement may well be none."""
     named = _is_key_name(name, _DOUBTFUL_NAME, _FIRST_KEY_NAME, _LOT_NAME) and len(set(numbers)) > 2
     counts_up = len(numbers) >= _LEAST_KEY_ROWS and (np.diff(numbers) > 0).all() and np.ptp(numbers) < 2 * len(numbers)
-    return bool(named or counts_up or _has_leading_zeros(texts))
+    return bool(named or counts_up or _has_leading_zeros(cells))
 
 
 def _is_key_name(name: str, *more: re.Pattern[str]) -> bool:
     return any(pattern.fullmatch(name) for pattern in (_KEY_NAME, _PERSON_NAME, *more))
 
 
-def _has_leading_zeros(texts: Sequence[str]) -> bool:
-    return any(re.match(r"0\d", text) for text in texts)
+def _has_leading_zeros(cells: pa.Array) -> bool:
+    return is_text(cells.type) and bool(pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py())

@@ -98,7 +98,7 @@ class Profile:
 
     @property
     def is_doubtful(self) -> bool:
-        return self.numbers is not None and self.is_whole and keys.is_doubtful(self.name, self.numbers, self.texts)
+        return self.numbers is not None and self.is_whole and keys.is_doubtful(self.name, self.numbers, self.cells)
 
     def why_no_measurement(self, first: bool) -> str:
         """Why a column of numbers is no feature; empty if it is one."""
@@ -106,7 +106,7 @@ class Profile:
             return "an id"
         if self.numbers is None or not len(self.numbers) or not self.is_whole:
             return ""
-        return keys.why_no_measurement(self.name, self.numbers, self.texts, first)
+        return keys.why_no_measurement(self.name, self.numbers, self.cells, first)
 
 
 def profiles_of(source: Source, head: Cells) -> dict[int, Profile]:
