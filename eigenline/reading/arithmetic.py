@@ -8,7 +8,8 @@ from eigenline.core import Array, Mask
 
 ROUNDING = 5e-3
 _SURE_DIGITS = 6  # that agree: a coincidence of about one in a million
-_LEAST_FOR_A_MEAN, _SHORTEST_RUN = 8, 3
+_LEAST_FOR_A_MEAN, _SHORTEST_RUN, _USUAL_RUN = 8, 3, 100
+_TOWERING = 1.5  # a sum, against the largest of its terms
 
 
 def agree(found: Array, expected: Array, tolerance: float) -> np.ndarray:
@@ -80,7 +81,10 @@ def grain_of(values: Array) -> Array:
 
 def _run_sums(row: Array, neighbours: Array, tolerance: float) -> np.ndarray:
     """For each run of the nearest rows, the columns in which it adds up to the row."""
-    towering = np.abs(row) > 1.5 * np.fmax.accumulate(np.abs(neighbours), 0)
+    near = neighbours[:_USUAL_RUN]
+    if (np.abs(row) > _TOWERING * np.fmax.reduce(np.abs(near), initial=0)).sum() < 2:  # then no longer run can do
+        neighbours = near
+    towering = np.abs(row) > _TOWERING * np.fmax.accumulate(np.abs(neighbours), 0)
     return (agree(row, np.nancumsum(neighbours, 0), tolerance) & towering)[_SHORTEST_RUN - 1 :]
 
 
