@@ -65,7 +65,7 @@ def write(table, path, dialect):
     return path
 
 
-@settings(max_examples=120)
+@settings(max_examples=250)
 @given(
     st.integers(0, 10**6), st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in DIALECTS.items()})
 )
