@@ -42,7 +42,9 @@ class Reading(BaseModel):
     short_rows: Literal["refuse", "fill", "drop"] = Field(
         default="refuse", description="What to do with a line that has too few fields."
     )
-    totals_row: Literal["auto", "keep", "drop"] = Field(default="auto", description="Whether the last row is a total.")
+    totals_row: Literal["auto", "keep", "drop"] = Field(
+        default="auto", description="drop leaves out the last row; keep takes every row for data."
+    )
     missing: list[str] = Field(default=[], description="Another spelling of a missing value, such as -999.")
     max_missing: float = Field(
         default=0.5, ge=0, le=1, description="The largest share of a column that may be missing."
