@@ -14,6 +14,7 @@ from eigenline.analysis.prediction import Problem
 from eigenline.analysis.scoring import output_names
 from eigenline.analysis.validation import Checked
 from eigenline.core.diagnostics import distance_contrast
+from eigenline.core.sampling import evenly_spaced
 from eigenline.store.packing import FORMAT
 from eigenline.store.writing import plain
 from eigenline.words import count, listing, metric_name, shown
@@ -126,7 +127,7 @@ def _adequacy(outcome: Outcome) -> Summary | None:
 
 def _contrast(outcome: Outcome) -> Summary:
     model, values = outcome.model, outcome.checked.features.sample.values
-    scaled = model.scaling.apply(values[:: -(-len(values) // _CONTRAST_ROWS)])
+    scaled = model.scaling.apply(evenly_spaced(values, _CONTRAST_ROWS))
     return {
         "before": distance_contrast(scaled),
         "after": distance_contrast(scaled @ model.spectrum.loadings[:, : model.k]),

@@ -6,6 +6,7 @@ Each refit works within the leading components, so it costs a small eigendecompo
 import numpy as np
 
 from eigenline.core import Array
+from eigenline.core.sampling import evenly_spaced
 from eigenline.core.spectrum import Spectrum
 
 BATCH = 20
@@ -21,7 +22,7 @@ class Resampler:
         self._mixture = mixture[self._used]
         depth = min(spectrum.loadings.shape[1], self._used[-1] + (24 if spectrum.columns <= 500 else 8))
         self._basis, self._roots = spectrum.loadings[:, :depth], np.sqrt(spectrum.eigenvalues[:depth])
-        self._scores = sample[:: -(-len(sample) // _RESAMPLED_ROWS)] @ self._basis / self._roots
+        self._scores = evenly_spaced(sample, _RESAMPLED_ROWS) @ self._basis / self._roots
         self._scores -= self._scores.mean(0)
         # A sample's resamples vary more than the whole table's would.
         self._shrink = np.sqrt(len(self._scores) / spectrum.rows)

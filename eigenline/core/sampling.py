@@ -31,5 +31,9 @@ def smallest(keys: Array, capacity: int) -> Indices:
     return np.sort(np.append(below, np.flatnonzero(keys == edge)[: capacity - len(below)]))
 
 
+def evenly_spaced(rows: AnyArray, most: int) -> AnyArray:
+    return rows[:: -(-len(rows) // most)]
+
+
 def sample_positions(rows: int, capacity: int) -> Indices:
     return smallest(scramble(np.arange(rows)), capacity)

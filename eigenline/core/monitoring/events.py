@@ -4,6 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices
+from eigenline.core.sampling import evenly_spaced
 
 _USUAL_SHARE = 0.95
 
@@ -17,7 +18,7 @@ class RareEvents:
 
     @classmethod
     def find(cls, values: Array) -> "RareEvents":
-        middle = np.sort(values[:: -(-len(values) // 101)], axis=0)
+        middle = np.sort(evenly_spaced(values, 101), axis=0)
         middle = middle[len(middle) // 2]
         share = (values == middle).sum(0) / np.maximum((~np.isnan(values)).sum(0), 1)
         columns = np.flatnonzero((share >= _USUAL_SHARE) & (share < 1))

@@ -10,6 +10,7 @@ from eigenline.core.monitoring.detector import RESIDUAL, SPE, Detector
 from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, longest_repeat, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
+from eigenline.core.sampling import evenly_spaced
 
 BURST_ROWS = 5
 SMALL_TABLE = 100
@@ -69,7 +70,7 @@ def calibrate(
 
 def _repeats(head: Array, sample: Array) -> Array:
     """The highest of three estimates: from the first rows, from rows all over, and from the commonest value."""
-    spaced = sample[:: -(-len(sample) // len(head))]
+    spaced = evenly_spaced(sample, len(head))
     following = (((rows[1:] == rows[:-1]).sum(0) + 0.5) / len(rows) for rows in (head, spaced))
     return np.maximum.reduce([*following, (longest_repeat(np.sort(spaced, 0)) / len(spaced)) ** 2])
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from eigenline.core import Array, Mask
+from eigenline.core.sampling import evenly_spaced
 
 _LEAST_ROWS = 12
 _MOST_SHARE = 0.2
@@ -31,7 +32,7 @@ def gross_outliers(values: Array) -> Mask:
 
 def _robustly_scaled(values: Array) -> Array:
     """Scaled by the middle 60% of each column, or by all of it where that part is one value."""
-    some = values[:: -(-len(values) // _CORE_ROWS)]
+    some = evenly_spaced(values, _CORE_ROWS)
     present = ~np.isnan(some)
     ordered = np.sort(some, axis=0)
     low, middle, high = (
@@ -44,7 +45,7 @@ def _robustly_scaled(values: Array) -> Array:
 
 
 def _mahalanobis(scaled: Array, typical: np.ndarray) -> Array:
-    core = scaled[typical[:: -(-len(typical) // _CORE_ROWS)]]
+    core = scaled[evenly_spaced(typical, _CORE_ROWS)]
     centre = core.mean(0)
     covariance = (core - centre).T @ (core - centre) / len(core)
     # A rare value is not an outlier, even where the typical rows never have it.

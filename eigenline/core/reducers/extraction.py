@@ -9,6 +9,7 @@ import numpy as np
 from eigenline.core import Array
 from eigenline.core.moments import digest
 from eigenline.core.reducers.base import Reducer
+from eigenline.core.sampling import evenly_spaced
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.validation.target import Target
@@ -110,7 +111,7 @@ class Autoencoder(Reducer):
 
     def fit(self, scaled: Array, target: Target | None) -> None:
         self.basis = leading_loadings(scaled, min(scaled.shape[1], self._INPUTS))
-        inputs = scaled[:: -(-len(scaled) // self._ROWS)] @ self.basis
+        inputs = evenly_spaced(scaled, self._ROWS) @ self.basis
         self.unit = max(float(inputs[:, 0].std()), 1e-300)
         self.networks = {k: self._train(inputs / self.unit, k) for k in self.sizes}
 

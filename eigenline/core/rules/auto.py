@@ -6,6 +6,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest, Moments, digest
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.rules.factors import Correlations, freedom, leftovers, noise_edge
+from eigenline.core.sampling import evenly_spaced
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import correlation_of
 from eigenline.words import count
@@ -37,7 +38,7 @@ def _without_junk(evidence: Evidence) -> tuple[Digest, int]:
     """A few wild rows make a component each. They are rows, not structure among the columns."""
     sample = evidence.sample
     if evidence.spectrum.partial:
-        sample = sample[:: -(-len(sample) // _PARTIAL_SIDE)]
+        sample = evenly_spaced(sample, _PARTIAL_SIDE)
     squares = Scaling.fit(evidence.digest).apply(sample) ** 2
     # Leaving out a row's largest tenth spares an honest row that has a rare value in a few columns.
     usual = squares.shape[1] - squares.shape[1] // 10
