@@ -21,7 +21,7 @@ _LARGE_GAP = 0.2  # of a column
 
 def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
     """``history`` is the data set's normal nights, or None for a model that is applied by itself."""
-    sample = known_outliers.other_rows(model.monitor, checked.features.sample, model.known_outliers)
+    sample = known_outliers.other_rows(model, checked.features.sample)
     measures = drift.measure(model.monitor, sample, rows.news)
     changes, columns = alarms.compare(measures, history or [], model.monitor), model.columns
 

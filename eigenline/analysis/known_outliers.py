@@ -10,6 +10,7 @@ from eigenline.core import Array, Mask
 from eigenline.core.monitoring.monitor import Monitor
 from eigenline.core.monitoring.outliers import gross_outliers
 from eigenline.reading.block import Block
+from eigenline.store.model import Model
 
 _WORSE = 4.0  # times its severity in the reference, which is twice as far out
 
@@ -31,11 +32,11 @@ def among(block: Block, severity: Array, known: Mapping[str, float]) -> Mask:
     return severity <= _WORSE * _ids(block).map(known).to_numpy(float)
 
 
-def other_rows(monitor: Monitor, sample: Block, known: Mapping[str, float]) -> Array:
+def other_rows(model: Model, sample: Block) -> Array:
     """The sample without the known outliers, as the monitor's fit is. They stay if they are all there is."""
-    if not known:
+    if not model.known_outliers:
         return sample.values
-    news = ~among(sample, monitor.measure(sample.values)[1], known)
+    news = ~among(sample, model.monitor.measure(sample.values)[1], model.known_outliers)
     return sample.values[news] if news.any() else sample.values
 
 

@@ -49,7 +49,6 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
     worst, news = scored.lists["worst"].rows(), severity.copy()
     at = naming.rows(worst)
     news[at[known_outliers.among(worst, severity[at], model.known_outliers)]] = 0
-    names = dict(zip(at.tolist(), naming.ids(worst).to_pylist(), strict=True))
     few = worst.take(smallest(-severity[at], _PLOTTED))
     if times is not None and (np.diff(times) < 0).any():
         order = np.argsort(times, kind="stable")
@@ -70,6 +69,7 @@ def watch_rows(checked: Checked, model: Model, scored: Scored) -> Watch:
         **_episodes(model, news, codes, times, naming.dated),
     }
     if times is None and monitoring["worst"]:
+        names = dict(zip(at.tolist(), naming.ids(worst).to_pylist(), strict=True))
         monitoring["worst"]["id"] = str(names.get(int(news.argmax())) or "")
     verdict = about_rows(monitoring, len(severity), unusual=False)
     return Watch(verdict, monitoring, _blame_table(model, worst, naming), few, severity, news, times)

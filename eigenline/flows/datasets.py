@@ -3,6 +3,7 @@
 import errno
 import time
 from contextlib import suppress
+from functools import cache, partial
 from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
@@ -11,7 +12,7 @@ from prefect.states import Completed, Failed, State
 from pydantic import Field
 
 from eigenline import home
-from eigenline.analysis.moves import for_tomorrow
+from eigenline.analysis.moves import Previous, for_tomorrow
 from eigenline.analysis.outcome import Outcome
 from eigenline.analysis.summary import Summary
 from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
@@ -21,11 +22,13 @@ from eigenline.flows.pipeline import reduce_table
 from eigenline.flows.recording import recorded, with_verdict_as_state
 from eigenline.nights import inbox, references
 from eigenline.nights.corrections import corrected_night
+from eigenline.nights.order import previous_ranking
 from eigenline.nights.settling import DATASET_TAG, settle, stage_for
 from eigenline.notify import notify
 from eigenline.progress import progress
 from eigenline.schemas.settings import DataSet
 from eigenline.store.dataset import DataSetStore, Ledger, Night, emptied
+from eigenline.store.observed import Observed
 from eigenline.tasks.publishing import publish, report, track
 from eigenline.tasks.step import step
 from eigenline.words import count, listing
@@ -118,7 +121,8 @@ def night(name: str, batch: str, key: str) -> Summary:
     store = DataSetStore(name)
     dataset, ledger, title = store.read(), store.ledger(), title_of(batch)
     settings, number = dataset.settings(), len(ledger.nights) + 1
-    standard = references.standard_for(store, ledger, settings, title) if ledger.reference else None
+    standard = references.standard_for(store, ledger, settings) if ledger.reference else None
+    corrects = cache(partial(corrected_night, store, ledger, title))
     parts = inbox.parts_of(batch, title, ledger, dataset)
     which = {"dataset": name, "night": number, "batch": title}
     result = f"{number:04}-{slug(title)}-{key[:6]}"
@@ -126,6 +130,9 @@ def night(name: str, batch: str, key: str) -> Summary:
     stage.check()  # recovery removes the attempt, so it must be ours to remove
     ledger.attempt = stage.destination
     store.write_ledger(ledger)
+
+    def previous(tonight: Observed) -> Previous | None:
+        return previous_ranking(store, ledger, title, corrects(tonight)) if standard else None
 
     def commit(summary: Summary, **facts: Any) -> None:
         told = {field: summary[field] for field in ("status", "verdict", "mlflow_run_id", "flow_run_id")}
@@ -146,7 +153,7 @@ def night(name: str, batch: str, key: str) -> Summary:
 
     try:
         with recorded(name, title, [batch], settings, stage, {DATASET_TAG: name, "night": str(number)}) as record:
-            outcome, summary = reduce_table(parts.paths, settings, record, standard, dataset.checks, key)
+            outcome, summary = reduce_table(parts.paths, settings, record, standard, dataset.checks, key, previous)
             inbox.check_same(outcome.checked.table.files, ledger, dataset)
             summary |= which | {"reference": ledger.reference or 1}
             summary["notes"] += parts.notes
@@ -158,7 +165,7 @@ def night(name: str, batch: str, key: str) -> Summary:
             ]
             report(outcome, summary, record, trend)
             track(summary, record)
-            facts["corrects"] = corrected_night(store, ledger, title, outcome.checked.observed)
+            facts["corrects"] = corrects(outcome.checked.observed)
             _remember(store, ledger, number, outcome, dataset)
             publish(summary, record)
             commit(summary, rows=summary["rows"], k=summary["k"], reference=ledger.reference, result=result, **facts)

@@ -1,12 +1,16 @@
 """The pipeline that `run`, `apply` and every night go through."""
 
+from collections.abc import Callable
+
 from eigenline.analysis import parts
+from eigenline.analysis.moves import Previous
 from eigenline.analysis.outcome import Outcome
 from eigenline.analysis.summary import Summary, of_outcome
 from eigenline.analysis.validation import Expectation
 from eigenline.analysis.visiting import visitor_for
 from eigenline.nights.references import Standard
 from eigenline.schemas.settings import Check, Settings
+from eigenline.store.observed import Observed
 from eigenline.tasks import pipeline as steps
 from eigenline.tasks.publishing import Record
 
@@ -18,6 +22,7 @@ def reduce_table(
     standard: Standard | None = None,
     checks: dict[str, Check] | None = None,
     key: str = "",
+    previous: Callable[[Observed], Previous | None] = lambda tonight: None,
     reconstruct: bool = False,
 ) -> tuple[Outcome, Summary]:
     """Fit a model to the table, or with a ``standard`` hold the table against that one's."""
@@ -33,7 +38,7 @@ def reduce_table(
         standard = standard or Standard(steps.calibrate(checked, choice, settings))
         model = standard.model
         scored = steps.score(checked, model, stage, visitor)
-        ranking = steps.rank(checked, model, scored, stage, visitor, own_fit, standard.previous(checked.observed))
+        ranking = steps.rank(checked, model, scored, stage, visitor, own_fit, previous(checked.observed))
         watch = steps.monitor(checked, model, scored, choice, own_fit, standard.history)
         if reconstruct:
             steps.reconstruct(checked, model, stage, visitor)

@@ -6,17 +6,15 @@ from collections.abc import Sequence
 import pandas as pd
 
 from eigenline.analysis.moves import Previous
-from eigenline.nights.corrections import corrected_night
 from eigenline.store.dataset import DataSetStore, Ledger, Night
-from eigenline.store.observed import Observed
 
 RANKED_NIGHTS = 10  # whose rankings are kept to measure moves from
 _DATE = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)")
 
 
-def previous_ranking(store: DataSetStore, ledger: Ledger, title: str, tonight: Observed) -> Previous | None:
+def previous_ranking(store: DataSetStore, ledger: Ledger, title: str, corrects: int) -> Previous | None:
     nights = ledger.accepted[-RANKED_NIGHTS:]
-    night = night_before(nights, title, corrected_night(store, ledger, title, tonight))
+    night = night_before(nights, title, corrects)
     if night is None or not (path := store.night_folder(night.number) / "ranking.parquet").exists():
         return None
     ranking = pd.read_parquet(path)

@@ -1,7 +1,6 @@
 """A data set's reference: what a night is measured against, and moving it."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from eigenline import home
 from eigenline.analysis import known_outliers
 from eigenline.analysis.choice import choose
 from eigenline.analysis.fitting import FIT_SETTINGS, fit_model
-from eigenline.analysis.moves import Previous
 from eigenline.analysis.validation import columns_of
 from eigenline.core.lags import lagged_names
 from eigenline.core.monitoring import alarms, drift
@@ -19,7 +17,6 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
 from eigenline.nights.corrections import uncorrected
-from eigenline.nights.order import previous_ranking
 from eigenline.reading.names import Lookup, folded
 from eigenline.reading.roles import BY_OPTION, SIDE_ROLES
 from eigenline.schemas import tables
@@ -38,7 +35,6 @@ class Standard:
 
     model: Model
     history: list[alarms.Measures] | None = None
-    previous: Callable[[Observed], Previous | None] = lambda tonight: None  # to measure moves from
     trend: Sequence[dict[str, Any]] = ()
     notes: Sequence[str] = ()
 
@@ -151,8 +147,8 @@ def normal_nights(ledger: Ledger) -> list[Night]:
     return normal[-alarms.HISTORY_NIGHTS :]
 
 
-def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, title: str) -> Standard:
-    """For the batch called ``title``. If the settings were edited, the reference is first fitted again."""
+def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Standard:
+    """If the settings were edited, the reference is first fitted again."""
     notes = []
     if (edited := current(ledger)).settings != fit_key(settings):
         promote(store, ledger, edited.nights, settings)
@@ -168,8 +164,7 @@ def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings, title:
         | {"flagged": night.flagged / night.rows}
         for night in ledger.accepted[-_TREND_NIGHTS:]
     ]
-    previous = partial(previous_ranking, store, ledger, title)
-    return Standard(model, history, previous, trend, [*notes, *_advice(store, ledger, model)])
+    return Standard(model, history, trend, [*notes, *_advice(store, ledger, model)])
 
 
 def _advice(store: DataSetStore, ledger: Ledger, model: Model) -> list[str]:
@@ -197,8 +192,7 @@ def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> 
         observed = Observed.load(folder) if folder.exists() else None
         if observed is None or not set(model.columns.features) <= set(observed.names):
             return None
-        sampled = observed.select(model.columns.features).sample
-        sample = known_outliers.other_rows(model.monitor, sampled, model.known_outliers)
+        sample = known_outliers.other_rows(model, observed.select(model.columns.features).sample)
         save_measures(
             store, night.number, version, drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
         )

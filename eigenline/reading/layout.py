@@ -49,9 +49,9 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> 
     if above:
         notes.insert(0, f"{count(above, 'line')} above the table skipped")
     while at is not None and not settings.transpose and start < min(at + 3, len(rows) - 1):
-        if not (shape.is_units(start) or shape.describes_columns(start)):
+        if not ((units := shape.is_units(start)) or shape.describes_columns(start)):
             break
-        notes.append(f"line {rows[start][0]} taken for {'units' if shape.is_units(start) else 'a part of the header'}")
+        notes.append(f"line {rows[start][0]} taken for {'units' if units else 'a part of the header'}")
         start += 1
     if start >= len(rows):
         raise InputError(f"{where} has a header and no rows. It needs rows of numbers.")
