@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.measuring import best_in_turns, compare, measured, scratch
-from eigenline.reading.findings import Findings
-from eigenline.reading.table import open_table
 from eigenline.schemas.settings import Settings
+from eigenline.sources.findings import Findings
+from eigenline.sources.table import open_table
 from tests.support import Cli, factor_table, read
 
 

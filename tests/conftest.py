@@ -32,7 +32,7 @@ def reference():
 @pytest.fixture(scope="session")
 def flows(tmp_path_factory):
     """The real flows, called in this process against one embedded Prefect API and MLflow store."""
-    from eigenline import environment, startup
+    from eigenline.runtime import environment, startup
 
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING"))]:
         del os.environ[name]

@@ -15,7 +15,7 @@ import pandas as pd
 import psutil
 from scipy.signal import lfilter
 
-from eigenline.environment import PRIVATE
+from eigenline.runtime.environment import PRIVATE
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = ROOT.parent / "shared" / "reference"
@@ -160,7 +160,7 @@ def server(*command, port=None, cwd=None, **environment):
 
 def read(path, *more, **settings):
     """A table as a run would see it, with no flow."""
-    from eigenline.analysis.validation import check_table
+    from eigenline.pipeline.validation import check_table
     from eigenline.schemas.settings import Settings
 
     return check_table(list(map(str, (path, *more))), Settings(**settings))

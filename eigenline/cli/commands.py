@@ -3,28 +3,36 @@
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from threading import Thread
 from typing import Any
 
-from eigenline import home, startup
 from eigenline.cli import terminal
 from eigenline.cli.options import settings_from
 from eigenline.errors import InputError, Rejected, Unfinished
+from eigenline.runtime import home, startup
 from eigenline.schemas.settings import DataSet, Settings, without_secret
 from eigenline.words import count, listing
 
 
 @contextmanager
 def _prefect(arguments: Namespace) -> Iterator[None]:
-    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api():
+    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(_import_flows):
         yield
+
+
+def _import_flows() -> None:
+    import_module("eigenline.flows")
+    # Its JavaScript engine starts on first use, without holding the interpreter's lock.
+    Thread(target=import_module("eigenline.report.page").warm_up, daemon=True).start()
 
 
 def _call(name: str, *parameters: Any) -> tuple[Any, str]:
     """What a flow gave, be it a result or an exception, and its state's message."""
     from eigenline import flows
-    from eigenline.flows.attendance import announced
+    from eigenline.flows.crashes import marked_as_ours
 
-    with announced():
+    with marked_as_ours():
         state = getattr(flows, name)(*parameters, return_state=True)
     return state.result(raise_on_failure=False), state.message
 
@@ -51,8 +59,8 @@ def check(arguments: Namespace) -> None:
     settings, paths = settings_from(arguments), list(map(without_secret, arguments.paths))
     with terminal.showing_progress(enabled=not arguments.verbose):
         with startup.importing():
-            from eigenline.analysis import summary
-            from eigenline.analysis.validation import check_table
+            from eigenline.pipeline.validation import check_table
+            from eigenline.report import summary
         try:
             found = summary.of_table(check_table(paths, settings))
         except InputError as error:
@@ -77,8 +85,8 @@ def add(arguments: Namespace) -> None:
 def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tuple[Any, DataSet]:
     from tzlocal import get_localzone_name
 
-    from eigenline.reading.files import absolute, filesystem, is_remote
-    from eigenline.store.dataset import DataSetStore
+    from eigenline.datasets.store import DataSetStore
+    from eigenline.sources.files import absolute, filesystem, is_remote
 
     store, dataset = DataSetStore(name), DataSet(**values, inbox=absolute(without_secret(inbox)))
     dataset.out, dataset.timezone = dataset.out and absolute(dataset.out), dataset.timezone or get_localzone_name()
@@ -90,7 +98,7 @@ def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tup
 
 
 def nightly(arguments: Namespace) -> None:
-    from eigenline.store.dataset import DataSetStore
+    from eigenline.datasets.store import DataSetStore
 
     DataSetStore(arguments.name).read()  # so that a mistake is reported before a server starts
     with _prefect(arguments):
@@ -108,9 +116,9 @@ def nightly(arguments: Namespace) -> None:
 
 def promote(arguments: Namespace) -> None:
     with startup.importing():
-        from eigenline.nights import references
-        from eigenline.nights.settling import settle
-        from eigenline.store.dataset import DataSetStore
+        from eigenline.datasets import references
+        from eigenline.datasets.recovery import reconcile
+        from eigenline.datasets.store import DataSetStore
 
     store = DataSetStore(arguments.name)
     dataset = store.read()
@@ -124,7 +132,7 @@ def promote(arguments: Namespace) -> None:
             chosen = references.nights_to_promote(ledger, arguments.night or (), arguments.last)
             references.promote(store, ledger, chosen, dataset.settings())
         store.write_ledger(ledger)
-        settle(store, dataset, announce=False)
+        reconcile(store, dataset, announce=False)
     model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
     if arguments.json:
         terminal.print_json(
@@ -142,7 +150,7 @@ def promote(arguments: Namespace) -> None:
 
 
 def status(arguments: Namespace) -> None:
-    from eigenline.store.dataset import DataSetStore
+    from eigenline.datasets.store import DataSetStore
 
     stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
     found = [store.describe(arguments.last) for store in stores]
@@ -150,7 +158,7 @@ def status(arguments: Namespace) -> None:
 
 
 def up(arguments: Namespace) -> None:
-    from eigenline.servers import supervisor
+    from eigenline.runtime import supervisor
 
     try:
         ports = {"prefect": arguments.prefect_port, "mlflow": arguments.mlflow_port}
@@ -162,7 +170,7 @@ def up(arguments: Namespace) -> None:
 
 def demo(arguments: Namespace) -> None:
     with _prefect(arguments):
-        from eigenline import demo as samples
+        from eigenline.cli import demo as samples
 
         wine = str(samples.write_wine(home.folder("demo")))
         inbox = home.folder("demo", "inbox")

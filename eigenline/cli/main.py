@@ -15,8 +15,8 @@ DONE, FAILED, BAD_INPUT = 0, 1, 2
 
 def main() -> None:
     arguments = parser().parse_args()
-    from eigenline import environment, startup
     from eigenline.cli import commands, terminal
+    from eigenline.runtime import environment, startup
 
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)

@@ -2,14 +2,14 @@
 
 from prefect import flow
 
-from eigenline.analysis import comparison, parts
-from eigenline.analysis.summary import Summary, of_comparison
-from eigenline.analysis.validation import Expectation
-from eigenline.analysis.visiting import visitor_for
 from eigenline.core.reducers import REDUCERS
 from eigenline.flows.on_demand import FilePath, MorePaths, on_demand, run_name
 from eigenline.flows.recording import with_verdict_as_state
+from eigenline.pipeline import comparison, parts
+from eigenline.pipeline.validation import Expectation
+from eigenline.report.summary import Summary, of_comparison
 from eigenline.schemas.settings import Comparing, Settings
+from eigenline.sources.visiting import visitor_for
 from eigenline.tasks.comparing import deal_folds, try_method, write_reduced
 from eigenline.tasks.pipeline import standardize, validate
 from eigenline.tasks.publishing import publish, report_comparison, track

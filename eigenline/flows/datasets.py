@@ -3,7 +3,6 @@
 import errno
 import time
 from contextlib import suppress
-from functools import cache, partial
 from typing import Annotated, Any
 
 from prefect import flow, get_run_logger
@@ -11,25 +10,16 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 from pydantic import Field
 
-from eigenline import home
-from eigenline.analysis.moves import Previous, for_tomorrow
-from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.summary import Summary
+from eigenline.datasets import inbox
+from eigenline.datasets.notifications import notify
+from eigenline.datasets.recovery import reconcile
+from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
-from eigenline.flows.attendance import attended
-from eigenline.flows.on_demand import slug, title_of
-from eigenline.flows.pipeline import reduce_table
-from eigenline.flows.recording import recorded, with_verdict_as_state
-from eigenline.nights import inbox, references
-from eigenline.nights.corrections import corrected_night
-from eigenline.nights.order import previous_ranking
-from eigenline.nights.settling import DATASET_TAG, settle, stage_for
-from eigenline.notify import notify
+from eigenline.flows.crashes import crash_recorded
+from eigenline.flows.night import night
 from eigenline.progress import progress
+from eigenline.report.summary import Summary
 from eigenline.schemas.settings import DataSet
-from eigenline.store.dataset import DataSetStore, Ledger, Night, emptied
-from eigenline.store.observed import Observed
-from eigenline.tasks.publishing import publish, report, track
 from eigenline.tasks.step import step
 from eigenline.words import count, listing
 
@@ -45,7 +35,7 @@ def nightly(name: Name) -> State[Any]:
     dataset, handled = store.read(), list[Summary]()
     progress.begin("waiting for another run of this data set")
     try:
-        with attended(name), store.lock():
+        with crash_recorded(name), store.lock():
             return _handle_pending(store, dataset, handled)
     except Exception as error:
         get_run_logger().exception("The run could not finish.")
@@ -55,7 +45,7 @@ def nightly(name: Name) -> State[Any]:
 
 def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary]) -> State[Any]:
     store.check_places(dataset)
-    settle(store, dataset)
+    reconcile(store, dataset)
     batches, waiting = look_in_inbox(store, dataset)
     crashes = []
     for batch in batches:
@@ -68,11 +58,11 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
             errno.EDQUOT,
         ):
             with suppress(ServiceError, OSError):
-                settle(store, dataset)
+                reconcile(store, dataset)
             raise outcome  # the later batches would fare no better, and must not overtake this one
         else:
             crashes.append(outcome)
-        settle(store, dataset)
+        reconcile(store, dataset)
     if crashes:
         raise crashes[0]
     left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
@@ -109,81 +99,3 @@ def _nothing_new(store: DataSetStore, dataset: DataSet, left: str) -> State[Any]
         ledger.overdue = due.timestamp()
         store.write_ledger(ledger)
     return Completed(name="Overdue", message=message, data=[])
-
-
-@flow(
-    name="eigenline-night",
-    flow_run_name=lambda: f"{flow_run.parameters['name']}: {title_of(flow_run.parameters['batch'])}",
-)
-@with_verdict_as_state
-def night(name: str, batch: str, key: str) -> Summary:
-    """One batch of a data set. The first becomes the reference, and the rest are held against that."""
-    store = DataSetStore(name)
-    dataset, ledger, title = store.read(), store.ledger(), title_of(batch)
-    settings, number = dataset.settings(), len(ledger.nights) + 1
-    standard = references.standard_for(store, ledger, settings) if ledger.reference else None
-    corrects = cache(partial(corrected_night, store, ledger, title))
-    parts = inbox.parts_of(batch, title, ledger, dataset)
-    which = {"dataset": name, "night": number, "batch": title}
-    result = f"{number:04}-{slug(title)}-{key[:6]}"
-    stage = stage_for(f"{store.results(dataset)}/{result}")
-    stage.check()  # recovery removes the attempt, so it must be ours to remove
-    ledger.attempt = stage.destination
-    store.write_ledger(ledger)
-
-    def previous(tonight: Observed) -> Previous | None:
-        return previous_ranking(store, ledger, title, corrects(tonight)) if standard else None
-
-    def commit(summary: Summary, **facts: Any) -> None:
-        told = {field: summary[field] for field in ("status", "verdict", "mlflow_run_id", "flow_run_id")}
-        ledger.nights.append(
-            Night(
-                number=number,
-                batch=title,
-                key=key,
-                parts=parts.hashes,
-                handled=time.time(),
-                settings=inbox.settings_key(dataset),
-                **told,
-                **facts,
-            )
-        )
-        ledger.attempt = ""
-        store.write_ledger(ledger)
-
-    try:
-        with recorded(name, title, [batch], settings, stage, {DATASET_TAG: name, "night": str(number)}) as record:
-            outcome, summary = reduce_table(parts.paths, settings, record, standard, dataset.checks, key, previous)
-            inbox.check_same(outcome.checked.table.files, ledger, dataset)
-            summary |= which | {"reference": ledger.reference or 1}
-            summary["notes"] += parts.notes
-            tonight = {"number": number, "batch": title, "status": summary["status"], "verdict": summary["verdict"]}
-            facts = {"first_share": summary["shares"][0], "flagged": summary["monitoring"]["flagged"]}
-            trend = [
-                *(standard.trend if standard else ()),
-                tonight | facts | {"flagged": facts["flagged"] / summary["rows"]},
-            ]
-            report(outcome, summary, record, trend)
-            track(summary, record)
-            facts["corrects"] = corrects(outcome.checked.observed)
-            _remember(store, ledger, number, outcome, dataset)
-            publish(summary, record)
-            commit(summary, rows=summary["rows"], k=summary["k"], reference=ledger.reference, result=result, **facts)
-    except Rejected as rejection:
-        rejection.summary |= which
-        commit(rejection.summary)
-        raise
-    return summary
-
-
-def _remember(store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome, dataset: DataSet) -> None:
-    """Keep what later nights and `promote` need."""
-    folder = emptied(store.night_folder(number))
-    outcome.checked.observed.save(folder)
-    if "id" in outcome.checked.columns.side:
-        for_tomorrow(outcome.ranking).to_parquet(folder / "ranking.parquet")
-    if outcome.watch.measures:
-        references.save_measures(store, number, ledger.reference, outcome.watch.measures)
-    else:
-        references.adopt(store, ledger, outcome.model, [number], dataset.settings())
-    home.flush(folder)

@@ -12,16 +12,16 @@ from prefect import flow
 from prefect.runtime import flow_run
 from pydantic import Field
 
-from eigenline import home
-from eigenline.analysis.summary import Summary
-from eigenline.flows.attendance import PROCESS_TAG, attended
+from eigenline.datasets.references import Standard
+from eigenline.flows.crashes import PROCESS_TAG, crash_recorded
 from eigenline.flows.pipeline import reduce_table
 from eigenline.flows.recording import recorded, with_verdict_as_state
-from eigenline.nights.references import Standard
-from eigenline.reading.files import absolute
+from eigenline.model.model import Model
+from eigenline.report.summary import Summary
+from eigenline.runtime import home
 from eigenline.schemas.settings import Applying, Reading, Settings, without_secret
-from eigenline.store.model import Model
-from eigenline.store.result import Stage, local_model
+from eigenline.sinks.folder import Stage, local_model
+from eigenline.sources.files import absolute
 from eigenline.tasks.publishing import Record, publish, report, track
 from eigenline.tracking.tracker import ON_DEMAND
 
@@ -51,9 +51,9 @@ def on_demand(paths: list[str], settings: Settings) -> Iterator[tuple[list[str],
     title = title_of(located[0])
     default = home.home() / "runs" / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(title)}-{secrets.token_hex(2)}"
     stage = Stage(absolute(settings.out) if settings.out else str(default))
-    with attended() as presence:
-        presence.record(stage=[stage.destination, stage.key])
-        tags = {PROCESS_TAG: presence.token, "eigenline.flow": flow_run.flow_name}
+    with crash_recorded() as liveness:
+        liveness.record(stage=[stage.destination, stage.key])
+        tags = {PROCESS_TAG: liveness.token, "eigenline.flow": flow_run.flow_name}
         with recorded(ON_DEMAND, title, located, settings, stage, tags) as record:
             yield located, record
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from eigenline.analysis import parts
-from eigenline.analysis.moves import Previous
-from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.summary import Summary, of_outcome
-from eigenline.analysis.validation import Expectation
-from eigenline.analysis.visiting import visitor_for
-from eigenline.nights.references import Standard
+from eigenline.datasets.references import Standard
+from eigenline.pipeline import parts
+from eigenline.pipeline.moves import Previous
+from eigenline.pipeline.outcome import Outcome
+from eigenline.pipeline.validation import Expectation
+from eigenline.prepare.stats import TableStats
+from eigenline.report.summary import Summary, of_outcome
 from eigenline.schemas.settings import Check, Settings
-from eigenline.store.observed import Observed
+from eigenline.sources.visiting import visitor_for
 from eigenline.tasks import pipeline as steps
 from eigenline.tasks.publishing import Record
 
@@ -22,7 +22,7 @@ def reduce_table(
     standard: Standard | None = None,
     checks: dict[str, Check] | None = None,
     key: str = "",
-    previous: Callable[[Observed], Previous | None] = lambda tonight: None,
+    previous: Callable[[TableStats], Previous | None] = lambda tonight: None,
     reconstruct: bool = False,
 ) -> tuple[Outcome, Summary]:
     """Fit a model to the table, or with a ``standard`` hold the table against that one's."""

@@ -8,10 +8,10 @@ from typing import Any, ParamSpec
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed, State
 
-from eigenline.analysis.summary import Summary, of_rejection
 from eigenline.errors import InputError, Rejected, ServiceError, SetupError
+from eigenline.report.summary import Summary, of_rejection
 from eigenline.schemas.settings import Settings
-from eigenline.store.result import Stage
+from eigenline.sinks.folder import Stage
 from eigenline.tasks.publishing import Record, show
 from eigenline.tracking.tracker import Tracker
 

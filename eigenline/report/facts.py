@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.parts import Naming
-from eigenline.analysis.ranking import ADDS, OTHER_COLUMNS
 from eigenline.core import Array, Indices
 from eigenline.core.diagnostics import column_correlations
 from eigenline.core.orientation import varimax
 from eigenline.core.sampling import scramble, smallest
 from eigenline.core.validation.target import looks_like_classes
-from eigenline.reading.block import Block, join
-from eigenline.store.model import Model
+from eigenline.model.model import Model
+from eigenline.pipeline.outcome import Outcome
+from eigenline.pipeline.parts import Naming
+from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
+from eigenline.sources.block import Block, join
 
 Records = list[dict[str, Any]]
 MOST_POINTS, MOST_RANKED, MOST_COLUMNS, MOST_PROJECTED, MOST_PAIRED = 2500, 5000, 40, 40, 6

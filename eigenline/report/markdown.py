@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from eigenline.analysis.summary import Summary
+from eigenline.report.summary import Summary
 from eigenline.words import metric_name, shown
 
 

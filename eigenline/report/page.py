@@ -10,11 +10,12 @@ import vl_convert
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from eigenline import home
-from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.summary import Summary
+from eigenline.formats import durable
+from eigenline.pipeline.outcome import Outcome
 from eigenline.report import charts, facts
-from eigenline.store.writing import plain
+from eigenline.report.summary import Summary
+from eigenline.runtime import home
+from eigenline.sinks.writing import plain
 from eigenline.words import count, listing, metric_name, shown
 
 _NOT_IN_XML = re.compile(r"(\\\\)|\\(?:[bf]|u00[01][0-9a-f]|ufff[ef])")  # as JSON writes them
@@ -83,7 +84,7 @@ def _runtime() -> str:
     """Vega and Vega-Lite in one script. Bundling takes a second, and is the same for every run."""
     cached = home.folder("cache") / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
     if not cached.exists():
-        home.write_whole(
+        durable.write_whole(
             cached, vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
         )
     return cached.read_text(encoding="utf-8")

@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from eigenline.analysis import comparison, scoring
-from eigenline.analysis.comparison import Entry, Limits
-from eigenline.analysis.prediction import Problem, pose
-from eigenline.analysis.validation import Checked
-from eigenline.analysis.visiting import Visitor
 from eigenline.core.scaling import Scaling
+from eigenline.pipeline import comparison, scoring
+from eigenline.pipeline.comparison import Entry, Limits
+from eigenline.pipeline.prediction import Problem, pose
+from eigenline.pipeline.validation import Checked
 from eigenline.progress import progress
 from eigenline.schemas.settings import Settings
-from eigenline.store.result import Stage
+from eigenline.sinks.folder import Stage
+from eigenline.sources.visiting import Visitor
 from eigenline.tasks.step import step
 
 

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from eigenline.analysis import changes, choice, fitting, moves, parts, ranking, scoring, validation, watching
-from eigenline.analysis.choice import Choice
-from eigenline.analysis.validation import Checked, Expectation
-from eigenline.analysis.visiting import Visitor
 from eigenline.core.monitoring.alarms import Measures
 from eigenline.core.ranking import ranks_of
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
+from eigenline.model.model import Model
+from eigenline.pipeline import changes, choice, fitting, moves, parts, ranking, scoring, validation, watching
+from eigenline.pipeline.choice import Choice
+from eigenline.pipeline.validation import Checked, Expectation
 from eigenline.schemas.settings import Settings
-from eigenline.store.model import Model
-from eigenline.store.result import Stage
+from eigenline.sinks.folder import Stage
+from eigenline.sources.visiting import Visitor
 from eigenline.tasks.step import step
 
 

@@ -9,12 +9,12 @@ from typing import Any
 from attrs import frozen
 from prefect.artifacts import create_markdown_artifact
 
-from eigenline.analysis import comparison, outputs
-from eigenline.analysis.outcome import Outcome
-from eigenline.analysis.summary import Summary
-from eigenline.report import markdown, page
-from eigenline.store.result import Stage
-from eigenline.store.writing import SUMMARY, write_csv, write_summary
+from eigenline.pipeline import comparison
+from eigenline.pipeline.outcome import Outcome
+from eigenline.report import markdown, page, tables
+from eigenline.report.summary import Summary
+from eigenline.sinks.folder import Stage
+from eigenline.sinks.writing import SUMMARY, write_csv, write_summary
 from eigenline.tasks.step import step
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker
@@ -44,7 +44,7 @@ class Record:
 
 @step("writing the report")
 def report(outcome: Outcome, summary: Summary, record: Record, nights: Sequence[dict[str, Any]]) -> None:
-    outputs.write_tables(outcome, record.stage.folder)
+    tables.write_tables(outcome, record.stage.folder)
     page.write_report(outcome, summary, record.title, nights, record.stage.folder)
     _write_summary(summary, record.stage)
 

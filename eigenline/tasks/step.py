@@ -9,8 +9,8 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 
-from eigenline import startup
 from eigenline.progress import progress
+from eigenline.runtime import startup
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -2,7 +2,7 @@
 
 import os
 
-from eigenline.environment import PRIVATE
+from eigenline.runtime.environment import PRIVATE
 
 # MLflow reads these on import. Its own retries would wait two minutes for a server that is down.
 _SETTINGS = {

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-from eigenline import environment, home
+from eigenline.formats import durable
+from eigenline.runtime import environment, home
 
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -36,7 +37,7 @@ def _prepared(folder: Path) -> str:
         if not marker.exists() or marker.read_text() != artifact_root():
             if marker.exists():
                 _follow_move(database, marker.read_text(), artifact_root())
-            home.write_whole(marker, artifact_root())
+            durable.write_whole(marker, artifact_root())
     return uri
 
 

@@ -10,8 +10,8 @@ import pandas as pd
 from eigenline import __version__
 from eigenline.core.lags import with_lags
 from eigenline.errors import InputError
-from eigenline.reading.names import Lookup
-from eigenline.store.model import Model
+from eigenline.model.model import Model
+from eigenline.sources.names import Lookup
 from eigenline.words import listing, quoted
 
 

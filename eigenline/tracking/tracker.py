@@ -17,8 +17,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy.exc import SQLAlchemyError
 
-from eigenline import environment
 from eigenline.errors import ServiceError
+from eigenline.runtime import environment
 from eigenline.tracking import database, pyfunc
 from eigenline.tracking.metrics import Point
 

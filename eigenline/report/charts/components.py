@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenline.analysis.summary import Summary
 from eigenline.report.charts.theme import (
     BLUE,
     GREY,
@@ -16,6 +15,7 @@ from eigenline.report.charts.theme import (
     tips,
 )
 from eigenline.report.facts import Records
+from eigenline.report.summary import Summary
 
 
 def spectrum(summary: Summary) -> dict[str, Spec]:

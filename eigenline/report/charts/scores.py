@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenline.analysis.summary import Summary
 from eigenline.report.charts.theme import (
     GREY,
     PALETTE,
@@ -15,6 +14,7 @@ from eigenline.report.charts.theme import (
     kept_colour,
     tips,
 )
+from eigenline.report.summary import Summary
 from eigenline.words import metric_name
 
 

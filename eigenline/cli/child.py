@@ -1,0 +1,62 @@
+"""The entry point of each process that `startup.spawn` starts: ``api``, ``prefect``, ``mlflow`` or ``runner``."""
+
+import asyncio
+import os
+import socket
+import sys
+from importlib.metadata import version
+
+from eigenline.formats import durable
+from eigenline.runtime import environment, home, startup
+from eigenline.runtime.guard import Application, guarded
+
+
+def main(role: str, descriptor: str = "") -> None:
+    startup.end_with_parent()
+    if role == "runner":
+        from eigenline.flows.serving import serve
+
+        asyncio.run(serve())
+        return
+    listener = socket.socket(fileno=int(descriptor))
+    with startup.importing():
+        import uvicorn
+
+        if role == "mlflow":
+            from eigenline.tracking.server import application as make
+        application = make() if role == "mlflow" else _prefect(with_ui=role == "prefect")
+    application = guarded(application, listener.getsockname()[1], ask_password=role == "mlflow")
+    uvicorn.Server(uvicorn.Config(application, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+
+
+def _prefect(with_ui: bool) -> Application:
+    folder = home.folder("prefect")
+    os.environ.update(
+        {
+            "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # done below, under a lock
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(with_ui),
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
+        }
+    )
+    from prefect.server.api import collections
+    from prefect.server.api.server import create_app
+
+    # These would be fetched from GitHub. Given no address, Prefect reads its own copy.
+    collections.KNOWN_VIEWS.update(dict.fromkeys(collections.KNOWN_VIEWS, ""))
+    database, migrated = folder / "prefect.db", folder / "migrated"
+    with environment.creating(database):
+        if not (database.exists() and migrated.exists() and migrated.read_text() == version("prefect")):
+            asyncio.run(_migrate())
+            durable.write_whole(migrated, version("prefect"))
+    return create_app(ephemeral=not with_ui)
+
+
+async def _migrate() -> None:
+    from prefect.server.database import provide_database_interface
+
+    await provide_database_interface().create_db()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

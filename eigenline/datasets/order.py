@@ -1,0 +1,44 @@
+"""Which night a batch follows. A late or corrected batch arrives after nights that come after it."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from eigenline.datasets.store import DataSetStore, Ledger, Night
+from eigenline.pipeline.moves import Previous
+
+RANKED_NIGHTS = 10  # whose rankings are kept to measure moves from
+_DATE = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)")
+
+
+def previous_ranking(store: DataSetStore, ledger: Ledger, title: str, corrects: int) -> Previous | None:
+    nights = ledger.accepted[-RANKED_NIGHTS:]
+    night = night_before(nights, title, corrects)
+    if night is None or not (path := store.night_folder(night.number) / "ranking.parquet").exists():
+        return None
+    ranking = pd.read_parquet(path)
+    return Previous(night.batch, ranking, len(ranking) == night.rows, night.reference == ledger.reference)
+
+
+def night_before(nights: Sequence[Night], title: str, corrects: int) -> Night | None:
+    """By the dates in the names if all have one, else by arrival. A correction takes the corrected night's place."""
+    tonight = nights[-1].number + 1
+    batches = [*((night.number, night.batch, night.corrects) for night in nights), (tonight, title, corrects)]
+    names = [name for _, name, _ in batches]
+    dates = {name: found.groups() for name in names if (found := _DATE.search(name))}
+    places: dict[int, tuple[Sequence[str], int]] = {}
+    for at, (number, name, corrected) in enumerate(batches):
+        if dates.keys() >= set(names) and len(dates) > 1:
+            places[number] = (dates[name], names.index(name))
+        elif corrected and not _is_rolling(name, names[:at]):
+            places[number] = places.get(corrected, ((), corrected))
+        else:
+            places[number] = ((), number)
+    earlier = (night for night in reversed(nights) if places[night.number] < places[tonight])
+    return max(earlier, key=lambda night: places[night.number], default=None)
+
+
+def _is_rolling(name: str, earlier: list[str]) -> bool:
+    """One export that is overwritten every night may change so slowly that each looks like a correction."""
+    return 2 * earlier.count(name) > len(earlier)

@@ -1,0 +1,111 @@
+"""Bring everything else into line with the ledger. It is safe to repeat, so it also is the recovery from a crash."""
+
+import logging
+import shutil
+import time
+from pathlib import Path
+
+from eigenline.core.monitoring.alarms import HISTORY_NIGHTS
+from eigenline.datasets.notifications import notify
+from eigenline.datasets.order import RANKED_NIGHTS
+from eigenline.datasets.references import current, normal_nights
+from eigenline.datasets.store import DataSetStore, Ledger, key_of
+from eigenline.errors import ServiceError, explain
+from eigenline.schemas.settings import DataSet
+from eigenline.sinks.folder import Stage, remove
+from eigenline.sources.files import filesystem, is_remote
+from eigenline.tracking.tracker import Tracker
+
+DATASET_TAG = "eigenline.dataset"
+_ANNOUNCE_SECONDS = 3 * 86400  # after which undelivered news is stale
+
+
+def stage_for(destination: str) -> Stage:
+    """The same stage for the same result, so that what a crash left can be found."""
+    return Stage(destination, key_of({"result": destination}))
+
+
+def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> None:
+    """A notification block needs a Prefect server, so a caller without one does not ``announce``."""
+    ledger = store.ledger()
+    before = ledger.model_dump()
+    try:
+        if ledger.attempt:
+            stage_for(ledger.attempt).discard()
+            remove(ledger.attempt)
+            ledger.attempt = ""
+        _point_at_latest(store.results(dataset), ledger)
+        tracker = Tracker(store.name)
+        _close_runs(tracker, store.name, ledger)
+        if announce:
+            _announce(tracker, store, dataset, ledger)
+        for chore in (_register, _prune):
+            try:
+                chore(tracker, store, dataset, ledger)
+            except (OSError, ServiceError) as error:  # no night waits for housekeeping
+                logging.getLogger("eigenline").warning("%s It will be tried again.", explain(error))
+    finally:
+        if ledger.model_dump() != before:
+            store.write_ledger(ledger)
+
+
+def _point_at_latest(results: str, ledger: Ledger) -> None:
+    if not ledger.accepted:
+        return
+    name = ledger.accepted[-1].result
+    if is_remote(results):
+        system, path = filesystem(results)
+        system.pipe_file(f"{path}/latest.txt", f"{name}\n".encode())
+        return
+    link, draft = Path(results, "latest"), Path(results, ".latest")
+    if Path(results, name).is_dir() and (link.readlink() != Path(name) if link.is_symlink() else not link.exists()):
+        draft.unlink(missing_ok=True)
+        draft.symlink_to(name)
+        draft.replace(link)
+
+
+def _close_runs(tracker: Tracker, name: str, ledger: Ledger) -> None:
+    wanted = {night.mlflow_run_id: "FAILED" if night.status == "rejected" else "FINISHED" for night in ledger.nights}
+    for run_id in tracker.unfinished(DATASET_TAG, name):
+        tracker.finish(run_id, wanted.get(run_id, "KILLED"))
+    for night in ledger.nights[-1:]:  # an interrupt can land between the commit and the end of its run
+        if tracker.status_of(night.mlflow_run_id) not in (None, wanted[night.mlflow_run_id]):
+            tracker.finish(night.mlflow_run_id, wanted[night.mlflow_run_id])
+
+
+def _register(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    if ledger.registered == ledger.reference:
+        return
+    reference = current(ledger)
+    source = ledger.nights[reference.nights[0] - 1].mlflow_run_id if reference.version == 1 else None
+    key = f"{reference.version}-{int(ledger.created)}"
+    tracker.register(key, store.reference_folder(reference.version) / "model", source)
+    ledger.registered = reference.version
+
+
+def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    for night in ledger.accepted[-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
+        (store.night_folder(night.number) / "ranking.parquet").unlink(missing_ok=True)
+    if not dataset.keep or not ledger.accepted:
+        return
+    needed = {night.number for night in normal_nights(ledger)} | {n for each in ledger.references for n in each.nights}
+    needed |= {night.number for night in ledger.accepted[-HISTORY_NIGHTS:]}  # for `promote --last`
+    for night in ledger.accepted[: -dataset.keep]:
+        if night.result:
+            remove(f"{store.results(dataset)}/{night.result}")
+            tracker.forget_files(night.mlflow_run_id)
+            night.result = ""
+        if night.number not in needed:
+            shutil.rmtree(store.night_folder(night.number), ignore_errors=True)
+
+
+def _announce(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    for night in (night for night in ledger.nights if not night.announced):
+        result = night.result and f"{store.results(dataset)}/{night.result}"
+        details = {"batch": night.batch, "result": result, "mlflow_url": tracker.run_url(night.mlflow_run_id)}
+        stale = time.time() - night.handled > _ANNOUNCE_SECONDS
+        night.announced = (
+            night.status == "ok" or stale or notify(store.name, dataset, night.status, night.verdict, **details)
+        )
+        if not night.announced:
+            break

@@ -1,0 +1,102 @@
+"""Mark a flow run as alive, and close what was left open by those that were killed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from filelock import Timeout
+from prefect import get_client, tags
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect.context import TagsContext
+from prefect.runtime import flow_run
+from prefect.states import Crashed
+
+from eigenline.datasets.notifications import notify
+from eigenline.datasets.recovery import reconcile
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError, ServiceError
+from eigenline.runtime.liveness import Liveness, abandoned
+from eigenline.sinks.folder import Stage
+from eigenline.tracking.tracker import ON_DEMAND, Tracker
+
+PROCESS_TAG = "eigenline.process"
+_KILLED = "The process was killed before it finished."
+_expected: ContextVar[Liveness | None] = ContextVar("expected", default=None)
+
+
+@contextmanager
+def marked_as_ours() -> Iterator[None]:
+    """Around a direct call of a flow: its run carries our mark from the moment that Prefect creates it."""
+    liveness, returned = Liveness(), False
+    token = _expected.set(liveness)
+    try:
+        with tags(liveness.token):
+            yield
+        returned = True
+    finally:
+        _expected.reset(token)
+        liveness.end(clean=returned and liveness.facts.get("finished", False))
+
+
+@contextmanager
+def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
+    """Inside a flow. A run that ends in any way but a result or a refusal is looked at again by the next."""
+    liveness, own, finished = _expected.get() or Liveness(), _expected.get() is None, False
+    liveness.record(dataset=dataset)
+    try:
+        if own:
+            with get_client(sync_client=True) as client:
+                client.update_flow_run(flow_run.id, tags=[*flow_run.tags, liveness.token])
+        sweep()
+        with TagsContext():  # a tag on a task costs a call to the server
+            yield liveness
+        finished = True
+    except InputError:
+        finished = True
+        raise
+    finally:
+        with suppress(OSError):
+            liveness.record(finished=finished, dataset="")
+        if own:
+            liveness.end(clean=finished)
+
+
+def sweep() -> None:
+    for liveness in abandoned():
+        clean = False
+        try:
+            with suppress(ServiceError, OSError):
+                _close(liveness)
+                clean = True
+        finally:
+            liveness.end(clean)
+
+
+def _close(liveness: Liveness) -> None:
+    with get_client(sync_client=True) as client:
+        _crash(client, {"tags": {"all_": [liveness.token]}})
+    if stage := liveness.facts.get("stage"):
+        Stage(*stage).discard()
+        tracker = Tracker(ON_DEMAND)
+        for run_id in tracker.unfinished(PROCESS_TAG, liveness.token):
+            tracker.finish(run_id, "KILLED")
+    if name := liveness.facts.get("dataset"):
+        store = DataSetStore(name)
+        with suppress(InputError, Timeout):  # whoever holds the lock settles anyway
+            dataset = store.read()
+            notify(name, dataset, "crashed", f"{_KILLED} Its batch is handled again by the next run.")
+            liveness.record(dataset="")
+            with store.lock().acquire(timeout=0):
+                reconcile(store, dataset)
+
+
+def _crash(client: SyncPrefectClient, which: dict[str, Any]) -> None:
+    for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(which)):
+        _crash(client, {"parent_flow_run_id": {"any_": [run.id]}})
+        for task in client.read_task_runs(flow_run_filter=FlowRunFilter.model_validate({"id": {"any_": [run.id]}})):
+            if not (task.state and task.state.is_final()):
+                client.set_task_run_state(task.id, Crashed(message=_KILLED), force=True)
+        if not (run.state and run.state.is_final()):
+            client.set_flow_run_state(run.id, Crashed(message=_KILLED), force=True)

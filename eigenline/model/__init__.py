@@ -1,0 +1,1 @@
+"""What a fit leaves behind, and what new rows are held against."""

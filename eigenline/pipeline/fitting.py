@@ -1,0 +1,136 @@
+"""From a spectrum and a choice of k to a model: signs, the ranking's score, the output and the limits."""
+
+from functools import partial
+
+import numpy as np
+
+from eigenline.core import Array, Indices, rules
+from eigenline.core.monitoring.detector import Detector
+from eigenline.core.monitoring.limits import calibrate
+from eigenline.core.orientation import anchoring_signs, varimax
+from eigenline.core.reducers.extraction import Pls
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import Spectrum, decompose, from_root, needs_rows, triangular_root
+from eigenline.errors import InputError
+from eigenline.model.model import Columns, Model, Output
+from eigenline.pipeline import known_outliers
+from eigenline.pipeline.choice import Choice
+from eigenline.pipeline.directions import directions_of
+from eigenline.pipeline.validation import Checked
+from eigenline.prepare.stats import TableStats
+from eigenline.schemas.settings import Settings
+from eigenline.sources.table import Piece
+from eigenline.sources.visiting import Visitor
+
+# The settings that shape a model. A data set refits its reference when one of them is edited.
+FIT_SETTINGS = frozenset(
+    {"exclude", "lower_is_better", "higher_is_better", "k", "standardize", "task", "model", "scoring"}
+    | {"max_components", "method", "rotate", "component_name", "rank_by", "false_alarm_rate"}
+)
+
+
+def decompose_table(checked: Checked, scaling: Scaling, settings: Settings, visitor: Visitor) -> Spectrum:
+    """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
+    spectrum = decompose(checked.features.digest, scaling)
+    if not needs_rows(spectrum, rules.parse_request(settings.k)):
+        return spectrum
+    pieces = [piece for piece, rows in zip(checked.table.pieces, checked.rows_by_piece, strict=True) if rows]
+    root = visitor.reduce(partial(_root_of, checked.columns.feature_positions, scaling), _stacked_root, pieces)
+    return from_root(root, scaling, checked.rows)
+
+
+def _root_of(columns: Indices, scaling: Scaling, piece: Piece) -> Array:
+    return triangular_root(scaling.apply(block.with_columns(columns).values) for block in piece.blocks())
+
+
+def _stacked_root(first: Array, second: Array) -> Array:
+    return triangular_root([first, second])
+
+
+def fit_model(
+    columns: Columns,
+    features: TableStats,
+    choice: Choice,
+    settings: Settings,
+    settled: dict[str, str],
+    earlier: Model | None = None,
+) -> Model:
+    """With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did."""
+    scaling, spectrum, k = choice.evidence.scaling, choice.evidence.spectrum, choice.k
+    directions, names = directions_of(columns, settings, "The table"), np.array(columns.features)
+    mixture = _mixture(settings.rank_by, spectrum, k)
+    anchored = sorted({0, *np.flatnonzero(mixture).tolist()})
+    towards = directions if directions.any() else np.ones(len(names))
+    signs = anchoring_signs(spectrum.loadings, names, towards, anchored)
+    if earlier:
+        free = ~np.isin(np.arange(len(signs)), anchored if directions.any() else [])
+        following = _signs_towards(spectrum, columns.features, earlier)
+        signs = np.where(free & (following != 0), following, signs)
+    spectrum = spectrum.flipped(signs)
+    monitor = calibrate(
+        Detector(scaling, spectrum, k),
+        features.sample.values,
+        features.head,
+        settings.false_alarm_rate,
+        settings.standardize,
+        features.nights,
+    )
+    return Model(
+        columns=columns,
+        scaling=scaling,
+        spectrum=spectrum,
+        k=k,
+        k_rule=choice.rule,
+        k_reason=choice.reason,
+        output=_output(spectrum, choice, names, towards, settings),
+        mixture=mixture,
+        directions=directions,
+        monitor=monitor,
+        known_outliers=known_outliers.find(monitor, features.sample, earlier.known_outliers if earlier else {}),
+        settings=settings.model_dump(exclude={"out", "dask"}),
+        settled=settled,
+    )
+
+
+def _signs_towards(spectrum: Spectrum, features: list[str], earlier: Model) -> Array:
+    position = {name: index for index, name in enumerate(earlier.columns.features)}
+    shared = [index for index, name in enumerate(features) if name in position]
+    before = earlier.spectrum.loadings[[position[features[index]] for index in shared]]
+    agreement = spectrum.loadings[shared].T @ before
+    return np.sign(agreement[np.arange(len(agreement)), np.abs(agreement).argmax(1)])
+
+
+def _mixture(rank_by: str, spectrum: Spectrum, k: int) -> Array:
+    if rank_by == "index":
+        return spectrum.eigenvalues[:k] / spectrum.eigenvalues[:k].sum()
+    number = int(rank_by[2:])
+    if number > spectrum.rank:
+        raise InputError(f"--rank-by {rank_by}: the table has only {spectrum.rank} components.")
+    return np.eye(number)[-1]
+
+
+def _output(spectrum: Spectrum, choice: Choice, names: np.ndarray, towards: Array, settings: Settings) -> Output:
+    if choice.entry:
+        reducer, k = choice.entry.reducer, choice.entry.facts["k"]
+        if isinstance(reducer, Pls):
+            weights = reducer.weights[:, :k] * anchoring_signs(reducer.weights[:, :k], names, towards)
+            return Output(settings.method, k, [f"PLS{number + 1}" for number in range(k)], weights)
+        kept = reducer.columns(k)
+        return Output(settings.method, k, names[kept].tolist(), columns=kept)
+    k = choice.k
+    titles, weights = [f"PC{number + 1}" for number in range(k)], spectrum.loadings[:, :k]
+    if settings.rotate == "varimax":
+        deviations = np.sqrt(spectrum.eigenvalues[:k])
+        rotation = varimax(weights * deviations)
+        rotation *= anchoring_signs(weights * deviations @ rotation, names, towards, range(k))
+        titles += [f"RC{number + 1}" for number in range(k)]
+        weights = np.hstack([weights, weights / deviations @ rotation])
+    return Output("pca", k, titles, weights)
+
+
+def rotated_loadings(model: Model) -> Array | None:
+    """The varimax loadings, on the scale of eigenvectors times the square roots of their eigenvalues."""
+    if model.output.weights is None or len(model.output.names) == model.output.k:
+        return None
+    kept = model.spectrum.loadings[:, : model.k]
+    return kept * model.spectrum.eigenvalues[: model.k] @ (kept.T @ model.output.weights[:, model.k :])

@@ -1,0 +1,55 @@
+"""Each row's move since the night before, and the columns behind it."""
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from eigenline.pipeline.ranking import ADDS, Ranking
+from eigenline.words import count
+
+
+@frozen(eq=False)
+class Previous:
+    batch: str
+    ranking: pd.DataFrame
+    is_complete: bool  # whether that lists every row
+    same_weights: bool  # whether that night had tonight's reference
+
+
+def for_tomorrow(ranking: Ranking) -> pd.DataFrame:
+    """What `with_moves` needs of a night."""
+    return ranking.frame.filter(regex=f"^(rank$|filled_cells$|{ADDS})").assign(id=ranking.ids.astype(str))
+
+
+def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
+    ids, then = ranking.ids.astype(str), previous.ranking.drop_duplicates("id", keep=False).set_index("id")
+    before = then.reindex(ids.where(~ids.duplicated(keep=False))).reset_index(drop=True)
+    both = before["rank"].notna()
+    if not both.any():
+        return ranking
+    frame, notes = ranking.frame.copy(), []
+    places = pd.DataFrame({"then": before["rank"], "now": frame["rank"].where(both)})
+    absent, new = len(then) - both.sum(), len(frame) - both.sum()
+    if (absent or new) and ranking.is_complete and previous.is_complete:  # passing a row that has gone is no move
+        places = places.rank(method="min")
+        notes = [
+            f"Moves count places among the {count(both.sum(), 'id')} of both nights ({absent:,} gone, {new:,} new)."
+        ]
+    frame.insert(4, "previous_rank", before["rank"].astype("Int64"))
+    frame.insert(5, "move", (places["then"] - places["now"]).astype("Int64"))
+    frame.insert(6, "moved_by", _causes(frame, before, previous.same_weights))
+    return evolve(ranking, frame=frame, since=previous.batch, notes=notes)
+
+
+def _causes(frame: pd.DataFrame, before: pd.DataFrame, same_weights: bool) -> list[str]:
+    """The two columns that did most to move each row's score. A change that all rows share moves none of them."""
+    adds = [name for name in frame.columns[6:] if name.startswith(ADDS) and name in before and same_weights]
+    gains = frame[adds] - before[adds]
+    changes = np.nan_to_num((gains - gains.median()).to_numpy(float))
+    leading = np.argsort(-changes * np.where(changes.sum(1, keepdims=True) < 0, -1, 1), axis=1)[:, :2]
+    causes = (
+        ", ".join(f"{adds[at].removeprefix(ADDS)} {row[at]:+.2f}" for at in columns if abs(row[at]) >= 0.005)
+        for row, columns in zip(changes, leading, strict=True)
+    )
+    gappy = frame["filled_cells"] + before["filled_cells"] > 0
+    return [cause + " (with filled cells)" * bool(cause and gaps) for cause, gaps in zip(causes, gappy, strict=True)]

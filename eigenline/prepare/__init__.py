@@ -1,0 +1,1 @@
+"""Everything between a user's column and a number in the matrix."""

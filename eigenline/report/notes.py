@@ -1,0 +1,165 @@
+"""What a reader should know before trusting a result, in plain sentences."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from eigenline.core.diagnostics import dependent_columns
+from eigenline.core.orientation import tied_groups
+from eigenline.core.ranking import opposing
+from eigenline.pipeline.outcome import Outcome
+from eigenline.pipeline.validation import Checked
+from eigenline.words import count, listing, metric_name, shown
+
+_FEW_ROWS = 60
+_WEAK_SHARE = 0.4
+
+
+def about_table(checked: Checked) -> list[str]:
+    """The notes that need no fit."""
+    notes, rows, columns = list(checked.notes), checked.rows, len(checked.columns.features)
+    if filled := checked.filled:
+        where = listing(f"{name} ({cells:,})" for name, cells in sorted(filled.items(), key=lambda item: -item[1]))
+        notes.append(f"{count(sum(filled.values()), 'missing cell')} filled with the column's mean: {where}.")
+    if columns >= rows > 1:
+        notes.append(
+            f"The table is wide: {'more columns than' if columns > rows else 'as many columns as'} rows ({columns:,} "
+            f"and {rows:,}). At most {count(rows - 1, 'component')} can have variance, "
+            "their shares are overstated, and "
+            "the loadings are uncertain. KMO and Bartlett's test are undefined."
+        )
+    return notes
+
+
+def about_fit(outcome: Outcome) -> Iterator[str]:
+    model, rows, features = outcome.model, outcome.checked.rows, outcome.checked.features
+    spectrum, names = model.spectrum, model.columns.features
+    if not features.is_complete:
+        yield (
+            f"The spectrum and scores use every row. The limits, rank intervals and plots use a seeded sample of "
+            f"{len(features.sample):,}."
+        )
+    if not outcome.own_fit:
+        return
+    if spectrum.partial:
+        yield (
+            f"The spectrum is partial: a randomized SVD found the first {spectrum.rank} components of this large table."
+        )
+    if len(names) < rows and (rows < _FEW_ROWS or rows < 5 * len(names)):
+        yield (
+            f"{count(rows, 'row')} are few for {len(names):,} columns: a weak component can be missed, "
+            "and loadings are rough."
+        )
+    yield from _dominant_units(outcome)
+    standardized = outcome.own.evidence.standardized
+    if standardized.rank < len(names) < rows and len(names) <= 1000 and not spectrum.partial:
+        relations = dependent_columns(standardized, model.scaling.deviation)
+        equations = [f"{names[column]} = {_formula(others, weights, names)}" for column, others, weights in relations]
+        yield (
+            f"Some columns depend exactly on others, so the rank is {standardized.rank}: "
+            f"{listing(equations, 3)} (up to a constant)."
+        )
+    if outcome.adequacy and outcome.adequacy.kmo < 0.5 - 1e-9:
+        yield f"KMO is {outcome.adequacy.kmo:.2f}, under 0.5: the columns share little, and PCA summarizes them poorly."
+    if model.monitor.set_aside:
+        yield (
+            f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "
+            "SPE and their limits, so as "
+            "not to hide. The spectrum and scores include every row."
+        )
+
+
+def _dominant_units(outcome: Outcome) -> Iterator[str]:
+    model = outcome.model
+    if model.settings["standardize"]:
+        return
+    variances = model.scaling.deviation**2
+    for component in range(min(model.k, 2)):
+        squares = model.spectrum.loadings[:, component] ** 2
+        order = np.argsort(-squares)
+        few = order[: int((np.cumsum(squares[order]) < 0.9).sum()) + 1]
+        if len(few) <= max(1, min(3, len(squares) // 2)) and variances[few].min() > 4 * np.quantile(variances, 0.4):
+            names = listing(model.columns.features[at] for at in few)
+            yield (
+                f"PC{component + 1} is only {names} ({squares[few].sum():.0%} of its weight), "
+                "because the columns were not "
+                "standardized and that is where the largest units are. "
+                "Leave out --no-standardize unless units are shared."
+            )
+
+
+def _formula(others: np.ndarray, weights: np.ndarray, names: list[str]) -> str:
+    if len(others) > 6:
+        return f"a weighted sum of {len(others)} columns"
+    terms = (
+        f"{'-' if weight < 0 else '+'} {'' if abs(abs(weight) - 1) < 1e-6 else f'{abs(weight):.4g} × '}{names[at]}"
+        for at, weight in zip(others, weights, strict=True)
+    )
+    return " ".join(terms).removeprefix("+ ")
+
+
+def about_ranking(outcome: Outcome) -> Iterator[str]:
+    model, ranking = outcome.model, outcome.ranking
+    spectrum, names = model.spectrum, np.array(model.columns.features)
+    if (against := opposing(model.ranking_weights, model.directions)).any():
+        yield (
+            f"The weight of {listing(names[against].tolist())} opposes the declared direction: "
+            "doing better there lowers "
+            "the score. Compare with the rank under equal weights."
+        )
+    if np.count_nonzero(model.mixture) == 1:
+        used = len(model.mixture) - 1
+        group = next(
+            group for group in tied_groups(spectrum.eigenvalues[: spectrum.rank], 4 * spectrum.rows) if used in group
+        )
+        if len(group) > 1:
+            other = used + 1 if used + 1 in group else used - 1
+            yield (
+                f"PC{used + 1} is too close to PC{other + 1} to rank on ({spectrum.shares[used]:.0%} and "
+                f"{spectrum.shares[other]:.0%} of the variance): other rows could swap or mix them."
+            )
+        elif used == 0 and spectrum.shares[0] < _WEAK_SHARE:
+            yield (
+                f"PC1 holds only {spectrum.shares[0]:.0%} of the variance, so it is weak as a single ranking. "
+                "See --rank-by index."
+            )
+    yield from ranking.notes
+    if len(empty := ranking.ids[np.isnan(ranking.listed.values).all(1)]):
+        yield f"No value at all, and so ranked as the average: {listing(map(str, empty))}."
+    if not ranking.is_complete:
+        yield (
+            f"ranking.csv holds the two ends ({len(ranking.frame):,} rows), with intervals estimated from the sample; "
+            "scores.parquet has every row's rank."
+        )
+    elif len(repeated := ranking.ids[ranking.ids.duplicated()].dropna().unique()):
+        yield f"Some ids name more than one row: {listing(map(str, repeated), 3)}."
+
+
+def about_prediction(cv: dict[str, Any], shares: np.ndarray) -> list[str]:
+    companion, metric = cv["companion"], cv["metric"]
+
+    def both(prefix: str) -> str:
+        return (
+            f"{shown(companion, cv[f'{prefix}_{companion}'])} ({metric_name(metric)} "
+            f"{shown(metric, cv[f'{prefix}_score'])})"
+        )
+
+    sentences = [
+        f"Held out, in nested cross-validation, {cv['model']} predicts {cv['target']} with {metric_name(companion)} "
+        f"{both('nested')}. All columns with no PCA give {both('all_columns')}, and a guess {both('dummy')}."
+    ]
+    if not cv["predictable"]:
+        sentences.append(
+            f"{cv['target']} cannot be predicted from these columns: nothing beats the guess by more than noise."
+        )
+    elif cv["variance_rule_loses"]:
+        eighty, alone = cv["by_rule"]["cumulative"], int(np.argmax(cv["alone"]))
+        sentences.append(
+            f"The 80% rule would keep {count(eighty['k'], 'component')} and lose much: {metric_name(companion)} "
+            f"{shown(companion, eighty[companion])} against {shown(companion, cv[f'curve_{companion}'][cv['k'] - 1])}. "
+            f"The best single predictor is PC{alone + 1}, with {shares[alone]:.1%} of the variance."
+        )
+    if cv["sampled"]:
+        sentences.append(f"The held-out scores come from a seeded sample of {count(cv['rows'], 'row')}.")
+    return sentences

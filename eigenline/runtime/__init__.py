@@ -1,0 +1,1 @@
+"""The home folder, the embedded servers, their guard, and start-up."""

@@ -1,0 +1,96 @@
+"""The environment that Prefect and MLflow read when they are imported, and where their servers are."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from eigenline.formats import durable
+from eigenline.runtime import home
+
+HOST = "127.0.0.1"
+DEFAULT_PORTS = {"prefect": 4200, "mlflow": 5000}
+PRIVATE = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_DISABLE_AGENT_HINT": "1",
+}
+QUIET = dict.fromkeys(
+    ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_INTERNAL_LOGGING_LEVEL", "MLFLOW_LOGGING_LEVEL"), "CRITICAL"
+)
+
+
+def use_own_prefect(port: int) -> None:
+    """Point this process and its children at our own Prefect server, whose state is in the home."""
+    credentials, folder = f"{home.USER}:{home.password()}", home.folder("prefect")
+    os.environ.update(
+        {
+            "PREFECT_HOME": str(folder),
+            "PREFECT_PROFILES_PATH": str(folder / "profiles.toml"),
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
+            "PREFECT_API_URL": f"http://{HOST}:{port}/api",
+            "PREFECT_API_AUTH_STRING": credentials,
+            "PREFECT_SERVER_API_AUTH_STRING": credentials,
+            "PREFECT_SERVER_CSRF_PROTECTION_ENABLED": "true",
+            "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port}",
+            # Leases in memory would outlive a power cut as slots that nobody frees.
+            "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
+            "PREFECT_UI_URL": f"{own_url('prefect')}/v2",
+        }
+    )
+    for name in ("NO_PROXY", "no_proxy"):  # the password must not go to a proxy
+        os.environ[name] = ",".join(filter(None, [os.environ.get(name), HOST]))
+    os.environ.pop("PREFECT_API_KEY", None)
+
+
+def ports() -> dict[str, int]:
+    """Those that `up` last used."""
+    path = home.home() / "ports.json"
+    return DEFAULT_PORTS | (json.loads(path.read_text()) if path.exists() else {})
+
+
+def remember_ports(chosen: dict[str, int]) -> None:
+    durable.write_whole(home.folder() / "ports.json", json.dumps(chosen))
+
+
+def own_url(server: str) -> str:
+    return f"http://{HOST}:{ports()[server]}"
+
+
+def links_file() -> Path:
+    return home.folder("cache") / "links.json"
+
+
+def serving_lock() -> FileLock:
+    """Held by `up` while its Prefect server answers."""
+    return FileLock(home.folder() / "serving.lock")
+
+
+def is_up() -> bool:
+    try:
+        with serving_lock().acquire(timeout=0.05):
+            return False
+    except Timeout:
+        return True
+
+
+@contextmanager
+def creating(database: Path) -> Iterator[None]:
+    """Open a SQLite database one process at a time, and start again if a crash interrupted its creation."""
+    unfinished = database.with_suffix(".unfinished")
+    with FileLock(database.with_suffix(".lock")):
+        if unfinished.exists():
+            for part in database.parent.glob(f"{database.name}*"):
+                part.unlink()
+        if not database.exists():
+            unfinished.touch()
+        yield
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,43 @@
+"""Which flow runs are alive. Each holds a lock on a file, and a file with no lock marks one that was killed."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from eigenline.formats import durable
+from eigenline.runtime import home
+
+
+class Liveness:
+    """``facts`` say what there would be to clean up."""
+
+    def __init__(self, token: str = "") -> None:
+        self.token = token or f"process-{secrets.token_hex(4)}"
+        self._path = home.folder("running") / f"{self.token}.json"
+        self._lock = FileLock(self._path.with_suffix(".lock"), thread_local=False)
+        self._lock.acquire(timeout=0)
+        self.facts: dict[str, Any] = json.loads(self._path.read_text()) if token else {}
+        self.record()
+
+    def record(self, **facts: object) -> None:
+        self.facts |= facts
+        durable.write_whole(self._path, json.dumps(self.facts))
+
+    def end(self, clean: bool = True) -> None:
+        """If the end is not clean the file stays, and the next run finishes the job."""
+        if clean:
+            self._path.unlink(missing_ok=True)
+            Path(self._lock.lock_file).unlink(missing_ok=True)
+        self._lock.release()
+
+
+def abandoned() -> Iterator[Liveness]:
+    """Take over each liveness whose process is gone."""
+    for path in sorted(home.folder("running").glob("process-*.json")):
+        with suppress(Timeout, FileNotFoundError):
+            yield Liveness(path.stem)

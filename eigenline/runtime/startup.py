@@ -1,0 +1,156 @@
+"""The workarounds that make a short run short. Nothing else in the package depends on them.
+
+Stock Prefect imports its server twice, one import after the other, and loses task records when it stops. Here the
+API starts in a child while this process imports, and is stopped only once it holds every record.
+"""
+
+import gc
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import NoReturn
+from uuid import UUID
+
+from eigenline.errors import ServiceError
+from eigenline.runtime import environment, home
+
+started_tasks: list[UUID] = []
+_START_SECONDS, _DRAIN_SECONDS = 180, 20
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make millions of objects that stay, and the collector would look at them again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def spawn(role: str, listener: socket.socket | None = None) -> "subprocess.Popen[bytes]":
+    """Start one of our servers. It is out of Ctrl-C's reach, and ends when this process does, however that happens."""
+    descriptors = [listener.fileno()] if listener else []
+    with (home.folder("logs") / f"{role}.log").open("ab" if role != "api" else "wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "eigenline.cli.child", role, *map(str, descriptors)],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=descriptors,
+            cwd=home.home(),
+            env=os.environ | {"EIGENLINE_HOME": str(home.home())},
+            start_new_session=True,
+        )
+
+
+def end_with_parent() -> None:
+    """In a spawned child: the pipe on standard input closes when the parent is gone."""
+    lifeline = os.dup(0)
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def stop(child: "subprocess.Popen[bytes]", patience: float = 0) -> None:
+    """End a spawned child and whatever it started."""
+    with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):
+        if patience:
+            os.killpg(child.pid, signal.SIGTERM)
+            child.wait(patience)
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+def wait_until_ready(child: "subprocess.Popen[bytes]", role: str, port: int, path: str) -> None:
+    from http.client import HTTPConnection
+
+    deadline = time.monotonic() + _START_SECONDS
+    while child.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), closing(HTTPConnection(environment.HOST, port, timeout=1)) as connection:
+            connection.request("GET", path)  # waits in the socket's queue until the child accepts
+            connection.getresponse().close()
+            return
+        time.sleep(0.05)
+    raise ServiceError(f"The {role} server did not start. See {home.home() / 'logs' / role}.log; is the disk full?")
+
+
+@contextmanager
+def prefect_api(meanwhile: Callable[[], object] = object) -> Iterator[None]:
+    """Make a Prefect API available: the user's, that of `up`, or one that starts ``meanwhile``."""
+    child, port = None, 0
+    try:
+        if not os.environ.get("PREFECT_API_URL"):
+            if environment.is_up():
+                environment.use_own_prefect(environment.ports()["prefect"])
+            else:
+                with socket.create_server((environment.HOST, 0)) as listener:
+                    environment.use_own_prefect(port := listener.getsockname()[1])
+                    child = spawn("api", listener)
+        with importing():
+            meanwhile()
+        if child:
+            wait_until_ready(child, "api", port, "/api/health")
+        else:
+            _check_reachable()
+        try:
+            yield
+        finally:
+            _drain(wait_for_records=child is not None)
+    finally:
+        if child:
+            stop(child)
+
+
+def _check_reachable() -> None:
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        if problem := client.api_healthcheck():
+            raise ServiceError(
+                f"The Prefect server in PREFECT_API_URL does not answer ({problem}). Start it, or unset that."
+            )
+
+
+def _drain(wait_for_records: bool) -> None:
+    """Task states travel as events, which the server writes some time after it has taken them."""
+
+    def flush() -> None:
+        from prefect import get_client
+        from prefect.client.schemas.filters import TaskRunFilter
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        with suppress(Exception), get_client(sync_client=True) as client:
+            APILogWorker.drain_all()
+            EventsWorker.drain_all()
+            last = started_tasks[-100:]
+            wanted = TaskRunFilter.model_validate({"id": {"any_": last}})
+            while wait_for_records and last:
+                runs = client.read_task_runs(task_run_filter=wanted)
+                if sum(bool(run.state and run.state.is_final()) for run in runs) == len(last):
+                    break
+                time.sleep(0.03)
+
+    worker = threading.Thread(target=flush, daemon=True)
+    worker.start()
+    worker.join(_DRAIN_SECONDS)
+
+
+def leave(status: int) -> NoReturn:
+    """Exit at once. An orderly shutdown of these libraries takes over a second, and nothing is left to do."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(status)

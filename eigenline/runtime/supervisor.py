@@ -1,0 +1,95 @@
+"""`eigenline up`: start the servers and the runner, restart one that dies, and stop them all together."""
+
+import errno
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from filelock import FileLock, Timeout
+
+from eigenline.errors import InputError, ServiceError
+from eigenline.runtime import environment, home, startup
+
+_HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
+_MOST_RESTARTS, _WITHIN_SECONDS = 3, 300
+
+
+def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
+    """Run until interrupted. A server that the user's environment names is used, and not started."""
+    theirs = {"prefect": "PREFECT_API_URL", "mlflow": "MLFLOW_TRACKING_URI"}
+    own = [role for role, variable in theirs.items() if not os.environ.get(variable)]
+    children: dict[str, subprocess.Popen[bytes]] = {}
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(home.folder() / "up.lock").acquire(timeout=0))
+        except Timeout:
+            raise InputError(
+                f"`eigenline up` is already running for {home.home()}, at {environment.own_url('prefect')}."
+            ) from None
+        listeners = {role: stack.enter_context(_listen(role, ports[role])) for role in own}
+        environment.remember_ports(ports)
+        if "prefect" in own:
+            environment.use_own_prefect(ports["prefect"])
+        stack.callback(_stop_all, children)
+        for role in own:
+            children[role] = startup.spawn(role, listeners[role])
+        for role in own:
+            startup.wait_until_ready(children[role], role, ports[role], _HEALTH[role])
+        if "prefect" in own:
+            stack.enter_context(environment.serving_lock())
+        say(_welcome(_start_runner(children), own))
+        deaths: list[float] = []
+        while True:
+            time.sleep(0.5)
+            for role in [role for role, child in children.items() if child.poll() is not None]:
+                deaths = [
+                    *(moment for moment in deaths if time.monotonic() - moment < _WITHIN_SECONDS),
+                    time.monotonic(),
+                ]
+                if len(deaths) > _MOST_RESTARTS:
+                    raise ServiceError(f"The {role} process keeps stopping. See {home.home() / 'logs' / role}.log.")
+                say(f"The {role} process stopped, and is being started again.")
+                startup.stop(children[role])
+                children[role] = startup.spawn(role, listeners.get(role))
+
+
+def _listen(role: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((environment.HOST, port))
+    except OSError as error:
+        cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+        raise InputError(f"Port {port} {cause}. Stop what uses it, or pass --{role}-port with another.") from error
+
+
+def _start_runner(children: dict[str, subprocess.Popen[bytes]]) -> dict[str, str]:
+    """It is ready once it has written the links to what it serves."""
+    links = environment.links_file()
+    links.unlink(missing_ok=True)
+    children["runner"] = startup.spawn("runner")
+    while not links.exists():
+        if children["runner"].poll() is not None:
+            raise ServiceError(f"The runner did not start. See {home.home() / 'logs' / 'runner.log'}.")
+        time.sleep(0.1)
+    return dict(json.loads(links.read_text(encoding="utf-8")))
+
+
+def _welcome(links: dict[str, str], own: list[str]) -> str:
+    width = max(map(len, links))
+    lines = [f"{name:{width}}  {link}" for name, link in links.items()]
+    if own:  # a service manager would copy the password into its journal
+        secret = home.password() if sys.stdout.isatty() else "PASSWORD"
+        lines.append(
+            f"\nLog in to Prefect with {home.USER}:{secret}, and to MLflow as {home.USER} with the same password."
+        )
+        lines.append(f"The password is in {home.home() / 'password'}.")
+    return "\n".join([*lines, "Eigenline is up. Ctrl-C stops it."])
+
+
+def _stop_all(children: dict[str, subprocess.Popen[bytes]]) -> None:
+    for child in reversed(children.values()):  # the runner first, while it can still report
+        startup.stop(child, patience=10)

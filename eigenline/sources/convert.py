@@ -1,0 +1,199 @@
+"""One file's cells to a block of numbers, with every bad cell recorded."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from attrs import frozen
+
+from eigenline.core import Array, Indices, Mask
+from eigenline.core.lags import with_lags
+from eigenline.schemas import tables
+from eigenline.schemas.settings import Check, Settings
+from eigenline.sources.block import FILE_SHIFT, Block
+from eigenline.sources.findings import Findings
+from eigenline.sources.messy.arithmetic import sums_and_counts
+from eigenline.sources.messy.dates import to_seconds
+from eigenline.sources.messy.numbers import MISSING, Style, count_numbers, looks_numeric, to_numbers
+from eigenline.sources.messy.subtotals import named_totals, unnamed_totals
+from eigenline.sources.messy.totals import rows_at_the_foot, rows_at_the_head
+from eigenline.sources.source import Cells, Source, is_text
+from eigenline.words import quoted
+
+_CHECKED_WHOLE = 200_000  # cells; in a larger block pandera sees only the columns that a quick screen cannot clear
+_NO_LABEL = pa.array([text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")])
+
+
+@frozen(eq=False)
+class Binding:
+    """Where a table's columns are in one file, and how that file writes them."""
+
+    source: Source
+    number: int  # of the file in the table
+    numeric: dict[str, int]
+    side: dict[str, int]
+    watched: Sequence[int]  # text so far
+    styles: dict[int, Style]  # of the text columns that hold numbers
+    side_kinds: Mapping[str, str]  # "text", "number", "whole" or "date"
+    date_order: str | None
+    settings: Settings
+    checks: Mapping[str, Check]
+
+    def blocks(self, part: int, findings: Findings | None = None) -> Iterator[Block]:
+        """Read one part. With ``findings``, check every cell as well."""
+        positions = list(self.numeric.values())
+        wanted = [*positions, *self.side.values(), *(self.watched if findings else ())]
+        plain = [at for at in positions if at not in self.styles or self.styles[at].plain]
+        sums, counts = np.zeros((2, len(positions)))
+        row, earlier, latest = self.source.first_rows[part], None, -np.inf
+        for cells in self.source.read(part, wanted, plain):
+            if findings:
+                findings.notes += cells.notes
+            if not len(cells.table):
+                continue
+            values, bad = self._numbers(cells)
+            column_sums = np.zeros(len(positions))
+            if findings or self.source.hand_made:
+                column_sums, present = sums_and_counts(values)
+                with np.errstate(invalid="ignore"):
+                    sums, counts = sums + column_sums, counts + present
+            if cells.last and len(kept := self._body(cells, values, sums, counts, is_whole=not row)) < len(values):
+                if findings:
+                    left_out = np.delete(np.arange(len(values)), kept).tolist()
+                    findings.notes += [f"{cells.place(at)} left out as a totals row" for at in left_out]
+                values, cells, bad = values[kept], cells.take(kept), {at: mask[kept] for at, mask in bad.items()}
+                if not len(values):
+                    continue
+            side = {role: self._beside(role, cells, findings) for role in self.side}
+            if findings:
+                self._check(cells, values, bad, column_sums, findings)
+                self._check_totals(cells, values, findings, is_first=not row)
+                if self.settings.lags:
+                    latest = self._check_order(cells, side["time"].to_numpy(zero_copy_only=False), latest, findings)
+            lagged = with_lags(values, self.settings.lags, earlier)
+            if self.settings.lags:
+                earlier = np.vstack([values] if earlier is None else [earlier, values])[-self.settings.lags :]
+            yield Block(lagged, (self.number << FILE_SHIFT) + row + np.arange(len(values)), side)
+            row += len(values)
+
+    def _body(self, cells: Cells, values: Array, sums: Array, counts: Array, is_whole: bool) -> Indices:
+        """The rows of a file's last block that are no summary of the others."""
+        end = len(values) - rows_at_the_foot(cells, values, sums, counts, self.settings, self.source.where)
+        has_head = is_whole and self.settings.totals_row != "keep"
+        return np.arange(rows_at_the_head(cells, values[:end]) if has_head else 0, end)
+
+    def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
+        positions = list(self.numeric.values())
+        values, bad = np.empty((len(cells.table), len(positions)), order="F"), {}
+        for index, column in enumerate(cells.table.select([str(position) for position in positions]).columns):
+            if column.type == pa.float64():
+                np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks], out=values[:, index])
+            else:
+                values[:, index], bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
+        for spelling in filter(looks_numeric, self.settings.missing):
+            code = to_numbers(pa.array([spelling]), Style("," if "," in spelling else "."))[0][0]
+            values[values == code] = np.nan
+        return values, bad
+
+    def _column(self, cells: pa.Array, position: int) -> tuple[Array, Mask]:
+        if is_text(cells.type):
+            return to_numbers(cells, self.styles.get(position, Style(self.source.decimal)), self.settings.missing)
+        try:
+            return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return np.full(len(cells), np.nan), cells.is_valid().to_numpy(zero_copy_only=False)
+
+    def _beside(self, role: str, cells: Cells, findings: Findings | None) -> pa.Array:
+        position, kind = self.side[role], self.side_kinds[role]
+        column = cells.column(position)
+        if kind == "whole":
+            return column.cast(pa.int64())
+        if kind == "text":
+            text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+            if role == "id":
+                return text
+            if role in ("target", "group"):  # pandas writes 1 as 1.0 in a file where the column has a gap
+                text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
+            if role == "group":  # NA may be a region
+                return pc.if_else(pc.equal(text, ""), None, text)
+            absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
+            return pc.if_else(pc.is_in(text, absent), None, text)
+        if kind == "date":
+            values = to_seconds(column, self.date_order)
+            bad = np.isnan(values)
+        else:
+            values, bad = self._column(column, position)
+            bad = bad | (np.abs(values) > tables.LARGEST_VALUE) | (np.isnan(values) & (role == "time"))
+        if findings:
+            remedy = f"Correct it; the {role} column must hold {'dates' if kind == 'date' else 'finite numbers'}."
+            remedy += " If it holds classes, pass --task classification." * (role == "target")
+            self._fault(cells, position, bad, f"is not a {kind}", remedy, findings)
+        return pa.array(values)
+
+    def _check(self, cells: Cells, values: Array, bad: dict[int, Mask], sums: Array, findings: Findings) -> None:
+        for position, mask in bad.items():
+            remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
+            first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
+            if looks_numeric(first) and not set(first) & set("<>"):
+                remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
+            self._fault(cells, position, mask, "is not a number like the rest", remedy, findings)
+        for position in self.watched:
+            if is_text((column := cells.column(position)).type):
+                numbers, words = count_numbers(column)
+                findings.numbers[self.source.names[position]] += numbers
+                findings.words[self.source.names[position]] += words
+        names = list(self.numeric)
+        suspect = ~(np.abs(sums) < tables.LARGEST_VALUE) | (values.size <= _CHECKED_WHOLE and len(names) <= 100)
+        for index, name in enumerate(names if self.checks else ()):
+            suspect[index] |= name in self.checks
+        if suspect.any():
+            frame = pd.DataFrame({names[index]: values[:, index] for index in np.flatnonzero(suspect)})
+            failed: dict[tuple[str, str], list[int]] = {}
+            for name, row, demand in tables.failures(tables.input_schema(frame.columns, self.checks), frame):
+                failed.setdefault((name, demand), []).append(row)
+            for (name, demand), rows in failed.items():
+                remedy = (
+                    "Correct or empty it." if demand == tables.FINITE else "Correct it, or change the data set's check."
+                )
+                mask = np.isin(np.arange(len(values)), rows)
+                self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
+
+    def _check_totals(self, cells: Cells, values: Array, findings: Findings, is_first: bool) -> None:
+        if self.settings.totals_row == "keep":
+            return
+        remedy = "Remove the totals that stand between other rows, or pass --totals-row keep."
+        naming = sorted(
+            {*sorted(self.watched)[:2], *(at for role, at in self.side.items() if role in ("id", "label", "group"))}
+        )
+        unnamed = unnamed_totals(values) if is_first and self.source.hand_made else np.zeros(len(values), bool)
+        for position in naming:
+            if is_text((column := cells.column(position)).type):
+                named = named_totals(column, values)
+                self._fault(cells, position, named, "looks like a total", remedy, findings)
+                unnamed &= ~named
+        shown = next(iter(naming or self.numeric.values()))
+        self._fault(cells, shown, unnamed, "is in a row that sums the rows beside it", remedy, findings)
+
+    def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> float:
+        """Lags need the rows in time order. Returns the last time."""
+        steps, remedy = np.diff(times, prepend=latest), "Sort the rows by time for --lags."
+        self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
+        if (steps == 0).any():
+            findings.notes.append("some rows share a time, and --lags takes the row above for each one's past")
+        return float(times[-1])
+
+    def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: Findings) -> None:
+        if not rows.any():
+            return
+        name = next((name for name, at in self.numeric.items() if at == position), self.source.names[position])
+
+        def describe(row: int) -> str:
+            text = cells.column(position)[row].as_py()
+            return (
+                f"{self.source.where}, {cells.place(row)}, column {quoted(name)}: "
+                f"{quoted('' if text is None else text)} {problem}."
+            )
+
+        findings.add(name, np.flatnonzero(rows).tolist(), describe, remedy)

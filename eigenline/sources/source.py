@@ -1,0 +1,105 @@
+"""What every kind of file offers: column names, and its cells in Arrow tables."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from attrs import frozen
+
+from eigenline.core import Indices
+from eigenline.errors import InputError
+from eigenline.sources.messy.numbers import Marks, marks_in
+from eigenline.words import quoted
+
+HEAD_ROWS = 1000
+_EVIDENCE_COLUMNS = 200
+Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet and signs
+
+
+@frozen(eq=False)
+class Cells:
+    """Some rows of a file. The table's columns are named by their position in the file."""
+
+    table: pa.Table
+    place: Callable[[int], str]  # where a row is, such as "line 12"; only worked out for a message
+    last: bool = False  # whether the foot of a hand-made table could be here
+    notes: Sequence[str] = ()
+
+    def column(self, position: int) -> pa.Array:
+        array = self.table.column(str(position)).combine_chunks()
+        array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        return array.cast(pa.string()) if is_text(array.type) else array
+
+    def take(self, rows: Indices) -> "Cells":
+        return Cells(self.table.take(rows), lambda row: self.place(int(rows[row])), self.last, self.notes)
+
+
+class Source(ABC):
+    """One file. It holds no open handle, so that it can be sent to a worker."""
+
+    location: str
+    where: str  # the file, and its sheet, for messages
+    names: list[str]  # empty for a field that is no column
+    unnamed: frozenset[int] = frozenset()
+    facts: list[str]  # how it was read
+    settled: dict[str, str]
+    decimal = "."
+    first_rows: Sequence[int] = (0,)  # of the parts that can be read separately
+    rows_estimate: int
+    hand_made = True  # whether it may end in a totals row
+
+    @abstractmethod
+    def head(self) -> Cells:
+        """The first rows, unconverted."""
+
+    @abstractmethod
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """At least the ``wanted`` columns of one part. The ``plain`` ones may come as numbers."""
+
+    def settle_decimal(self, marks: Marks, given: str, earlier: Settled, point_is_usual: bool) -> None:
+        """Take the decimal mark from the option, the cells, an earlier file or custom, in that order."""
+        known = given if given != "auto" else {".": "point", ",": "comma"}.get(marks.decimal or "")
+        known = known or earlier.get("decimal")
+        if not known and marks.doubtful and not point_is_usual:
+            raise InputError(
+                f"{self.where}: {quoted(marks.doubtful)} is ambiguous, and nothing else in the file says whether its "
+                "mark separates decimals or thousands. Pass --decimal point or --decimal comma."
+            )
+        self.decimal = "," if known == "comma" else "."
+        if known:
+            self.settled["decimal"] = known
+        if known == "comma":
+            self.facts.append("decimal comma")
+        elif "," in marks.doubtful:
+            self.facts.append(f"{marks.doubtful} read as {marks.doubtful.replace(',', '')}")
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def marks_of(cells: Cells) -> Marks:
+    """The evidence of the text columns, as far as it takes to be sure."""
+    marks = Marks()
+    for position in map(int, cells.table.column_names[:_EVIDENCE_COLUMNS]):
+        if is_text((column := cells.column(position)).type):
+            marks = Marks.total([marks, marks_in(column)])
+        if position > 4 and max(marks.point, marks.comma) > 1000 and not min(marks.point, marks.comma):
+            break
+    return marks
+
+
+def by_position(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Table:
+    arrays = list(columns)
+    return pa.Table.from_arrays(arrays, [str(position) for position in range(len(arrays))])
+
+
+def strings_table(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
+    """Rows of equal width as text columns, with empty cells null."""
+    flat = pa.array([cell or None for column in zip(*rows, strict=True) for cell in column], pa.string())
+    return by_position(flat.slice(column * len(rows), len(rows)) for column in range(width))
+
+
+def places(word: str, numbers: Sequence[int] | np.ndarray) -> Callable[[int], str]:
+    return lambda row: f"{word} {numbers[row]}"

@@ -1,0 +1,222 @@
+"""One or more files as one table: open them, give the columns their roles, and match them by name."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import pyarrow as pa
+from attrs import evolve, frozen
+
+from eigenline.core.lags import lagged_names
+from eigenline.errors import InputError
+from eigenline.schemas.settings import Settings
+from eigenline.sources.block import Block
+from eigenline.sources.convert import Binding
+from eigenline.sources.delimited import Delimited
+from eigenline.sources.files import File, find, kind_of
+from eigenline.sources.findings import Findings
+from eigenline.sources.grid import Sheet, Transposed
+from eigenline.sources.messy import dates
+from eigenline.sources.messy.numbers import style_of
+from eigenline.sources.messy.signs import agreeing_signs
+from eigenline.sources.names import Lookup
+from eigenline.sources.roles import Profile, Roles, assign_roles, notes_on_roles, profiles_of
+from eigenline.sources.source import Settled, Source, is_text
+from eigenline.sources.typed import Feather, JsonLines, Parquet
+from eigenline.words import listing, quoted
+
+_SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
+    "text": Delimited,
+    "workbook": Sheet,
+    "parquet": Parquet,
+    "feather": Feather,
+    "json": JsonLines,
+}
+_PAGES_OF_A_COLUMN = 3_000_000  # bytes: Parquet's dictionary, and a page both packed and unpacked
+
+
+@frozen(eq=False)
+class Piece:
+    """What one thread or worker reads by itself: a file, or some row groups of one."""
+
+    binding: Binding
+    parts: Sequence[int]
+
+    @property
+    def held_bytes(self) -> int:
+        """About what its reader holds at a time."""
+        source = self.binding.source
+        return len(source.names) * min(8 * source.rows_estimate // len(source.first_rows), _PAGES_OF_A_COLUMN)
+
+    def blocks(self, findings: Findings | None = None) -> Iterator[Block]:
+        for part in self.parts:
+            yield from self.binding.blocks(part, findings)
+
+
+@frozen(eq=False)
+class Table:
+    files: list[File]
+    bindings: list[Binding]
+    roles: Roles
+    lags: int
+    notes: list[str]
+    target_head: Profile | None
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of a block's columns."""
+        return lagged_names(self.roles.numeric, self.lags)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        parts = [(binding, range(len(binding.source.first_rows))) for binding in self.bindings]
+        if self.lags:  # a row needs the ones before it
+            return [Piece(binding, each) for binding, each in parts]
+        return [Piece(binding, [part]) for binding, each in parts for part in each]
+
+    @property
+    def where(self) -> str:
+        return self.bindings[0].source.where + (f" and {len(self.files) - 1} more" if len(self.files) > 1 else "")
+
+    @property
+    def settled(self) -> dict[str, str]:
+        return {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
+
+    @property
+    def facts(self) -> list[str]:
+        return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
+
+    def keeping(self, numeric: Sequence[str]) -> "Table":
+        """The same table with fewer numeric columns read."""
+        bindings = [evolve(each, numeric={name: each.numeric[name] for name in numeric}) for each in self.bindings]
+        return evolve(self, bindings=bindings, roles=evolve(self.roles, numeric=list(numeric)))
+
+
+def open_table(
+    paths: Sequence[str],
+    settings: Settings,
+    expected: Roles | None = None,
+    earlier: Settled | None = None,
+) -> Table:
+    """Look at the start of each file. With ``expected`` roles, the files must have those numeric columns."""
+    files, settled = find(paths), dict(earlier or {})
+    bindings: list[Binding] = []
+    notes, target_head = list[str](), None
+    roles = expected
+    for number, file in enumerate(files):
+        source = _SOURCES[kind_of(file)](file, settings, settled)
+        source = Transposed(source, settings) if settings.transpose else source
+        profiles = profiles_of(source, source.head())
+        if roles is None:
+            roles = assign_roles(source, profiles, settings)
+            notes += notes_on_roles(roles, profiles, settings)
+        elif expected and not number:
+            roles = _present(expected, source, settings)
+            absent = [f"{name} ({role})" for role, name in expected.side.items() if role not in roles.side]
+            notes += [f"Absent from this table: {listing(absent)}."] if absent else []
+        if len(roles.numeric) < 2:
+            raise too_few_columns(source.where, roles.numeric, roles.excluded)
+        bindings.append(_bind(source, number, profiles, roles, settings, settled, bindings[:1]))
+        if not number and "target" in roles.side:
+            target_head = profiles[bindings[0].side["target"]]
+        settled = source.settled | settled
+        known = {*bindings[-1].numeric.values(), *bindings[-1].side.values()}
+        left_out = Lookup(source.names, source.where).find_all(list(roles.excluded))
+        unknown = sorted(set(profiles) - known - set(left_out))
+        extra = [source.names[at] for at in unknown]
+        if extra and not expected and any(profiles[at].kind == "number" for at in unknown):
+            raise InputError(
+                f"{source.where} has {listing(map(quoted, extra))}, and {bindings[0].source.where} does not. "
+                "Files that are read as one table need the same columns."
+            )
+        notes += [f"Ignored as not part of the model: {listing(extra)}."] if extra else []
+    assert roles is not None
+    return Table(files, bindings, roles, settings.lags, list(dict.fromkeys(notes)), target_head)
+
+
+def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:
+    found = f"only one numeric column that varies, {quoted(numeric[0])}" if numeric else "no numeric column that varies"
+    reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
+    remedy = f"Left out: {reasons}. " * bool(excluded) + "If it is misread, pass --delimiter, --header or --include."
+    return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
+
+
+def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
+    """New rows need not bring a target or a label, nor an id that was only inferred."""
+    lookup = Lookup(source.names, source.where)
+    required = {role for role in ("id", "group", "time") if getattr(settings, role)}
+    side = {role: name for role, name in expected.side.items() if role in required or lookup.find(name) is not None}
+    return evolve(expected, side=side)
+
+
+def _bind(
+    source: Source,
+    number: int,
+    profiles: Mapping[int, Profile],
+    roles: Roles,
+    settings: Settings,
+    settled: Settled,
+    first: Sequence[Binding],
+) -> Binding:
+    lookup = Lookup(source.names, source.where)
+    found = dict(zip(roles.numeric, lookup.find_all(roles.numeric), strict=True))
+    beside = {role: lookup.find(name) for role, name in roles.side.items()}
+    absent = [name for name, at in found.items() if at is None]
+    absent += [roles.side[role] for role, at in beside.items() if at is None]
+    if absent:
+        raise InputError(
+            f"{source.where} is missing {listing(map(quoted, absent))}. Add or rename the "
+            f"column{'s' * (len(absent) > 1)}; it has {listing(quoted(name) for name in source.names if name)}."
+        )
+    numeric = {name: at for name, at in found.items() if at is not None}
+    side = {role: at for role, at in beside.items() if at is not None}
+    kinds = {role: _side_kind(role, profiles[at], settings) for role, at in side.items()}
+    if first:
+        if first[0].side_kinds.get("id") == "whole" and kinds["id"] != "whole":
+            raise InputError(f"{source.where} has text ids, and the first file whole numbers. Save them alike.")
+        kinds = dict(first[0].side_kinds)
+    as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] == "number")]
+    styles = {
+        at: style_of(profiles[at].cells, source.decimal, settings.decimal != "auto")
+        for at in as_numbers
+        if is_text(profiles[at].cells.type) and (profiles[at].numbers is None or source.decimal != ".")
+    }
+    columns = {name: (profiles[at], styles.get(at)) for name, at in numeric.items()}
+    source.settled |= agreeing_signs(source.where, columns, settled)
+    watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
+    order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
+    return Binding(source, number, numeric, side, watched, styles, kinds, order, settings, {})
+
+
+def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
+    if profile.kind == "other":
+        raise InputError(f"The {role} column {quoted(profile.name)} is of type {profile.cells.type}. Choose another.")
+    if role == "time":
+        compact = profile.kind == "number" and all(map(dates.is_compact_date, profile.texts))
+        return "number" if profile.kind == "number" and not compact else "date"
+    if role == "target":
+        numbers = profile.kind == "number" and not profile.has_worded_classes and settings.task != "classification"
+        return "number" if numbers or settings.task == "regression" else "text"
+    return "whole" if role == "id" and pa.types.is_signed_integer(profile.cells.type) else "text"
+
+
+def _date_order(source: Source, position: int, settings: Settings, settled: Settled) -> str | None:
+    if settings.dates != "auto":
+        source.settled["dates"] = settings.dates
+        return settings.dates
+    column = source.head().column(position)
+    if not is_text(column.type) or not dates.has_year_last(column):
+        return None
+    doubtful = ""
+    for part in range(len(source.first_rows)):
+        for cells in source.read(part, [position], ()):
+            order, example = dates.order_shown(cells.column(position))
+            if order:
+                source.settled["dates"] = order
+                source.facts.append(f"dates {order}")
+                return order
+            doubtful = doubtful or example
+    if doubtful and "dates" not in settled:
+        raise InputError(
+            f"{source.where}, column {quoted(source.names[position])}: {quoted(doubtful)} is ambiguous, as it can be "
+            "read in more than one order. Pass --dates day-first, month-first or year-first."
+        )
+    return settled.get("dates")

@@ -1,0 +1,161 @@
+"""Files whose columns carry their own types: Parquet, Feather and JSON Lines."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eigenline.core.threads import thread_count
+from eigenline.errors import InputError
+from eigenline.schemas.settings import Reading
+from eigenline.sources.files import File, filesystem, is_remote, opened
+from eigenline.sources.names import unique
+from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, marks_of, places
+from eigenline.sources.text import chunks_of
+
+BLOCK_CELLS = 2_000_000
+PART_CELLS = 25_000_000
+_INDEX = "__index_level_0__"  # pandas' name for an unnamed index
+
+
+class Typed(Source):
+    hand_made = False
+
+    def _describe(self, names: list[str], kind: str, settings: Reading, earlier: Settled) -> None:
+        self.facts, self.settled = [kind], {}
+        self.unnamed = frozenset(position for position, name in enumerate(names) if name in (_INDEX, ""))
+        stand_in = "index" if "id" in names else "id"
+        self.names = unique(
+            [stand_in if position in self.unnamed else name for position, name in enumerate(names)],
+            settings.duplicate_names == "number",
+            self.where,
+        )
+        marks = marks_of(self.head())
+        self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
+
+    @contextmanager
+    def _stream(self) -> Iterator[Any]:
+        try:
+            with opened(self.location) as stream:
+                if is_remote(self.location) or not hasattr(stream, "raw"):
+                    yield stream
+                else:
+                    with pa.OSFile(filesystem(self.location)[1]) as native:  # read without the interpreter's lock
+                        yield native
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if getattr(error, "errno", None) or type(error) in OSError.__subclasses__():  # the disk, not the file
+                raise
+            raise InputError(f"{self.where} is damaged or cut off ({error}). Save or copy it again.") from error
+
+
+class Parquet(Typed):
+    """Its parts are runs of row groups."""
+
+    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = file.location
+        with self._stream() as stream:
+            parquet = pq.ParquetFile(stream)
+            self._stored = parquet.schema_arrow.names
+            sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+        starts = [0, *accumulate(sizes)]
+        self._groups: list[list[int]] = [[]]
+        for group in range(len(sizes)):
+            taken = starts[group] - starts[(self._groups[-1] or [group])[0]]
+            if taken * len(self._stored) >= PART_CELLS:
+                self._groups.append([])
+            self._groups[-1].append(group)
+        self.first_rows, self.rows_estimate = (
+            [starts[groups[0]] if groups else 0 for groups in self._groups],
+            starts[-1],
+        )
+        self._describe(self._stored, "Parquet", settings, earlier)
+
+    def head(self) -> Cells:
+        everything = range(len(self._stored))
+        with self._stream() as stream:
+            empty = Cells(by_position(pq.ParquetFile(stream).schema_arrow.empty_table().columns), str)
+        return next(self._batches(0, everything, HEAD_ROWS), empty)
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        return self._batches(part, wanted, max(BLOCK_CELLS // max(len(wanted), 1), BLOCK_CELLS // 4000, 1))
+
+    def _batches(self, part: int, wanted: Sequence[int], rows: int) -> Iterator[Cells]:
+        repeated = len(set(self._stored)) < len(self._stored)
+        positions = range(len(self._stored)) if repeated else sorted(set(wanted))
+        columns = None if len(positions) == len(self._stored) else [self._stored[position] for position in positions]
+        first = self.first_rows[part] + 1
+        with self._stream() as stream:
+            # Buffered reads keep one page of each column in memory, not a whole row group.
+            parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
+            for batch in parquet.iter_batches(rows, self._groups[part], columns, use_threads=thread_count() > 1):
+                table = pa.Table.from_batches([batch.rename_columns([str(position) for position in positions])])
+                yield Cells(table, places("row", range(first, first + len(batch))))
+                first += len(batch)
+
+
+class Feather(Typed):
+    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = file.location
+        with self._stream() as stream:
+            reader = pa.ipc.open_file(stream)
+            self._schema, batches = reader.schema, reader.num_record_batches
+            self.rows_estimate = batches and batches * len(reader.get_batch(0))
+        self._describe(self._schema.names, "Feather", settings, earlier)
+
+    def head(self) -> Cells:
+        first = next(self.read(0, (), ()), Cells(by_position(self._schema.empty_table().columns), str))
+        return Cells(first.table.slice(0, HEAD_ROWS), first.place)
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        first = 1
+        with self._stream() as stream:
+            reader = pa.ipc.open_file(stream)
+            for batch in map(reader.get_batch, range(reader.num_record_batches)):
+                batch.validate(full=True)
+                yield Cells(by_position(batch.columns), places("row", range(first, first + len(batch))))
+                first += len(batch)
+
+
+class JsonLines(Typed):
+    """Read whole, since a key may first appear on any line."""
+
+    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = file.location
+        records, self._lines = [], []
+        chunks = chunks_of(file.location, settings.encoding or "utf-8", 2**24)
+        for number, line in enumerate((line for chunk, _ in chunks for line in chunk.splitlines()), 1):
+            if line.strip():
+                records.append(self._record(line, number))
+                self._lines.append(number)
+        names = list(dict.fromkeys(name for record in records for name in record))
+        self._table = by_position(_column([record.get(name) for record in records]) for name in names)
+        self.rows_estimate = len(records)
+        self._describe(names, "JSON Lines", settings, earlier)
+
+    def _record(self, line: bytes, number: int) -> dict[str, Any]:
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(f"{self.where}, line {number} is not one JSON object. Write one record on each line.")
+        return record
+
+    def head(self) -> Cells:
+        return Cells(self._table.slice(0, HEAD_ROWS), places("line", self._lines))
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        yield Cells(self._table, places("line", self._lines))
+
+
+def _column(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return pa.array(
+            [None if value is None else str(value).encode(errors="replace") for value in values], pa.string()
+        )

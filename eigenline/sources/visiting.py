@@ -1,0 +1,105 @@
+"""How the pieces of a table are visited: by this machine's threads, or by a Dask cluster. Nothing else differs."""
+
+import functools
+import importlib.util
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from eigenline.core.threads import in_parallel, mark_as_worker, thread_count
+from eigenline.errors import ServiceError, SetupError
+from eigenline.progress import progress
+from eigenline.sources.block import Block
+from eigenline.sources.table import Piece
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_HELD_BY_ALL_READERS = 300_000_000  # bytes
+
+
+class Visitor:
+    """Visits on this machine."""
+
+    distributed = False
+
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return list(in_parallel(work, list(items)))
+
+    def reduce(self, work: Callable[[Piece], R], combine: Callable[[R, R], R], pieces: Sequence[Piece]) -> R:
+        """Combine the results in the pieces' order.
+
+        Large pieces take turns and share the cores among their blocks, so that memory does not grow with the cores.
+        """
+        side_by_side = thread_count() * max(piece.held_bytes for piece in pieces) <= _HELD_BY_ALL_READERS
+        result = functools.reduce(combine, in_parallel(work, list(pieces)) if side_by_side else map(work, pieces))
+        pa.default_memory_pool().release_unused()  # numpy, which works next, cannot use what Arrow keeps
+        return result
+
+
+class DaskVisitor(Visitor):
+    """Workers read their own pieces. If one dies, Dask runs its pieces again on another."""
+
+    distributed = True
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def _submit(self, work: Callable[[T], R], items: Sequence[T]) -> list[Any]:
+        return [self._client.submit(_on_worker, functools.partial(work, item), pure=False) for item in items]
+
+    def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        return list(self._client.gather(self._submit(work, items)))
+
+    def reduce(self, work: Callable[[Piece], R], combine: Callable[[R, R], R], pieces: Sequence[Piece]) -> R:
+        level = self._submit(work, pieces)
+        while len(level) > 1:
+            pairs = zip(level[::2], level[1::2], strict=False)
+            level = [self._client.submit(combine, *pair, pure=False) for pair in pairs] + level[len(level) // 2 * 2 :]
+        result: R = level[0].result()
+        return result
+
+
+def _on_worker(work: Callable[[], R]) -> R:
+    mark_as_worker()
+    return work()
+
+
+@contextmanager
+def visitor_for(address: str) -> Iterator[Visitor]:
+    if not address:
+        yield Visitor()
+        return
+    if not importlib.util.find_spec("distributed"):
+        raise SetupError("--dask needs Dask. Install Eigenline with its dask extra.")
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        try:
+            cluster = address
+            if address == "local":
+                options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+                own = LocalCluster(n_workers=thread_count(), threads_per_worker=1, scheduler_kwargs=_QUIET, **options)
+                cluster = stack.enter_context(own)
+            client = stack.enter_context(Client(cluster, timeout=15, set_as_default=False))
+            client.wait_for_workers(1, timeout=120)
+        except ValueError as error:
+            raise SetupError(
+                f"--dask {address} is no scheduler address ({error}). Try tcp://HOST:8786 or local."
+            ) from error
+        except OSError as error:
+            raise ServiceError(f"No Dask scheduler with a worker answers at {address}: {error}") from error
+        yield DaskVisitor(client)
+
+
+_QUIET = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # its HTTP port would be open on all interfaces
+
+
+def each_block(work: Callable[[Block], R], blocks: Iterator[Block]) -> Iterator[tuple[Block, R]]:
+    """Each block with the result of its arithmetic, which runs on the free cores while the next block is read."""
+    for block, result in in_parallel(lambda block: (block, work(block)), blocks):
+        yield block, result
+        progress.advance(len(block))

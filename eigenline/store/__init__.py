@@ -1,1 +1,0 @@
-"""What is kept on disk: models, result folders and data sets. Every format has a version, and none is a pickle."""

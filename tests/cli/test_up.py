@@ -1,0 +1,188 @@
+"""`eigenline up` and a team's own servers, for real."""
+
+import shutil
+import signal
+import socket
+from contextlib import contextmanager
+
+import httpx
+
+from tests.support import BIN, ROOT, Plant, drop, factor_table, free_port, listens, server, wait_for
+
+CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
+    chart => {values}.every(value => chart.data?.flatMap(line => {of}).includes(value)))"""
+
+
+@contextmanager
+def up(cli):
+    ports = {"prefect": free_port(), "mlflow": free_port()}
+    process = cli.start("up", "--prefect-port", ports["prefect"], "--mlflow-port", ports["mlflow"])
+    try:
+        lines = []
+        while "Eigenline is up" not in (line := process.stdout.readline()):
+            assert line, process.stderr.read()
+            lines.append(line)
+        password = (cli.home / "password").read_text().strip()
+        assert password not in "".join(lines)
+        yield {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}, password, "".join(lines)
+    finally:
+        process.send_signal(signal.SIGTERM)
+        process.wait(60)
+    assert process.returncode == 0
+    assert cli.processes() == []
+
+
+def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browser):
+    path = save(factor_table(columns=16, factors=3))
+    with up(cli) as (urls, password, said):
+        assert cli.json("run", save(factor_table(), "other.csv"))["k"] == 2
+
+        def script(page):
+            outside = []
+            page.on(
+                "request",
+                lambda request: outside.extend(
+                    [request.url] * (request.url.startswith("http") and "127.0.0.1" not in request.url)
+                ),
+            )
+            page.goto(f"{urls['prefect']}/v2/deployments")
+            page.locator("input[type=password]").fill(f"eigenline:{password}")
+            page.keyboard.press("Enter")
+            page.get_by_role("link", name="run on demand").wait_for()
+            ((deployment,),) = cli.query("prefect", "SELECT id FROM deployment WHERE entrypoint LIKE '%.run'")
+            page.goto(f"{urls['prefect']}/v2/deployments/deployment/{deployment}/run")
+            page.get_by_text("The column to predict.").wait_for()
+            page.locator("textarea").first.fill(str(path))
+            page.get_by_role("button", name="Submit").click()
+            finished = (
+                "SELECT id FROM flow_run WHERE name = 'run table.csv' AND deployment_id IS NOT NULL AND "
+                "state_name = 'Completed'"
+            )
+            ((flow_run,),) = wait_for(lambda: cli.query("prefect", finished))
+            page.goto(f"{urls['prefect']}/v2/runs/flow-run/{flow_run}")
+            page.get_by_text("Completed").first.wait_for()
+            ((artifact,),) = cli.query("prefect", f"SELECT id FROM artifact WHERE flow_run_id = '{flow_run}'")
+            page.goto(f"{urls['prefect']}/v2/artifacts/artifact/{artifact}")
+            page.get_by_alt_text("scree").wait_for()
+            run_url = page.get_by_role("link", name="Open this run in MLflow").get_attribute("href")
+
+            table_url = next(word for word in said.split() if "/#/experiments/" in word)
+            page.goto(f"{table_url}&compareRunsMode=CHART")
+            page.get_by_placeholder("Search metric charts").fill("eigenvalue")
+            page.wait_for_function(CHART_WITH.format(values=[8, 16], of="line.y.length"))
+            page.get_by_placeholder("Search metric charts").fill("own_k")
+            page.wait_for_function(CHART_WITH.format(values=[2, 3], of="line.x"))
+
+            page.goto(run_url.replace("?", "/artifacts/report.html?"))
+            report = page.frame_locator("iframe[sandbox]")
+            report.locator("body[data-drawn]").wait_for()
+            report.locator("#search").fill("177")
+            assert report.locator("#ranking tbody tr").count() == 1
+            assert outside == []
+
+        browser(script, http_credentials={"username": "eigenline", "password": password, "origin": urls["mlflow"]})
+
+
+def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
+    plant = Plant(rows=150)
+    for number in range(3):
+        drop(plant.night(), tmp_path / "inbox" / f"{number}.csv", 50 - number)
+    with up(cli) as (urls, password, _):
+        assert cli("add", "plant", "inbox", "--cron", "* * * * *").returncode == 0
+        for url in (
+            f"{urls['prefect']}/api/admin/version",
+            f"{urls['mlflow']}/api/2.0/mlflow/experiments/get?experiment_id=0",
+        ):
+            login = ("eigenline", password)
+            assert httpx.get(url, auth=login).status_code == 200
+            assert httpx.get(url).status_code == httpx.get(url, auth=("eigenline", "guess")).status_code == 401
+            assert httpx.post(url, auth=login, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
+            assert httpx.get(url, auth=login, headers={"Host": "elsewhere.invalid"}).status_code == 403
+        assert {
+            own.laddr.ip for each in cli.processes() for own in each.net_connections() if own.status == "LISTEN"
+        } == {"127.0.0.1"}
+        assert "already running" in cli("up").stderr
+
+        next(each for each in cli.processes() if "mlflow" in each.cmdline()).kill()
+        assert httpx.get(f"{urls['mlflow']}/health", auth=login, timeout=90).status_code == 200
+        wait_for(
+            lambda: cli.query(
+                "prefect", "SELECT 1 FROM flow_run WHERE deployment_id IS NOT NULL AND state_type = 'COMPLETED'"
+            ),
+            200,
+        )
+        assert len(list(cli.home.glob("results/plant/000*/summary.json"))) == 3
+
+
+def test_a_port_in_use(cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = cli("up", "--prefect-port", free_port(), "--mlflow-port", port := taken.getsockname()[1])
+    assert (done.returncode, done.stderr) == (
+        2,
+        f"Port {port} is in use. Stop what uses it, or pass --mlflow-port with another.\n",
+    )
+
+
+def test_the_example_deployment_on_a_teams_own_servers(cli, tmp_path):
+    import subprocess
+
+    from eigenline.cli.demo import write_sensor_nights
+    from tests.support import clean_environment
+
+    (inbox := tmp_path / "inbox").mkdir()
+    write_sensor_nights(inbox)
+    for path in sorted(inbox.iterdir())[2:]:
+        path.unlink()
+    definition = (ROOT / "deployments" / "sensors.toml").read_text().replace("/srv/sensors/inbox", str(inbox))
+    drop(definition, cli.home / "datasets" / "sensors.toml")
+    shutil.copytree(ROOT / "deployments", tmp_path / "deployments")
+    prefect, mlflow = free_port(), free_port()
+    team = {
+        "PREFECT_HOME": tmp_path / "team",
+        "PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api",
+        "PREFECT_WORKER_QUERY_SECONDS": 1,
+    }
+    worker = team | {"EIGENLINE_HOME": cli.home, "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow}"}
+    # The stock server fetches a list of worker types from the internet; a dead proxy on loopback keeps it at home.
+    offline = {"HTTPS_PROXY": "http://127.0.0.1:1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+
+    def command(*words):
+        subprocess.run(
+            [BIN / "prefect", "--no-prompt", *words],
+            env=clean_environment(**team),
+            cwd=tmp_path,
+            check=True,
+            timeout=240,
+        )
+
+    with (
+        server(
+            BIN / "mlflow",
+            "server",
+            "--port",
+            mlflow,
+            "--workers",
+            1,
+            "--backend-store-uri",
+            f"sqlite:///{tmp_path}/team.db",
+            cwd=tmp_path,
+            **offline,
+        ),
+        server(BIN / "prefect", "server", "start", "--port", prefect, "--no-ui", port=prefect, **team, **offline),
+    ):
+        command("work-pool", "create", "eigenline", "--type", "process")
+        command("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
+        wait_for(lambda: listens(mlflow))
+        with server(BIN / "prefect", "worker", "start", "--pool", "eigenline", cwd=tmp_path, **worker, **offline):
+            command("deployment", "run", "eigenline-nightly/sensors", "--watch", "--watch-interval", "1")
+        api = f"http://127.0.0.1:{mlflow}/api/2.0/mlflow"
+        experiment = httpx.get(f"{api}/experiments/get-by-name?experiment_name=sensors").json()["experiment"][
+            "experiment_id"
+        ]
+        runs = httpx.post(f"{api}/runs/search", json={"experiment_ids": [experiment]}).json()["runs"]
+        assert [run["info"]["status"] for run in runs] == ["FINISHED"] * 2
+        assert (
+            httpx.get(f"{api}/registered-models/alias?name=sensors&alias=reference").json()["model_version"]["version"]
+            == "1"
+        )
+    assert (cli.home / "results" / "sensors" / "latest" / "report.html").exists()

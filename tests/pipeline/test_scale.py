@@ -1,0 +1,193 @@
+"""One block, many blocks and a cluster give the same result."""
+
+import json
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from eigenline.datasets.inbox import SETTLE_SECONDS
+from eigenline.errors import InputError
+from eigenline.sources import delimited, typed
+from tests.support import BIN, factor_table, free_port, output, read, server, wait_for
+
+
+def awkward_table(rows):
+    table = factor_table(rows, 12, factors=3) + 1e9
+    return table.mask(np.random.default_rng(1).random(table.shape) < 0.03)
+
+
+def assert_same_result(found, wanted):
+    assert found["k_by_rule"] == wanted["k_by_rule"]
+    np.testing.assert_allclose(found["eigenvalues"], wanted["eigenvalues"], rtol=1e-9)
+    scores = [
+        output(summary, "scores.parquet").drop(columns=["expected", "T2", "SPE", "residual"])
+        for summary in (found, wanted)
+    ]
+    pd.testing.assert_frame_equal(*scores, rtol=0, atol=1e-9)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    from distributed import Client
+
+    address, quiet = (
+        f"tcp://127.0.0.1:{(port := free_port())}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    worker = [
+        BIN / "dask",
+        "worker",
+        address,
+        "--nthreads",
+        1,
+        "--no-nanny",
+        "--local-directory",
+        tmp_path / "dask",
+        *quiet,
+    ]
+    with (
+        server(BIN / "dask", "scheduler", "--port", port, *quiet, port=port),
+        server(*worker) as first,
+        server(*worker),
+        Client(address, set_as_default=False) as client,
+    ):
+        client.wait_for_workers(2, timeout=90)
+        yield SimpleNamespace(address=address, first=first, client=client)
+
+
+def test_blocks_change_nothing(run, save, monkeypatch, tmp_path):
+    table = awkward_table(30_000)
+    whole = run(save(table, "whole.parquet"))
+    monkeypatch.setattr(typed, "BLOCK_CELLS", 9000)
+    monkeypatch.setattr(typed, "PART_CELLS", 50_000)
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 200_000)
+    table.to_parquet(tmp_path / "groups.parquet", row_group_size=1700)
+    assert len(read(tmp_path / "groups.parquet").table.pieces) > 3
+    assert_same_result(run(tmp_path / "groups.parquet"), whole)
+    assert_same_result(run(save(table)), whole)
+
+
+def test_a_worker_killed_in_mid_run_changes_nothing(run, save, cluster):
+    table = awkward_table(240_000)
+    for start in range(0, len(table), 10_000):
+        folder = save(table[start : start + 10_000], f"parts/{start}.parquet").parent
+
+    def kill_while_scoring():
+        wait_for(lambda: len(list(folder.parent.glob(".eigenline*/.parts/*"))) >= 2)
+        cluster.first.kill()
+        return not (folder.parent / "out").exists()
+
+    with ThreadPoolExecutor(1) as pool:
+        in_mid_run = pool.submit(kill_while_scoring)
+        summary = run(folder, dask=cluster.address, out=str(folder.parent / "out"))
+    assert in_mid_run.result()
+    assert len(list(Path(summary["result"], "scores.parquet").iterdir())) == 24
+    assert_same_result(summary, run(folder))
+
+
+def test_a_wide_table_builds_no_square_of_its_columns(run, save):
+    import tracemalloc
+
+    path = save(factor_table(30, 6000, factors=3), "wide.parquet")
+    tracemalloc.start()
+    summary = run(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (summary["k"], len(summary["eigenvalues"])) == (3, 29)
+    assert peak < 6000 * 6000 * 8 / 2
+
+
+def test_a_partial_spectrum_says_so(run, save, monkeypatch):
+    from eigenline.core import moments, spectrum
+
+    monkeypatch.setattr(moments, "MOST_COLUMNS_FOR_MOMENTS", 250)
+    monkeypatch.setattr(spectrum, "LARGEST_EXACT_SIDE", 250)
+    monkeypatch.setattr(spectrum, "PARTIAL_COMPONENTS", 30)
+    summary = run(save(factor_table(900, 300, factors=4), "large.parquet"))
+    assert (summary["k"], len(summary["eigenvalues"]), summary["k_by_rule"]["gavish_donoho"]) == (4, 30, None)
+    assert any("spectrum is partial" in note for note in summary["notes"])
+    assert summary["monitoring"]["flagged"] < 20
+
+
+def test_work_that_cannot_fit_is_refused_with_the_estimate(save, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2e6))
+    with pytest.raises(InputError, match=r"needs about \d+ MB of memory, and 2 MB is free"):
+        read(save(factor_table(30, 5000), "wide.parquet"))
+
+
+@pytest.fixture
+def s3(tmp_path):
+    import s3fs
+
+    if not (weed := shutil.which("weed")):
+        pytest.skip("SeaweedFS's weed is not on PATH")
+    identity = {
+        "name": "test",
+        "credentials": [{"accessKey": "the-key", "secretKey": "the-secret"}],
+        "actions": ["Admin", "Read", "Write", "List"],
+    }
+    (config := tmp_path / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    options = [f"-{name}={port}" for name, port in ports.items()]
+    endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+    (store := tmp_path / "weed").mkdir()
+    local = [
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-master.telemetry=false",
+        "-s3.port.iceberg=0",
+        "-master.volumeSizeLimitMB=64",
+    ]
+    with server(
+        weed,
+        "server",
+        "-s3",
+        f"-s3.config={config}",
+        f"-dir={store}",
+        *local,
+        *options,
+        port=ports["s3.port"],
+        cwd=store,
+    ):
+        system = s3fs.S3FileSystem(key="the-key", secret="the-secret", endpoint_url=endpoint, use_listings_cache=False)
+        system.mkdir("plant")
+        yield (
+            system,
+            {
+                "AWS_ACCESS_KEY_ID": "the-key",
+                "AWS_SECRET_ACCESS_KEY": "the-secret",
+                "AWS_ENDPOINT_URL": endpoint,
+                "AWS_EC2_METADATA_DISABLED": "true",
+            },
+        )
+
+
+def test_reading_from_and_writing_to_s3(s3, cli, run, save):
+    system, cli.environment = s3
+    table = awkward_table(4000)
+    for name, part in (("1.parquet", table[:2000]), ("2.csv", table[2000:])):
+        system.put_file(save(part, f"parts/{name}"), f"plant/inbox/night/{name}")
+    settled = time.monotonic() + SETTLE_SECONDS
+    local = output(run(cli.home.parent / "parts"), "scores.parquet")["PC1"]
+    for options in ([], ["--dask", "local"]):
+        summary = cli.json("run", "s3://plant/inbox/night", "--out", "s3://plant/result", *options)
+        assert [name.removeprefix("plant/result/") for name in system.find("plant/result")] == summary["files"]
+        np.testing.assert_allclose(
+            pd.read_parquet("plant/result/scores.parquet", filesystem=system)["PC1"], local, atol=1e-9
+        )
+    assert cli.json("apply", "s3://plant/result", "s3://plant/inbox/night/2.csv")["status"] == "ok"
+
+    assert cli("add", "plant", "s3://plant/inbox", "--out", "s3://plant/nights").returncode == 0
+    time.sleep(max(settled - time.monotonic(), 0))  # S3 lets no one backdate a file
+    (night,) = cli.json("nightly", "plant")
+    assert night["result"] == f"s3://plant/nights/{system.cat('plant/nights/latest.txt').decode().strip()}"
+    assert not [path for path in cli.home.rglob("*") if path.is_file() and b"the-secret" in path.read_bytes()]
+    assert cli.processes() == []
