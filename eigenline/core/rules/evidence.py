@@ -1,11 +1,12 @@
 """What a rule is given, and what it gives back."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array
+from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest, Moments
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum, correlation_of, decompose
@@ -27,10 +28,13 @@ class Evidence:
     scaling: Scaling
     spectrum: Spectrum
     sample: Array
+    groups: Sequence[Indices] = ()  # the indicator columns of each known category
+    effective_rows: float | None = None  # what weighted or partly filled rows are worth in plain, complete ones
 
     @property
     def rows(self) -> int:
-        return self.digest.count
+        """The number of rows that sets the size of chance correlations."""
+        return self.digest.count if self.effective_rows is None else max(round(self.effective_rows), 2)
 
     @property
     def columns(self) -> int:
