@@ -20,7 +20,7 @@ from eigenline.pipeline.choice import choose
 from eigenline.pipeline.fitting import FIT_SETTINGS, fit_model
 from eigenline.pipeline.validation import columns_of
 from eigenline.prepare.stats import TableStats, pool
-from eigenline.schemas import tables
+from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.names import Lookup, folded
 from eigenline.sources.roles import BY_OPTION, SIDE_ROLES
@@ -52,7 +52,9 @@ def adopt(store: DataSetStore, ledger: Ledger, model: Model, nights: Sequence[in
     version = len(ledger.references) + 1
     folder = emptied(store.reference_folder(version))
     model.save(folder / "model")
-    (folder / "contract.json").write_text(tables.contract(model.columns.inputs, model.columns.side), encoding="utf-8")
+    (folder / "contract.json").write_text(
+        Contract.of(model.columns.inputs, (), model.columns.side).to_json(), encoding="utf-8"
+    )
     durable.flush(folder)
     ledger.references.append(
         Reference(version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference)
@@ -74,8 +76,10 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
             f"The nights of {quoted(store.name)} were not read with the target {quoted(settings.target)}. "
             "Add a new data set for a new target."
         )
-    side = tables.side_roles((folder / "contract.json").read_text(encoding="utf-8"))
-    changed = {role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != model.settings[role]}
+    side = model.columns.side
+    changed = {
+        role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != model.settings.get(role, "")
+    }
     side = {role: name for role, name in (side | changed).items() if name}
     return evolve(model, columns=evolve(model.columns, side=side))
 

@@ -12,7 +12,7 @@ from eigenline.model.model import Model
 from eigenline.pipeline.parts import Naming, distinct_names
 from eigenline.pipeline.scoring import Scored
 from eigenline.pipeline.validation import Checked
-from eigenline.schemas import tables
+from eigenline.schemas import outputs as contracts
 from eigenline.sources.block import Block, join
 
 ADDS = "adds: "
@@ -69,7 +69,7 @@ def tabulate(checked: Checked, model: Model, scored: Scored, ranks: AnyArray, ow
     }
     id_name = distinct_names(["rank", "previous_rank", "move", "moved_by", *ours], [naming.id_name])[0]
     frame = pd.DataFrame({"rank": ranks[rows].astype(np.int64), id_name: naming.ids(listed).to_pandas(), **ours})
-    return Ranking(tables.RANKING.validate(frame), listed, checked.rows)
+    return Ranking(contracts.RANKING.validate(frame), listed, checked.rows)
 
 
 def _contributions(scaled: Array, weights: Array, names: list[str]) -> dict[str, Array]:

@@ -16,7 +16,6 @@ from eigenline.sources.findings import Findings
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import each_block
 
-UNIQUE = "unique "  # starts the role of a column that is read to be checked for repeats
 _HEAD_ROWS, _HEAD_CELLS = 2000, 2_000_000
 
 
@@ -89,10 +88,8 @@ class Scanner:
                 labelled += int((known := pd.notna(block.beside("target"))).sum())
                 samples["labelled"].offer(block, np.where(known, keys, np.inf))
             folds = _merged_folds(folds, own_folds)
-            if checked := {
-                role.removeprefix(UNIQUE): block.beside(role) for role in block.side if role.startswith(UNIQUE)
-            }:
-                unique.append(pd.DataFrame(checked))
+            if names := piece.binding.contract.unique:
+                unique.append(pd.DataFrame({name: block.text[name].to_pandas() for name in names}))
         return Scan(summary, samples, labelled, head, folds, findings, [rows], unique)
 
     def _digest(self, block: Block) -> tuple[Digest, list[Moments | None]]:

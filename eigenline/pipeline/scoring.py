@@ -16,7 +16,7 @@ from eigenline.model.model import Model
 from eigenline.pipeline.parts import Naming, assemble, scratch_of, write_part
 from eigenline.pipeline.scanning import Shortlist, joined_lists
 from eigenline.pipeline.validation import Checked
-from eigenline.schemas import tables
+from eigenline.schemas import outputs as contracts
 from eigenline.sinks.folder import Stage
 from eigenline.sources.block import Block
 from eigenline.sources.files import check_unchanged
@@ -80,7 +80,7 @@ class _Scorer:
                 for name, shortlist in found.lists.items():
                     shortlist.offer(block, keys[name])
                 if not found.score:
-                    tables.SCORES.validate(table.slice(0, 1000).to_pandas())
+                    contracts.SCORES.validate(table.slice(0, 1000).to_pandas())
                 found.score.append(ranking)
                 # Half the bytes, rounded so that a flagged row stays above 1.
                 found.severity.append(

@@ -17,9 +17,8 @@ from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError, SetupError
 from eigenline.model.model import Columns
 from eigenline.pipeline.directions import directions_of
-from eigenline.pipeline.scanning import UNIQUE, Scan, Scanner, combine
+from eigenline.pipeline.scanning import Scan, Scanner, combine
 from eigenline.prepare.stats import Labelled, TableStats
-from eigenline.schemas import tables
 from eigenline.schemas.settings import Check, Settings
 from eigenline.sources.block import Block
 from eigenline.sources.files import content_key, sha256
@@ -122,7 +121,7 @@ def validate(
         raise InputError("\n".join(problems))
 
     observed = observed.select(lagged_names(inputs, table.lags))
-    side = {role: name for role, name in roles.side.items() if not role.startswith(UNIQUE)}
+    side = roles.side
     columns = (
         evolve(expected.columns, side=side)
         if expected.columns
@@ -180,20 +179,11 @@ def _scanner(table: Table, settings: Settings) -> Scanner:
 
 def _with_checks(table: Table, checks: Mapping[str, Check]) -> Table:
     """Tie a data set's checks to the columns of each file."""
-    bindings, numeric = [], Lookup(table.roles.numeric, table.where)
-    for binding in table.bindings:
-        lookup = Lookup(binding.source.names, binding.source.where)
-        side, kinds, ranges = dict(binding.side), dict(binding.side_kinds), {}
-        for name, check in checks.items():
-            position = lookup.require(name, "in the data set's checks")
-            if check.unique:
-                side[UNIQUE + name], kinds[UNIQUE + name] = position, "text"
-            if check.min is not None or check.max is not None:
-                if (index := numeric.find(name)) is None:
-                    raise InputError(f"The data set's checks give a range for {quoted(name)}, which is no feature.")
-                ranges[table.roles.numeric[index]] = check
-        bindings.append(evolve(binding, side=side, side_kinds=kinds, checks=ranges))
-    return evolve(table, bindings=bindings)
+    source = table.bindings[0].source
+    names = [*table.roles.numeric, *(name for name in source.names if name not in table.roles.numeric)]
+    lookup = Lookup(names, source.where)
+    exact = {names[lookup.require(name, "in the data set's checks")]: check for name, check in checks.items()}
+    return table.under(table.contract.with_checks(exact))
 
 
 def _late_numbers(table: Table, scan: Scan) -> list[str]:
@@ -211,7 +201,7 @@ def _repeats(table: Table, scan: Scan) -> list[str]:
         f"{table.where}, data row {row + 1}, column {quoted(name)}: {quoted(column[row])} is a repeat, and the data "
         "set's check wants it unique. Correct it, or change the check."
         for name, column in frame.items()
-        for row in sorted(tables.repeats(column))[:3]
+        for row in table.contract.repeats(str(name), column)[:3]
     ]
 
 

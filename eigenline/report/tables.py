@@ -10,7 +10,7 @@ from eigenline.core.diagnostics import column_correlations, reconstruction_error
 from eigenline.pipeline.fitting import rotated_loadings
 from eigenline.pipeline.outcome import Outcome
 from eigenline.pipeline.parts import distinct_names
-from eigenline.schemas import tables
+from eigenline.schemas import outputs as contracts
 from eigenline.sinks.writing import write_csv
 
 _MOST_DETAILED_CELLS = 1_000_000
@@ -20,8 +20,8 @@ def write_tables(outcome: Outcome, folder: Path) -> None:
     model = outcome.model
     kept = model.spectrum.loadings[:, : model.k]
     frames = {
-        "spectrum": tables.SPECTRUM.validate(_spectrum(outcome)),
-        "loadings": tables.LOADINGS.validate(_by_feature(outcome, kept, "PC")),
+        "spectrum": contracts.SPECTRUM.validate(_spectrum(outcome)),
+        "loadings": contracts.LOADINGS.validate(_by_feature(outcome, kept, "PC")),
         "column_quality": _column_quality(outcome),
         "row_quality": _row_quality(outcome),
         "ranking": outcome.ranking.frame,

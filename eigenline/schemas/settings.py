@@ -87,6 +87,7 @@ class Fitting(BaseModel):
         default="", description="The column that orders the rows: folds go forward, and flags form episodes."
     )
     id: str = Field(default="", title="Id column", description="The column that names the rows.")
+    weight: str = Field(default="", description="The column of row weights, as in a survey.")
     exclude: list[str] = Field(default=[], description="A column to leave out.")
     include: list[str] = Field(
         default=[], description="A numeric column to use although it looks like an id or a counter."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
-from attrs import frozen
+from attrs import Factory, evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
 
@@ -15,19 +15,19 @@ FILE_SHIFT = 40  # a row's position is its file's number times 2**40, plus its n
 class Block:
     values: Array
     position: AnyArray
-    side: dict[str, pa.Array]  # by role; times are seconds
+    side: dict[str, pa.Array] = Factory(dict)  # by role; times are seconds
+    text: dict[str, pa.Array] = Factory(dict)  # by column: categories, and what the contract checks as text
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Indices) -> "Block":
-        return Block(
-            self.values[rows], self.position[rows], {role: cells.take(rows) for role, cells in self.side.items()}
-        )
+        side, text = ({key: cells.take(rows) for key, cells in own.items()} for own in (self.side, self.text))
+        return Block(self.values[rows], self.position[rows], side, text)
 
     def with_columns(self, columns: Indices) -> "Block":
         keeps_all = np.array_equal(columns, np.arange(self.values.shape[1]))
-        return self if keeps_all else Block(self.values[:, columns], self.position, self.side)
+        return self if keeps_all else evolve(self, values=self.values[:, columns])
 
     def beside(self, role: str) -> AnyArray:
         return self.side[role].to_numpy(zero_copy_only=False)
@@ -36,5 +36,9 @@ class Block:
 def join(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
-    side = {role: pa.concat_arrays([block.side[role] for block in blocks]) for role in blocks[0].side}
-    return Block(np.concatenate([b.values for b in blocks]), np.concatenate([b.position for b in blocks]), side)
+    return Block(
+        np.concatenate([block.values for block in blocks]),
+        np.concatenate([block.position for block in blocks]),
+        {role: pa.concat_arrays([block.side[role] for block in blocks]) for role in blocks[0].side},
+        {name: pa.concat_arrays([block.text[name] for block in blocks]) for name in blocks[0].text},
+    )

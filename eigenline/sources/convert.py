@@ -10,8 +10,8 @@ from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.lags import with_lags
-from eigenline.schemas import tables
-from eigenline.schemas.settings import Check, Settings
+from eigenline.schemas.contract import LARGEST_VALUE, Contract
+from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block
 from eigenline.sources.findings import Findings
 from eigenline.sources.messy.arithmetic import sums_and_counts
@@ -22,7 +22,6 @@ from eigenline.sources.messy.totals import rows_at_the_foot, rows_at_the_head
 from eigenline.sources.source import Cells, Source, is_text
 from eigenline.words import quoted
 
-_CHECKED_WHOLE = 200_000  # cells; in a larger block pandera sees only the columns that a quick screen cannot clear
 _NO_LABEL = pa.array([text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")])
 
 
@@ -34,17 +33,18 @@ class Binding:
     number: int  # of the file in the table
     numeric: dict[str, int]
     side: dict[str, int]
+    text: dict[str, int]
     watched: Sequence[int]  # text so far
     styles: dict[int, Style]  # of the text columns that hold numbers
     side_kinds: Mapping[str, str]  # "text", "number", "whole" or "date"
     date_order: str | None
     settings: Settings
-    checks: Mapping[str, Check]
+    contract: Contract
 
     def blocks(self, part: int, findings: Findings | None = None) -> Iterator[Block]:
         """Read one part. With ``findings``, check every cell as well."""
         positions = list(self.numeric.values())
-        wanted = [*positions, *self.side.values(), *(self.watched if findings else ())]
+        wanted = [*positions, *self.side.values(), *self.text.values(), *(self.watched if findings else ())]
         plain = [at for at in positions if at not in self.styles or self.styles[at].plain]
         sums, counts = np.zeros((2, len(positions)))
         row, earlier, latest = self.source.first_rows[part], None, -np.inf
@@ -54,8 +54,7 @@ class Binding:
             if not len(cells.table):
                 continue
             values, bad = self._numbers(cells)
-            column_sums = np.zeros(len(positions))
-            if findings or self.source.hand_made:
+            if self.source.hand_made:
                 column_sums, present = sums_and_counts(values)
                 with np.errstate(invalid="ignore"):
                     sums, counts = sums + column_sums, counts + present
@@ -67,15 +66,17 @@ class Binding:
                 if not len(values):
                     continue
             side = {role: self._beside(role, cells, findings) for role in self.side}
+            text = {name: self._labels(cells.column(position)) for name, position in self.text.items()}
             if findings:
-                self._check(cells, values, bad, column_sums, findings)
+                self._check(cells, bad, findings)
+                self._enforce_contract(cells, values, text, findings)
                 self._check_totals(cells, values, findings, is_first=not row)
                 if self.settings.lags:
                     latest = self._check_order(cells, side["time"].to_numpy(zero_copy_only=False), latest, findings)
             lagged = with_lags(values, self.settings.lags, earlier)
             if self.settings.lags:
                 earlier = np.vstack([values] if earlier is None else [earlier, values])[-self.settings.lags :]
-            yield Block(lagged, (self.number << FILE_SHIFT) + row + np.arange(len(values)), side)
+            yield Block(lagged, (self.number << FILE_SHIFT) + row + np.arange(len(values)), side, text)
             row += len(values)
 
     def _body(self, cells: Cells, values: Array, sums: Array, counts: Array, is_whole: bool) -> Indices:
@@ -105,6 +106,12 @@ class Binding:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             return np.full(len(cells), np.nan), cells.is_valid().to_numpy(zero_copy_only=False)
 
+    def _labels(self, column: pa.Array) -> pa.Array:
+        """Trimmed text, null where it spells a missing value."""
+        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+        absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
+        return pc.if_else(pc.is_in(text, absent), None, text)
+
     def _beside(self, role: str, cells: Cells, findings: Findings | None) -> pa.Array:
         position, kind = self.side[role], self.side_kinds[role]
         column = cells.column(position)
@@ -118,21 +125,22 @@ class Binding:
                 text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
             if role == "group":  # NA may be a region
                 return pc.if_else(pc.equal(text, ""), None, text)
-            absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
-            return pc.if_else(pc.is_in(text, absent), None, text)
+            return self._labels(text)
         if kind == "date":
             values = to_seconds(column, self.date_order)
             bad = np.isnan(values)
         else:
             values, bad = self._column(column, position)
-            bad = bad | (np.abs(values) > tables.LARGEST_VALUE) | (np.isnan(values) & (role == "time"))
+            bad = bad | (np.abs(values) > LARGEST_VALUE) | (np.isnan(values) & (role in ("time", "weight")))
+            bad |= (values < 0) & (role == "weight")
         if findings:
-            remedy = f"Correct it; the {role} column must hold {'dates' if kind == 'date' else 'finite numbers'}."
+            remedy = f"Correct it; the {role} column must hold {'dates' if kind == 'date' else 'finite numbers'}"
+            remedy += ", 0 or more." if role == "weight" else "."
             remedy += " If it holds classes, pass --task classification." * (role == "target")
-            self._fault(cells, position, bad, f"is not a {kind}", remedy, findings)
+            self._fault(cells, position, bad, f"is not a {role if role == 'weight' else kind}", remedy, findings)
         return pa.array(values)
 
-    def _check(self, cells: Cells, values: Array, bad: dict[int, Mask], sums: Array, findings: Findings) -> None:
+    def _check(self, cells: Cells, bad: dict[int, Mask], findings: Findings) -> None:
         for position, mask in bad.items():
             remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
             first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
@@ -144,21 +152,21 @@ class Binding:
                 numbers, words = count_numbers(column)
                 findings.numbers[self.source.names[position]] += numbers
                 findings.words[self.source.names[position]] += words
-        names = list(self.numeric)
-        suspect = ~(np.abs(sums) < tables.LARGEST_VALUE) | (values.size <= _CHECKED_WHOLE and len(names) <= 100)
-        for index, name in enumerate(names if self.checks else ()):
-            suspect[index] |= name in self.checks
-        if suspect.any():
-            frame = pd.DataFrame({names[index]: values[:, index] for index in np.flatnonzero(suspect)})
-            failed: dict[tuple[str, str], list[int]] = {}
-            for name, row, demand in tables.failures(tables.input_schema(frame.columns, self.checks), frame):
-                failed.setdefault((name, demand), []).append(row)
-            for (name, demand), rows in failed.items():
-                remedy = (
-                    "Correct or empty it." if demand == tables.FINITE else "Correct it, or change the data set's check."
-                )
-                mask = np.isin(np.arange(len(values)), rows)
-                self._fault(cells, self.numeric[name], mask, demand.replace("is", "is not", 1), remedy, findings)
+
+    def _enforce_contract(self, cells: Cells, values: Array, text: dict[str, pa.Array], findings: Findings) -> None:
+        """pandera sees every column but those of which only finite numbers are asked, and which provably have them."""
+        index, names = {name: at for at, name in enumerate(self.numeric)}, list(self.numeric)
+        with np.errstate(invalid="ignore", over="ignore"):
+            doubtful = np.flatnonzero(~(np.einsum("ij,ij->j", values, values) < LARGEST_VALUE**2))  # gaps too
+            extreme = [names[at] for at in doubtful if (np.abs(values[:, at]) > LARGEST_VALUE).any()]
+        suspects = {name: values[:, index[name]] for name in (*extreme, *self.contract.demanding) if name in index}
+        suspects |= {
+            name: text[name].to_pandas() for name in self.contract.demanding if name in text and name not in index
+        }
+        for failure in self.contract.failures(pd.DataFrame(suspects)) if suspects else ():
+            remedy = "Correct it, or change the data set's check." if failure.from_a_check else "Correct or empty it."
+            position, rows = (self.text | self.numeric)[failure.column], np.isin(np.arange(len(values)), failure.rows)
+            self._fault(cells, position, rows, f"is not {failure.demand}", remedy, findings)
 
     def _check_totals(self, cells: Cells, values: Array, findings: Findings, is_first: bool) -> None:
         if self.settings.totals_row == "keep":

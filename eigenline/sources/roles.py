@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 
@@ -24,7 +24,7 @@ from eigenline.sources.names import Lookup
 from eigenline.sources.source import Cells, Source, is_text
 from eigenline.words import listing, quoted
 
-SIDE_ROLES = ("id", "label", "target", "group", "time")
+SIDE_ROLES = ("id", "label", "target", "group", "time", "weight")
 BY_OPTION = "excluded by --exclude"
 _MOST_WORDED_CLASSES = 10
 _LEAST_GROUPS = 10
@@ -38,6 +38,7 @@ class Roles:
     numeric: list[str]
     side: dict[str, str]  # role to column
     excluded: dict[str, str]
+    text: Sequence[str] = ()  # text that repeats, and so may be categories
     unsure: frozenset[str] = field(factory=frozenset)  # only the first rows say whether these are text or numbers
 
 
@@ -151,7 +152,9 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
         if any(sizes.values()):
             given["group"] = max(sizes, key=sizes.__getitem__)
     side = {role: source.names[position] for role, position in given.items()}
-    return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, frozenset(unsure))
+    text = [each.name for each in profiles.values() if each.name in unsure - {*side.values()} and each.kind == "text"]
+    text = [name for name in text if not profiles[source.names.index(name)].is_distinct]
+    return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, frozenset(unsure))
 
 
 def _usable_groups(column: Profile, target: Profile) -> int:

@@ -1,18 +1,21 @@
-"""One or more files as one table: open them, give the columns their roles, and match them by name."""
+"""One or more files, or a frame, as one table: open them, give the columns their roles, and match them by name."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import pyarrow as pa
 from attrs import evolve, frozen
 
 from eigenline.core.lags import lagged_names
 from eigenline.errors import InputError
+from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
 from eigenline.sources.convert import Binding
 from eigenline.sources.delimited import Delimited
 from eigenline.sources.files import File, find, kind_of
 from eigenline.sources.findings import Findings
+from eigenline.sources.frames import Frame
 from eigenline.sources.grid import Sheet, Transposed
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import style_of
@@ -61,6 +64,10 @@ class Table:
     target_head: Profile | None
 
     @property
+    def contract(self) -> Contract:
+        return self.bindings[0].contract
+
+    @property
     def columns(self) -> list[str]:
         """The names of a block's columns."""
         return lagged_names(self.roles.numeric, self.lags)
@@ -84,25 +91,44 @@ class Table:
     def facts(self) -> list[str]:
         return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
 
-    def keeping(self, numeric: Sequence[str]) -> "Table":
-        """The same table with fewer numeric columns read."""
-        bindings = [evolve(each, numeric={name: each.numeric[name] for name in numeric}) for each in self.bindings]
-        return evolve(self, bindings=bindings, roles=evolve(self.roles, numeric=list(numeric)))
+    def keeping(self, numeric: Sequence[str], text: Sequence[str] = ()) -> "Table":
+        """The same table with fewer columns read."""
+        bindings = [
+            evolve(
+                each,
+                numeric={name: each.numeric[name] for name in numeric},
+                text={name: each.text[name] for name in text},
+            )
+            for each in self.bindings
+        ]
+        return evolve(self, bindings=bindings, roles=evolve(self.roles, numeric=list(numeric), text=text))
+
+    def under(self, contract: Contract) -> "Table":
+        """The same table with another contract to enforce, for which it may have to read more columns."""
+        bindings, as_text = (
+            [],
+            [*contract.unique, *(name for name in contract.demanding if name not in self.roles.numeric)],
+        )
+        for each in self.bindings:
+            lookup = Lookup(each.source.names, each.source.where)
+            text = each.text | {name: lookup.require(name, "in the data set's checks") for name in as_text}
+            bindings.append(evolve(each, text=text, contract=contract))
+        return evolve(self, bindings=bindings)
 
 
 def open_table(
-    paths: Sequence[str],
+    origin: Sequence[str] | Any,
     settings: Settings,
     expected: Roles | None = None,
     earlier: Settled | None = None,
 ) -> Table:
-    """Look at the start of each file. With ``expected`` roles, the files must have those numeric columns."""
-    files, settled = find(paths), dict(earlier or {})
+    """Look at the start of each file, given a list of paths; or at a frame. It must have any ``expected`` columns."""
+    files, settled = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
     roles = expected
-    for number, file in enumerate(files):
-        source = _SOURCES[kind_of(file)](file, settings, settled)
+    for number, file in enumerate(files or [None]):
+        source = _SOURCES[kind_of(file)](file, settings, settled) if file else Frame(origin, settings, settled)
         source = Transposed(source, settings) if settings.transpose else source
         profiles = profiles_of(source, source.head())
         if roles is None:
@@ -112,13 +138,13 @@ def open_table(
             roles = _present(expected, source, settings)
             absent = [f"{name} ({role})" for role, name in expected.side.items() if role not in roles.side]
             notes += [f"Absent from this table: {listing(absent)}."] if absent else []
-        if len(roles.numeric) < 2:
+        if len(roles.numeric) + len(roles.text) < 2:
             raise too_few_columns(source.where, roles.numeric, roles.excluded)
         bindings.append(_bind(source, number, profiles, roles, settings, settled, bindings[:1]))
         if not number and "target" in roles.side:
             target_head = profiles[bindings[0].side["target"]]
         settled = source.settled | settled
-        known = {*bindings[-1].numeric.values(), *bindings[-1].side.values()}
+        known = {*bindings[-1].numeric.values(), *bindings[-1].text.values(), *bindings[-1].side.values()}
         left_out = Lookup(source.names, source.where).find_all(list(roles.excluded))
         unknown = sorted(set(profiles) - known - set(left_out))
         extra = [source.names[at] for at in unknown]
@@ -159,7 +185,8 @@ def _bind(
     lookup = Lookup(source.names, source.where)
     found = dict(zip(roles.numeric, lookup.find_all(roles.numeric), strict=True))
     beside = {role: lookup.find(name) for role, name in roles.side.items()}
-    absent = [name for name, at in found.items() if at is None]
+    labels = dict(zip(roles.text, lookup.find_all(roles.text), strict=True))
+    absent = [name for name, at in (found | labels).items() if at is None]
     absent += [roles.side[role] for role, at in beside.items() if at is None]
     if absent:
         raise InputError(
@@ -183,7 +210,9 @@ def _bind(
     source.settled |= agreeing_signs(source.where, columns, settled)
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
     order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
-    return Binding(source, number, numeric, side, watched, styles, kinds, order, settings, {})
+    text = {name: at for name, at in labels.items() if at is not None}
+    contract = first[0].contract if first else Contract.of(numeric)
+    return Binding(source, number, numeric, side, text, watched, styles, kinds, order, settings, contract)
 
 
 def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
@@ -192,6 +221,8 @@ def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
     if role == "time":
         compact = profile.kind == "number" and all(map(dates.is_compact_date, profile.texts))
         return "number" if profile.kind == "number" and not compact else "date"
+    if role == "weight":
+        return "number"
     if role == "target":
         numbers = profile.kind == "number" and not profile.has_worded_classes and settings.task != "classification"
         return "number" if numbers or settings.task == "regression" else "text"

@@ -132,7 +132,7 @@ class JsonLines(Typed):
                 records.append(self._record(line, number))
                 self._lines.append(number)
         names = list(dict.fromkeys(name for record in records for name in record))
-        self._table = by_position(_column([record.get(name) for record in records]) for name in names)
+        self._table = by_position(arrow_column([record.get(name) for record in records]) for name in names)
         self.rows_estimate = len(records)
         self._describe(names, "JSON Lines", settings, earlier)
 
@@ -152,7 +152,8 @@ class JsonLines(Typed):
         yield Cells(self._table, places("line", self._lines))
 
 
-def _column(values: list[Any]) -> pa.Array:
+def arrow_column(values: list[Any]) -> pa.Array:
+    """Values of one type as they are, and a mixture as text."""
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, UnicodeError):

@@ -1,0 +1,116 @@
+"""The contract of a table that comes in: a pandera schema, kept in the form in which pandera stores it.
+
+Only the columns that are about to be checked become pandera objects, so a table of 200,000 columns costs nothing.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from attrs import frozen
+
+from eigenline.schemas.settings import Check
+
+LARGEST_VALUE = 1e50  # far below where fourth powers overflow
+
+_FINITE = {"min_value": -LARGEST_VALUE, "max_value": LARGEST_VALUE, "error": "a finite number"}
+_NUMBER = {"description": "feature", "dtype": "float64", "coerce": True, "nullable": True, "in_range": _FINITE}
+_FROM_SETTINGS = "from the data set's checks"
+_NO_DEMANDS = {"description", "title", "nullable", "required", "report_duplicates"}
+
+
+@frozen
+class Failure:
+    """The cells of one column that miss one demand, from pandera's failure cases."""
+
+    column: str
+    rows: list[int]
+    demand: str  # such as "at most 50"
+    from_a_check: bool  # as against a demand on every table
+
+
+@frozen
+class Contract:
+    columns: Mapping[str, Mapping[str, Any]]
+
+    @classmethod
+    def of(cls, numeric: Iterable[str], categories: Iterable[str] = (), side: Mapping[str, str] = {}) -> "Contract":
+        """Numbers are finite or missing. A column's description holds its roles."""
+        columns: dict[str, Mapping[str, Any]] = dict.fromkeys(numeric, _NUMBER)
+        columns |= {name: {"description": "category", "nullable": True} for name in categories}
+        for name in side.values():
+            roles = " ".join(role for role, own in side.items() if own == name)
+            columns[name] = {"description": roles, "nullable": True, "required": False}
+        return cls(columns)
+
+    @classmethod
+    def from_json(cls, text: str) -> "Contract":
+        """A stored contract. One of format 1 leaves unsaid that numbers are finite."""
+        columns = json.loads(text)["columns"]
+        return cls({name: _NUMBER | own if own.get("dtype") == "float64" else own for name, own in columns.items()})
+
+    def to_json(self) -> str:
+        """What ``pandera.pandas.DataFrameSchema.from_json`` loads."""
+        return json.dumps({"schema_type": "dataframe", "api": "pandas", "columns": self.columns}, indent=1)
+
+    def with_checks(self, checks: Mapping[str, Check]) -> "Contract":
+        """With these ranges and uniqueness in place of those that a data set's file gave before."""
+        columns = {name: _without_checks(own) for name, own in self.columns.items()}
+        for name, check in checks.items():
+            own = columns.setdefault(name, {"nullable": True})
+            if check.min is not None:
+                error = f"at least {check.min:g}"
+                own["greater_than_or_equal_to"] = {"min_value": check.min, "error": error, "title": _FROM_SETTINGS}
+            if check.max is not None:
+                error = f"at most {check.max:g}"
+                own["less_than_or_equal_to"] = {"max_value": check.max, "error": error, "title": _FROM_SETTINGS}
+            if check.unique:
+                own |= {"unique": True, "report_duplicates": "exclude_first", "title": _FROM_SETTINGS}
+        return Contract(columns)
+
+    @cached_property
+    def demanding(self) -> list[str]:
+        """The columns of which more is asked than finite numbers, so that no quick screen can clear them."""
+        return [name for name, own in self.columns.items() if own != _NUMBER and _has_demands(own)]
+
+    @property
+    def unique(self) -> list[str]:
+        return [name for name, own in self.columns.items() if own.get("unique")]
+
+    def failures(self, frame: pd.DataFrame) -> list[Failure]:
+        """Check a block of rows, whose columns are some of the contract's. Uniqueness is left to `repeats`."""
+        return _validate({name: {**self.columns[name], "unique": False} for name in frame}, frame)
+
+    def repeats(self, name: str, column: pd.Series) -> Sequence[int]:
+        """The first few rows of a whole column whose value an earlier row already has."""
+        suspects = column[column.duplicated(keep=False) & column.notna()].head(1000).to_frame(name)
+        found = _validate(
+            {name: {"unique": self.columns[name]["unique"], "report_duplicates": "exclude_first"}}, suspects
+        )
+        return sorted(row for failure in found for row in failure.rows)
+
+
+def _has_demands(column: Mapping[str, Any]) -> bool:
+    return bool(column.keys() - _NO_DEMANDS) or not column.get("nullable")
+
+
+def _without_checks(column: Mapping[str, Any]) -> dict[str, Any]:
+    ours = {key for key, value in column.items() if isinstance(value, dict) and value.get("title") == _FROM_SETTINGS}
+    ours |= {"unique", "report_duplicates", "title"} if column.get("title") == _FROM_SETTINGS else set()
+    return {key: value for key, value in column.items() if key not in ours}
+
+
+def _validate(columns: Mapping[str, Mapping[str, Any]], frame: pd.DataFrame) -> list[Failure]:
+    import pandera.pandas as pa
+
+    try:
+        pa.DataFrameSchema.from_json(Contract(columns).to_json()).validate(frame, lazy=True, inplace=True)
+    except pa.errors.SchemaErrors as errors:
+        cases = errors.failure_cases.fillna({"index": 0}).replace({"check": {"not_nullable": "a value"}})
+        return [
+            Failure(column, [int(row) for row in own["index"]], demand, demand != _FINITE["error"])
+            for (column, demand), own in cases.groupby(["column", "check"], sort=False)
+        ]
+    return []

@@ -1,0 +1,63 @@
+"""A table that is in memory already: a pandas or Polars frame, an Arrow table, or an array."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from eigenline.errors import InputError
+from eigenline.schemas.settings import Reading
+from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
+from eigenline.sources.typed import BLOCK_CELLS, Typed, arrow_column
+
+
+class Frame(Typed):
+    """A pandas index that names the rows is read as a column, as it would be after ``to_parquet``."""
+
+    def __init__(self, frame: Any, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = "The table"
+        names, columns = _columns_of(frame)
+        self._table = by_position(columns)
+        self.rows_estimate = len(self._table)
+        self._describe(names, "a frame in memory", settings, earlier)
+
+    def head(self) -> Cells:
+        return self._rows(0, HEAD_ROWS)
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        step = max(BLOCK_CELLS // max(len(wanted), 1), BLOCK_CELLS // 4000)
+        return (self._rows(start, step) for start in range(0, len(self._table), step))
+
+    def _rows(self, start: int, count: int) -> Cells:
+        return Cells(self._table.slice(start, count), places("row", range(start + 1, start + count + 1)))
+
+
+def _columns_of(frame: Any) -> tuple[list[str], list[pa.Array | pa.ChunkedArray]]:
+    if isinstance(frame, np.ndarray) and frame.ndim == 2:
+        frame = pd.DataFrame(frame, copy=False).add_prefix("x")
+    if isinstance(frame, pd.DataFrame):
+        names = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns]
+        columns = [column for _, column in frame.items()]
+        for level, name in reversed(list(enumerate(frame.index.names))):
+            values = frame.index.get_level_values(level)
+            if not isinstance(values, pd.RangeIndex) and str(name) not in names:
+                names.insert(0, "" if name is None else str(name))
+                columns.insert(0, pd.Series(values))
+        return names, list(map(_from_pandas, columns))
+    if not hasattr(frame, "__arrow_c_stream__"):
+        raise InputError(
+            f"A table is a path, a pandas or Polars frame, or an Arrow table, and this is a {type(frame).__name__}."
+        )
+    table = pa.table(frame)
+    return table.column_names, table.columns
+
+
+def _from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
+    if column.dtype == np.float64:  # NaN is a gap wherever numbers are read, so no mask need be made
+        return pa.array(column.to_numpy())
+    try:
+        return pa.array(column)
+    except (pa.ArrowException, OverflowError):
+        return arrow_column(column.astype(object).where(column.notna(), None).tolist())
