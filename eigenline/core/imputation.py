@@ -1,62 +1,116 @@
-"""Filling gaps from the rest of their row, by EM on a regularized covariance."""
+"""Filling gaps from the rest of their row, under a normal model of the columns."""
 
 import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array
-from eigenline.core.conditional import FullCovariance
-from eigenline.core.sampling import evenly_spaced
-from eigenline.core.threads import chunks
+from eigenline.core.conditional import FullCovariance, GapLayout, LowRankCovariance
+from eigenline.core.incomplete import fit_full, fit_low_rank
+from eigenline.core.scaling import CONSTANT_TOLERANCE
+from eigenline.core.threads import in_parallel, shares
+
+_MOST_COLUMNS_IN_FULL = 400
+_CHUNK_CELLS = 2**19
 
 
 @frozen(eq=False)
 class Imputer:
-    """A normal model of the columns, and the range that each fill keeps to."""
+    """A normal model of the columns, and the range that each fill keeps to.
+
+    The standardized columns' covariance is the inverse of ``precision``, of which ``ridge`` on the diagonal is
+    regularization. For a wide table ``precision`` is empty, and it is ``loadings @ loadings.T + ridge * I``.
+    """
 
     mean: Array
-    deviation: Array
+    deviation: Array  # 0 for a column that is constant or empty
     lowest: Array
     highest: Array
-    correlation: Array
+    precision: Array
+    loadings: Array
+    ridge: float
 
     @classmethod
     def fit(cls, sample: Array, lowest: Array, highest: Array, weights: Array | None = None) -> "Imputer":
         """Fit on rows with NaN for gaps. ``lowest`` and ``highest`` are each column's range in the whole table."""
-        absent = np.isnan(sample)
-        weights = np.ones(len(sample)) if weights is None else weights / weights.mean()
-        observed = np.maximum(weights @ ~absent, 1e-300)
-        origin = np.where(np.isfinite(lowest), lowest, 0.0)
-        rows = np.where(absent, 0.0, sample - origin)
-        offset = weights @ rows / observed
-        rows = np.where(absent, 0.0, rows - offset)
-        deviation = np.sqrt(weights @ rows**2 / observed)
-        rows /= np.where(deviation > 0, deviation, np.inf)
-        ridge = np.eye(len(origin)) / len(rows)
-        correlation = (rows.T * weights) @ rows / len(rows) + ridge
-        rows, absent, weights = (evenly_spaced(part, 3000) for part in (rows, absent, weights))
-        for _ in range(8 if absent.any() else 0):
-            filled = rows.copy()
-            unseen = FullCovariance(np.linalg.inv(correlation)).fill(filled, absent, weights)
-            correlation = ((filled.T * weights) @ filled + unseen) / weights.sum() + ridge
-        return cls(origin + offset, deviation, lowest, highest, correlation)
+        if weights is None:
+            weights = np.ones(len(sample))
+        else:
+            sample, weights = sample[weights > 0], weights[weights > 0] / weights[weights > 0].mean()
+        lowest, highest = (np.where(np.isfinite(end), end, 0.0) for end in (lowest, highest))
+        rows, mean, deviation = _centred(sample, weights, (lowest + highest) / 2)
+        varying, width = np.flatnonzero(deviation), len(mean)
+        if len(varying) < width:
+            rows, sample = rows[:, varying], sample[:, varying]
+        rows /= deviation[varying]
+        precision, loadings = np.zeros((0, 0)), np.zeros((width, 0))
+        if not len(varying):
+            return cls(mean, deviation, lowest, highest, precision, loadings, 1.0)
+        if width <= _MOST_COLUMNS_IN_FULL and len(varying) <= 2 * len(rows):
+            shift, full = fit_full(rows, np.isnan(sample), weights)
+            precision, ridge = np.eye(width), full.ridge
+            precision[np.ix_(varying, varying)] = full.precision
+        else:
+            shift, factors = fit_low_rank(rows, np.isnan(sample), weights)
+            loadings, ridge = np.zeros((width, factors.loadings.shape[1])), factors.noise
+            loadings[varying] = factors.loadings
+        mean[varying] += shift * deviation[varying]
+        return cls(mean, deviation, lowest, highest, precision, loadings, ridge)
 
     def fill(self, values: Array) -> Array:
         """The rows with each gap at its conditional mean, within the range; ``values`` itself if it has no gap."""
-        return self.complete(values)[0]
+        return self._filled(values, None)[0]
 
     def complete(self, values: Array, weights: Array | None = None) -> tuple[Array, Array]:
         """The filled rows, and the weighted sum of their conditional covariances, which their scatter lacks."""
-        unseen = np.zeros_like(self.correlation)
-        if not np.isnan(values.sum()):
-            return values, unseen
-        weights = np.ones(len(values)) if weights is None else weights
-        model, filled = FullCovariance(np.linalg.inv(self.correlation)), values.copy()
-        for part in chunks(*values.shape):
-            absent = np.isnan(values[part])
-            rows = np.where(absent, 0.0, values[part] - self.mean) / np.where(
-                self.deviation > 0, self.deviation, np.inf
-            )
-            unseen = unseen + model.fill(rows, absent, weights[part])
-            fills = np.fmin(np.fmax(rows * self.deviation + self.mean, self.lowest), self.highest)
-            np.copyto(filled[part], fills, where=absent)
+        filled, unseen = self._filled(values, np.ones(len(values)) if weights is None else weights)
         return filled, unseen * np.outer(self.deviation, self.deviation)
+
+    def _filled(self, values: Array, weights: Array | None) -> tuple[Array, Array | float]:
+        gappy = np.flatnonzero(np.isnan(values @ np.ones(len(self.mean))))
+        if not len(gappy):
+            return values, 0.0
+        filled, step = values.copy(), max(_CHUNK_CELLS // len(self.mean), 512)
+
+        def fill_share(share: slice) -> Array | float:
+            unseen: Array | float = 0.0
+            for start in range(share.start, share.stop, step):
+                chunk = gappy[start : min(start + step, share.stop)]
+                filled[chunk], part = self._condition(values[chunk], None if weights is None else weights[chunk])
+                unseen += part
+            return unseen
+
+        return filled, sum(in_parallel(fill_share, shares(len(gappy), len(self.mean))))
+
+    def _condition(self, values: Array, weights: Array | None) -> tuple[Array, Array | float]:
+        """Fill ``values`` in place."""
+        absent = np.isnan(values)
+        places = np.flatnonzero(absent)
+        rows = values - self.mean
+        rows /= np.where(self.deviation > 0, self.deviation, np.inf)
+        rows.put(places, 0)
+        unseen: Array | float
+        if self.precision.size:
+            means, unseen = FullCovariance(self.precision, self.ridge).condition(rows, GapLayout.of(absent), weights)
+        else:
+            model = LowRankCovariance(self.loadings, self.ridge)
+            means, unseen = model.means(rows, absent), 0.0 if weights is None else model.covariance(absent, weights)
+        columns = places % len(self.mean)
+        fills = means.take(places) * self.deviation[columns] + self.mean[columns]
+        values.put(places, np.clip(fills, self.lowest[columns], self.highest[columns]))
+        return values, unseen
+
+
+def _centred(sample: Array, weights: Array, fallback: Array) -> tuple[Array, Array, Array]:
+    """The centred rows with zero in their gaps, and each column's mean and standard deviation where observed."""
+    origin = np.fmin.reduce(sample, axis=0, initial=np.nan)  # subtracting a value first keeps large offsets harmless
+    origin = np.where(np.isnan(origin), fallback, origin)
+    rows = np.subtract(sample, origin, order="C")
+    absent = np.isnan(rows)
+    places = np.flatnonzero(absent)
+    observed = np.maximum(weights @ ~absent, 1e-300) if len(places) else max(len(rows), 1)
+    rows.put(places, 0)
+    offset = weights @ rows / observed
+    rows -= offset
+    rows.put(places, 0)
+    mean, deviation = origin + offset, np.sqrt(np.einsum("i,ij,ij->j", weights, rows, rows) / observed)
+    return rows, mean, np.where(deviation > CONSTANT_TOLERANCE * np.abs(mean), deviation, 0.0)
