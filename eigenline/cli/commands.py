@@ -100,7 +100,7 @@ def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tup
 def nightly(arguments: Namespace) -> None:
     from eigenline.datasets.store import DataSetStore
 
-    DataSetStore(arguments.name).read()  # so that a mistake is reported before a server starts
+    DataSetStore(arguments.name).check_exists()  # before a server starts; an invalid file is for the flow to notify of
     with _prefect(arguments):
         outcome, message = _call("nightly", arguments.name)
     handled = outcome.handled if isinstance(outcome, Unfinished) else outcome if isinstance(outcome, list) else []
@@ -153,8 +153,16 @@ def status(arguments: Namespace) -> None:
     from eigenline.datasets.store import DataSetStore
 
     stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
-    found = [store.describe(arguments.last) for store in stores]
-    (terminal.print_json if arguments.json else terminal.print_status)(found)
+    found, problems = [], []
+    for store in stores:
+        try:
+            found.append(store.describe(arguments.last))
+        except InputError as error:  # the others are still shown
+            problems.append(str(error))
+    if found or not problems:
+        (terminal.print_json if arguments.json else terminal.print_status)(found)
+    if problems:
+        raise InputError("\n".join(problems))
 
 
 def up(arguments: Namespace) -> None:

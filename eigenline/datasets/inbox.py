@@ -1,18 +1,20 @@
 """The batches in an inbox that have not been handled, and whether one is overdue. Inputs are only ever read."""
 
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from attrs import frozen
-from cronsim import CronSim
 from tzlocal import get_localzone_name
 
-from eigenline.datasets.store import Ledger, key_of
+from eigenline.datasets.store import key_of
 from eigenline.errors import InputError, ServiceError
+from eigenline.formats.ledger import Ledger
+from eigenline.schemas.cron import due_times_before
 from eigenline.schemas.settings import DataSet, Settings
-from eigenline.sources.files import File, content_key, entries, files_in, sha256
+from eigenline.sources.files import Changed, File, Unreadable, content_key, entries, files_in, filesystem, find, sha256
 from eigenline.words import listing
 
 SETTLE_SECONDS = 60
@@ -20,24 +22,27 @@ SETTLE_SECONDS = 60
 
 @frozen
 class Batch:
+    """A file or a folder of parts, and the hash of its content."""
+
     location: str
     key: str
 
 
 def settings_key(dataset: DataSet) -> str:
+    """A hash of the settings on which a rejection can depend."""
     return key_of(dataset.model_dump(include={*Settings.model_fields, "checks"}, exclude_defaults=True))
 
 
 def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
     """The batches to handle, oldest first, and the names of those still being written. Updates the ledger's hashes."""
-    try:
-        listed = entries(dataset.inbox)
-    except (FileNotFoundError, NotADirectoryError):
-        raise ServiceError(f"The inbox {dataset.inbox} does not exist. Is its disk mounted?") from None
     found = []
-    for location, file in listed:
-        with suppress(FileNotFoundError):  # a folder that has just been renamed
+    for location, file in _entries_of(dataset.inbox, used=bool(ledger.nights)):
+        try:
             found.append((location, [file] if file else files_in(location)))
+        except FileNotFoundError:  # a folder that has just been renamed
+            continue
+        except Unreadable:
+            found.append((location, [File(location, 0, 0, "closed")]))
     settings = settings_key(dataset)
     done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}
     done |= {part for night in ledger.accepted for part in night.parts}
@@ -56,7 +61,9 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
             try:
                 ledger.hashes[name] = (file.version, digest if version == file.version else sha256(file))
                 hashes.append(ledger.hashes[name][1])
-            except InputError:  # unreadable: it is rejected once, under a key that changes when the file does
+            except ConnectionError:
+                raise
+            except (InputError, OSError):  # its night says why, under a key that is not its content's
                 hashes.append(key_of({name: file.version}))
         # A folder of files that were all handled, such as an archive, brings nothing new.
         if (key := content_key(hashes)) not in done and not done.issuperset(hashes):
@@ -65,12 +72,22 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
     return batches, waiting
 
 
+def _entries_of(inbox: str, used: bool) -> list[tuple[str, File | None]]:
+    try:
+        return entries(inbox)
+    except (FileNotFoundError, NotADirectoryError):
+        system, path = filesystem(inbox)
+        if used and (bucket := path.partition("/")[0]) and system.exists(bucket):
+            return []  # an object store's folder goes with its last file
+        raise ServiceError(f"The inbox {inbox} does not exist. Is its disk mounted?") from None
+
+
 def missed_due_time(dataset: DataSet, ledger: Ledger) -> datetime | None:
     """The latest due time, if no batch has come for it. One handled soon after a due time counts for that one."""
     zone = ZoneInfo(dataset.timezone or get_localzone_name())
-    ticks = CronSim(dataset.cron, datetime.fromtimestamp(time.time() + 15, zone), reverse=True)
-    due, before = next(ticks, None), next(ticks, None)
-    if due is None or before is None or due.timestamp() <= ledger.created:
+    times = due_times_before(dataset.cron, datetime.fromtimestamp(time.time() + 15, zone))
+    due, before = next(times), next(times)
+    if due.timestamp() <= ledger.created:
         return None
     covered_from = before.timestamp() + (due.timestamp() - before.timestamp()) / 4
     return None if ledger.nights and ledger.nights[-1].handled >= covered_from else due
@@ -80,11 +97,40 @@ def check_same(files: list[File], ledger: Ledger, dataset: DataSet) -> None:
     """A batch is recorded under its hash, so the files that were read must be those that were hashed."""
     for file in files:
         if ledger.hashes.get(file.location.removeprefix(dataset.inbox), ("",))[0] != file.version:
-            raise ServiceError(f"{file.location} changed after it was found. It will be handled next time.")
+            raise Changed(f"{file.location} changed after it was found. It will be handled next time.")
+
+
+@contextmanager
+def unchanged(batch: str, key: str, ledger: Ledger, dataset: DataSet) -> Iterator[None]:
+    """Around the reading of a batch: raise `Changed` unless what was read is what was hashed.
+
+    A night is recorded under the hash, so a result or a rejection of any other content would lose the batch.
+    """
+    name = batch.removeprefix(dataset.inbox)
+    hashed = {path: version for path, (version, _) in ledger.hashes.items() if f"{path}/".startswith(f"{name}/")}
+    changed = Changed(f"{batch} changed after it was found. It will be handled next time.")
+
+    def versions() -> dict[str, str]:
+        with suppress(Unreadable):
+            return {file.location.removeprefix(dataset.inbox): file.version for file in find([batch])}
+        return {}
+
+    try:
+        yield
+    except (InputError, FileNotFoundError) as error:
+        if not hashed or key != content_key([ledger.hashes[path][1] for path in hashed]):
+            raise  # it could not be read then either
+        if isinstance(error, Unreadable | FileNotFoundError) or versions() != hashed:
+            raise changed from error
+        raise
+    if versions() != hashed:
+        raise changed
 
 
 @frozen
 class Parts:
+    """What to read of a batch."""
+
     paths: list[str]  # to read
     hashes: list[str]  # of a folder's files that are read
     notes: list[str]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from eigenline.datasets.store import DataSetStore, Ledger, Night
+from eigenline.datasets.store import DataSetStore
+from eigenline.formats.ledger import Ledger, Night
 from eigenline.pipeline.moves import Previous
 
 RANKED_NIGHTS = 10  # whose rankings are kept to measure moves from
@@ -13,11 +14,15 @@ _DATE = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)")
 
 
 def previous_ranking(store: DataSetStore, ledger: Ledger, title: str, corrects: int) -> Previous | None:
+    """The ranking of the night that the batch ``title`` follows, unless it is gone or damaged."""
     nights = ledger.accepted[-RANKED_NIGHTS:]
     night = night_before(nights, title, corrects)
-    if night is None or not (path := store.night_folder(night.number) / "ranking.parquet").exists():
+    if night is None:
         return None
-    ranking = pd.read_parquet(path)
+    try:
+        ranking = pd.read_parquet(store.night_folder(night.number) / "ranking.parquet")
+    except (OSError, ValueError):
+        return None
     return Previous(night.batch, ranking, len(ranking) == night.rows, night.reference == ledger.reference)
 
 

@@ -3,14 +3,17 @@
 import logging
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from eigenline.core.monitoring.alarms import HISTORY_NIGHTS
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.order import RANKED_NIGHTS
 from eigenline.datasets.references import current, normal_nights
-from eigenline.datasets.store import DataSetStore, Ledger, key_of
-from eigenline.errors import ServiceError, explain
+from eigenline.datasets.store import DataSetStore, key_of
+from eigenline.errors import InputError, ServiceError, explain
+from eigenline.formats.ledger import Ledger
 from eigenline.schemas.settings import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
@@ -26,7 +29,10 @@ def stage_for(destination: str) -> Stage:
 
 
 def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> None:
-    """A notification block needs a Prefect server, so a caller without one does not ``announce``."""
+    """Take back an unfinished result, then update `latest`, MLflow, the notifications and what `keep` keeps.
+
+    A notification block needs a Prefect server, so a caller without one does not ``announce``.
+    """
     ledger = store.ledger()
     before = ledger.model_dump()
     try:
@@ -34,19 +40,28 @@ def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> N
             stage_for(ledger.attempt).discard()
             remove(ledger.attempt)
             ledger.attempt = ""
-        _point_at_latest(store.results(dataset), ledger)
+        with _may_wait():
+            _point_at_latest(store.results(dataset), ledger)
         tracker = Tracker(store.name)
         _close_runs(tracker, store.name, ledger)
         if announce:
             _announce(tracker, store, dataset, ledger)
-        for chore in (_register, _prune):
-            try:
-                chore(tracker, store, dataset, ledger)
-            except (OSError, ServiceError) as error:  # no night waits for housekeeping
-                logging.getLogger("eigenline").warning("%s It will be tried again.", explain(error))
+        with _may_wait():
+            _register(tracker, store, ledger)
+        with _may_wait():
+            _prune(tracker, store, dataset, ledger)
     finally:
         if ledger.model_dump() != before:
             store.write_ledger(ledger)
+
+
+@contextmanager
+def _may_wait() -> Iterator[None]:
+    """No night waits for housekeeping."""
+    try:
+        yield
+    except (OSError, ServiceError, InputError) as error:
+        logging.getLogger("eigenline").warning("%s It will be tried again.", explain(error))
 
 
 def _point_at_latest(results: str, ledger: Ledger) -> None:
@@ -73,14 +88,13 @@ def _close_runs(tracker: Tracker, name: str, ledger: Ledger) -> None:
             tracker.finish(night.mlflow_run_id, wanted[night.mlflow_run_id])
 
 
-def _register(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
-    if ledger.registered == ledger.reference:
+def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
+    if not ledger.reference:
         return
     reference = current(ledger)
     source = ledger.nights[reference.nights[0] - 1].mlflow_run_id if reference.version == 1 else None
     key = f"{reference.version}-{int(ledger.created)}"
     tracker.register(key, store.reference_folder(reference.version) / "model", source)
-    ledger.registered = reference.version
 
 
 def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
@@ -92,9 +106,10 @@ def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledg
     needed |= {night.number for night in ledger.accepted[-HISTORY_NIGHTS:]}  # for `promote --last`
     for night in ledger.accepted[: -dataset.keep]:
         if night.result:
-            remove(f"{store.results(dataset)}/{night.result}")
-            tracker.forget_files(night.mlflow_run_id)
-            night.result = ""
+            with _may_wait():  # one that cannot be deleted stays in the ledger, and keeps no other from going
+                remove(f"{store.results(dataset)}/{night.result}")
+                tracker.forget_files(night.mlflow_run_id)
+                night.result = ""
         if night.number not in needed:
             shutil.rmtree(store.night_folder(night.number), ignore_errors=True)
 
@@ -107,5 +122,3 @@ def _announce(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: L
         night.announced = (
             night.status == "ok" or stale or notify(store.name, dataset, night.status, night.verdict, **details)
         )
-        if not night.announced:
-            break

@@ -5,21 +5,24 @@ import json
 import re
 import shutil
 import time
+import tomllib
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import tomli_w
 from filelock import FileLock
-from pydantic import BaseModel
 
 from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
-from eigenline.formats.packing import FORMAT, check_format, read_json
+from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
+from eigenline.formats.ledger import Night as Night
+from eigenline.formats.ledger import Reference as Reference
+from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
-from eigenline.schemas.settings import DataSet, build, read_toml
+from eigenline.schemas.settings import DataSet, Schedule, build, read_toml
 from eigenline.sources.files import is_remote
-from eigenline.words import listing, quoted
+from eigenline.words import count, listing, quoted
 
 _CHECKS_EXAMPLE = """
 # To demand more of a column:
@@ -31,55 +34,9 @@ _CHECKS_EXAMPLE = """
 """
 
 
-class Night(BaseModel):
-    """One batch that was handled."""
-
-    number: int
-    batch: str
-    key: str  # of its content
-    parts: list[str] = []  # the hashes of its files, if it is a folder
-    status: Literal["ok", "alarm", "rejected"]
-    verdict: str
-    handled: float
-    settings: str  # a key: a rejected batch is tried again when it changes
-    mlflow_run_id: str
-    flow_run_id: str
-    rows: int = 0
-    k: int = 0
-    flagged: int = 0
-    first_share: float = 0  # PC1's share of the variance
-    reference: int = 0
-    corrects: int = 0  # the earlier night of this name whose rows it mostly repeats
-    result: str = ""  # the folder's name; empty if there is none, or no longer
-    announced: bool = False
-
-
-class Reference(BaseModel):
-    version: int
-    nights: list[int]
-    settings: str  # a key of those that shape the fit
-    replaced: int = 0  # the version that `promote --back` returns to
-
-
-class Ledger(BaseModel):
-    """Replacing this file is what commits a night."""
-
-    format: int = FORMAT
-    created: float
-    nights: list[Night] = []
-    references: list[Reference] = []
-    reference: int = 0  # the version in use
-    registered: int = 0  # the version that MLflow's alias is known to point at
-    hashes: dict[str, tuple[str, str]] = {}  # a file's path in the inbox to its version and SHA-256
-    attempt: str = ""  # the result being written, which is taken back if no night comes to name it
-    overdue: float = 0  # the last due time that was reported missed
-
-    @property
-    def accepted(self) -> list[Night]:
-        return [night for night in self.nights if night.status != "rejected"]
-
-
 class DataSetStore:
+    """The files of the data set with this name, in the home folder."""
+
     def __init__(self, name: str) -> None:
         if not re.fullmatch(r"\w[\w -]{0,62}", name) or name != name.strip():
             raise InputError(f"{quoted(name)} cannot name a data set. Use up to 63 letters, digits, spaces, - and _.")
@@ -89,12 +46,19 @@ class DataSetStore:
 
     @classmethod
     def every(cls) -> list["DataSetStore"]:
+        """Each data set that has a TOML file, valid or not."""
         paths = sorted((home.home() / "datasets").glob("*.toml"))
         return [cls(path.stem) for path in paths if re.fullmatch(r"\w([\w -]{0,61}[\w-])?", path.stem)]
 
     def define(self, dataset: DataSet, replace: bool = False) -> None:
+        """Write the TOML file. Only with ``replace`` may the name have a definition, or nights, already."""
         if self.definition.exists() and not replace:
             raise InputError(f"The data set {quoted(self.name)} exists. Edit {self.definition}, or pass --replace.")
+        if not replace and (nights := self.ledger().nights):
+            raise InputError(
+                f"An earlier data set {quoted(self.name)} left {count(len(nights), 'night')}. Do you want to go on "
+                f"from there? Then pass --replace. {self._fresh_start}"
+            )
         self.check_places(dataset)
         always = dataset.model_dump(include={"format", "inbox", "cron", "timezone"})
         values = {key: always[key] for key in ("format", "inbox", "cron", "timezone")} | dataset.model_dump(
@@ -103,11 +67,15 @@ class DataSetStore:
         self.write_ledger(self.ledger())
         durable.write_whole(self.definition, tomli_w.dumps(values) + _CHECKS_EXAMPLE * (not dataset.checks))
 
-    def read(self) -> DataSet:
+    def check_exists(self) -> None:
         if not self.definition.exists():
             known = listing(quoted(store.name) for store in self.every())
             hint = f"There is {known}." if known else "Create it with `eigenline add`."
             raise InputError(f"There is no data set {quoted(self.name)}. {hint}")
+
+    def read(self) -> DataSet:
+        """The settings in the TOML file, with absolute paths. Raises InputError if any is invalid."""
+        self.check_exists()
         values = read_toml(self.definition)
         check_format(values.get("format", FORMAT), self.definition)
         dataset = build(DataSet, values, str(self.definition))
@@ -115,6 +83,22 @@ class DataSetStore:
             if (location := getattr(dataset, place)) and "://" not in location:
                 setattr(dataset, place, str(self.definition.parent / Path(location).expanduser()))
         return dataset
+
+    def read_schedule(self) -> Schedule:
+        """When to run and whom to notify, as far as the TOML file still says. It may be invalid in any other way."""
+        values: dict[str, Any] = {}
+        try:
+            values = read_toml(self.definition)
+        except InputError:
+            with suppress(OSError):
+                for line in self.definition.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+                    with suppress(tomllib.TOMLDecodeError):
+                        values |= tomllib.loads(line)
+        valid: dict[str, Any] = {}
+        for name in values.keys() & {"cron", "timezone", "notify", "notify_on"}:
+            with suppress(InputError):
+                valid[name] = getattr(build(Schedule, {name: values[name]}), name)
+        return Schedule(**valid)
 
     def check_places(self, dataset: DataSet) -> None:
         """Results must not become batches, nor meet those of another data set."""
@@ -135,11 +119,23 @@ class DataSetStore:
         return FileLock(home.folder("datasets", self.name) / "lock")
 
     def ledger(self) -> Ledger:
+        """The stored ledger, or an empty one if the data set has stored nothing yet."""
         path = self.folder / "ledger.json"
-        return build(Ledger, read_json(path), str(path)) if path.exists() else Ledger(created=time.time())
+        if path.exists():
+            return read_ledger(path)
+        if any(self.folder.glob("references/*")) or any(self.folder.glob("nights/*")):
+            raise SetupError(
+                f"{path} is missing, and {quoted(self.name)} has nights that a run would overwrite. "
+                f"Restore it from a back-up. {self._fresh_start}"
+            )
+        return Ledger(created=time.time())
+
+    @property
+    def _fresh_start(self) -> str:
+        return f"To start afresh, move {self.folder} and the data set's results away."
 
     def write_ledger(self, ledger: Ledger) -> None:
-        durable.write_whole(home.folder("datasets", self.name) / "ledger.json", ledger.model_dump_json(indent=1))
+        write_ledger(ledger, home.folder("datasets", self.name) / "ledger.json")
 
     def night_folder(self, number: int) -> Path:
         return self.folder / "nights" / f"{number:05}"
@@ -148,10 +144,11 @@ class DataSetStore:
         return self.folder / "references" / f"{version:03}"
 
     def results(self, dataset: DataSet) -> str:
+        """The path or URL of the folder that holds a result for each night."""
         return dataset.out.rstrip("/") or str(home.home() / "results" / self.name)
 
     def describe(self, last: int) -> dict[str, Any]:
-        """What `status` shows."""
+        """The schedule, the reference and the ``last`` nights, as `status --json` prints them."""
         dataset, ledger = self.read(), self.ledger()
         results, handled = self.results(dataset), ledger.nights[-1].handled if ledger.nights else 0
         return {
@@ -176,4 +173,5 @@ def emptied(folder: Path) -> Path:
 
 
 def key_of(values: dict[str, Any]) -> str:
+    """A short hash of values that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

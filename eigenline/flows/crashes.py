@@ -16,7 +16,7 @@ from prefect.states import Crashed
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.recovery import reconcile
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError, ServiceError
+from eigenline.errors import InputError
 from eigenline.runtime.liveness import Liveness, abandoned
 from eigenline.sinks.folder import Stage
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
@@ -49,7 +49,7 @@ def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
         if own:
             with get_client(sync_client=True) as client:
                 client.update_flow_run(flow_run.id, tags=[*flow_run.tags, liveness.token])
-        sweep()
+        close_killed_runs()
         with TagsContext():  # a tag on a task costs a call to the server
             yield liveness
         finished = True
@@ -63,11 +63,12 @@ def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
             liveness.end(clean=finished)
 
 
-def sweep() -> None:
+def close_killed_runs() -> None:
+    """End the Prefect and MLflow runs of each killed process, remove what it staged, and notify."""
     for liveness in abandoned():
         clean = False
         try:
-            with suppress(ServiceError, OSError):
+            with suppress(Exception):  # tried again by the next run; it is no reason for this one to fail
                 _close(liveness)
                 clean = True
         finally:
@@ -84,10 +85,10 @@ def _close(liveness: Liveness) -> None:
             tracker.finish(run_id, "KILLED")
     if name := liveness.facts.get("dataset"):
         store = DataSetStore(name)
-        with suppress(InputError, Timeout):  # whoever holds the lock settles anyway
+        notify(name, store.read_schedule(), "crashed", f"{_KILLED} Its batch is handled again by the next run.")
+        liveness.record(dataset="")
+        with suppress(InputError, Timeout):  # whoever holds the lock reconciles anyway
             dataset = store.read()
-            notify(name, dataset, "crashed", f"{_KILLED} Its batch is handled again by the next run.")
-            liveness.record(dataset="")
             with store.lock().acquire(timeout=0):
                 reconcile(store, dataset)
 

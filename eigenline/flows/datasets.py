@@ -20,6 +20,7 @@ from eigenline.flows.night import night
 from eigenline.progress import progress
 from eigenline.report.summary import Summary
 from eigenline.schemas.settings import DataSet
+from eigenline.sources.files import Changed
 from eigenline.tasks.step import step
 from eigenline.words import count, listing
 
@@ -32,14 +33,15 @@ Name = Annotated[str, Field(description="The name that was given to `eigenline a
 def nightly(name: Name) -> State[Any]:
     """Handle every batch in a data set's inbox that has not been handled yet."""
     store = DataSetStore(name)
-    dataset, handled = store.read(), list[Summary]()
+    handled: list[Summary] = []
     progress.begin("waiting for another run of this data set")
     try:
+        store.check_exists()
         with crash_recorded(name), store.lock():
-            return _handle_pending(store, dataset, handled)
+            return _handle_pending(store, store.read(), handled)
     except Exception as error:
         get_run_logger().exception("The run could not finish.")
-        notify(name, dataset, "crashed", explain(error))
+        notify(name, store.read_schedule(), "crashed", explain(error))
         return Failed(message=explain(error), data=Unfinished(error, handled))
 
 
@@ -47,24 +49,23 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
     store.check_places(dataset)
     reconcile(store, dataset)
     batches, waiting = look_in_inbox(store, dataset)
-    crashes = []
+    failures: list[Exception] = []
     for batch in batches:
         state = night(store.name, batch.location, batch.key, return_state=True)
         outcome: Any = state.result(raise_on_failure=False)
         if isinstance(outcome, Rejected | dict):
             handled.append(outcome.summary if isinstance(outcome, Rejected) else outcome)
-        elif isinstance(outcome, ServiceError | InputError) or getattr(outcome, "errno", 0) in (
-            errno.ENOSPC,
-            errno.EDQUOT,
-        ):
+        elif isinstance(outcome, Changed):
+            waiting.append(batch.location.rpartition("/")[2])
+        elif _would_stop_any_batch(outcome, failures):
             with suppress(ServiceError, OSError):
                 reconcile(store, dataset)
             raise outcome  # the later batches would fare no better, and must not overtake this one
         else:
-            crashes.append(outcome)
+            failures.append(outcome)
         reconcile(store, dataset)
-    if crashes:
-        raise crashes[0]
+    if failures:
+        raise failures[0]
     left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
     if not handled:
         return _nothing_new(store, dataset, left)
@@ -80,6 +81,15 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
     if worst["status"] == "rejected":
         return Failed(name="Rejected", message=message, data=Unfinished(Rejected(message, worst), handled))
     return Completed(name="Alarm" if worst["status"] == "alarm" else "Completed", message=message, data=handled)
+
+
+def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
+    """A server or a disk has failed, or a second batch was refused in the same words, which are then not about it."""
+    return (
+        isinstance(error, ServiceError | ConnectionError)
+        or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
+        or (isinstance(error, InputError) and str(error) in map(str, earlier))
+    )
 
 
 @step("looking in the inbox", retry=True)

@@ -10,6 +10,7 @@ from prefect.states import Completed, Failed, State
 
 from eigenline.errors import InputError, Rejected, ServiceError, SetupError
 from eigenline.report.summary import Summary, of_rejection
+from eigenline.runtime.environment import without_login
 from eigenline.schemas.settings import Settings
 from eigenline.sinks.folder import Stage
 from eigenline.tasks.publishing import Record, show
@@ -22,13 +23,17 @@ P = ParamSpec("P")
 def recorded(
     experiment: str, title: str, paths: list[str], settings: Settings, stage: Stage, tags: Mapping[str, str]
 ) -> Iterator[Record]:
-    """Bad input inside the block comes out as `Rejected`, and nothing of a failed run is left at its destination."""
-    tracker, prefect_url = Tracker(experiment), flow_run.ui_url or ""
+    """Start an MLflow run of the inputs in ``paths``, open the stage, and end the run as the block ends.
+
+    Bad input inside the block comes out as `Rejected`, and nothing of a failed run is left at its destination.
+    """
+    tracker, prefect_url = Tracker(experiment), without_login(flow_run.ui_url or "")
     links = {"prefect.flow_run_id": str(flow_run.id), "prefect.url": prefect_url}
     links["mlflow.note.content"] = f"[Open this run in Prefect]({prefect_url})"
     run_id = tracker.start(title, {**tags, **links}, settings.model_dump() | {"inputs": paths})
     record = Record(title, stage, tracker, run_id, str(flow_run.id), dict(tags))
     try:
+        stage.check_apart_from(paths)
         stage.open()
         yield record
     except BaseException as error:

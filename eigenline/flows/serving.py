@@ -1,4 +1,7 @@
-"""Keeps a Prefect deployment for each data set and each on-demand flow, and runs what they schedule."""
+"""Keeps a Prefect deployment for each data set and each on-demand flow, and runs what they schedule.
+
+Several homes may share a Prefect server, so each tags its deployments and touches no others.
+"""
 
 import asyncio
 import json
@@ -7,75 +10,141 @@ from contextlib import suppress
 from typing import Any
 
 from prefect import get_client
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.filters import DeploymentFilter
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
-from prefect.schedules import Cron
 from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from eigenline import flows
-from eigenline.datasets.store import DataSetStore, key_of
-from eigenline.errors import InputError
-from eigenline.flows.crashes import sweep
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError, explain
+from eigenline.flows.crashes import close_killed_runs
 from eigenline.formats import durable
-from eigenline.runtime import environment
+from eigenline.runtime import environment, home
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
 
 _POLL_SECONDS = 2
 _AT_ONCE = 2
+_HOME_TAG = "eigenline-home-"
 log = logging.getLogger("eigenline")
 
 
 async def serve() -> None:
+    """Deploy the flows, then run what falls due and follow edits to the TOML files, until the process is ended."""
     # Schedules stay on while we are down: each run handles whatever is pending, so a late one does no harm.
     runner = Runner(
         "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=_AT_ONCE, pause_on_shutdown=False
     )
     for flow in (flows.run, flows.apply, flows.compare):
-        await _deploy(runner, flow, f"{flow.name.removeprefix('eigenline-')} on demand")
-    schedules = await _follow_definitions(runner, None)
-    links = {"Prefect": f"{get_current_settings().ui_url}/deployments", "MLflow": Tracker(ON_DEMAND).table_url}
-    links |= {f"MLflow, {name}": Tracker(name).table_url for name in schedules}
+        await _deploy(runner, flow, *await _own_deployment(flow, f"{flow.name.removeprefix('eigenline-')} on demand"))
+    deployed = await follow_definitions(runner, None)
+    prefect = environment.without_login(f"{get_current_settings().ui_url}/deployments")
+    links = {"Prefect": prefect, "MLflow": Tracker(ON_DEMAND).table_url}
+    links |= {f"MLflow, {name}": Tracker(name).table_url for name in deployed}
     durable.write_whole(environment.links_file(), json.dumps(links))
     running = asyncio.ensure_future(runner.start())
     while not running.done():
         await asyncio.wait([running], timeout=_POLL_SECONDS)
-        schedules = await _follow_definitions(runner, schedules)
-        await asyncio.to_thread(sweep)
+        deployed = await follow_definitions(runner, deployed)
+        await asyncio.to_thread(close_killed_runs)
     running.result()
 
 
-async def _deploy(runner: Runner, flow: Any, name: str, **options: Any) -> None:
-    await runner.aadd_deployment(await flow.ato_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH, **options))
+async def follow_definitions(runner: Runner, earlier: dict[str, str] | None) -> dict[str, str]:
+    """Bring the deployments into line with the TOML files. One data set's fault stops no other.
 
-
-async def _follow_definitions(runner: Runner, known: dict[str, str] | None) -> dict[str, str]:
-    """Bring the deployments into line with the TOML files. One that has become invalid keeps its last schedule."""
-    schedules, earlier = {}, known or {}
+    Returns each data set's state as text, which the next call takes as ``earlier`` to skip those that are unchanged.
+    """
+    states = {}
     for store in DataSetStore.every():
+        before = (earlier or {}).get(store.name)
         try:
-            dataset = store.read()
-        except InputError as error:
-            schedules[store.name] = str(error)
-            if earlier.get(store.name) != str(error):
-                log.error("%s", error)
-            continue
-        zone = dataset.timezone or get_localzone_name()
-        schedules[store.name] = key_of({"cron": dataset.cron, "zone": zone})
-        if earlier.get(store.name) != schedules[store.name]:
-            await _deploy(
-                runner,
-                flows.nightly,
-                store.name,
-                schedule=Cron(dataset.cron, timezone=zone),
-                parameters={"name": store.name},
-            )
-    if known is None or set(earlier) - set(schedules):
+            schedule, problem = store.read_schedule(), _problem_of(store)
+            cron = CronSchedule(cron=schedule.cron, timezone=schedule.timezone or get_localzone_name())
+            states[store.name] = f"{cron} {problem}"
+            if states[store.name] != before:
+                await _deploy_data_set(runner, store, cron, problem)
+                if problem:
+                    log.error("%s", problem)
+        except Exception as error:  # tried again at the next call
+            states[store.name] = environment.without_login(explain(error))
+            if states[store.name] != before:
+                log.error("%s cannot be scheduled. %s", store.name, states[store.name])
+    if earlier is None or earlier.keys() - states.keys():
+        await _delete_all_but(set(states))
+    return states
+
+
+def _problem_of(store: DataSetStore) -> str:
+    try:
+        store.read()
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+async def _deploy_data_set(runner: Runner, store: DataSetStore, cron: CronSchedule, problem: str) -> None:
+    """An invalid definition keeps its last schedule, so that its runs fail and somebody is notified."""
+    name, existing = await _own_deployment(flows.nightly, store.name)
+    version = existing.version if existing and problem else f"{cron.cron} {cron.timezone}"
+    schedules = [
+        DeploymentScheduleCreate(**each.model_dump(include={"schedule", "active", "slug", "parameters"}))
+        for each in (existing.schedules if existing else ())
+    ]
+    if not existing or existing.version != version:
+        active = not schedules or any(each.active for each in schedules)
+        slug = schedules[0].slug if schedules else None  # Prefect refuses to replace one that has a slug otherwise
+        schedules = [DeploymentScheduleCreate(schedule=cron, active=active, slug=slug)]
+    description = (
+        f"The TOML file {store.definition} owns the schedule, and says when a batch is overdue. A schedule that is "
+        "edited here is kept until `cron` or `timezone` changes there. A pause is always kept."
+    )
+    options = {"schedules": schedules, "version": version, "description": description}
+    await _deploy(runner, flows.nightly, name, existing, parameters={"name": store.name}, **options)
+
+
+async def _own_deployment(flow: Any, name: str) -> tuple[str, DeploymentResponse | None]:
+    """The name to deploy under, and what we deployed under it before. It has our id if the plain name is another's."""
+
+    async def read(name: str) -> DeploymentResponse | None:
         async with get_client() as client:
-            for deployment in await client.read_deployments():
-                ours = deployment.entrypoint == "eigenline.flows.datasets.nightly" and not deployment.work_pool_name
-                if ours and deployment.name not in schedules:
-                    with suppress(ObjectNotFound):
-                        await client.delete_deployment(deployment.id)
-    return schedules
+            with suppress(ObjectNotFound):
+                return await client.read_deployment_by_name(f"{flow.name}/{name}")
+        return None
+
+    if ours := await read(qualified := f"{name} ({home.identity()})"):
+        return qualified, ours
+    found = await read(name)
+    # One without any home's tag, and without a work pool, is from Eigenline 0.1.
+    if found and (found.work_pool_name or {tag for tag in found.tags if tag.startswith(_HOME_TAG)} - {_own_tag()}):
+        return qualified, None
+    return name, found
+
+
+async def _deploy(runner: Runner, flow: Any, name: str, existing: DeploymentResponse | None, **options: Any) -> None:
+    options |= {"paused": bool(existing and existing.paused), "entrypoint_type": EntrypointType.MODULE_PATH}
+    tags = sorted({_own_tag(), *(existing.tags if existing else ())})
+    await runner.aadd_deployment(await flow.ato_deployment(name, tags=tags, **options))
+
+
+async def _delete_all_but(names: set[str]) -> None:
+    """Delete this home's deployments of data sets other than these."""
+    ours: list[DeploymentResponse] = []
+    tagged = DeploymentFilter.model_validate({"tags": {"all_": [_own_tag()]}})
+    async with get_client() as client:
+        while page := await client.read_deployments(deployment_filter=tagged, offset=len(ours)):
+            ours += page
+        for deployment in ours:
+            name = deployment.name.removesuffix(f" ({home.identity()})")
+            if deployment.entrypoint == "eigenline.flows.datasets.nightly" and name not in names:
+                with suppress(ObjectNotFound):
+                    await client.delete_deployment(deployment.id)
+
+
+def _own_tag() -> str:
+    return _HOME_TAG + home.identity()

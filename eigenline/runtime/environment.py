@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from filelock import FileLock, Timeout
 
@@ -51,10 +53,24 @@ def use_own_prefect(port: int) -> None:
     os.environ.pop("PREFECT_API_KEY", None)
 
 
+def take_login_out_of_api_url() -> None:
+    """Give Prefect the login in PREFECT_API_URL as a secret setting. It prints and logs the URL as it is."""
+    url = urlsplit(address := os.environ.get("PREFECT_API_URL", ""))
+    if url.password is not None:
+        os.environ["PREFECT_API_AUTH_STRING"] = unquote(f"{url.username}:{url.password}")
+        os.environ["PREFECT_API_URL"] = without_login(address)
+
+
+def without_login(text: str) -> str:
+    """The text without the user and password of any URL in it."""
+    return re.sub(r"://[^/\s]*@", "://", text)
+
+
 def ports() -> dict[str, int]:
     """Those that `up` last used."""
-    path = home.home() / "ports.json"
-    return DEFAULT_PORTS | (json.loads(path.read_text()) if path.exists() else {})
+    with suppress(FileNotFoundError, ValueError, TypeError):
+        return DEFAULT_PORTS | json.loads((home.home() / "ports.json").read_text())
+    return DEFAULT_PORTS
 
 
 def remember_ports(chosen: dict[str, int]) -> None:
@@ -62,10 +78,12 @@ def remember_ports(chosen: dict[str, int]) -> None:
 
 
 def own_url(server: str) -> str:
+    """The address of the embedded ``prefect`` or ``mlflow`` server."""
     return f"http://{HOST}:{ports()[server]}"
 
 
 def links_file() -> Path:
+    """Where the runner writes the links that `up` prints."""
     return home.folder("cache") / "links.json"
 
 
@@ -75,6 +93,7 @@ def serving_lock() -> FileLock:
 
 
 def is_up() -> bool:
+    """Whether `up` is serving Prefect for this home."""
     try:
         with serving_lock().acquire(timeout=0.05):
             return False

@@ -30,14 +30,24 @@ def folder(*names: str) -> Path:
 
 
 def password() -> str:
-    """Generated on first use."""
-    path = folder() / "password"
+    """That of the embedded servers."""
+    return _generated("password", secrets.token_urlsafe(18))
+
+
+def identity() -> str:
+    """What tells this home from others on a shared Prefect server, wherever the folder is moved."""
+    return _generated("id", secrets.token_hex(4))
+
+
+def _generated(name: str, text: str) -> str:
+    """The content of a private file, which is ``text`` if there is none yet."""
+    path = folder() / name
     if not path.exists():
-        draft = path.with_name(f".password-{os.getpid()}")
+        draft = path.with_name(f".{name}-{os.getpid()}")
         draft.touch(0o600)
         try:
-            draft.write_text(secrets.token_urlsafe(18) + "\n")
-            os.link(draft, path)  # fails if another process was first, whose password then holds
+            draft.write_text(text + "\n")
+            os.link(draft, path)  # fails if another process was first, whose text then holds
         except FileExistsError:
             pass
         finally:

@@ -14,14 +14,17 @@ from eigenline.runtime import home
 
 
 class Liveness:
-    """``facts`` say what there would be to clean up."""
+    """The lock and file of a new run, or of the one with this ``token``. ``facts`` say what there is to clean up."""
 
     def __init__(self, token: str = "") -> None:
         self.token = token or f"process-{secrets.token_hex(4)}"
         self._path = home.folder("running") / f"{self.token}.json"
         self._lock = FileLock(self._path.with_suffix(".lock"), thread_local=False)
         self._lock.acquire(timeout=0)
-        self.facts: dict[str, Any] = json.loads(self._path.read_text()) if token else {}
+        self.facts: dict[str, Any] = {}
+        if token:
+            with suppress(ValueError, TypeError):  # if it is damaged, the token still finds the runs
+                self.facts = dict(json.loads(self._path.read_text()))
         self.record()
 
     def record(self, **facts: object) -> None:

@@ -90,6 +90,7 @@ def wait_until_ready(child: "subprocess.Popen[bytes]", role: str, port: int, pat
 def prefect_api(meanwhile: Callable[[], object] = object) -> Iterator[None]:
     """Make a Prefect API available: the user's, that of `up`, or one that starts ``meanwhile``."""
     child, port = None, 0
+    environment.take_login_out_of_api_url()
     try:
         if not os.environ.get("PREFECT_API_URL"):
             if environment.is_up():
@@ -119,7 +120,8 @@ def _check_reachable() -> None:
     with get_client(sync_client=True) as client:
         if problem := client.api_healthcheck():
             raise ServiceError(
-                f"The Prefect server in PREFECT_API_URL does not answer ({problem}). Start it, or unset that."
+                f"The Prefect server in PREFECT_API_URL does not answer ({environment.without_login(str(problem))}). "
+                "Start it, or unset that."
             )
 
 

@@ -21,6 +21,7 @@ _MOST_RESTARTS, _WITHIN_SECONDS = 3, 300
 
 def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
     """Run until interrupted. A server that the user's environment names is used, and not started."""
+    environment.take_login_out_of_api_url()
     theirs = {"prefect": "PREFECT_API_URL", "mlflow": "MLFLOW_TRACKING_URI"}
     own = [role for role, variable in theirs.items() if not os.environ.get(variable)]
     children: dict[str, subprocess.Popen[bytes]] = {}

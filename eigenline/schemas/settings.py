@@ -193,15 +193,9 @@ class Schedule(Settings):
     @field_validator("cron")
     @classmethod
     def _valid_cron(cls, value: str) -> str:
-        from datetime import datetime
+        from eigenline.schemas.cron import check_cron
 
-        from cronsim import CronSim, CronSimError
-
-        try:
-            next(CronSim(value, datetime.now()))
-        except (CronSimError, StopIteration):
-            raise ValueError("not a cron schedule; '0 2 * * *' is 02:00 every day") from None
-        return value
+        return check_cron(value)
 
     @field_validator("timezone")
     @classmethod

@@ -1,10 +1,11 @@
 """A result folder: built out of sight, then put in place whole."""
 
 import json
+import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
 from eigenline.formats.packing import check_format
 from eigenline.sinks.writing import SUMMARY
-from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.files import filesystem, find, is_remote
 
 STAGE_PREFIX = ".eigenline-unfinished-"
 _UPLOADING = f"{STAGE_PREFIX}upload.json"
@@ -54,7 +55,21 @@ class Stage:
             raise SetupError(f"A result replaces its folder, and {path} is in use. Give --out a folder inside it.")
         return present
 
+    def check_apart_from(self, inputs: Sequence[str]) -> None:
+        """Refuse a destination that holds any of the inputs, since publishing would replace them."""
+        if not _listing(self.destination):
+            return
+        with suppress(InputError):  # which is reported when they are read
+            inputs = [*inputs, *(file.location for file in find(inputs))]
+        for location in inputs:
+            if _is_inside(location, self.destination):
+                raise SetupError(
+                    f"{location} is an input, and the result would replace it in {self.destination}. "
+                    "Choose another --out."
+                )
+
     def open(self) -> None:
+        """Create the hidden folder."""
         self.check()
         try:
             self.folder.mkdir(mode=0o700 if is_remote(self.destination) else 0o777, parents=True)
@@ -70,6 +85,7 @@ class Stage:
         return sorted({*_listing(str(self.folder)), *_listing(self.shared)})
 
     def publish(self) -> None:
+        """Put the hidden folder in place of whatever earlier result is there."""
         earlier = self.check()
         if is_remote(self.destination):
             self._upload(earlier)
@@ -82,6 +98,7 @@ class Stage:
         shutil.rmtree(self._aside, ignore_errors=True)
 
     def discard(self) -> None:
+        """Remove what was staged, and leave an earlier result as it was."""
         if self._aside.exists() and not Path(self.destination).exists():  # stopped between the two renames
             self._aside.rename(self.destination)
         for leftover in (self._aside, self.folder):
@@ -111,14 +128,32 @@ class Stage:
 
 
 def _listing(location: str) -> list[str]:
+    """The files under a folder. A key that ends in a slash is how a console makes a folder in an object store."""
     system, path = filesystem(location)
-    return [name[len(path.rstrip("/")) + 1 :] for name in system.find(path)]
+    return [name[len(path.rstrip("/")) + 1 :] for name in system.find(path) if not name.endswith("/")]
+
+
+def _is_inside(location: str, folder: str) -> bool:
+    if is_remote(location) or is_remote(folder):
+        return f"{location}/".startswith(f"{folder}/")
+    path = Path(os.path.realpath(filesystem(location)[1]))
+    return any(each.exists() and each.samefile(folder) for each in (path, *path.parents))
 
 
 def remove(location: str) -> None:
+    """Delete a folder and nothing else, or raise OSError."""
     system, path = filesystem(location)
-    if system.exists(path):
-        system.rm(path, recursive=True)
+    if not is_remote(location):
+        if system.exists(path):
+            system.rm(path, recursive=True)
+        return
+    # One by one: a remote `rm` reads the path as a glob pattern, and that of s3fs ignores a refusal.
+    for name, info in sorted(system.find(path, withdirs=True, detail=True).items(), reverse=True):
+        if info["type"] != "directory" or name.endswith("/"):
+            system.rm_file(name)
+        else:
+            with suppress(OSError):  # an object store's folder goes with its last file
+                system.rmdir(name)
 
 
 @contextmanager

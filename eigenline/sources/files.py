@@ -1,5 +1,6 @@
 """Finding, opening and recognizing files, on disk or behind an fsspec URL."""
 
+import errno
 import gzip
 import hashlib
 import io
@@ -9,21 +10,32 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from attrs import frozen
+from dateutil.parser import parse as parse_date
 from fsspec.core import url_to_fs
 
 from eigenline.errors import InputError, ServiceError, SetupError
 
 _TEMPORARY = re.compile(
-    r"^[.~]|^_(SUCCESS|metadata|common_metadata|temporary)|^(thumbs\.db|desktop\.ini)$"
+    r"^[.~]|^_(SUCCESS|metadata|common_metadata|temporary)|^(thumbs\.db|desktop\.ini|lost\+found)$"
     r"|(~|\.(tmp|temp|part|partial|filepart|crdownload|download|swp|lock|bak|crc))$",
     re.IGNORECASE,
 )
 _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "feather", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+# Their errors are no OSErrors, and fsspec lets them through.
+_CLIENT_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "ftplib", "paramiko"}
+
+
+class Unreadable(InputError):
+    """A file or folder is absent or closed to us, which says nothing about its content."""
+
+
+class Changed(ServiceError):
+    """A file is no longer as it was when it was found."""
 
 
 @frozen
@@ -46,11 +58,40 @@ def filesystem(location: str) -> tuple[Any, str]:
         if "://" not in location:  # not through fsspec's URL syntax, which gives :: a meaning
             local = url_to_fs("/")[0]
             return local, local._strip_protocol(location)
-        system, path = url_to_fs(location)
+        with _as_os_errors(location):
+            system, path = url_to_fs(location)
     except (ImportError, ValueError) as error:
         raise SetupError(f"{location} cannot be opened: {error}. For s3://, install the s3 extra.") from error
     system.invalidate_cache()
-    return system, path
+    return _RemoteSystem(system, location) if is_remote(location) else system, path
+
+
+@frozen
+class _RemoteSystem:
+    """An fsspec file system whose methods fail as a disk's do, and name the location."""
+
+    system: Any
+    location: str
+
+    def __getattr__(self, name: str) -> Any:
+        return _as_os_errors(self.location)(getattr(self.system, name))
+
+
+@contextmanager
+def _as_os_errors(location: str) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        reason = error.strerror or f"Access was denied ({error}). Check the credentials and their rights"
+        raise PermissionError(errno.EACCES, reason, location) from error
+    except Exception as error:
+        if type(error).__module__.partition(".")[0] not in _CLIENT_LIBRARIES and not (
+            isinstance(error, ConnectionError) and not error.filename
+        ):
+            raise
+        keys = "credentials" in str(error).lower()
+        remedy = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" if keys else "Check the address and the network"
+        raise ConnectionError(errno.EIO, f"{error}. {remedy}", location) from error
 
 
 def is_remote(location: str) -> bool:
@@ -64,15 +105,32 @@ def absolute(location: str) -> str:
 def entries(folder: str) -> list[tuple[str, File | None]]:
     """What a folder holds, hidden and temporary things aside: each location, with its file unless it is a folder."""
     system, path = filesystem(folder)
+    try:
+        listed = system.ls(path, detail=True)
+    except PermissionError as error:
+        raise error if is_remote(folder) else _denied(folder) from None
     found = []
-    for info in sorted(system.ls(path, detail=True), key=lambda info: _natural(info["name"])):
+    for info in sorted(listed, key=lambda info: _natural(info["name"])):
         name = posixpath.basename(info["name"].rstrip("/"))
-        if info["name"].rstrip("/") != path and not _TEMPORARY.search(name):
-            location = f"{folder.rstrip('/')}/{name}"
-            with suppress(FileNotFoundError):  # a dangling link stays, to be refused when it is read
-                info = system.info(info["name"]) if info.get("islink") else info
-            found.append((location, _file(location, info)))
+        if info["name"].rstrip("/") == path or _TEMPORARY.search(name):
+            continue
+        if info.get("islink"):
+            with suppress(OSError):  # a link that leads nowhere stays, to be refused when it is read
+                info = system.info(info["name"])
+            if info["type"] == "directory" and _leads_back(Path(info["name"])):
+                continue
+        location = f"{folder.rstrip('/')}/{name}"
+        found.append((location, _file(location, info)))
     return found
+
+
+def _leads_back(link: Path) -> bool:
+    """Whether a link points at a folder through which it was reached, so that following it would never end."""
+    return any(folder.resolve().is_relative_to(link.resolve()) for folder in link.parents)
+
+
+def _denied(location: str) -> Unreadable:
+    return Unreadable(f"{location} cannot be read: permission denied. Check its access rights.")
 
 
 def find(locations: Sequence[str]) -> list[File]:
@@ -83,10 +141,14 @@ def find(locations: Sequence[str]) -> list[File]:
         try:
             file = _file(location, system.info(path))
         except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{location} does not exist. Check the path.") from None
+            raise Unreadable(f"{location} does not exist. Check the path.") from None
+        except OSError as error:
+            if is_remote(location) or error.errno not in (errno.ELOOP, errno.EACCES):
+                raise
+            raise Unreadable(f"{location} cannot be read: {error.strerror}. Check the path.") from None
         inside = [file] if file else files_in(location)
         if not inside:
-            raise InputError(f"The folder {location} holds no files to read.")
+            raise Unreadable(f"The folder {location} holds no files to read.")
         files += inside
     return list(dict.fromkeys(files))
 
@@ -98,11 +160,19 @@ def files_in(folder: str) -> list[File]:
 def _file(location: str, info: dict[str, Any]) -> File | None:
     if info["type"] == "directory":
         return None
-    modified = info.get("mtime") or info.get("LastModified") or 0
-    modified = modified.timestamp() if isinstance(modified, datetime) else float(modified)
-    return File(
-        location, size := info.get("size", 0), modified, f"{size} {modified} {info.get('ETag') or info.get('created')}"
-    )
+    size = info.get("size") or 0
+    modified = _seconds(next(filter(None, map(info.get, ("mtime", "LastModified", "last_modified", "modify"))), 0))
+    # A store may give one file's time to the millisecond in a listing and to the second by itself.
+    tag = info.get("ETag") or info.get("etag")
+    version = str(tag).strip('"') if tag else f"{modified} {_seconds(info.get('created') or 0)}"
+    return File(location, size, modified, f"{size} {version}")
+
+
+def _seconds(moment: datetime | str | float) -> float:
+    """A file system's time as seconds since 1970. FTP gives text, in UTC."""
+    if isinstance(moment, str):
+        moment = parse_date(moment.partition(".")[0])
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if isinstance(moment, datetime) else float(moment)
 
 
 def _natural(name: str) -> list[str | int]:
@@ -114,16 +184,19 @@ def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
     """A file's bytes, unpacked if it is gzipped."""
     system, path = filesystem(location)
     if not is_remote(location) and not Path(path).is_file():
-        raise InputError(f"{location} is not a regular file. A table is read twice, so save it to a file first.")
+        raise Unreadable(f"{location} is not a regular file. A table is read twice, so save it to a file first.")
     try:
-        with io.BufferedReader(system.open(path, "rb") if is_remote(location) else io.FileIO(path)) as stream:
+        with (
+            _as_os_errors(location),
+            io.BufferedReader(system.open(path, "rb") if is_remote(location) else io.FileIO(path)) as stream,
+        ):
             packed = unpack and stream.read(2) == b"\x1f\x8b"
             stream.seek(0)
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if packed else stream
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{location} is damaged or cut off ({error}). Save or copy it again.") from error
     except PermissionError as error:
-        raise InputError(f"{location} cannot be read: permission denied. Check its access rights.") from error
+        raise _denied(location) from error
 
 
 def kind_of(file: File) -> str:
@@ -147,6 +220,9 @@ def content_key(hashes: Sequence[str]) -> str:
 
 
 def check_unchanged(files: Sequence[File]) -> None:
+    """Raise `Changed` if any of the files has been rewritten or removed since it was found."""
     for file in files:
-        if [(now.size, now.modified) for now in find([file.location])] != [(file.size, file.modified)]:
-            raise ServiceError(f"{file.location} changed while it was being read. Run again once it is complete.")
+        with suppress(Unreadable):
+            if [now.version for now in find([file.location])] == [file.version]:
+                continue
+        raise Changed(f"{file.location} changed while it was being read. Run again once it is complete.")

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from eigenline import __version__
 from eigenline.core.threads import in_parallel, mark_as_worker, thread_count
 from eigenline.errors import ServiceError, SetupError
 from eigenline.progress import progress
@@ -92,7 +93,30 @@ def visitor_for(address: str) -> Iterator[Visitor]:
             ) from error
         except OSError as error:
             raise ServiceError(f"No Dask scheduler with a worker answers at {address}: {error}") from error
+        if address != "local":
+            check_versions(client.get_versions(packages=["eigenline"]), address)
         yield DaskVisitor(client)
+
+
+def check_versions(found: dict[str, Any], address: str) -> None:
+    """Refuse a cluster, as `Client.get_versions` describes it, on which our tasks could not be unpickled.
+
+    The scheduler unpickles them too. Other libraries' versions may differ harmlessly, so they are only logged.
+    """
+    ours = found["client"]["packages"]
+    machines = {"scheduler": found["scheduler"]} | {f"worker {name}": each for name, each in found["workers"].items()}
+    for machine, described in machines.items():
+        theirs = described["packages"]
+        if (version := theirs.get("eigenline")) != __version__:
+            raise SetupError(
+                f"The Dask {machine} of {address} has {f'Eigenline {version}' if version else 'no Eigenline'}. "
+                f"Install Eigenline {__version__} on the scheduler and on every worker, and restart them."
+            )
+        for name in ("python", "distributed", "numpy", "pandas"):
+            if theirs.get(name) != ours.get(name):
+                logging.getLogger("eigenline").warning(
+                    "The Dask %s has %s %s, and this machine %s.", machine, name, theirs.get(name), ours.get(name)
+                )
 
 
 _QUIET = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # its HTTP port would be open on all interfaces

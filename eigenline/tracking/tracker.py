@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -35,22 +34,21 @@ def _explained(method: Callable[P, R]) -> Callable[P, R]:
         try:
             return method(*arguments, **keywords)
         except (MlflowException, SQLAlchemyError) as error:
-            cause = _without_login(str(error)).partition("\n")[0][:300]
+            cause = environment.without_login(str(error)).partition("\n")[0][:300]
             raise ServiceError(f"MLflow cannot be reached or written to: {cause}") from None
 
     return call
 
 
-def _without_login(text: str) -> str:
-    return re.sub(r"://[^/@\s]*@", "://", text)
-
-
 def ui_url() -> str:
+    """The address of the user's MLflow server, or of the embedded one."""
     own = os.environ.get("MLFLOW_TRACKING_URI", "")
-    return _without_login(own).rstrip("/") if own.startswith("http") else environment.own_url("mlflow")
+    return environment.without_login(own).rstrip("/") if own.startswith("http") else environment.own_url("mlflow")
 
 
 class Tracker:
+    """The MLflow experiment of this name, created or restored if need be. Any failure is a ServiceError."""
+
     @_explained
     def __init__(self, experiment: str) -> None:
         own = os.environ.get("MLFLOW_TRACKING_URI")
@@ -80,6 +78,7 @@ class Tracker:
 
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:
+        """Create a run, and return its id."""
         run_id: str = self.client.create_run(self.experiment_id, tags=dict(tags), run_name=name[:250]).info.run_id
         texts = {
             key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -130,17 +129,19 @@ class Tracker:
 
     @_explained
     def unfinished(self, tag: str, value: str) -> list[str]:
+        """The ids of the runs with this tag that MLflow takes to be running."""
         runs = self.client.search_runs([self.experiment_id], "attributes.status = 'RUNNING'")
         return [run.info.run_id for run in runs if run.data.tags.get(tag) == value]
 
     @_explained
     def forget_files(self, run_id: str) -> None:
+        """Delete a run's artifacts, and keep its metrics."""
         if self.status_of(run_id):
             get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri).delete_artifacts()
 
     @_explained
     def register(self, key: str, folder: Path, run_id: str | None) -> None:
-        """Point the alias at the reference known by ``key``, registering it first if need be. Safe to repeat."""
+        """Point the alias at the reference known by ``key``, registering it if MLflow lacks it. Safe to repeat."""
         if not self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.create_registered_model(self.name)
         versions = self.client.search_model_versions(f"name = '{self.name}' and tags.eigenline_reference = '{key}'")
@@ -153,4 +154,5 @@ class Tracker:
             # MLflow looks a model's id up through its global tracking URI, which is ours only if the user set it.
             known_id = model_id if os.environ.get("MLFLOW_TRACKING_URI") else None
             version = self.client.create_model_version(self.name, location, source, tags, model_id=known_id)
-        self.client.set_registered_model_alias(self.name, ALIAS, version.version)
+        if str(self.client.get_registered_model(self.name).aliases.get(ALIAS)) != str(version.version):
+            self.client.set_registered_model_alias(self.name, ALIAS, version.version)

@@ -1,0 +1,83 @@
+"""``ledger.json``: what a data set has done. Replacing the file is what commits a night.
+
+Each field names the key that it is stored under, so a field can be renamed and a key cannot. A new key needs a default,
+which is what older ledgers get. Format 1 also has ``registered``, which is ignored.
+"""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from eigenline.errors import SetupError
+from eigenline.formats import durable
+from eigenline.formats.packing import FORMAT, read_json
+
+
+def _key(name: str, default: Any = ...) -> Any:
+    return Field(default, alias=name)
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+class Night(_Stored):
+    """One batch that was handled."""
+
+    number: int = _key("number")
+    batch: str = _key("batch")
+    key: str = _key("key")  # of its content
+    parts: list[str] = _key("parts", [])  # the hashes of its files, if it is a folder
+    status: Literal["ok", "alarm", "rejected"] = _key("status")
+    verdict: str = _key("verdict")
+    handled: float = _key("handled")
+    settings: str = _key("settings")  # a hash: a rejected batch is tried again when it changes
+    mlflow_run_id: str = _key("mlflow_run_id")
+    flow_run_id: str = _key("flow_run_id")
+    rows: int = _key("rows", 0)
+    k: int = _key("k", 0)
+    flagged: int = _key("flagged", 0)
+    first_share: float = _key("first_share", 0)  # PC1's share of the variance
+    reference: int = _key("reference", 0)
+    corrects: int = _key("corrects", 0)  # the earlier night of this name whose rows it mostly repeats
+    result: str = _key("result", "")  # the folder's name; empty if there is none, or no longer
+    announced: bool = _key("announced", False)
+
+
+class Reference(_Stored):
+    """One version of the model that nights are scored with."""
+
+    version: int = _key("version")
+    nights: list[int] = _key("nights")  # that it was fitted to
+    settings: str = _key("settings")  # a hash of those that shape the fit
+    replaced: int = _key("replaced", 0)  # the version that `promote --back` returns to
+
+
+class Ledger(_Stored):
+    created: float = _key("created")
+    nights: list[Night] = _key("nights", [])
+    references: list[Reference] = _key("references", [])
+    reference: int = _key("reference", 0)  # the version in use
+    hashes: dict[str, tuple[str, str]] = _key("hashes", {})  # a file's path in the inbox to its version and SHA-256
+    attempt: str = _key("attempt", "")  # the result being written, which is taken back if no night comes to name it
+    overdue: float = _key("overdue", 0)  # the last due time that was reported missed
+
+    @property
+    def accepted(self) -> list[Night]:
+        return [night for night in self.nights if night.status != "rejected"]
+
+
+def read_ledger(path: Path) -> Ledger:
+    """The ledger in a file of this format or an earlier one."""
+    try:
+        return Ledger.model_validate(read_json(path), by_name=False)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise SetupError(f"{path} is damaged (at {where}). Restore it from a back-up.") from None
+
+
+def write_ledger(ledger: Ledger, path: Path) -> None:
+    """Replace the file whole, in the current format."""
+    durable.write_whole(path, json.dumps({"format": FORMAT} | ledger.model_dump(), indent=1))

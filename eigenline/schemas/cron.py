@@ -1,0 +1,39 @@
+"""Cron schedules, read by the parser that Prefect's scheduler runs, so that no second one can disagree with it."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from importlib.metadata import distribution
+from types import ModuleType
+from typing import Any
+
+
+@cache
+def _croniter() -> Any:
+    """Loaded from its file: importing Prefect takes a second, and fixes Prefect's settings before we have made them."""
+    path, module = distribution("prefect").locate_file("prefect/_vendor/croniter/croniter.py"), ModuleType("croniter")
+    SourceFileLoader(module.__name__, str(path)).exec_module(module)
+    return module.croniter
+
+
+def check_cron(expression: str) -> str:
+    """The expression if Prefect can run it; otherwise a ValueError that says what is wrong."""
+    example = "'0 2 * * *' is 02:00 every day"
+    if len(expression.split()) > 5:  # some schedulers put the seconds first, and Prefect puts them last
+        raise ValueError(f"give five fields, without seconds or years; {example}")
+    try:
+        next(due_times_before(expression, datetime.now()))
+    except (ValueError, LookupError):
+        raise ValueError(f"not a cron schedule that Prefect can run; {example}") from None
+    if re.search(r"\b[rh]\b", expression, re.IGNORECASE):
+        raise ValueError(f"a random time cannot be overdue, so give a fixed one; {example}")
+    return expression
+
+
+def due_times_before(expression: str, moment: datetime) -> Iterator[datetime]:
+    """The schedule's times before a moment, latest first, by the wall clock of the moment's time zone."""
+    times = _croniter()(expression, moment.replace(tzinfo=None))
+    while True:
+        yield times.get_prev(datetime).replace(tzinfo=moment.tzinfo)
