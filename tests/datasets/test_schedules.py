@@ -1,0 +1,134 @@
+"""Cron expressions, and the deployments that `up` keeps for them."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from itertools import islice
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError
+from eigenline.schemas.cron import due_times_before
+from eigenline.schemas.settings import DataSet, Schedule, build
+
+
+def in_a_loop(coroutine):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, coroutine).result()
+
+
+@pytest.mark.parametrize("cron", ["0 2 LW * *", "0 2 * * 5L", "0 0 2 * * *", "0 0 30 2 *", "R 2 * * *", "@reboot", ""])
+def test_a_schedule_that_prefect_would_not_run_as_meant_is_refused(cron):
+    with pytest.raises(InputError, match=r"--cron: .*02:00 every day"):
+        build(Schedule, {"cron": cron})
+
+
+@pytest.mark.parametrize("cron", ["0 2 */2 * 1", "@daily", "30 2 * * *", "0 2 L * *", "0 6,18 * * mon-fri"])
+def test_a_batch_is_due_when_prefect_runs(flows, cron):
+    from prefect.server.schemas.schedules import CronSchedule
+
+    end = datetime(2026, 4, 2, 12, tzinfo=ZoneInfo("Europe/Rome"))  # four days after the clocks went forward
+    theirs = CronSchedule(cron=cron, timezone="Europe/Rome").get_dates(start=end - timedelta(200), end=end)
+    ours = islice(due_times_before(Schedule(cron=cron).cron, end), 6)
+    assert [due.timestamp() for due in ours] == [run.timestamp() for run in in_a_loop(theirs)[:-7:-1]]
+
+
+class Home:
+    """A home whose `up` shares the session's Prefect server."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.monkeypatch, self.states = folder, monkeypatch, None
+
+    def store(self, name):
+        self.monkeypatch.setenv("EIGENLINE_HOME", str(self.folder))
+        return DataSetStore(name)
+
+    def define(self, name, **settings):
+        self.store(name).define(DataSet(inbox="/inbox", timezone="UTC", **settings), replace=True)
+
+    def poll(self, restart=False):
+        """The deployments that its runner has been given, by name."""
+        from prefect import get_client
+
+        from eigenline.flows.serving import follow_definitions
+
+        given = []
+
+        class Runner:
+            async def aadd_deployment(self, deployment):
+                from prefect.runner import Runner
+
+                given.append(await Runner().aadd_deployment(deployment))
+
+        self.store("any")
+        self.states = in_a_loop(follow_definitions(Runner(), None if restart else self.states))
+        with get_client(sync_client=True) as client:
+            return {found.name: found for found in map(client.read_deployment, given)}
+
+
+@pytest.fixture
+def client(flows):
+    from prefect import get_client
+
+    with get_client(sync_client=True) as client:
+        yield client
+
+
+def schedules(deployment):
+    return [(each.schedule.cron, each.active) for each in deployment.schedules]
+
+
+def test_a_pause_and_an_edit_in_prefect_are_kept(client, tmp_path, monkeypatch):
+    from prefect.client.schemas.schedules import CronSchedule
+
+    home = Home(tmp_path, monkeypatch)
+    home.define("paused")
+    first = home.poll()["paused"]
+    assert (schedules(first), first.paused, home.poll()) == ([("0 2 * * *", True)], False, {})
+    assert "TOML file" in first.description
+    client.update_deployment_schedule(first.id, first.schedules[0].id, False, CronSchedule(cron="0 5 * * *"))
+    client.pause_deployment(first.id)
+    restarted = home.poll(restart=True)["paused"]
+    assert (schedules(restarted), restarted.paused) == ([("0 5 * * *", False)], True)
+    home.define("paused", cron="@daily")
+    edited = home.poll()["paused"]
+    assert (schedules(edited), edited.paused) == ([("@daily", False)], True)
+
+
+def test_an_invalid_definition_keeps_running_and_stops_no_other(flows, tmp_path, monkeypatch):
+    home = Home(tmp_path, monkeypatch)
+    home.define("broken", cron="0 4 * * *")
+    home.poll()
+    home.store("broken").definition.write_text('inbox = "/inbox"\ncron = "0 2 LW * *"\n')
+    home.store("born broken").definition.write_text('cron = "0 6 * * *"\n[[[')
+    home.define("sound")
+    assert {name: schedules(found)[0][0] for name, found in home.poll(restart=True).items()} == {
+        "broken": "0 4 * * *",
+        "born broken": "0 6 * * *",
+        "sound": "0 2 * * *",
+    }
+
+
+def test_two_homes_on_one_server_touch_only_their_own(client, tmp_path, monkeypatch):
+    from prefect.client.orchestration import PrefectClient
+
+    one, other = (Home(tmp_path / name, monkeypatch) for name in "ab")
+    for name in ("shared", "first"):
+        one.define(name)
+    ones = one.poll()
+    for name in ("shared", "second", "third"):
+        other.define(name, cron="0 9 * * *")
+    others = other.poll()
+    assert not {found.id for found in ones.values()} & {found.id for found in others.values()}
+    assert [found.parameters["name"] for found in others.values()] == ["second", "shared", "third"]
+
+    read = PrefectClient.read_deployments  # as a server whose pages are short
+    monkeypatch.setattr(PrefectClient, "read_deployments", lambda self, **options: read(self, limit=1, **options))
+    for name in ("shared", "second", "third"):
+        other.store(name).definition.unlink()
+    other.poll()
+    left = {found.id: schedules(found) for found in client.read_deployments()}
+    assert not left.keys() & {found.id for found in others.values()}
+    assert [left[found.id] for found in ones.values()] == [[("0 2 * * *", True)]] * 2
