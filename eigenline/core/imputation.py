@@ -5,11 +5,11 @@ from attrs import frozen
 
 from eigenline.core import Array
 from eigenline.core.conditional import FullCovariance, GapLayout, LowRankCovariance
-from eigenline.core.incomplete import fit_full, fit_low_rank
+from eigenline.core.incomplete import fit_full, fit_low_rank, representative_rows
 from eigenline.core.scaling import CONSTANT_TOLERANCE
 from eigenline.core.threads import in_parallel, shares
 
-_MOST_COLUMNS_IN_FULL = 400
+_MOST_ROWS, _MOST_COLUMNS_IN_FULL = 20_000, 400
 _CHUNK_CELLS = 2**19
 
 
@@ -32,10 +32,11 @@ class Imputer:
     @classmethod
     def fit(cls, sample: Array, lowest: Array, highest: Array, weights: Array | None = None) -> "Imputer":
         """Fit on rows with NaN for gaps. ``lowest`` and ``highest`` are each column's range in the whole table."""
-        if weights is None:
-            weights = np.ones(len(sample))
-        else:
-            sample, weights = sample[weights > 0], weights[weights > 0] / weights[weights > 0].mean()
+        weights = np.ones(len(sample)) if weights is None else weights
+        chosen = representative_rows(np.isnan(sample), np.flatnonzero(weights > 0), _MOST_ROWS)
+        if len(chosen) < len(sample):
+            sample, weights = sample[chosen], weights[chosen]
+        weights = weights * len(weights) / weights.sum()
         lowest, highest = (np.where(np.isfinite(end), end, 0.0) for end in (lowest, highest))
         rows, mean, deviation = _centred(sample, weights, (lowest + highest) / 2)
         varying, width = np.flatnonzero(deviation), len(mean)
