@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "choosing_k",
     "cross_validation",
+    "gaps",
     "library",
     "reading",
     "runs",
