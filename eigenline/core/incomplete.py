@@ -41,7 +41,7 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
         covariance = (whole_scatter + _scatter(filled, weights) + unseen) / count - np.outer(mean, mean)
         covariance = _bridged(covariance, together, effective_rows)
         model = _with_ridge(covariance, effective_rows)
-        if _settled(model, covariance - previous, mean - previous_mean, missing / count):
+        if _settled(model, covariance - previous, mean - previous_mean, missing / count, effective_rows):
             break
     return mean, model
 
@@ -82,7 +82,7 @@ def _from_other_rows(rows: Array, absent: Mask) -> Array:
         covariance = centring @ _bridged(covariance, together, count) @ centring
         model = _with_ridge(covariance + 10, count)  # a large variance in common leaves each column's mean free
         fills, unseen = model.condition(cases, gaps, weights)
-        if _settled(model, covariance - previous, np.zeros(width), gaps.absent.mean(0)):
+        if _settled(model, covariance - previous, np.zeros(width), gaps.absent.mean(0), count):
             break
         previous, covariance = covariance, (_scatter(cases + fills, weights) + unseen) / count
     return fills.T
@@ -184,14 +184,14 @@ def _with_ridge(covariance: Array, count: float) -> FullCovariance:
     residual = (judged * inverse**2) @ parts / diagonal**2
     freedom = count - len(values) + _RIDGES * (inverse.sum(1, keepdims=True) - inverse**2 @ parts / diagonal)
     errors = np.where(freedom > 0.5, residual / np.maximum(freedom, 0.5) ** 2, 1e300).sum(1)
-    # Of the ridges that are as good, a larger one is steadier, as long as it is within the sampling error.
+    # Of the ridges that are as good, a larger one is steadier. Past the sampling error, any shrinks the components.
     best = _RIDGES[::-1][np.argmin(errors[::-1]), 0]
     steady = min(_RIDGES[errors <= errors.min() * _AS_GOOD].max(), len(values) / count)
-    ridge = _RIDGE_SHARE * float(max(best, steady))
+    ridge = float(min(_RIDGE_SHARE * max(best, steady), len(values) / count))
     return FullCovariance((vectors / (values + ridge)) @ vectors.T, ridge)
 
 
-def _settled(model: FullCovariance, step: Array, mean_step: Array, missing: Array) -> bool:
+def _settled(model: FullCovariance, step: Array, mean_step: Array, missing: Array, count: float) -> bool:
     """Whether the last step has hardly changed the regressions of the columns with gaps.
 
     ``missing`` is each column's share of gaps.
@@ -201,7 +201,9 @@ def _settled(model: FullCovariance, step: Array, mean_step: Array, missing: Arra
     # Where another column decides what is missing, the mean creeps a long way in small steps.
     change = (change + 100 * (model.precision @ mean_step) ** 2) / np.diag(model.precision)
     # EM covers only a column's observed share of the way in a step.
-    return bool(missing @ (change / np.maximum(1 - missing, 0.01) ** 2) < _TOLERANCE * missing.sum())
+    present = np.maximum(1 - missing, 0.01)
+    chance = (len(missing) + 200) / (count * present) * missing**4  # going on would fit a rare column's noise
+    return bool(missing @ np.maximum(change / present**2 - chance, 0) < _TOLERANCE * missing.sum())
 
 
 def _steps(gaps: GapLayout) -> int:
