@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.support import BIN, ROOT, Plant, drop, factor_table, free_port, listens, server, wait_for
+from tests.support import BIN, ROOT, Cli, Plant, drop, factor_table, free_port, listens, server, wait_for
 
 CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
     chart => {values}.every(value => chart.data?.flatMap(line => {of}).includes(value)))"""
@@ -112,6 +112,17 @@ def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
             200,
         )
         assert len(list(cli.home.glob("results/plant/000*/summary.json"))) == 3
+
+        # Another home uses this server, with the login in its URL.
+        guest = Cli(
+            tmp_path / "guest", PREFECT_API_URL=f"{urls['prefect']}/api".replace("//", f"//eigenline:{password}@")
+        )
+        shutil.copytree(cli.home / "mlflow", guest.home / "mlflow")
+        guest.environment["PREFECT_HOME"] = guest.home / "prefect"
+        done = guest("run", tmp_path / "inbox" / "0.csv", "--verbose")
+        assert (done.returncode, password in done.stdout + done.stderr) == (0, False)
+    files = [path for home in (cli.home, guest.home) for path in home.rglob("*") if path.is_file()]
+    assert [path for path in files if password.encode() in path.read_bytes()] == [cli.home / "password"]
 
 
 def test_a_port_in_use(cli):

@@ -1,0 +1,177 @@
+"""A fault outside a batch never costs the batch, and one damaged thing never blocks the rest."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from eigenline.datasets import inbox, recovery
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError, SetupError
+from eigenline.formats.ledger import Ledger
+from eigenline.runtime import home
+from eigenline.schemas.settings import DataSet
+from eigenline.sources.files import Changed, find
+from tests.datasets.test_datasets import Site, batches
+from tests.support import Plant, drop, factor_table
+
+
+@pytest.fixture
+def site(flows, tmp_path):
+    return Site(flows, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def used(flows, tmp_path_factory):
+    """A data set of three nights, which each test leaves in working order."""
+    site, plant = Site(flows, tmp_path_factory.mktemp("three-nights")), Plant(rows=120)
+    site.night = lambda: plant.night().assign(shop=[f"shop {n}" for n in range(120)])
+    assert len(site.nightly(site.night(), site.night(), site.night())) == 3
+    return site
+
+
+def stored(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("fault", ["moved", "moved back", "rewritten", "a part added", "none"])
+def test_only_the_content_that_was_hashed_can_be_rejected(tmp_path, fault):
+    part = drop("a,b\n", tmp_path / "inbox" / "batch" / "1.csv")
+    dataset, ledger = DataSet(inbox=str(tmp_path / "inbox")), Ledger(created=0)
+    (batch,), _ = inbox.pending(dataset, ledger)
+    with (
+        pytest.raises(InputError if fault == "none" else Changed),
+        inbox.unchanged(batch.location, batch.key, ledger, dataset),
+    ):
+        if fault.startswith("moved"):
+            away = part.parent.rename(tmp_path / "away")
+            try:
+                find([batch.location])
+            finally:
+                away.rename(part.parent if fault == "moved back" else away)
+        if fault != "none":
+            drop("junk", part if fault == "rewritten" else part.with_name("2.csv"))
+        raise InputError("no rows")
+
+
+def test_links_that_loop_block_no_batch(tmp_path):
+    drop("a,b\n1,2\n", tmp_path / "inbox" / "parts" / "1.csv")
+    (tmp_path / "outside").mkdir()
+    links = {"self": "self", "here": ".", "parts/up": "..", "parts/out": "../../outside"}
+    for link, target in (links | {"../outside/in": "../inbox/parts"}).items():
+        (tmp_path / "inbox" / link).symlink_to(target)
+    os.utime(tmp_path / "inbox" / "self", (1e9, 1e9), follow_symlinks=False)
+    found, _ = inbox.pending(DataSet(inbox=str(tmp_path / "inbox")), Ledger(created=0))
+    assert [Path(batch.location).name for batch in found] == ["self", "parts"]
+    assert len(find([found[1].location])) == 1
+    with pytest.raises(InputError, match="self cannot be read: Too many levels of symbolic links"):
+        find([found[0].location])
+
+
+def test_a_missing_ledger_is_refused_and_nothing_changes(used, tmp_path):
+    ledger = (used.store.folder / "ledger.json").rename(tmp_path / "ledger.json")
+    before = stored(used.store.folder)
+    assert (used.nightly(), used.state.name) == ([], "Failed")
+    assert "ledger.json is missing" in used.state.message
+    assert "Restore it from a back-up" in used.state.message
+    assert stored(used.store.folder) == before
+    ledger.rename(used.store.folder / "ledger.json")
+
+
+def test_a_name_that_had_nights_is_not_added_again_without_asking(used):
+    used.store.definition.unlink()
+    with pytest.raises(InputError, match=r"nights. Do you want to go on from there\? Then pass --replace"):
+        used.store.define(DataSet(inbox=str(used.inbox)))
+    used.define()
+
+
+@pytest.mark.parametrize("line", ["kk = 3", "k = ", 'cron = "0 2 LW * *"'])
+def test_an_invalid_definition_is_notified_as_a_crash(site, webhook, line):
+    site.store.definition.write_text(f'inbox = "{site.inbox}"\nnotify = "{webhook[0]}"\n{line}\n')
+    assert (site.nightly(), site.state.name) == ([], "Failed")
+    assert [(sent["event"], sent["verdict"]) for sent in webhook[1]] == [("crashed", site.state.message)]
+    assert site.store.definition.name in site.state.message
+    site.store.definition.unlink()
+
+
+def test_status_shows_the_others_beside_an_invalid_definition(tmp_path, monkeypatch, capsys):
+    from argparse import Namespace
+
+    from eigenline.cli.commands import status
+
+    monkeypatch.setenv("EIGENLINE_HOME", str(tmp_path))
+    DataSetStore("sound").define(DataSet(inbox="/inbox"))
+    DataSetStore("broken").definition.write_text("kk = 3")
+    with pytest.raises(InputError, match=r"broken\.toml"):
+        status(Namespace(name=None, last=1, json=False))
+    assert "sound: /inbox" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("what", ["model", "version", "alias"])
+def test_what_is_deleted_in_mlflows_registry_is_registered_again(used, what):
+    from eigenline.tracking.tracker import Tracker
+
+    client, name = Tracker(used.store.name).client, used.store.name
+    version = client.get_model_version_by_alias(name, "reference").version
+    {
+        "model": lambda: client.delete_registered_model(name),
+        "version": lambda: client.delete_model_version(name, version),
+        "alias": lambda: client.delete_registered_model_alias(name, "reference"),
+    }[what]()
+    recovery.reconcile(used.store, used.store.read())
+    assert client.get_model_version_by_alias(name, "reference").status == "READY"
+
+
+def test_a_result_that_cannot_be_deleted_stays_in_the_ledger(used, monkeypatch):
+    def remove(location):
+        if "/0001-" in location:
+            raise PermissionError(13, "Access was denied", location)
+        shutil.rmtree(location)
+
+    dataset = used.store.read().model_copy(update={"keep": 1})
+    with monkeypatch.context() as patch:
+        patch.setattr(recovery, "remove", remove)
+        recovery.reconcile(used.store, dataset)
+    assert [bool(night.result) for night in used.store.ledger().nights[:2]] == [True, False]
+    recovery.reconcile(used.store, dataset)
+    assert not used.store.ledger().nights[0].result
+
+
+def test_a_batch_that_this_machine_cannot_take_blocks_no_other(used, monkeypatch):
+    parts_of = inbox.parts_of
+
+    def refusing(batch, *others):
+        if batch.endswith("huge.csv"):
+            raise SetupError("huge.csv needs about 900 GB of memory")
+        return parts_of(batch, *others)
+
+    monkeypatch.setattr(inbox, "parts_of", refusing)
+    huge = drop(used.night(), used.inbox / "huge.csv", 900)
+    (home.folder("running") / "process-damaged.json").write_text("\0")
+    assert [status for _, status in batches(used.nightly(used.night()))] == ["ok"]
+    assert "900 GB" in used.state.message
+    assert not (home.folder("running") / "process-damaged.json").exists()
+    huge.unlink()
+
+
+def test_a_login_in_the_prefect_url_is_stored_nowhere(run, save):
+    from prefect.settings import PREFECT_UI_URL, temporary_settings
+
+    from eigenline.tracking.tracker import ON_DEMAND, Tracker
+
+    with temporary_settings({PREFECT_UI_URL: "http://me:hu@sh@127.0.0.1:1"}):  # as Prefect derives it from the API's
+        summary = run(save(factor_table(30)))
+    tags = Tracker(ON_DEMAND).client.get_run(summary["mlflow_run_id"]).data.tags
+    assert tags["prefect.url"].startswith("http://127.0.0.1:1/")
+    assert "sh@" not in str(tags)
+
+
+def test_an_input_is_never_replaced_by_its_result(used, flows, run, tmp_path):
+    result = Path(used.store.describe(1)["latest"]).resolve()
+    before = stored(result)
+    (tmp_path / "link.csv").symlink_to(result / "ranking.csv")
+    for path in (result / "ranking.csv", tmp_path / "link.csv", tmp_path):
+        with pytest.raises(InputError, match="is an input, and the result would replace it"):
+            run(path, out=str(result))
+    assert stored(result) == before
