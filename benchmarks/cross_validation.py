@@ -24,7 +24,7 @@ def race(name, values, target, model, scoring, most):
             seconds[f"GridSearchCV (threads={threads}, n_jobs={jobs})"] = best_of(
                 lambda search=search: search.fit(values, target), 2 if jobs < 0 else 1
             )
-    ours = AutoPCA(scoring=scoring)
+    ours = AutoPCA(cv=5, scoring=scoring)
     fastest = min(seconds, key=seconds.get)
     compare(name, best_of(lambda: ours.fit(values, target), 5), fastest, seconds[fastest])
     print(

@@ -1,18 +1,26 @@
-"""Eigenline: PCA as a nightly pipeline, and as a scikit-learn estimator."""
+"""Eigenline: PCA as a nightly pipeline, as a library, and as a scikit-learn estimator."""
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import Any
 
-if TYPE_CHECKING:
-    from eigenline.estimator import AutoPCA, choose_k
+from eigenline.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["AutoPCA", "choose_k"]
+# Loaded on first use, so that the command line does not wait for pandas or scikit-learn.
+_HOMES = {
+    "analyze": "library.result",
+    "load": "library.result",
+    "Result": "library.result",
+    "AutoPCA": "estimator",
+    "choose_k": "estimator",
+}
+__all__ = ["__version__", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on first use, so that the command line does not wait for scikit-learn.
-    if name in __all__:
-        from eigenline import estimator
-
-        return getattr(estimator, name)
+    if name in _HOMES:
+        return getattr(import_module(f"eigenline.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'eigenline' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

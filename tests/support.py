@@ -160,11 +160,13 @@ def server(*command, port=None, cwd=None, **environment):
 
 def read(path, *more, **settings):
     """A table as a run would see it, with no flow."""
-    from eigenline.pipeline.validation import check_table
+    from eigenline.pipeline.analysis import Analysis
     from eigenline.schemas.settings import Settings
 
-    return check_table(list(map(str, (path, *more))), Settings(**settings))
+    return Analysis(list(map(str, (path, *more))), Settings(**settings), key="").checked
 
 
 def numbers(checked):
-    return pd.DataFrame(checked.features.sample.values, columns=checked.columns.features)
+    """The numeric features as they were read."""
+    frame = pd.DataFrame(checked.stats.sample.values, columns=checked.stats.names)
+    return frame.drop(columns=list(checked.columns.constants))

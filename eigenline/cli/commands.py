@@ -59,10 +59,10 @@ def check(arguments: Namespace) -> None:
     settings, paths = settings_from(arguments), list(map(without_secret, arguments.paths))
     with terminal.showing_progress(enabled=not arguments.verbose):
         with startup.importing():
-            from eigenline.pipeline.validation import check_table
+            from eigenline.pipeline.analysis import Analysis
             from eigenline.report import summary
         try:
-            found = summary.of_table(check_table(paths, settings))
+            found = summary.of_table(Analysis(paths, settings, key=""))
         except InputError as error:
             if arguments.json:
                 terminal.print_json(summary.of_rejection(paths, str(error)))

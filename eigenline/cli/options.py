@@ -6,13 +6,15 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from eigenline import __version__
 from eigenline.schemas import settings as schema
+from eigenline.version import __version__
 
 _PLACEHOLDERS = {
-    **dict.fromkeys(("target", "group", "time", "id", "label", "exclude", "include"), "COL"),
+    **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include"), "COL"),
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",
+    "transform": "[COL=]KIND",
+    "order": "[COL=]LOW,...,HIGH",
     "out": "DIR",
     "dask": "ADDRESS",
     "header": "LINE|none",

@@ -118,7 +118,7 @@ def _inverses(matrices: Array) -> Array:
     """Invert positive definite matrices that are stacked along the last axis."""
     size, _, count = matrices.shape
     if size > _MOST_GAPS_SIDE_BY_SIDE or count * size < 200:
-        return np.linalg.inv(matrices.T).T
+        return np.asarray(np.linalg.inv(matrices.T).T, np.float64)
     # LAPACK spends most of its time on entering and leaving a small matrix, so factor all of them at once.
     root = np.zeros_like(matrices)  # the inverse of the Cholesky factor
     for row in range(size):

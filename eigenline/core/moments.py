@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from functools import cached_property, reduce
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.threads import chunks, in_parallel, shares
 
 MOST_COLUMNS_FOR_MOMENTS = 4000
+_NO_WEIGHT = 1e-100
 
 
 @frozen(eq=False)
@@ -72,6 +73,13 @@ class Moments:
         square = np.ix_(columns, columns)
         gaps = Gaps(self.gaps.cross[square], self.gaps.together[square]) if self.gaps else None
         return Moments(self.count, self.mean.select(columns), self.scatter[square], gaps)
+
+    def counting_as(self, rows: int) -> "Moments":
+        """With the rows' weights scaled so that they add up to ``rows``."""
+        if (factor := rows / self.count) == 1:
+            return evolve(self, count=rows)
+        gaps = Gaps(self.gaps.cross * factor, self.gaps.together * factor) if self.gaps else None
+        return Moments(rows, self.mean, self.scatter * factor, gaps)
 
     def scatter_about(self, mean: Mean) -> Array:
         """The scatter around another mean, which also fills the missing cells."""
@@ -138,7 +146,7 @@ Digest = Moments | Rows
 
 def digest(values: Array) -> Digest:
     """Digest one block of rows."""
-    return Rows((values,)) if _stays_rows(*values.shape) else moments_of(values)
+    return Rows((values,)) if stays_rows(*values.shape) else moments_of(values)
 
 
 def merge(parts: Sequence[Digest]) -> Digest:
@@ -147,18 +155,22 @@ def merge(parts: Sequence[Digest]) -> Digest:
     moments = [part for part in parts if isinstance(part, Moments)]
     if blocks:
         rows = Rows(blocks)
-        if not moments and _stays_rows(rows.count, blocks[0].shape[1]):
+        if not moments and stays_rows(rows.count, blocks[0].shape[1]):
             return rows
         moments.append(moments_of(rows.values))
     return reduce(_merge_two, moments)
 
 
-def moments_of(values: Array) -> Moments:
-    """The moments of a block, on all cores."""
-    return reduce(_merge_two, in_parallel(lambda rows: _accumulate(values[rows]), shares(*values.shape)))
+def moments_of(values: Array, weights: Array | None = None) -> Moments:
+    """The moments of a block, on all cores. With weights the count is their sum, until `counting_as` sets it."""
+
+    def accumulate(rows: slice) -> Moments:
+        return _accumulate(values[rows], None if weights is None else weights[rows])
+
+    return reduce(_merge_two, in_parallel(accumulate, shares(*values.shape)))
 
 
-def _stays_rows(rows: int, columns: int) -> bool:
+def stays_rows(rows: int, columns: int) -> bool:
     return rows < columns or columns > MOST_COLUMNS_FOR_MOMENTS
 
 
@@ -173,12 +185,13 @@ def _origin(values: Array) -> Array:
 
 
 @np.errstate(invalid="ignore", over="ignore")  # infinite results are the caller's to report
-def _accumulate(values: Array) -> Moments:
-    count, width = values.shape
+def _accumulate(values: Array, weights: Array | None) -> Moments:
+    width, ones = values.shape[1], np.ones(len(values)) if weights is None else weights
+    count = len(values) if weights is None else weights.sum()
     origin = _origin(values)
-    products, sums, ones = np.zeros((width, width)), np.zeros(width), np.ones(count)
+    products, sums = np.zeros((width, width)), np.zeros(width)
     with_absent = both_absent = None
-    for rows in chunks(count, width):
+    for rows in chunks(*values.shape):
         shifted = values[rows] - origin
         chunk_sums = ones[rows] @ shifted
         if len(gappy := np.flatnonzero(np.isnan(chunk_sums))):
@@ -187,17 +200,21 @@ def _accumulate(values: Array) -> Moments:
             absent = np.isnan(shifted)
             shifted[absent] = 0
             marks = absent[:, gappy].astype(np.float64)
-            with_absent[:, gappy] += shifted.T @ marks
-            both_absent[np.ix_(gappy, gappy)] += marks.T @ marks
+            weighted = marks if weights is None else marks * weights[rows, None]
+            with_absent[:, gappy] += shifted.T @ weighted
+            both_absent[np.ix_(gappy, gappy)] += marks.T @ weighted
             chunk_sums = ones[rows] @ shifted
         sums += chunk_sums
+        if weights is not None:
+            shifted *= np.sqrt(weights[rows, None])
         products += shifted.T @ shifted
     if with_absent is None or both_absent is None:
-        return Moments(count, Mean(origin, sums / count), products - np.outer(sums, sums / count))
+        offset = sums / (count or 1)
+        return Moments(count, Mean(origin, offset), products - np.outer(sums, offset))
     missing = np.diag(both_absent)
     gaps = Gaps(sums[:, None] - with_absent, count - missing[:, None] - missing + both_absent)
     about_origin = Moments(count, Mean(origin, np.zeros(width)), products, gaps)
-    mean = Mean(origin, sums / np.maximum(count - missing, 1))
+    mean = Mean(origin, sums / np.maximum(count - missing, _NO_WEIGHT))
     return Moments(count, mean, about_origin.scatter_about(mean), about_origin.gaps_about(mean))
 
 
@@ -205,7 +222,7 @@ def _accumulate(values: Array) -> Moments:
 def _merge_two(a: Moments, b: Moments) -> Moments:
     in_a = a.observed > 0
     start = Mean(np.where(in_a, a.mean.origin, b.mean.origin), np.where(in_a, a.mean.offset, b.mean.offset))
-    share_of_b = b.observed / np.maximum(a.observed + b.observed, 1)
+    share_of_b = b.observed / np.maximum(a.observed + b.observed, _NO_WEIGHT)
     mean = Mean(start.origin, start.offset + share_of_b * b.mean.minus(start))
     gaps = None
     if a.gaps or b.gaps:

@@ -1,11 +1,12 @@
 """A seeded sample of rows that does not depend on how the table is cut into blocks.
 
-Each row's key is a hash of its position. The rows with the smallest keys are the sample, so samples merge.
+Each row's key is a hash. The rows with the smallest keys are the sample, so samples merge.
 """
 
 import numpy as np
 
 from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.threads import chunks
 
 _ROWS, _ROWS_WITH_TARGET, _LEAST_ROWS, _CELLS = 20_000, 100_000, 2_000, 8_000_000
 
@@ -22,6 +23,17 @@ def scramble(numbers: AnyArray) -> Array:
     return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
 
 
+def row_hashes(values: Array) -> AnyArray:
+    """64 bits for each row, which equal rows share."""
+    odd = (scramble(np.arange(values.shape[1])) * 2.0**63).astype(np.uint64) | np.uint64(1)
+    hashes = np.empty(len(values), np.uint64)
+    for rows in chunks(*values.shape):
+        bits = (np.fmax(values[rows], -np.inf) + 0.0).view(np.uint64)  # every NaN alike, and no negative zero
+        bits ^= bits >> np.uint64(29)  # a whole number's low bits are all zero
+        hashes[rows] = bits @ odd
+    return hashes
+
+
 def smallest(keys: Array, capacity: int) -> Indices:
     """The positions of the smallest keys, in their original order. Of equal keys the earlier ones stay."""
     if len(keys) <= capacity:
@@ -32,7 +44,7 @@ def smallest(keys: Array, capacity: int) -> Indices:
 
 
 def evenly_spaced(rows: AnyArray, most: int) -> AnyArray:
-    return rows[:: -(-len(rows) // most)]
+    return rows[:: -(-len(rows) // most) or 1]
 
 
 def sample_positions(rows: int, capacity: int) -> Indices:

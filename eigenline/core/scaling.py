@@ -1,9 +1,9 @@
 """Centring and scaling, with the divisor n-1."""
 
 import numpy as np
-from attrs import frozen
+from attrs import Factory, frozen
 
-from eigenline.core import Array, Mask
+from eigenline.core import Array, Indices, Mask
 from eigenline.core.moments import Digest, Mean
 from eigenline.core.threads import chunks, in_parallel, shares
 
@@ -16,18 +16,39 @@ def is_constant(digest: Digest) -> Mask:
 
 
 @frozen(eq=False)
+class Coding:
+    """The columns that stand for a user's column together, and so are not each given unit variance."""
+
+    indicators: Indices = Factory(lambda: np.empty(0, np.intp))  # of a category's levels, weighted as in FAMD
+    pairs: Indices = Factory(lambda: np.empty((0, 2), np.intp))  # a sine and a cosine, which share one unit
+
+    def linear(self, columns: int) -> Mask:
+        """The other columns, in which more and less mean something."""
+        return ~np.isin(np.arange(columns), np.append(self.indicators, self.pairs))
+
+
+@frozen(eq=False)
 class Scaling:
     """Turns rows into what PCA decomposes: ``(x - mean) / scale``, with missing cells at zero."""
 
     mean: Mean
     scale: Array
     deviation: Array  # each column's standard deviation; 0 for a constant
+    standardize: bool = True
+    coding: Coding = Factory(Coding)
 
     @classmethod
-    def fit(cls, digest: Digest, standardize: bool = True) -> "Scaling":
-        deviation = np.where(is_constant(digest), 0.0, np.sqrt(digest.variance))
-        scale = np.where(deviation > 0, deviation, 1.0) if standardize else np.ones_like(deviation)
-        return cls(digest.mean, scale, deviation)
+    def fit(cls, digest: Digest, standardize: bool = True, coding: Coding | None = None) -> "Scaling":
+        deviation, coding = np.where(is_constant(digest), 0.0, np.sqrt(digest.variance)), coding or Coding()
+        scale = deviation.copy() if standardize else np.ones_like(deviation)
+        shares = np.maximum(digest.mean.value[coding.indicators], 0)
+        scale[coding.indicators] = np.sqrt(shares * digest.count / max(digest.count - 1, 1))
+        scale[coding.pairs] = np.linalg.norm(deviation[coding.pairs], axis=1, keepdims=True)
+        return cls(digest.mean, np.where(deviation > 0, scale, 1.0), deviation, standardize, coding)
+
+    def refit(self, digest: Digest) -> "Scaling":
+        """The same kind of scaling, for other rows."""
+        return Scaling.fit(digest, self.standardize, self.coding)
 
     @property
     def spread(self) -> Array:

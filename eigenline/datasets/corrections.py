@@ -7,6 +7,7 @@ import pandas as pd
 
 from eigenline.core import AnyArray
 from eigenline.datasets.store import DataSetStore, Ledger, Night
+from eigenline.formats.stats import read_stats
 from eigenline.prepare.stats import TableStats
 
 
@@ -16,7 +17,7 @@ def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: Ta
     def repeated_share(night: Night) -> float:
         if not store.night_folder(night.number).exists():
             return 0
-        then = TableStats.load(store.night_folder(night.number))
+        then = read_stats(store.night_folder(night.number))
         return float(np.isin(_row_hashes(then), _row_hashes(tonight)).mean()) if then.names == tonight.names else 0
 
     earlier = next((night for night in reversed(ledger.accepted) if night.batch == title), None)

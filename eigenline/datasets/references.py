@@ -1,24 +1,30 @@
 """A data set's reference: what a night is measured against, and moving it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve
 
-from eigenline.core.lags import lagged_names
 from eigenline.core.monitoring import alarms, drift
-from eigenline.core.scaling import Scaling
+from eigenline.core.rules import parse_request
 from eigenline.core.spectrum import decompose
 from eigenline.datasets.corrections import uncorrected
-from eigenline.datasets.store import DataSetStore, Ledger, Night, Reference, emptied, key_of
+from eigenline.datasets.store import DataSetStore, Ledger, Night, emptied, key_of
 from eigenline.errors import InputError
 from eigenline.formats import durable
+from eigenline.formats import ledger as stored
+from eigenline.formats.model import read_contract, read_model, write_contract, write_model
+from eigenline.formats.stats import read_stats
 from eigenline.model.model import Model
+from eigenline.model.reference import Reference
 from eigenline.pipeline import known_outliers
-from eigenline.pipeline.choice import choose
+from eigenline.pipeline.choice import choose_k, evidence_of
+from eigenline.pipeline.features import transforms_of
 from eigenline.pipeline.fitting import FIT_SETTINGS, fit_model
-from eigenline.pipeline.validation import columns_of
+from eigenline.pipeline.prediction import Question
+from eigenline.prepare.categories import nominal
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats, pool
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
@@ -27,37 +33,28 @@ from eigenline.sources.roles import BY_OPTION, SIDE_ROLES
 from eigenline.words import listing, quoted
 
 _TREND_NIGHTS, _PROMOTED_NIGHTS = 60, 7
-
-
-@frozen(eq=False)
-class Standard:
-    """What new rows are held against: a model and, in a data set, its past."""
-
-    model: Model
-    history: list[alarms.Measures] | None = None
-    trend: Sequence[dict[str, Any]] = ()
-    notes: Sequence[str] = ()
+_FIXED = ("lags", "include", "categories", "order", "weight")  # stored nights were read with these
 
 
 def fit_key(settings: Settings) -> str:
     return key_of(settings.model_dump(include={*FIT_SETTINGS, *SIDE_ROLES}, exclude_defaults=True))
 
 
-def current(ledger: Ledger) -> Reference:
+def current(ledger: Ledger) -> stored.Reference:
     return ledger.references[ledger.reference - 1]
 
 
-def adopt(store: DataSetStore, ledger: Ledger, model: Model, nights: Sequence[int], settings: Settings) -> None:
+def adopt(
+    store: DataSetStore, ledger: Ledger, model: Model, contract: Contract, nights: Sequence[int], settings: Settings
+) -> None:
     """Save a model as the next reference. It counts once the ledger is written."""
     version = len(ledger.references) + 1
     folder = emptied(store.reference_folder(version))
-    model.save(folder / "model")
-    (folder / "contract.json").write_text(
-        Contract.of(model.columns.inputs, (), model.columns.side).to_json(), encoding="utf-8"
-    )
+    write_model(model, folder / "model")
+    write_contract(contract, folder)
     durable.flush(folder)
     ledger.references.append(
-        Reference(version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference)
+        stored.Reference(version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference)
     )
     ledger.reference = version
 
@@ -65,10 +62,11 @@ def adopt(store: DataSetStore, ledger: Ledger, model: Model, nights: Sequence[in
 def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
     """The reference, with the contract's roles unless the settings now name other columns for them."""
     folder = store.reference_folder(ledger.reference)
-    model = Model.load(folder / "model")
-    if settings.lags != model.columns.lags or settings.include != model.settings["include"]:
+    model = read_model(folder / "model")
+    fitted = Settings().model_dump() | model.settings
+    if edited := [name for name in _FIXED if getattr(settings, name) != fitted[name]]:
         raise InputError(
-            f"lags and include are fixed by the first batch of {quoted(store.name)}. Restore them, "
+            f"{listing(edited)} cannot change after the first batch of {quoted(store.name)}. Restore that, "
             "or add a new data set."
         )
     if settings.target and folded(settings.target) != folded(model.settings["target"]):
@@ -77,11 +75,9 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
             "Add a new data set for a new target."
         )
     side = model.columns.side
-    changed = {
-        role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != model.settings.get(role, "")
-    }
+    changed = {role: getattr(settings, role) for role in SIDE_ROLES if getattr(settings, role) != fitted[role]}
     side = {role: name for role, name in (side | changed).items() if name}
-    return evolve(model, columns=evolve(model.columns, side=side))
+    return model.with_columns(evolve(model.columns, side=side))
 
 
 def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings) -> Model:
@@ -93,37 +89,59 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
             "rejected ones, and old ones that --keep has deleted, cannot be promoted."
         )
     earlier = load(store, ledger, settings)
-    observed = pool([TableStats.load(store.night_folder(number)) for number in numbers], bool(settings.target))
-    lags, side = earlier.columns.lags, earlier.columns.side
-    available = observed.names[: len(observed.names) // (lags + 1)]
-    lookup = Lookup(available, store.name)
-    seen = Lookup([*available, *earlier.columns.excluded], f"The reference of {quoted(store.name)}")
-    for name in settings.exclude:
-        seen.require(name, "exclude")
-    still_excluded = set(map(folded, settings.exclude))
-    for name, reason in earlier.columns.excluded.items():
-        if reason == BY_OPTION and name not in available and folded(name) not in still_excluded:
-            raise InputError(
-                f"{quoted(name)} was excluded when these nights were read. Exclude it again, or add a new data set."
-            )
-    reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {name: f"the {role} column" for role, name in side.items()}
-    dropped = {available[at]: reason for name, reason in reasons.items() if (at := lookup.find(name)) is not None}
-    inputs = [name for name in available if name not in dropped]
-    observed = observed.select(lagged_names(inputs, lags))
-    excluded = {name: reason for name, reason in earlier.columns.excluded.items() if name not in inputs}
-    columns = columns_of(observed, inputs, side, excluded | dropped, lags)
+    stats = pool([read_stats(store.night_folder(number)) for number in numbers], bool(settings.target))
+    columns = _columns_of_pool(earlier, stats, settings, store.name)
     if len(columns.features) < 2:
         raise InputError(
             "Fewer than two columns vary in these nights, so they cannot be a reference. Pool more nights."
         )
-    if settings.target and not observed.labelled:
+    if settings.target and not stats.labelled:
         raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
-    features = observed.select(columns.features)
-    scaling = Scaling.fit(features.digest, settings.standardize)
-    choice = choose(features, scaling, decompose(features.digest, scaling), settings)
-    model = fit_model(columns, features, choice, settings, earlier.settled, earlier)
-    adopt(store, ledger, model, numbers, settings)
+    stats = stats.select(columns.read_names, columns.roles.text)
+    preparation, features = Preparation.fit(columns, stats, settings.standardize, settings.fill)
+    evidence = evidence_of(preparation, features, decompose(features.digest, preparation.scaling))
+    choice = choose_k(stats, preparation, evidence, parse_request(settings.k), Question.of(settings), settings.method)
+    model = fit_model(preparation, features, choice, settings, earlier.settled, earlier)
+    demands, implied = (
+        read_contract(store.reference_folder(ledger.reference), earlier).columns,
+        columns.contract.columns,
+    )
+    contract = Contract(
+        {name: demands.get(name, own) if name in columns.names else own for name, own in implied.items()}
+    )
+    adopt(store, ledger, model, contract, numbers, settings)
     return model
+
+
+def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:
+    """The earlier reference's columns under today's settings, with the levels and constants of these nights."""
+    before = earlier.columns
+    numeric = stats.names[: len(stats.names) // (before.lags + 1)]
+    available = [*numeric, *stats.tallies]
+    lookup, seen = Lookup(available, name), Lookup([*available, *before.excluded], f"The reference of {quoted(name)}")
+    for column in settings.exclude:
+        seen.require(column, "exclude")
+    for column in earlier.settings["exclude"]:
+        if lookup.find(column) is None and folded(column) not in map(folded, settings.exclude):
+            raise InputError(
+                f"{quoted(column)} was excluded when these nights were read. Exclude it again, or add a new data set."
+            )
+    reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {
+        own: f"the {role} column" for role, own in before.side.items()
+    }
+    dropped = {available[at]: reason for own, reason in reasons.items() if (at := lookup.find(own)) is not None}
+    categories = [
+        (each.steps is None and nominal(each.name, stats.tallies[each.name])) or each
+        for each in before.categories
+        if each.name in stats.tallies and each.name not in dropped
+    ]
+    excluded = {own: reason for own, reason in before.excluded.items() if own not in numeric} | dropped
+    inputs = [own for own in numeric if own not in dropped]
+    columns = Columns(inputs, [], {}, before.side, excluded, before.lags, categories, before.transforms)
+    stats = stats.select(columns.read_names)
+    if settings.transform != earlier.settings.get("transform", []):
+        columns = evolve(columns, transforms=transforms_of(columns, settings.transform, stats, name))
+    return columns.without_constants(stats)
 
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
@@ -151,7 +169,7 @@ def normal_nights(ledger: Ledger) -> list[Night]:
     return normal[-alarms.HISTORY_NIGHTS :]
 
 
-def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Standard:
+def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Reference:
     """If the settings were edited, the reference is first fitted again."""
     notes = []
     if (edited := current(ledger)).settings != fit_key(settings):
@@ -168,7 +186,13 @@ def standard_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Sta
         | {"flagged": night.flagged / night.rows}
         for night in ledger.accepted[-_TREND_NIGHTS:]
     ]
-    return Standard(model, history, trend, [*notes, *_advice(store, ledger, model)])
+    return Reference(
+        model,
+        read_contract(store.reference_folder(ledger.reference), model),
+        history,
+        trend,
+        [*notes, *_advice(store, ledger, model)],
+    )
 
 
 def _advice(store: DataSetStore, ledger: Ledger, model: Model) -> list[str]:
@@ -193,12 +217,13 @@ def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> 
     """A past night against this reference, worked out from its stored sample the first time."""
     folder = store.night_folder(night.number)
     if not (folder / f"measures-{version}.npz").exists():
-        observed = TableStats.load(folder) if folder.exists() else None
-        if observed is None or not set(model.columns.features) <= set(observed.names):
+        stats, columns = read_stats(folder) if folder.exists() else None, model.columns
+        if stats is None or not {*columns.read_names, *columns.roles.text} <= {*stats.names, *stats.tallies}:
             return None
-        sample = known_outliers.other_rows(model, observed.select(model.columns.features).sample)
+        rows = stats.select(columns.read_names).in_canonical_order().sample
+        sample = known_outliers.other_rows(model, evolve(rows, values=model.preparation.encoding.encode(rows)))
         save_measures(
             store, night.number, version, drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
         )
-    with np.load(folder / f"measures-{version}.npz", allow_pickle=False) as stored:
-        return dict(stored)
+    with np.load(folder / f"measures-{version}.npz", allow_pickle=False) as arrays:
+        return dict(arrays)

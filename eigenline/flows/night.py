@@ -14,14 +14,16 @@ from eigenline.datasets.recovery import DATASET_TAG, stage_for
 from eigenline.datasets.store import DataSetStore, Ledger, Night, emptied
 from eigenline.errors import Rejected
 from eigenline.flows.on_demand import slug, title_of
-from eigenline.flows.pipeline import reduce_table
 from eigenline.flows.recording import recorded, with_verdict_as_state
 from eigenline.formats import durable
+from eigenline.formats.model import write_contract
+from eigenline.formats.stats import write_stats
+from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.moves import Previous, for_tomorrow
-from eigenline.pipeline.outcome import Outcome
 from eigenline.prepare.stats import TableStats
-from eigenline.report.summary import Summary
+from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.settings import DataSet
+from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import publish, report, track
 
 
@@ -35,7 +37,7 @@ def night(name: str, batch: str, key: str) -> Summary:
     store = DataSetStore(name)
     dataset, ledger, title = store.read(), store.ledger(), title_of(batch)
     settings, number = dataset.settings(), len(ledger.nights) + 1
-    standard = references.standard_for(store, ledger, settings) if ledger.reference else None
+    reference = references.reference_for(store, ledger, settings) if ledger.reference else None
     corrects = cache(partial(corrected_night, store, ledger, title))
     parts = inbox.parts_of(batch, title, ledger, dataset)
     which = {"dataset": name, "night": number, "batch": title}
@@ -46,7 +48,7 @@ def night(name: str, batch: str, key: str) -> Summary:
     store.write_ledger(ledger)
 
     def previous(tonight: TableStats) -> Previous | None:
-        return previous_ranking(store, ledger, title, corrects(tonight)) if standard else None
+        return previous_ranking(store, ledger, title, corrects(tonight)) if reference else None
 
     def commit(summary: Summary, **facts: Any) -> None:
         told = {field: summary[field] for field in ("status", "verdict", "mlflow_run_id", "flow_run_id")}
@@ -66,21 +68,26 @@ def night(name: str, batch: str, key: str) -> Summary:
         store.write_ledger(ledger)
 
     try:
-        with recorded(name, title, [batch], settings, stage, {DATASET_TAG: name, "night": str(number)}) as record:
-            outcome, summary = reduce_table(parts.paths, settings, record, standard, dataset.checks, key, previous)
-            inbox.check_same(outcome.checked.table.files, ledger, dataset)
-            summary |= which | {"reference": ledger.reference or 1}
+        with (
+            recorded(name, title, [batch], settings, stage, {DATASET_TAG: name, "night": str(number)}) as record,
+            analysis_in_tasks(
+                parts.paths, settings, stage, reference=reference, checks=dataset.checks, key=key, previous=previous
+            ) as analysis,
+        ):
+            with inbox.unchanged(batch, key, ledger, dataset):
+                summary = of_analysis(analysis.complete())
+            summary |= record.links | which | {"reference": ledger.reference or 1}
             summary["notes"] += parts.notes
             tonight = {"number": number, "batch": title, "status": summary["status"], "verdict": summary["verdict"]}
             facts = {"first_share": summary["shares"][0], "flagged": summary["monitoring"]["flagged"]}
             trend = [
-                *(standard.trend if standard else ()),
+                *(reference.trend if reference else ()),
                 tonight | facts | {"flagged": facts["flagged"] / summary["rows"]},
             ]
-            report(outcome, summary, record, trend)
+            report(analysis, summary, record, trend)
             track(summary, record)
-            facts["corrects"] = corrects(outcome.checked.observed)
-            _remember(store, ledger, number, outcome, dataset)
+            facts["corrects"] = corrects(analysis.checked.stats)
+            _remember(store, ledger, number, analysis, dataset)
             publish(summary, record)
             commit(summary, rows=summary["rows"], k=summary["k"], reference=ledger.reference, result=result, **facts)
     except Rejected as rejection:
@@ -90,14 +97,15 @@ def night(name: str, batch: str, key: str) -> Summary:
     return summary
 
 
-def _remember(store: DataSetStore, ledger: Ledger, number: int, outcome: Outcome, dataset: DataSet) -> None:
+def _remember(store: DataSetStore, ledger: Ledger, number: int, analysis: Analysis, dataset: DataSet) -> None:
     """Keep what later nights and `promote` need."""
     folder = emptied(store.night_folder(number))
-    outcome.checked.observed.save(folder)
-    if "id" in outcome.checked.columns.side:
-        for_tomorrow(outcome.ranking).to_parquet(folder / "ranking.parquet")
-    if outcome.watch.measures:
-        references.save_measures(store, number, ledger.reference, outcome.watch.measures)
+    write_stats(analysis.checked.stats, folder)
+    if "id" in analysis.checked.columns.side:
+        for_tomorrow(analysis.ranking).to_parquet(folder / "ranking.parquet")
+    if analysis.monitoring.measures:
+        write_contract(analysis.checked.contract, store.reference_folder(ledger.reference))  # its checks may be new
+        references.save_measures(store, number, ledger.reference, analysis.monitoring.measures)
     else:
-        references.adopt(store, ledger, outcome.model, [number], dataset.settings())
+        references.adopt(store, ledger, analysis.model, analysis.checked.contract, [number], dataset.settings())
     durable.flush(folder)

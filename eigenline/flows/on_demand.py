@@ -7,28 +7,27 @@ from contextlib import contextmanager
 from datetime import datetime
 from typing import Annotated
 
-from attrs import evolve
 from prefect import flow
 from prefect.runtime import flow_run
 from pydantic import Field
 
-from eigenline.datasets.references import Standard
 from eigenline.flows.crashes import PROCESS_TAG, crash_recorded
-from eigenline.flows.pipeline import reduce_table
 from eigenline.flows.recording import recorded, with_verdict_as_state
-from eigenline.model.model import Model
-from eigenline.report.summary import Summary
+from eigenline.formats.model import read_contract, read_model
+from eigenline.model.reference import Reference
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.applying import as_reference, settings_for
+from eigenline.report.summary import Summary, of_analysis
 from eigenline.runtime import home
-from eigenline.schemas.settings import Applying, Reading, Settings, without_secret
+from eigenline.schemas.settings import Applying, Settings, without_secret
 from eigenline.sinks.folder import Stage, local_model
 from eigenline.sources.files import absolute
+from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import Record, publish, report, track
 from eigenline.tracking.tracker import ON_DEMAND
 
 FilePath = Annotated[str, Field(description="The full path or URL of a table, or of a folder of its parts.")]
 MorePaths = Annotated[list[str], Field(description="Further parts of the same table.")]
-# A model remembers these of its reading options. The rest depend on the file.
-_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose"}
 
 
 def title_of(path: str) -> str:
@@ -45,8 +44,10 @@ def slug(name: str) -> str:
 
 
 @contextmanager
-def on_demand(paths: list[str], settings: Settings) -> Iterator[tuple[list[str], Record]]:
-    """The absolute paths, and a record in the experiment of on-demand runs."""
+def on_demand(
+    paths: list[str], settings: Settings, reference: Reference | None = None
+) -> Iterator[tuple[Analysis, Record]]:
+    """An analysis that is yet to start, and a record in the experiment of on-demand runs."""
     located = [absolute(without_secret(path)) for path in paths]
     title = title_of(located[0])
     default = home.home() / "runs" / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(title)}-{secrets.token_hex(2)}"
@@ -54,17 +55,20 @@ def on_demand(paths: list[str], settings: Settings) -> Iterator[tuple[list[str],
     with crash_recorded() as liveness:
         liveness.record(stage=[stage.destination, stage.key])
         tags = {PROCESS_TAG: liveness.token, "eigenline.flow": flow_run.flow_name}
-        with recorded(ON_DEMAND, title, located, settings, stage, tags) as record:
-            yield located, record
+        with (
+            recorded(ON_DEMAND, title, located, settings, stage, tags) as record,
+            analysis_in_tasks(located, settings, stage, reference=reference) as analysis,
+        ):
+            yield analysis, record
 
 
 @flow(name="eigenline-run", flow_run_name=run_name)
 @with_verdict_as_state
 def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths = []) -> Summary:
     """Reduce one table with PCA: validate, standardize, decompose, choose k, score and rank."""
-    with on_demand([path, *more_paths], settings) as (paths, record):
-        outcome, summary = reduce_table(paths, settings, record)
-        report(outcome, summary, record, ())
+    with on_demand([path, *more_paths], settings) as (analysis, record):
+        summary = of_analysis(analysis.complete()) | record.links
+        report(analysis, summary, record)
         track(summary, record, with_model=True)
         publish(summary, record)
     return summary
@@ -80,20 +84,12 @@ def apply(
 ) -> Summary:
     """Score, rank and check new rows with the model of an earlier result."""
     with local_model(absolute(without_secret(result))) as folder:
-        model = Model.load(folder)
-    fitted = {
-        name: value for name, value in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
-    }
-    fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")  # now optional
+        reference = as_reference(model := read_model(folder), read_contract(folder, model))
     from_form = settings.model_fields_set == set(Applying.model_fields)  # which sends every field, touched or not
-    merged = Settings(
-        **fitted | settings.model_dump(exclude={"reconstruct"}, exclude_unset=True, exclude_defaults=from_form)
-    )
-    side = {role: name for role, name in model.columns.side.items() if role not in ("target", "group")}
-    standard = Standard(evolve(model, columns=evolve(model.columns, side=side)))
-    with on_demand([path, *more_paths], merged) as (paths, record):
-        outcome, summary = reduce_table(paths, merged, record, standard, reconstruct=settings.reconstruct)
-        report(outcome, summary, record, ())
+    given = settings.model_dump(exclude={"reconstruct"}, exclude_unset=True, exclude_defaults=from_form)
+    with on_demand([path, *more_paths], settings_for(model, given), reference) as (analysis, record):
+        summary = of_analysis(analysis.complete()) | record.links
+        report(analysis, summary, record, reconstruct=settings.reconstruct)
         track(summary, record)
         publish(summary, record)
     return summary

@@ -1,16 +1,20 @@
-"""Frozen records of arrays as a folder: ``NAME.json`` for the structure and ``NAME.npz`` for the arrays."""
+"""Records of arrays as two files: ``NAME.json`` for the structure and ``NAME.npz`` for the arrays."""
 
 import json
 import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import attrs
 import numpy as np
 
 from eigenline.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+
+# A stored tag, with its class and its stored keys. A key whose field has another name is written ``key:field``.
+Layout = Mapping[str, tuple[type, str]]
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def check_format(found: object, where: object) -> None:
@@ -30,46 +34,53 @@ def read_json(path: Path) -> dict[str, Any]:
     return dict(content)
 
 
-def save(record: object, folder: Path, name: str) -> None:
-    arrays: dict[int, tuple[str, np.ndarray]] = {}  # by identity, so that a shared array is stored once
+def fields_of(keys: str) -> dict[str, str]:
+    """The field behind each stored key."""
+    return {key.partition(":")[0]: key.rpartition(":")[2] for key in keys.split()}
 
-    def plain(value: Any, path: str) -> Any:
+
+def save(content: object, folder: Path, name: str, layout: Layout) -> None:
+    """Write a record, or a dict of them, by the tags and keys of ``layout``."""
+    arrays: dict[int, tuple[str, np.ndarray]] = {}  # by identity, so that a shared array is stored once
+    tags = {kind: (tag, fields_of(keys)) for tag, (kind, keys) in layout.items()}
+
+    def plain(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return {"$array": arrays.setdefault(id(value), (path, value))[0]}
-        if attrs.has(type(value)):
-            fields = {
-                field.name: plain(getattr(value, field.name), f"{path}.{field.name}")
-                for field in attrs.fields(type(value))
-            }
-            return {"$record": type(value).__name__, **fields}
-        if isinstance(value, tuple):
-            return [plain(item, f"{path}.{index}") for index, item in enumerate(value)]
+            return {"$array": arrays.setdefault(id(value), (str(len(arrays)), value))[0]}
+        if type(value) in tags:
+            tag, fields = tags[type(value)]
+            return {"$record": tag, **{key: plain(getattr(value, field)) for key, field in fields.items()}}
+        if isinstance(value, tuple | list):
+            return [plain(item) for item in value]
         return value.item() if isinstance(value, np.generic) else value
 
+    top = {key: plain(item) for key, item in content.items()} if isinstance(content, dict) else plain(content)
     folder.mkdir(parents=True, exist_ok=True)
-    text = json.dumps({"format": FORMAT, **plain(record, name)}, indent=1, ensure_ascii=False)
     np.savez(folder / f"{name}.npz", allow_pickle=False, **dict(arrays.values()))
+    text = json.dumps({"format": FORMAT, **top}, indent=1, ensure_ascii=False)
     (folder / f"{name}.json").write_text(text, encoding="utf-8")
 
 
-def load(folder: Path, name: str, *records: type) -> Any:
-    """Rebuild a saved record. Only the given classes can be made."""
-    content = read_json(folder / f"{name}.json")
-    del content["format"]
-    classes = {record.__name__: record for record in records}
+def load(folder: Path, name: str, layout: Layout, from_format_1: Migration = dict) -> Any:
+    """Rebuild what `save` wrote. Only the classes of ``layout`` can be made; a key that is absent takes its default."""
 
     def rebuild(value: Any) -> Any:
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            return tuple(map(rebuild, value))
+        if isinstance(value, list):
+            return [rebuild(item) for item in value]
         if isinstance(value, dict) and set(value) == {"$array"}:
             return arrays[value["$array"]]
-        if isinstance(value, dict) and value.get("$record") in classes:
-            return classes[value["$record"]](**{key: rebuild(item) for key, item in value.items() if key != "$record"})
+        if isinstance(value, dict) and value.get("$record") in layout:
+            kind, keys = layout[value["$record"]]
+            return kind(**{field: rebuild(value[key]) for key, field in fields_of(keys).items() if key in value})
         return value
 
     try:
+        content = read_json(folder / f"{name}.json")
+        content = from_format_1(content) if content.pop("format") == 1 else content
         with np.load(folder / f"{name}.npz", allow_pickle=False) as stored:
             arrays = dict(stored)
-        return rebuild(content)
+        return rebuild(content) if content.get("$record") in layout else {k: rebuild(v) for k, v in content.items()}
+    except InputError:
+        raise
     except (KeyError, TypeError, ValueError, EOFError, FileNotFoundError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error!r}). Restore it from a back-up, or run again.") from error

@@ -1,23 +1,18 @@
 """Everything needed to score, rank and check new rows as a run did."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import Array, Indices
-from eigenline.core.lags import lagged_names
-from eigenline.core.moments import Mean
-from eigenline.core.monitoring.detector import Detector
-from eigenline.core.monitoring.events import RareEvents
-from eigenline.core.monitoring.monitor import Baseline, Monitor
+from eigenline.core.monitoring.monitor import Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
-from eigenline.errors import InputError
-from eigenline.formats import packing
-from eigenline.sources.roles import Roles
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.preparation import Preparation
+from eigenline.sources.block import Block
 
 
 @frozen(eq=False)
@@ -38,35 +33,8 @@ class Output:
 
 
 @frozen(eq=False)
-class Columns:
-    """What the model reads."""
-
-    inputs: list[str]  # the numeric columns, constants included
-    features: list[str]  # what is decomposed: the inputs that vary, and their lagged copies
-    constants: dict[str, float]
-    side: dict[str, str]
-    excluded: dict[str, str]
-    lags: int
-
-    @property
-    def roles(self) -> Roles:
-        return Roles(self.inputs, self.side, self.excluded)
-
-    @cached_property
-    def feature_positions(self) -> Indices:
-        """Where the features are among a block's columns."""
-        position = {name: index for index, name in enumerate(lagged_names(self.inputs, self.lags))}
-        return np.array([position[name] for name in self.features])
-
-    @cached_property
-    def input_of_feature(self) -> Indices:
-        return self.feature_positions % len(self.inputs)
-
-
-@frozen(eq=False)
 class Model:
-    columns: Columns
-    scaling: Scaling
+    preparation: Preparation
     spectrum: Spectrum  # with its signs fixed
     k: int
     k_rule: str
@@ -79,6 +47,23 @@ class Model:
     settings: dict[str, Any]  # those it was fitted with
     settled: dict[str, str]  # what its files showed about their own form
 
+    @property
+    def columns(self) -> Columns:
+        return self.preparation.columns
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.preparation.scaling
+
+    def with_columns(self, columns: Columns) -> "Model":
+        """The same model, reading other columns beside its features."""
+        encoding = evolve(self.preparation.encoding, columns=columns)
+        return evolve(self, preparation=evolve(self.preparation, encoding=encoding))
+
+    def scores(self, block: Block) -> Array:
+        """Rows by ``output.names``."""
+        return self.output.of(self.preparation.features(block), self.scaling)
+
     @cached_property
     def ranking_weights(self) -> Array:
         return self.spectrum.loadings[:, : len(self.mixture)] @ self.mixture
@@ -88,18 +73,15 @@ class Model:
         names = self.settings["component_name"]
         return f"PC{index + 1}" + (f" ({names[index]})" if index < len(names) and names[index] else "")
 
-    def reconstruct(self, values: Array) -> Array:
-        """The features rebuilt from k components, in original units."""
-        kept = self.spectrum.loadings[:, : self.k]
-        return self.scaling.undo(self.scaling.project(values, kept) @ kept.T)
-
-    def save(self, folder: Path) -> None:
-        packing.save(self, folder, "model")
-
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        if not (folder / "model.json").is_file():
-            raise InputError(f"{folder.parent} holds no model. Give the result folder that `eigenline run` printed.")
-        parts = (cls, Columns, Output, Scaling, Mean, Spectrum, Monitor, Detector, Baseline, RareEvents)
-        model: Model = packing.load(folder, "model", *parts)
-        return model
+    def reconstruct(self, block: Block) -> Array:
+        """The numeric columns rebuilt from k components, in original units. A constant stays what it was."""
+        columns, kept = self.columns, self.spectrum.loadings[:, : self.k]
+        scores = self.scaling.project(self.preparation.features(block), kept)
+        features = self.preparation.encoding.in_own_units(self.scaling.undo(scores @ kept.T))
+        rebuilt = np.tile([columns.constants.get(name, np.nan) for name in columns.inputs], (len(block), 1))
+        unlagged = columns.feature_positions < len(columns.inputs)
+        rebuilt[:, columns.feature_positions[unlagged]] = features[:, unlagged]
+        for sine, cosine in (pair for pair in columns.coding.pairs if unlagged[pair[0]]):
+            bearing = np.degrees(np.arctan2(features[:, sine], features[:, cosine])) % 360
+            rebuilt[:, columns.feature_positions[sine]] = bearing
+        return rebuilt

@@ -7,31 +7,30 @@ from attrs import evolve
 
 from eigenline.core import Indices
 from eigenline.core.monitoring import alarms, drift
-from eigenline.core.monitoring.alarms import Measures
+from eigenline.core.monitoring.limits import BURST_ROWS
 from eigenline.core.orientation import match_to_reference
 from eigenline.model.model import Model
+from eigenline.model.reference import Reference
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
 from eigenline.pipeline.validation import Checked
-from eigenline.pipeline.watching import Watch
-from eigenline.report.verdict import about_rows, main_episodes, sentence
+from eigenline.pipeline.watching import Episode, Monitoring
 
 _LARGE_GAP = 0.2  # of a column
+_BEYOND_CHANCE = 4  # times the limit
 
 
-def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, history: Sequence[Measures] | None) -> Watch:
-    """``history`` is the data set's normal nights, or None for a model that is applied by itself."""
-    sample = known_outliers.other_rows(model, checked.features.sample)
-    measures = drift.measure(model.monitor, sample, rows.news)
+def watch_drift(rows: Monitoring, checked: Checked, reference: Reference, own: Choice) -> Monitoring:
+    model, history, sample = reference.model, reference.history, checked.stats.in_canonical_order().sample
+    sample = evolve(sample, values=model.preparation.encoding.encode(sample))
+    measures = drift.measure(model.monitor, known_outliers.other_rows(model, sample), rows.news)
     changes, columns = alarms.compare(measures, history or [], model.monitor), model.columns
 
     def named(features: Indices, kind: str = "", without: Sequence[str] = ()) -> dict[str, float]:
         """By input column, so that a lagged copy speaks for its original."""
         found: dict[str, float] = {}
         for feature in features:
-            found.setdefault(
-                columns.inputs[columns.input_of_feature[feature]], measures[kind][0, feature] if kind else 0
-            )
+            found.setdefault(columns.origins[feature].column, measures[kind][0, feature] if kind else 0)
         return {name: size for name, size in found.items() if name not in without}
 
     stuck_shares = named(changes.stuck, "stuck")
@@ -43,10 +42,10 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
     effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
     matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
     culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
-    stories = main_episodes(rows.monitoring, changes)
+    stories = _main_episodes(rows, changes)
     if changes.rows and not culprits:
-        blames = [story["blamed"] for story in stories] or [next(iter(rows.monitoring["blamed"]))]
-        culprits = list(dict.fromkeys(blame.rpartition(" ")[0] for blame in blames))
+        blames = [story.blame for story in stories] or [rows.blamed.most_common(1)[0][0]]
+        culprits = list(dict.fromkeys(blame.column for blame in blames))
     calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
     found = {
         "changed": bool(culprits),
@@ -62,15 +61,24 @@ def watch_drift(rows: Watch, checked: Checked, model: Model, own: Choice, histor
         "angle": measures["angle"][0, 0] if "angle" in measures else None,
         "congruence": congruence,
         "rows_unusual": changes.rows,
-        "flagged_share": rows.monitoring["flagged"] / checked.rows,
+        "flagged_share": rows.blamed.total() / checked.rows,
         "largest_mean_shift": np.abs(measures["mean"][0]).max(),
         "largest_scale_ratio": np.exp(np.abs(measures["scale"][0]).max()) if "scale" in measures else None,
         "k_changed": own.k != model.k and own.rule == model.k_rule and checked.rows >= drift.LEAST_ROWS,
         "calibrating": calibrating,
         "normal_nights": len(history or []),
     }
-    verdict = sentence(found, about_rows(rows.monitoring, checked.rows, changes.rows, stories), (own.k, model.k))
-    return evolve(rows, verdict=verdict, drift=found, measures=measures, matched=matched)
+    return evolve(rows, drift=found, stories=stories, measures=measures, matched=matched)
+
+
+def _main_episodes(rows: Monitoring, changes: alarms.Changes) -> list[Episode]:
+    """The run of rows behind the alarm, unless it is one of many in a night full of flags, and a second fault's."""
+    gravest, worst = rows.episodes[:3], [rows.worst_episode] if changes.too_far and rows.worst_episode else []
+    large = [each for each in gravest[:1] if each.rows >= rows.blamed.total() / 5]
+    if not (first := large if changes.too_many else worst):
+        return []
+    bursts = [each for each in gravest if each.rows >= BURST_ROWS and each.severity > _BEYOND_CHANCE]
+    return first + [each for each in worst + bursts if each.blame != first[0].blame][:1]
 
 
 def _large_gaps(checked: Checked) -> dict[str, float]:
@@ -79,7 +87,7 @@ def _large_gaps(checked: Checked) -> dict[str, float]:
 
 
 def _moved_constants(checked: Checked, model: Model) -> list[str]:
-    digest, inputs = checked.observed.digest, model.columns.inputs
+    digest, inputs = checked.stats.digest, model.columns.inputs
     return [
         name
         for index, name in enumerate(inputs)

@@ -1,20 +1,22 @@
 """How many components to keep: every rule's answer, and the one that counts."""
 
 import math
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import rules
 from eigenline.core.rules.evidence import Answer, Evidence
-from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
+from eigenline.model.findings import Finding
 from eigenline.pipeline import comparison
-from eigenline.pipeline.prediction import cross_validate, pose
+from eigenline.pipeline.prediction import Question, cross_validate, pose
+from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
-from eigenline.schemas.settings import Settings
-from eigenline.words import count, metric_name
+from eigenline.words import metric_name
 
 
 @frozen(eq=False)
@@ -22,57 +24,68 @@ class Choice:
     k: int
     rule: str
     reason: str
-    answers: dict[str, Answer]
     evidence: Evidence
-    notes: list[str]
+    findings: Sequence[Finding] = ()
     cv: dict[str, Any] | None = None
     entry: comparison.Entry | None = None  # of the method that takes PCA's place
 
-
-def choose(
-    features: TableStats, scaling: Scaling, spectrum: Spectrum, settings: Settings, binding: bool = True
-) -> Choice:
-    """Unless the choice is ``binding``, a batch too small for the rule or the folds falls back to auto."""
-    evidence = Evidence(features.digest, scaling, spectrum, features.sample.values)
-    answers = {name: rules.answer(name, evidence) for name in rules.RULES}
-    try:
-        return _choose(features, evidence, answers, settings, binding)
-    except InputError:
-        if binding:
-            raise
-        return Choice(answers["auto"].k or spectrum.rank, "auto", answers["auto"].reason, answers, evidence, [])
+    @cached_property
+    def answers(self) -> dict[str, Answer]:
+        """What every rule would keep."""
+        return {name: rules.answer(name, self.evidence) for name in rules.RULES}
 
 
-def _choose(
-    features: TableStats, evidence: Evidence, answers: dict[str, Answer], settings: Settings, binding: bool
-) -> Choice:
-    request, rank = rules.parse_request(settings.k), evidence.spectrum.rank
-    found = answers[request] if isinstance(request, str) else rules.answer(request, evidence)
+def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectrum) -> Evidence:
+    groups = list(preparation.columns.level_groups.values())
+    sample, rows = features.sample.values, features.effective_rows
+    return Evidence(features.digest, preparation.scaling, spectrum, sample, groups=groups, effective_rows=rows)
+
+
+def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
+    """The k of a rule, a share of the variance or a number. Where nothing is shared, every component is kept."""
+    found, rank = rules.answer(request, evidence), evidence.spectrum.rank
     rule = request if isinstance(request, str) else "fixed" if isinstance(request, int) else "cumulative"
-    k, reason, notes = rules.insist(request, found), found.reason, []
-    cv = entry = None
-    other_method = settings.method != "pca" and binding
-    if rank and (features.labelled or other_method):
-        problem = pose(features, settings)
-        notes += problem.notes
-        if problem.contest.target:
-            cv = cross_validate(problem, features, rank, {name: answer.k for name, answer in answers.items()}, settings)
-        if other_method:
-            limits = comparison.limits_for(problem, settings)
-            entry = comparison.enter(settings.method, problem, limits, evidence.scaling, features.names, math.inf)
-    if cv and request == "auto":
-        k, rule = cv["k"], "target"
-        reason = f"the smallest k within one standard error of the best held-out {metric_name(cv['metric'])}"
-        if cv["best_k"] == settings.max_components < rank:
-            notes.append(
-                f"The held-out score was still rising at k = {cv['best_k']}; raise --max-components to try more."
-            )
-    if not k and rank:
-        k, reason = rank, "no shared structure was found, so every component is kept"
-        notes.append(
-            f"The rule {rule} finds no shared structure, "
-            f"so all {count(rank, 'component')} are kept and nothing is reduced."
-        )
-    if isinstance(request, int) and k < request:
-        notes.append(f"k is {reason}.")
-    return Choice(k, rule, reason, answers, evidence, notes, cv, entry)
+    if not (k := rules.insist(request, found)) and rank:
+        reason = "no shared structure was found, so every component is kept"
+        return Choice(rank, rule, reason, evidence, [Finding("no structure", figures={"rule": rule, "k": rank})])
+    capped = isinstance(request, int) and k < request
+    return Choice(k, rule, found.reason, evidence, [Finding("k capped", figures={"reason": found.reason})] * capped)
+
+
+def by_target(k: int, metric: str, evidence: Evidence) -> Choice:
+    reason = f"the smallest k within one standard error of the best held-out {metric_name(metric)}"
+    return Choice(k, "target", reason, evidence)
+
+
+def choose_k(
+    stats: TableStats,
+    preparation: Preparation,
+    evidence: Evidence,
+    request: rules.Request,
+    question: Question,
+    method: str = "pca",
+) -> Choice:
+    """By the target if there is one and nothing else was asked for. ``stats`` is of the columns as they were read."""
+    choice, rank = by_rule(request, evidence), evidence.spectrum.rank
+    if not rank or not (stats.labelled or method != "pca"):
+        return choice
+    problem, cv, entry = pose(stats, preparation, question), None, None
+    findings = list(problem.findings)
+    if problem.contest.target:
+        cv = cross_validate(problem, rank, {name: answer.k for name, answer in choice.answers.items()})
+        if request == "auto":
+            choice = by_target(cv["k"], cv["metric"], evidence)
+            findings += [Finding("still rising", figures={"k": cv["best_k"]})] * (cv["best_k"] == question.most < rank)
+    if method != "pca":
+        entry = comparison.enter(method, problem, comparison.limits_for(problem, request), preparation, math.inf)
+    return evolve(choice, findings=[*findings, *choice.findings], cv=cv, entry=entry)
+
+
+def own_choice(
+    stats: TableStats, preparation: Preparation, evidence: Evidence, request: rules.Request, question: Question
+) -> Choice:
+    """What a batch would keep by itself. One too small for the rule or the folds falls back to auto."""
+    try:
+        return choose_k(stats, preparation, evidence, request, question)
+    except InputError:
+        return by_rule("auto", evidence)

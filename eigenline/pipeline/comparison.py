@@ -5,11 +5,9 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from attrs import frozen
 
-from eigenline.core import Array, rules
-from eigenline.core.moments import digest
+from eigenline.core import Array, Indices, rules
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget, Reducer
 from eigenline.core.reducers.trial import sizes_up_to, study_reducer
@@ -21,8 +19,8 @@ from eigenline.core.validation.folds import Split
 from eigenline.core.validation.study import Estimate
 from eigenline.model.model import Output
 from eigenline.pipeline.prediction import Problem
-from eigenline.schemas.settings import Settings
-from eigenline.words import count, metric_name, shown
+from eigenline.prepare.preparation import Preparation
+from eigenline.sources.block import Block
 
 _LEAST_SIZES_SHOWN = 10
 _FITS = 16  # five outer folds, ten pairs of them, and all rows
@@ -47,23 +45,22 @@ class Entry:
     names: list[str]  # of the reduced table's columns
 
 
-def limits_for(problem: Problem, settings: Settings) -> Limits:
+def limits_for(problem: Problem, request: rules.Request) -> Limits:
     """Reconstruction only improves with k, so there the rule in ``--k`` sets one ceiling for all the methods."""
-    contest, request = problem.contest, rules.parse_request(settings.k)
+    contest = problem.contest
     plan = contest.plan
     trainings = [split.train for splits in (plan.splits, *plan.inner) for split in splits]
-    most = max(min(contest.values.shape[1], settings.max_components, min(len(plan.rows(t)) for t in trainings) - 1), 1)
+    most = max(min(contest.values.shape[1], problem.question.most, min(len(plan.rows(t)) for t in trainings) - 1), 1)
     if contest.target and request == "auto":
         return Limits(sizes_up_to(most), most, dict.fromkeys(plan.splits, most), False)
 
-    def ceiling(values: np.ndarray) -> int:
-        summary = digest(values)
-        scaling = Scaling.fit(summary, contest.standardize)
-        found = rules.answer(request, Evidence(summary, scaling, decompose(summary, scaling), values))
-        return min(max(rules.insist(request, found), 1), most)
+    def ceiling(rows: Indices) -> int:
+        fold = contest.prepared(rows)
+        evidence = Evidence(fold.digest, fold.scaling, decompose(fold.digest, fold.scaling), fold.values[rows])
+        return min(max(rules.insist(request, rules.answer(request, evidence)), 1), most)
 
-    by_split = {split: ceiling(contest.values[plan.rows(split.train)]) for split in plan.splits}
-    ceilings = {*by_split.values(), (overall := ceiling(contest.values))}
+    by_split = {split: ceiling(plan.rows(split.train)) for split in plan.splits}
+    ceilings = {*by_split.values(), (overall := ceiling(np.arange(len(contest.values))))}
     sizes = sorted({*sizes_up_to(min(most, max(2 * max(ceilings), _LEAST_SIZES_SHOWN))), *ceilings})
     return Limits(sizes, overall, by_split, bool(contest.target) or isinstance(request, int))
 
@@ -74,7 +71,8 @@ def why_not(method: str, problem: Problem, scaling: Scaling) -> str:
     return REDUCERS[method].why_not(scaling.apply(problem.contest.values))
 
 
-def enter(method: str, problem: Problem, limits: Limits, scaling: Scaling, names: list[str], seconds: float) -> Entry:
+def enter(method: str, problem: Problem, limits: Limits, preparation: Preparation, seconds: float) -> Entry:
+    scaling, names = preparation.scaling, preparation.columns.features
     started, contest, kind = time.perf_counter(), problem.contest, REDUCERS[method]
     sizes, budget = kind.sizes_among(limits.sizes), Budget(seconds / _FITS)
     study, kept = study_reducer(kind, contest, sizes, budget)
@@ -112,41 +110,17 @@ def enter(method: str, problem: Problem, limits: Limits, scaling: Scaling, names
     return Entry(facts, reducer, list(steadiness) or [f"{kind.prefix}{number + 1}" for number in range(k)])
 
 
-def reduced(entry: Entry, scaling: Scaling, values: Array) -> Array:
+def reduced(entry: Entry, preparation: Preparation, block: Block) -> Array:
     """A method's reduced table. Columns that are kept stay in their own units."""
-    k = entry.facts["k"]
+    k, scaling, values = entry.facts["k"], preparation.scaling, preparation.features(block)
     if (columns := entry.reducer.columns(k)) is not None:
         return Output(entry.facts["name"], k, entry.names, columns=columns).of(values, scaling)
     return entry.reducer.encode(scaling.apply(values), k)
 
 
-def table(methods: list[dict[str, Any]]) -> pd.DataFrame:
-    chosen = [", ".join(f"{name} ({share:.0%})" for name, share in method["columns"].items()) for method in methods]
-    return pd.DataFrame(methods)[["name", "k", "metric", "score", "error", "seconds", "budget_reached"]].assign(
-        columns=chosen
-    )
-
-
-def recommend(methods: list[dict[str, Any]]) -> tuple[str | None, str]:
+def recommend(methods: list[dict[str, Any]]) -> dict[str, Any] | None:
     """Of the methods within one standard error of the best, that with the smallest k; of those, the plainest."""
     best = max(methods, key=lambda method: method["score"])
-    metric = best["metric"]
-    if not best["predictable"]:
-        aim = (
-            "rebuilds the rows better than their mean"
-            if best["task"] == "reconstruction"
-            else "predicts the target better than a guess"
-        )
-        return None, f"No method {aim} does, so none is recommended."
     close = [method for method in methods if method["score"] >= best["score"] - best["error"] - 1e-9]
-    choice = min(close, key=lambda method: (method["k"], list(REDUCERS).index(method["name"])))
-    size = count(choice["k"], "column" if choice["columns"] else "component")
-    score = f"held-out {metric_name(metric)} {shown(metric, choice['score'])}"
-    if choice is best:
-        return choice[
-            "name"
-        ], f"Use {choice['name']} with {size}: it is the best, at {score}, and nothing simpler comes close."
-    return choice["name"], (
-        f"Use {choice['name']} with {size}: at {score}, it is the simplest method within one standard error of "
-        f"the best ({best['name']}, {shown(metric, best['score'])})."
-    )
+    simplest = min(close, key=lambda method: (method["k"], list(REDUCERS).index(method["name"])))
+    return simplest if best["predictable"] else None

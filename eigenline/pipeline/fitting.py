@@ -1,54 +1,32 @@
 """From a spectrum and a choice of k to a model: signs, the ranking's score, the output and the limits."""
 
-from functools import partial
-
 import numpy as np
 
-from eigenline.core import Array, Indices, rules
+from eigenline.core import Array
 from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
 from eigenline.core.orientation import anchoring_signs, varimax
 from eigenline.core.reducers.extraction import Pls
-from eigenline.core.scaling import Scaling
-from eigenline.core.spectrum import Spectrum, decompose, from_root, needs_rows, triangular_root
+from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
-from eigenline.model.model import Columns, Model, Output
+from eigenline.model.model import Model, Output
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
-from eigenline.pipeline.directions import directions_of
-from eigenline.pipeline.validation import Checked
+from eigenline.pipeline.directions import declared_directions
+from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Settings
-from eigenline.sources.table import Piece
-from eigenline.sources.visiting import Visitor
 
 # The settings that shape a model. A data set refits its reference when one of them is edited.
 FIT_SETTINGS = frozenset(
     {"exclude", "lower_is_better", "higher_is_better", "k", "standardize", "task", "model", "scoring"}
     | {"max_components", "method", "rotate", "component_name", "rank_by", "false_alarm_rate"}
+    | {"fill", "transform"}
 )
 
 
-def decompose_table(checked: Checked, scaling: Scaling, settings: Settings, visitor: Visitor) -> Spectrum:
-    """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
-    spectrum = decompose(checked.features.digest, scaling)
-    if not needs_rows(spectrum, rules.parse_request(settings.k)):
-        return spectrum
-    pieces = [piece for piece, rows in zip(checked.table.pieces, checked.rows_by_piece, strict=True) if rows]
-    root = visitor.reduce(partial(_root_of, checked.columns.feature_positions, scaling), _stacked_root, pieces)
-    return from_root(root, scaling, checked.rows)
-
-
-def _root_of(columns: Indices, scaling: Scaling, piece: Piece) -> Array:
-    return triangular_root(scaling.apply(block.with_columns(columns).values) for block in piece.blocks())
-
-
-def _stacked_root(first: Array, second: Array) -> Array:
-    return triangular_root([first, second])
-
-
 def fit_model(
-    columns: Columns,
+    preparation: Preparation,
     features: TableStats,
     choice: Choice,
     settings: Settings,
@@ -56,28 +34,31 @@ def fit_model(
     earlier: Model | None = None,
 ) -> Model:
     """With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did."""
-    scaling, spectrum, k = choice.evidence.scaling, choice.evidence.spectrum, choice.k
-    directions, names = directions_of(columns, settings, "The table"), np.array(columns.features)
+    columns, scaling, spectrum, k = preparation.columns, preparation.scaling, choice.evidence.spectrum, choice.k
+    directions = declared_directions(columns, settings.lower_is_better, settings.higher_is_better, "The table")
+    names, linear = np.array(columns.features), columns.coding.linear(len(columns.features))
     mixture = _mixture(settings.rank_by, spectrum, k)
     anchored = sorted({0, *np.flatnonzero(mixture).tolist()})
-    towards = directions if directions.any() else np.ones(len(names))
+    towards = directions if directions.any() else linear.astype(float)
     signs = anchoring_signs(spectrum.loadings, names, towards, anchored)
     if earlier:
         free = ~np.isin(np.arange(len(signs)), anchored if directions.any() else [])
         following = _signs_towards(spectrum, columns.features, earlier)
         signs = np.where(free & (following != 0), following, signs)
     spectrum = spectrum.flipped(signs)
+    if directions.any() and not (settings.lower_is_better and settings.higher_is_better):
+        # With one way declared, each other column points the way that the ranking rewards.
+        directions = np.where(directions, directions, linear * np.sign(spectrum.loadings[:, : len(mixture)] @ mixture))
     monitor = calibrate(
         Detector(scaling, spectrum, k),
         features.sample.values,
-        features.head,
+        features.head.values,
         settings.false_alarm_rate,
         settings.standardize,
         features.nights,
     )
     return Model(
-        columns=columns,
-        scaling=scaling,
+        preparation=preparation,
         spectrum=spectrum,
         k=k,
         k_rule=choice.rule,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
+from eigenline.model.findings import Finding
 from eigenline.pipeline.ranking import ADDS, Ranking
-from eigenline.words import count
 
 
 @frozen(eq=False)
@@ -18,7 +18,9 @@ class Previous:
 
 def for_tomorrow(ranking: Ranking) -> pd.DataFrame:
     """What `with_moves` needs of a night."""
-    return ranking.frame.filter(regex=f"^(rank$|filled_cells$|{ADDS})").assign(id=ranking.ids.astype(str))
+    return ranking.frame[["rank", "filled_cells", *(ADDS + name for name in ranking.itemized)]].assign(
+        id=ranking.ids.astype(str)
+    )
 
 
 def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
@@ -27,28 +29,27 @@ def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
     both = before["rank"].notna()
     if not both.any():
         return ranking
-    frame, notes = ranking.frame.copy(), []
+    frame, findings = ranking.frame.copy(), []
     places = pd.DataFrame({"then": before["rank"], "now": frame["rank"].where(both)})
     absent, new = len(then) - both.sum(), len(frame) - both.sum()
     if (absent or new) and ranking.is_complete and previous.is_complete:  # passing a row that has gone is no move
         places = places.rank(method="min")
-        notes = [
-            f"Moves count places among the {count(both.sum(), 'id')} of both nights ({absent:,} gone, {new:,} new)."
-        ]
+        findings = [Finding("ids differ", figures={"both": both.sum(), "gone": absent, "new": new})]
     frame.insert(4, "previous_rank", before["rank"].astype("Int64"))
     frame.insert(5, "move", (places["then"] - places["now"]).astype("Int64"))
-    frame.insert(6, "moved_by", _causes(frame, before, previous.same_weights))
-    return evolve(ranking, frame=frame, since=previous.batch, notes=notes)
+    frame.insert(6, "moved_by", _causes(frame, before, ranking.itemized if previous.same_weights else []))
+    return evolve(ranking, frame=frame, since=previous.batch, findings=findings)
 
 
-def _causes(frame: pd.DataFrame, before: pd.DataFrame, same_weights: bool) -> list[str]:
+def _causes(frame: pd.DataFrame, before: pd.DataFrame, itemized: list[str]) -> list[str]:
     """The two columns that did most to move each row's score. A change that all rows share moves none of them."""
-    adds = [name for name in frame.columns[6:] if name.startswith(ADDS) and name in before and same_weights]
+    names = [name for name in itemized if ADDS + name in before]
+    adds = [ADDS + name for name in names]
     gains = frame[adds] - before[adds]
     changes = np.nan_to_num((gains - gains.median()).to_numpy(float))
     leading = np.argsort(-changes * np.where(changes.sum(1, keepdims=True) < 0, -1, 1), axis=1)[:, :2]
     causes = (
-        ", ".join(f"{adds[at].removeprefix(ADDS)} {row[at]:+.2f}" for at in columns if abs(row[at]) >= 0.005)
+        ", ".join(f"{names[at]} {row[at]:+.2f}" for at in columns if abs(row[at]) >= 0.005)
         for row, columns in zip(changes, leading, strict=True)
     )
     gappy = frame["filled_cells"] + before["filled_cells"] > 0

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,22 +17,54 @@ from eigenline.core.validation.learners import Linear, select_learner
 from eigenline.core.validation.study import Estimate, Study
 from eigenline.core.validation.target import Target, looks_like_classes
 from eigenline.errors import InputError
-from eigenline.prepare.stats import TableStats
+from eigenline.model.findings import Finding
+from eigenline.prepare.identity import canonical_order, copies
+from eigenline.prepare.preparation import Preparation
+from eigenline.prepare.stats import Labelled, TableStats
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
-from eigenline.words import count, listing, quoted
+from eigenline.words import count, quoted
 
 _LEAST_ROWS = 6
 _MOST_CLASSES = 200
 
 
 @frozen(eq=False)
+class Question:
+    """What to predict, by which model, and how to judge it."""
+
+    target: str = ""
+    task: str = "auto"
+    model: Any = ""  # a name, or a scikit-learn estimator
+    scoring: Any = None
+    most: int = 100  # components
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Question":
+        return cls(settings.target, settings.task, settings.model, settings.scoring or None, settings.max_components)
+
+
+@frozen(eq=False)
 class Problem:
     """The sampled rows that have a target, dealt into folds, with the model and the metric."""
 
+    question: Question
     contest: Contest
     metric: str
-    notes: list[str]
+    findings: list[Finding]
+    labelled: Labelled | None
+
+    def study(self, most: int, nested: bool = True) -> tuple[Study, int]:
+        """The held-out scores of up to ``most`` components, and the rows behind them."""
+        contest, labelled = self.contest, self.labelled
+        assert contest.target and contest.learner and labelled
+        scope, plan = Scope(contest.standardize, most, nested, contest.refit), contest.plan
+        sampled = len(labelled.sample) < labelled.count
+        if labelled.folds and sampled and isinstance(contest.learner, Linear) and not contest.refit:
+            plan = folds.each_fold_once(np.arange(folds.FOLDS), plan.kind)
+            return study_moments(labelled.folds, plan if nested else plan.without_inner(), scope), labelled.count
+        plan = plan if nested else plan.without_inner()
+        return study_components(contest.values, contest.target, plan, contest.learner, scope), len(contest.values)
 
     @property
     def companion(self) -> str:
@@ -60,44 +93,67 @@ class Problem:
         }
 
 
-def pose(features: TableStats, settings: Settings) -> Problem:
-    """Without a target the problem is to reconstruct the rows."""
-    sample, target, notes = features.sample, None, list[str]()
-    if labelled := features.labelled:
-        rows, target, notes = _target(labelled.sample.beside("target"), settings)
-        sample = labelled.sample.take(rows)
-        if unknown := features.digest.count - labelled.count:
-            notes.append(f"{count(unknown, 'row has', 'rows have')} no target: scored, but not used to choose k.")
+def pose(stats: TableStats, preparation: Preparation, question: Question) -> Problem:
+    """From the columns as they were read. Without a target the problem is to reconstruct the rows."""
+    labelled, target, findings = stats.labelled, None, list[Finding]()
+    sample = labelled.sample if labelled else stats.sample
+    if "time" not in sample.side and len(sample):
+        sample = sample.take(canonical_order(sample))
+    if labelled:
+        rows, target, findings = _target(sample.beside("target"), question)
+        sample = sample if len(rows) == len(sample) else sample.take(rows)
+        if unknown := stats.digest.count - labelled.count:
+            findings.append(Finding("no target", figures={"rows": unknown}))
     if len(sample) < _LEAST_ROWS:
         raise InputError(f"Cross-validation needs at least {_LEAST_ROWS} usable rows, and there are {len(sample)}.")
-    classes = target.values if target and target.classes else None
-    groups = _group_codes(sample) if "group" in sample.side else None
-    if "time" in sample.side:
-        plan = folds.forward(sample.beside("time"), groups)
-    else:
-        plan = folds.shuffled(len(sample), classes) if groups is None else folds.grouped(groups, classes)
+    twins = copies(sample)
+    findings += [Finding("copies", figures={"rows": len(twins) - twins.max() - 1})] * bool(twins.max() + 1 < len(twins))
+    plan = _deal(sample, twins, target.values if target and target.classes else None)
     if min(len(plan.rows(split.train)) for split in plan.splits) < 2:
         raise InputError("A training fold would have a single row. Cross-validation needs more rows, or more groups.")
-    if target is None:
-        return Problem(Contest(sample.values, None, None, plan, settings.standardize), RECONSTRUCTION, notes)
-    learner, metric = select_learner(target, _estimator(settings.model, target), settings.scoring or None)
-    return Problem(Contest(sample.values, target, learner, plan, settings.standardize), metric, notes)
+    if labelled and labelled.folds and not preparation.changes(sample):
+        labelled = stats.select(preparation.columns.features).labelled
+    contest, metric = contest_of(sample, preparation, plan, target, question)
+    return Problem(question, contest, metric, findings, labelled)
 
 
-def cross_validate(
-    problem: Problem, features: TableStats, rank: int, rule_answers: Mapping[str, int | None], settings: Settings
-) -> dict[str, Any]:
+def contest_of(
+    rows: Block, preparation: Preparation, plan: folds.Plan, target: Target | None, question: Question
+) -> tuple[Contest, str]:
+    """These rows and folds as features, with the preparation to be refitted in each fold; and the metric."""
+    learner, metric = None, RECONSTRUCTION
+    if target:
+        learner, metric = select_learner(target, _estimator(question.model, target), question.scoring)
+    refit = partial(preparation.for_fold, rows) if preparation.changes(rows) else None
+    observed = ~np.isnan(preparation.encoding.encode(rows)) if refit else None
+    standardize = preparation.scaling.standardize
+    return Contest(preparation.features(rows), target, learner, plan, standardize, refit, observed), metric
+
+
+def _deal(sample: Block, twins: Indices, classes: Indices | None) -> folds.Plan:
+    """Rows of one group stay in one fold, and so do copies of a row."""
+    groups = twins if twins.max() + 1 < len(twins) else None
+    if "group" in sample.side:
+        groups = _group_codes(sample) if groups is None else _linked(_group_codes(sample), groups)
+    if "time" in sample.side:
+        return folds.forward(sample.beside("time"), groups)
+    return folds.shuffled(len(sample), classes) if groups is None else folds.grouped(groups, classes)
+
+
+def _linked(first: Indices, second: Indices) -> Indices:
+    """Groups in which two rows are together if they are in either grouping."""
+    from scipy.sparse import coo_array, csgraph
+
+    links = coo_array((np.ones(len(first)), (first, second + len(first))), (2 * len(first),) * 2)
+    linked = np.unique(csgraph.connected_components(links, directed=False)[1][first], return_inverse=True)[1]
+    return linked if np.bincount(linked).max() <= max(np.bincount(first).max(), len(first) / folds.FOLDS) else first
+
+
+def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int | None]) -> dict[str, Any]:
     """The summary's ``cv``: the curve over k, the choice, and the baselines."""
-    contest, metric, companion = problem.contest, problem.metric, problem.companion
-    assert contest.target and contest.learner
-    scope, rows = Scope(settings.standardize, min(rank, settings.max_components), baselines=True), len(contest.values)
-    labelled = features.labelled
-    sampled = labelled is not None and len(labelled.sample) < labelled.count
-    if labelled and labelled.folds and sampled and isinstance(contest.learner, Linear):
-        study = study_moments(labelled.folds, folds.each_fold_once(np.arange(folds.FOLDS), contest.plan.kind), scope)
-        rows, sampled = labelled.count, False
-    else:
-        study = study_components(contest.values, contest.target, contest.plan, contest.learner, scope)
+    metric, companion, labelled = problem.metric, problem.companion, problem.labelled
+    study, rows = problem.study(min(rank, problem.question.most))
+    sampled = labelled is not None and max(len(labelled.sample), rows) < labelled.count
     curve = study.estimate("curve", metric)
     if not np.isfinite(curve.mean).any():
         raise InputError(f"The score {metric} is undefined on these folds. Choose another --scoring.")
@@ -113,7 +169,7 @@ def cross_validate(
         Estimate(curve.by_split[:, [(eighty or 1) - 1]])
     )
     return found | {
-        "target": settings.target,
+        "target": problem.question.target,
         "rows": rows,
         "sampled": sampled,
         "k": k,
@@ -129,17 +185,17 @@ def cross_validate(
     }
 
 
-def _target(present: AnyArray, settings: Settings) -> tuple[Indices, Target, list[str]]:
+def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, list[Finding]]:
     """The rows that can be used, their target, and what to say about it."""
-    rows, name, notes = np.arange(len(present)), quoted(settings.target), list[str]()
-    if present.dtype == object and settings.task != "classification":  # numbers whose first cells were empty
+    rows, name, inferred = np.arange(len(present)), quoted(question.target), question.task == "auto"
+    if present.dtype == object and question.task != "classification":  # numbers whose first cells were empty
         numbers = pd.to_numeric(pd.Series(present, dtype="str").str.replace(",", "."), errors="coerce").to_numpy(float)
         present = numbers if np.isfinite(numbers).all() else present
     if len(set(present[:100_000])) < 2:
         raise InputError(f"The target {name} has fewer than two different values, so there is nothing to predict.")
-    if present.dtype != object and (settings.task == "regression" or not looks_like_classes(present)):
-        why = "as asked" if settings.task != "auto" else "inferred; --task classification overrides it"
-        return rows, Target(present), [f"The target {name} is treated as numbers ({why}).", *notes]
+    numbers_asked = question.task == "regression"
+    if present.dtype != object and (numbers_asked or (inferred and not looks_like_classes(present))):
+        return rows, Target(present), [Finding("target is numbers", [question.target], {"inferred": inferred})]
     everyone = Target.of_classes(present)
     assert everyone.labels is not None
     rare = np.bincount(everyone.values) < folds.LEAST_FOLDS
@@ -150,25 +206,15 @@ def _target(present: AnyArray, settings: Settings) -> tuple[Indices, Target, lis
             f"{folds.LEAST_FOLDS} rows. It needs 2 to {_MOST_CLASSES} such classes; for numbers, "
             "pass --task regression."
         )
-    if rare.any():
-        notes.append(
-            f"Classes too rare to cross-validate were not used to choose k: {listing(map(str, everyone.labels[rare]))}."
-        )
-    spellings = Counter(str(label).casefold() for label in everyone.labels)
-    if alike := [str(label) for label in everyone.labels if spellings[str(label).casefold()] > 1]:
-        notes.append(
-            f"These differ only in letter case, and count as different classes: {listing(map(quoted, alike))}."
-        )
     common = ~rare[everyone.values]
     target = Target.of_classes(present[common])
-    why = "as asked" if settings.task != "auto" else "inferred; --task regression overrides it"
-    assert target.labels is not None
-    classes = listing((f"{label:g}" if isinstance(label, float) else quoted(label) for label in target.labels), 10)
-    return (
-        rows[common],
-        target,
-        [f"The target {name} is treated as {target.classes} classes, {classes} ({why}).", *notes],
-    )
+    findings = [Finding("target is classes", [question.target], {"inferred": inferred, "classes": target.labels})]
+    if rare.any():
+        findings.append(Finding("rare classes", figures={"classes": everyone.labels[rare]}))
+    spellings = Counter(str(label).casefold() for label in everyone.labels)
+    if alike := [str(label) for label in everyone.labels if spellings[str(label).casefold()] > 1]:
+        findings.append(Finding("classes alike", figures={"classes": alike}))
+    return rows[common], target, findings
 
 
 def _group_codes(sample: Block) -> Indices:
@@ -177,8 +223,10 @@ def _group_codes(sample: Block) -> Indices:
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 
 
-def _estimator(name: str, target: Target) -> Any:
+def _estimator(name: Any, target: Target) -> Any:
     """Only scikit-learn's own classes can be named, since a setting must not import code of its choosing."""
+    if not isinstance(name, str):
+        return name
     if name.lower() in ("", "lda", "logistic" if target.classes else "linear"):
         return "lda" if name.lower() == "lda" else None
     from sklearn.utils import all_estimators

@@ -1,21 +1,25 @@
-"""The first pass: each piece becomes its moments, a sample of its rows and a list of its faults."""
+"""The first pass: blocks become their moments, a sample of their rows, their levels and a list of their faults."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 from attrs import Factory, define, evolve, frozen
 
 from eigenline.core import Array
-from eigenline.core.moments import Digest, Moments, digest, merge
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge
 from eigenline.core.sampling import sample_capacity, scramble, smallest
 from eigenline.core.validation.components import with_target
 from eigenline.core.validation.folds import FOLDS
+from eigenline.prepare.identity import sampling_keys
+from eigenline.prepare.stats import Labelled, TableStats, Tally, tally
 from eigenline.sources.block import Block, join
 from eigenline.sources.findings import Findings
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import each_block
 
+MOST_SPELLINGS = 5000  # that are counted in a text column. One with more is no category
 _HEAD_ROWS, _HEAD_CELLS = 2000, 2_000_000
 
 
@@ -55,84 +59,112 @@ def joined_lists(first: dict[str, Shortlist], second: dict[str, Shortlist]) -> d
     return joined
 
 
-@frozen(eq=False)
+@define(eq=False)
 class Scan:
-    digest: Digest | None  # None while there is no row
+    """What has been gathered so far."""
+
     samples: dict[str, Shortlist]  # of "all" rows, and of the "labelled" ones
-    labelled: int
-    head: Array | None
-    folds: list[Moments | None]
     findings: Findings
     rows: list[int]  # of each piece
-    unique: list[pd.DataFrame]
+    digest: Digest | None = None
+    head: Block | None = None
+    labelled: int = 0
+    folds: Sequence[Digest | None] = (None,) * FOLDS
+    tallies: dict[str, Tally] = Factory(dict)
+    unique: list[pd.DataFrame] = Factory(list)
+
+    def add(
+        self, own: Digest | None, head: Block | None, folds: Sequence[Digest | None], tallies: dict[str, Tally]
+    ) -> None:
+        """Take in later rows. Nothing that was held is changed in place."""
+        self.digest, self.head = _merged(self.digest, own), _extended(self.head, head)
+        self.folds = list(map(_merged, self.folds, folds))
+        self.tallies = self.tallies | {name: _summed(self.tallies.get(name), own) for name, own in tallies.items()}
+
+    def stats(self, names: list[str]) -> TableStats:
+        def in_order(block: Block) -> Block:
+            return block.take(np.argsort(block.beside("time"), kind="stable")) if "time" in block.side else block
+
+        assert self.digest is not None and self.head is not None
+        sample, labelled = in_order(self.samples["all"].rows()), None
+        if "target" in sample.side:
+            folds = [fold for fold in self.folds if isinstance(fold, Moments)]
+            labelled = Labelled(in_order(self.samples["labelled"].rows()), self.labelled, folds * (len(folds) == FOLDS))
+        head = sample.take(np.arange(len(self.head))) if len(sample) == self.digest.count else self.head
+        return TableStats(names, self.digest, sample, head, labelled, tallies=self.tallies)
 
 
 @frozen
 class Scanner:
     columns: int
-    counted_rows: int  # if the files say; else 0
-    by_fold: bool
+    rows: int  # about
+    counted: bool  # whether that number is exact
+    linear_target: bool  # whether a linear regression may be scored from each fold's moments
 
     def __call__(self, piece: Piece) -> Scan:
-        capacity, findings, unique = sample_capacity(self.columns), Findings(), []
-        # Knowing the rows, nearly all that the sample will not keep need never be copied.
-        samples = {"all": Shortlist(capacity, 1.3 * capacity / self.counted_rows if self.counted_rows else np.inf)}
-        samples["labelled"] = Shortlist(sample_capacity(self.columns, with_target=True))
-        summary, head, rows, labelled = None, None, 0, 0
-        folds: list[Moments | None] = [None] * FOLDS
-        for block, (own, own_folds) in each_block(self._digest, piece.blocks(findings)):
-            summary, rows = _merged([summary, own]), rows + len(block)
-            head = _extended(head, block.values)
-            samples["all"].offer(block, keys := scramble(block.position))
-            if "target" in block.side:
-                labelled += int((known := pd.notna(block.beside("target"))).sum())
-                samples["labelled"].offer(block, np.where(known, keys, np.inf))
-            folds = _merged_folds(folds, own_folds)
-            if names := piece.binding.contract.unique:
-                unique.append(pd.DataFrame({name: block.text[name].to_pandas() for name in names}))
-        return Scan(summary, samples, labelled, head, folds, findings, [rows], unique)
+        findings = Findings()
+        return self.scan(piece.blocks(findings), findings, piece.binding.contract.unique)
 
-    def _digest(self, block: Block) -> tuple[Digest, list[Moments | None]]:
-        return digest(block.values), _fold_moments(block) if self.by_fold else [None] * FOLDS
+    def scan(self, blocks: Iterable[Block], findings: Findings, unique: Sequence[str] = ()) -> Scan:
+        capacity = sample_capacity(self.columns)
+        # Knowing the rows, nearly all that the sample will not keep need never be copied.
+        everything = Shortlist(capacity, 1.3 * capacity / self.rows if self.counted and self.rows else np.inf)
+        labelled = Shortlist(sample_capacity(self.columns, with_target=True))
+        scan = Scan({"all": everything, "labelled": labelled}, findings, [0])
+        for block, (keys, own, folds, tallies) in each_block(self._summarize, iter(blocks)):
+            scan.add(own, block, folds, tallies)
+            scan.rows[0] += len(block)
+            everything.offer(block, keys)
+            if "target" in block.side:
+                scan.labelled += int((known := pd.notna(block.beside("target"))).sum())
+                labelled.offer(block, np.where(known, keys, np.inf))
+            if unique:
+                scan.unique.append(pd.DataFrame({name: block.text[name].to_pandas() for name in unique}))
+        return scan
+
+    def _summarize(self, block: Block) -> tuple[Array, Digest, Sequence[Digest | None], dict[str, Tally]]:
+        keys, sampled = sampling_keys(block), self.rows > sample_capacity(self.columns, with_target=True) / 2
+        by_fold = self.linear_target and sampled and self.columns <= MOST_COLUMNS_FOR_MOMENTS
+        folds = _fold_moments(block, keys) if by_fold else [None] * FOLDS
+        return keys, digest(block.values), folds, {name: tally(cells) for name, cells in block.text.items()}
 
 
 def combine(first: Scan, second: Scan) -> Scan:
     """Neither scan is changed, since Dask may combine them again after losing a worker."""
-    samples, findings = joined_lists(first.samples, second.samples), Findings()
-    findings.absorb(first.findings)
-    findings.absorb(second.findings)
-    head = first.head if second.head is None else _extended(first.head, second.head)
-    summary, folds = _merged([first.digest, second.digest]), _merged_folds(first.folds, second.folds)
-    return Scan(
-        summary,
-        samples,
-        first.labelled + second.labelled,
-        head,
-        folds,
-        findings,
-        first.rows + second.rows,
-        first.unique + second.unique,
+    both = evolve(
+        first,
+        samples=joined_lists(first.samples, second.samples),
+        findings=Findings(),
+        rows=first.rows + second.rows,
+        labelled=first.labelled + second.labelled,
+        unique=first.unique + second.unique,
     )
+    both.add(second.digest, second.head, second.folds, second.tallies)
+    both.findings.absorb(first.findings)
+    both.findings.absorb(second.findings)
+    return both
 
 
-def _merged(parts: Sequence[Digest | None]) -> Digest | None:
-    present = [part for part in parts if part is not None]
-    return merge(present) if len(present) > 1 else next(iter(present), None)
+def _merged(first: Digest | None, second: Digest | None) -> Digest | None:
+    return merge([first, second]) if first and second else first or second
 
 
-def _merged_folds(first: Sequence[Moments | None], second: Sequence[Moments | None]) -> list[Moments | None]:
-    merged = [_merged(pair) for pair in zip(first, second, strict=True)]
-    return [fold if isinstance(fold, Moments) else None for fold in merged]
+def _summed(first: Tally | None, second: Tally) -> Tally:
+    if first and len(first) > MOST_SPELLINGS:
+        second = Counter({text: rows for text, rows in second.items() if text in first})
+    return first + second if first else second
 
 
-def _extended(head: Array | None, values: Array) -> Array:
-    room = min(_HEAD_ROWS, max(_HEAD_CELLS // values.shape[1], 10)) - (0 if head is None else len(head))
-    return values[:room].copy() if head is None else np.vstack([head, values[:room]]) if room > 0 else head
+def _extended(head: Block | None, later: Block | None) -> Block | None:
+    if later is None:
+        return head
+    room = min(_HEAD_ROWS, max(_HEAD_CELLS // (later.values.shape[1] or 1), 10)) - (len(head) if head else 0)
+    return join([*([head] if head else []), later.take(np.arange(min(room, len(later))))]) if room > 0 else head
 
 
-def _fold_moments(block: Block) -> list[Moments | None]:
-    """Folds by a hash of the row's position or group, so that no pass is needed to deal them out."""
-    target, names = block.beside("target"), ~block.position
+def _fold_moments(block: Block, keys: Array) -> list[Digest | None]:
+    """Folds by a hash of the row or its group, so that no pass is needed to deal them out, and copies stay together."""
+    target, names = block.beside("target"), keys.view(np.uint64)
     if "group" in block.side:
         names = pd.util.hash_array(block.side["group"].fill_null("").to_numpy(zero_copy_only=False))
     fold = np.where(np.isnan(target), -1, (scramble(names) * FOLDS).astype(int))

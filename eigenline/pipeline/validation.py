@@ -1,27 +1,30 @@
-"""Read a table once, refuse it with all its faults or accept it, and settle which columns are features."""
+"""Read a table once, and refuse it with all its faults or accept it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
 
-import numpy as np
 import pandas as pd
 import psutil
 from attrs import evolve, frozen
 
-from eigenline.core import Array
-from eigenline.core.lags import lagged_names
-from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest
-from eigenline.core.sampling import sample_capacity
-from eigenline.core.scaling import is_constant
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
 from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError, SetupError
-from eigenline.model.model import Columns
-from eigenline.pipeline.directions import directions_of
+from eigenline.model.findings import Finding
+from eigenline.model.reference import Reference
+from eigenline.pipeline.directions import declared_directions
+from eigenline.pipeline.features import choose_columns
 from eigenline.pipeline.scanning import Scan, Scanner, combine
-from eigenline.prepare.stats import Labelled, TableStats
+from eigenline.prepare.categories import MISSING, UNSEEN, Category
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.stats import TableStats
+from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Check, Settings
 from eigenline.sources.block import Block
 from eigenline.sources.files import content_key, sha256
+from eigenline.sources.frames import Frame
 from eigenline.sources.names import Lookup
 from eigenline.sources.table import Table, open_table, too_few_columns
 from eigenline.sources.typed import Parquet
@@ -32,58 +35,115 @@ _LEAST_ROWS_FOR_CAP = 10  # a few new rows may all lack a value
 
 
 @frozen(eq=False)
-class Expectation:
-    """What a model or a data set demands of new files."""
-
-    columns: Columns | None = None
-    settled: Mapping[str, str] | None = None
-    checks: Mapping[str, Check] | None = None
-
-
-@frozen(eq=False)
 class Checked:
+    """A table that has met its contract, and what one pass found in it."""
+
     table: Table
-    observed: TableStats  # every numeric column, constants included
-    features: TableStats
+    stats: TableStats  # of the columns as they were read, constants included
     columns: Columns
+    contract: Contract
     rows_by_piece: list[int]
-    notes: list[str]
+    notes: list[str]  # the reader's
+    findings: Sequence[Finding]
+    supplementary: Sequence[Category]  # which describe the components, and do not shape them
+    sample: Block  # as in ``stats``, with the text of those too
     sha256: Callable[[], str]  # waits for the hash, which is worked out beside the other steps
 
     @property
     def rows(self) -> int:
         return sum(self.rows_by_piece)
 
-    @property
+    @cached_property
     def filled(self) -> dict[str, int]:
         """The missing cells of each column that has any."""
-        missing = self.rows - self.observed.digest.observed[: len(self.columns.inputs)]
-        return {name: int(cells) for name, cells in zip(self.columns.inputs, missing, strict=True) if cells}
+        missing = [*(self.rows - self.stats.digest.observed[: len(self.columns.inputs)])]
+        missing += [sum(self._spellings(category, MISSING).values()) for category in self.columns.categories]
+        return {name: int(cells) for name, cells in zip(self.columns.names, missing, strict=True) if cells}
+
+    @cached_property
+    def unseen(self) -> dict[str, dict[str | None, int]]:
+        """For each category that has any, the rows of each level that the model was not fitted with."""
+        return {each.name: found for each in self.columns.categories if (found := self._spellings(each, UNSEEN))}
+
+    def _spellings(self, category: Category, code: int) -> dict[str | None, int]:
+        return {
+            text: rows for text, rows in self.stats.tallies[category.name].most_common() if category.code(text) == code
+        }
 
 
-def hash_in_background(table: Table, visitor: Visitor) -> Future[str]:
+def validate(
+    origin: Any,
+    settings: Settings,
+    reference: Reference | None,
+    checks: Mapping[str, Check] | None,
+    visitor: Visitor,
+    key: str | None = "",
+) -> Checked:
+    """``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out."""
+    known = reference.model.columns if reference else None
+    table = open_table(origin, settings, known.roles if known else None, reference.model.settled if reference else None)
+    table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
+    _check_fits(table, bool(settings.dask))
+    content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
+    scan = visitor.reduce(_scanner(table, settings), combine, table.pieces)
+    rows, roles = sum(scan.rows), table.roles
+    if scan.digest is None or (rows < 2 and not known):
+        raise InputError(f"{table.where} has {'only one row' if rows else 'no rows'}. PCA needs at least two rows.")
+
+    present, faults = dict(zip(roles.numeric, scan.digest.observed, strict=False)), scan.findings.faults
+    excluded = dict(roles.excluded)
+    if not known:
+        excluded |= {name: "text" for name in roles.unsure & set(present) if faults[name] > present[name]}
+        excluded |= {name: "empty" for name, cells in present.items() if not cells and not faults[name]}
+    read = Columns(
+        [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
+    )
+    problems = scan.findings.messages(name for name in faults if name in read.inputs or name not in present)
+    problems += _late_numbers(table, scan) + _repeats(table, scan)
+    if not problems and present and not any(present.values()) and known:
+        problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")
+    if not problems and (not known or rows >= _LEAST_ROWS_FOR_CAP):
+        problems += _too_sparse(table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing)
+    if problems:
+        raise InputError("\n".join(problems))
+
+    whole = scan.stats(table.columns)
+    stats = whole.select(read.read_names, roles.text)
+    if known:
+        columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Finding]()
+    else:
+        columns, supplementary, findings = choose_columns(read, stats, settings, table.where)
+        if len({feature.column for feature in columns.origins}) < 2:
+            raise too_few_columns(table.where, columns.features[:1], columns.excluded)
+        declared_directions(columns, settings.lower_is_better, settings.higher_is_better, table.where)
+    notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
+    stats = stats.select(columns.read_names, columns.roles.text)
+    return Checked(
+        table.keeping(columns.inputs, columns.roles.text),
+        stats,
+        columns,
+        table.contract if known else _with_checks(columns.contract, checks, table),
+        scan.rows,
+        notes,
+        findings,
+        supplementary,
+        evolve(stats.sample, text=whole.sample.text),
+        content_hash,
+    )
+
+
+def _hash_in_background(table: Table, visitor: Visitor) -> Callable[[], str]:
     def work() -> str:
         return content_key(visitor.map(sha256, table.files) if visitor.distributed else list(map(sha256, table.files)))
 
-    return ThreadPoolExecutor(1).submit(work)
+    return ThreadPoolExecutor(1).submit(work).result if table.files else str
 
 
-def check_table(paths: list[str], settings: Settings) -> Checked:
-    """Everything that a run would check of a table before fitting it."""
-    checked = validate(open_expected(paths, settings, Expectation()), settings, Expectation(), Visitor())
-    directions_of(checked.columns, settings, checked.table.where)
-    return checked
-
-
-def open_expected(paths: Sequence[str], settings: Settings, expected: Expectation) -> Table:
-    """Open the files, and refuse work that cannot fit before it starts."""
-    roles = expected.columns.roles if expected.columns else None
-    table = open_table(paths, settings, roles, expected.settled)
-    if expected.checks:
-        table = _with_checks(table, expected.checks)
+def _check_fits(table: Table, on_a_cluster: bool) -> None:
+    """Refuse work that cannot fit, before it starts."""
     rows, columns = sum(binding.source.rows_estimate for binding in table.bindings), len(table.columns)
     held_whole = columns > MOST_COLUMNS_FOR_MOMENTS
-    if held_whole and settings.dask:
+    if held_whole and on_a_cluster:
         raise SetupError(
             f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
         )
@@ -94,96 +154,30 @@ def open_expected(paths: Sequence[str], settings: Settings, expected: Expectatio
             f"which needs about {size(needed)} of memory, "
             f"and {size(available)} is free. Use fewer {'columns' if held_whole else 'rows'}, or a larger machine."
         )
-    return table
-
-
-def validate(
-    table: Table, settings: Settings, expected: Expectation, visitor: Visitor, key: Callable[[], str] = str
-) -> Checked:
-    scan = visitor.reduce(_scanner(table, settings), combine, table.pieces)
-    rows = sum(scan.rows)
-    if scan.digest is None or scan.head is None or (rows < 2 and not expected.columns):
-        raise InputError(f"{table.where} has {'only one row' if rows else 'no rows'}. PCA needs at least two rows.")
-    observed = _observed(table, scan, scan.digest, scan.head)
-
-    roles, findings = table.roles, scan.findings
-    present = dict(zip(roles.numeric, scan.digest.observed, strict=False))
-    excluded = dict(roles.excluded)
-    if not expected.columns:
-        excluded |= {name: "text" for name in roles.unsure & set(present) if findings.faults[name] > present[name]}
-        excluded |= {name: "empty" for name, cells in present.items() if not cells and not findings.faults[name]}
-    inputs = [name for name in roles.numeric if expected.columns or name not in excluded]
-    problems = findings.messages(name for name in findings.faults if name in inputs or name not in present)
-    problems += _late_numbers(table, scan) + _repeats(table, scan)
-    if not problems and (not expected.columns or rows >= _LEAST_ROWS_FOR_CAP):
-        problems += _too_sparse(table, {name: 1 - present[name] / rows for name in inputs}, settings.max_missing)
-    if problems:
-        raise InputError("\n".join(problems))
-
-    observed = observed.select(lagged_names(inputs, table.lags))
-    side = roles.side
-    columns = (
-        evolve(expected.columns, side=side)
-        if expected.columns
-        else columns_of(observed, inputs, side, excluded, table.lags)
-    )
-    if len(columns.features) < 2:
-        raise too_few_columns(table.where, columns.features, columns.excluded)
-    notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(findings.notes))]
-    return Checked(table.keeping(inputs), observed, observed.select(columns.features), columns, scan.rows, notes, key)
-
-
-def columns_of(
-    observed: TableStats, inputs: list[str], side: dict[str, str], excluded: dict[str, str], lags: int
-) -> Columns:
-    """Set the constants aside."""
-    constant, means = is_constant(observed.digest), observed.digest.mean.value
-    constants = {name: float(means[index]) for index, name in enumerate(inputs) if constant[index]}
-    features = [name for name, still in zip(observed.names, constant, strict=True) if not still]
-    reasons = excluded | {name: f"constant at {value:g}" for name, value in constants.items()}
-    return Columns(inputs, features, constants, side, reasons, lags)
-
-
-def _observed(table: Table, scan: Scan, digest: Digest, head: Array) -> TableStats:
-    def in_order(block: Block) -> Block:
-        return block.take(np.argsort(block.beside("time"), kind="stable")) if "time" in block.side else block
-
-    sample = in_order(scan.samples["all"].rows())
-    folds = [fold for fold in scan.folds if fold is not None]
-    labelled = None
-    if "target" in sample.side:
-        labelled = Labelled(
-            in_order(scan.samples["labelled"].rows()), scan.labelled, folds if len(folds) == len(scan.folds) else []
-        )
-    return TableStats(
-        table.columns, digest, sample, sample.values[: len(head)] if len(sample) == digest.count else head, labelled
-    )
 
 
 def _scanner(table: Table, settings: Settings) -> Scanner:
-    target, columns = table.target_head, len(table.columns)
-    capacity = sample_capacity(columns, with_target=target is not None)
-    rows = sum(binding.source.rows_estimate for binding in table.bindings)
-    counted = all(isinstance(binding.source, Parquet) for binding in table.bindings)
+    target, sources = table.target_head, [binding.source for binding in table.bindings]
     numbers = target.numbers if target and table.bindings[0].side_kinds["target"] == "number" else None
     regression = settings.task == "regression" or (numbers is not None and not looks_like_classes(numbers))
-    by_fold = (
-        bool(target)
-        and regression
-        and not settings.time
-        and rows > capacity / 2
-        and columns <= MOST_COLUMNS_FOR_MOMENTS
-    )
-    return Scanner(columns, rows if counted else 0, by_fold)
+    counted = all(isinstance(source, Parquet | Frame) for source in sources)
+    linear = bool(target) and regression and not settings.time
+    return Scanner(len(table.columns), sum(source.rows_estimate for source in sources), counted, linear)
 
 
-def _with_checks(table: Table, checks: Mapping[str, Check]) -> Table:
-    """Tie a data set's checks to the columns of each file."""
-    source = table.bindings[0].source
-    names = [*table.roles.numeric, *(name for name in source.names if name not in table.roles.numeric)]
+def _with_checks(contract: Contract, checks: Mapping[str, Check] | None, table: Table) -> Contract:
+    """The contract with a data set's checks, each under the exact name of its column."""
+    if checks is None:
+        return contract
+    numeric, source = table.roles.numeric, table.bindings[0].source
+    matched = set(Lookup(source.names, source.where).find_all(numeric)) if checks else set()
+    names = [*numeric, *(name for at, name in enumerate(source.names) if at not in matched)]
     lookup = Lookup(names, source.where)
     exact = {names[lookup.require(name, "in the data set's checks")]: check for name, check in checks.items()}
-    return table.under(table.contract.with_checks(exact))
+    for name, check in exact.items():
+        if name not in numeric and (check.min, check.max) != (None, None):
+            raise InputError(f"The data set's checks give a range for {quoted(name)}, which is no numeric feature.")
+    return contract.with_checks(exact)
 
 
 def _late_numbers(table: Table, scan: Scan) -> list[str]:

@@ -1,21 +1,21 @@
-"""What one pass over a table leaves behind. A model is fitted from this alone, tonight or after pooling nights."""
+"""What one pass over a table leaves behind. A model is fitted from this, tonight or after pooling nights."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
-from attrs import frozen
+import pyarrow.compute as pc
+from attrs import Factory, evolve, frozen
 
-from eigenline.core import Array, Indices
-from eigenline.core.moments import Digest, Gaps, Mean, Moments, Rows, merge
-from eigenline.core.sampling import sample_capacity, scramble, smallest
-from eigenline.formats import packing
+from eigenline.core import Indices
+from eigenline.core.moments import Digest, Moments, merge
+from eigenline.core.sampling import sample_capacity, smallest
+from eigenline.prepare.identity import canonical_order, sampling_keys
 from eigenline.sources.block import FILE_SHIFT, Block, join
 
-_STORED_ROWS = 5000
+Tally = Counter[str | None]  # the rows of each spelling in a text column; None for those with no value
 
 
 @frozen(eq=False)
@@ -31,53 +31,57 @@ class Labelled:
 class TableStats:
     names: list[str]
     digest: Digest
-    sample: Block  # in time order if there is a time column, else in table order; every row if they fit
-    head: Array  # consecutive rows
+    sample: Block  # in time order if there is a time column; every row if they fit
+    head: Block  # consecutive rows
     labelled: Labelled | None = None
     nights: Indices | None = None  # where each sampled row is from, after pooling
+    tallies: Mapping[str, Tally] = Factory(dict)  # by text column
+    effective_rows: float | None = None  # what weighted or filled rows are worth; None for columns as they were read
 
     @property
     def is_complete(self) -> bool:
         return len(self.sample) == self.digest.count
 
-    def select(self, names: Sequence[str]) -> "TableStats":
-        if names == self.names:
-            return self
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a number is missing."""
+        return bool((self.digest.observed < self.digest.count).any())
+
+    def select(self, names: Sequence[str], text: Sequence[str] | None = None) -> "TableStats":
+        """Some of the numeric columns, and some of the text columns or else all."""
         position = {name: index for index, name in enumerate(self.names)}
         at = np.array([position[name] for name in names], np.intp)
+        kept = list(self.sample.text if text is None else text)
+
+        def part(block: Block) -> Block:
+            return evolve(block.with_columns(at), text={name: block.text[name] for name in kept})
+
         labelled = self.labelled
         if labelled:
             folds = [fold.select(np.append(at, len(self.names))) for fold in labelled.folds]
-            labelled = Labelled(labelled.sample.with_columns(at), labelled.count, folds)
-        return TableStats(
-            list(names), self.digest.select(at), self.sample.with_columns(at), self.head[:, at], labelled, self.nights
-        )
+            labelled = Labelled(part(labelled.sample), labelled.count, folds)
+        digest = self.digest if names == self.names else self.digest.select(at)
+        tallies = {name: self.tallies[name] for name in kept}
+        return TableStats(list(names), digest, part(self.sample), part(self.head), labelled, self.nights, tallies)
 
-    def save(self, folder: Path) -> None:
-        """The moments, and a bounded sample."""
-        sample = _thinned(self.sample, _STORED_ROWS)
-        packing.save(_Stored(self.names, self.digest, sample.values, self.head), folder, "moments")
-        beside = {role: cells for role, cells in sample.side.items() if role in ("target", "group", "time")}
-        if "id" in sample.side:  # as text, so that the ids of any two nights can be pooled
-            beside["id"] = sample.side["id"].cast(pa.string())
-        if "target" in beside:  # as text, which a night with no value yet has too
-            beside["target"] = pa.array(sample.beside("target"), from_pandas=True).cast(pa.string())
-        pq.write_table(pa.table({"position": sample.position, **beside}), folder / "beside.parquet")
-
-    @classmethod
-    def load(cls, folder: Path) -> "TableStats":
-        stored = packing.load(folder, "moments", _Stored, Moments, Rows, Mean, Gaps)
-        beside = pq.ParquetFile(folder / "beside.parquet").read()
-        side = {role: beside[role].combine_chunks() for role in beside.column_names[1:]}
-        return cls(stored.names, stored.digest, Block(stored.sample, beside["position"].to_numpy(), side), stored.head)
+    def in_canonical_order(self) -> "TableStats":
+        """With no time column the order of the rows means nothing, so nothing may depend on it."""
+        if "time" in self.sample.side:
+            return self
+        order = canonical_order(self.sample)
+        sample = self.sample.take(order)
+        head = sample.take(np.arange(min(len(self.head), len(sample))))
+        return evolve(self, sample=sample, head=head, nights=None if self.nights is None else self.nights[order])
 
 
-@frozen(eq=False)
-class _Stored:
-    names: list[str]
-    digest: Digest
-    sample: Array
-    head: Array
+def tally(text: pa.Array) -> Tally:
+    found = pc.value_counts(text)
+    return Counter(dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True)))
+
+
+def thinned(block: Block, capacity: int) -> Block:
+    """A seeded sample of the rows, in their order."""
+    return block if len(block) <= capacity else block.take(smallest(sampling_keys(block), capacity))
 
 
 def pool(nights: Sequence[TableStats], with_target: bool) -> TableStats:
@@ -90,24 +94,27 @@ def pool(nights: Sequence[TableStats], with_target: bool) -> TableStats:
         for night, side in zip(each, sides, strict=True):
             side.setdefault("target", pa.nulls(len(night.sample), pa.string()))
     roles = set.intersection(*map(set, sides))
+    texts = [name for name in each[0].sample.text if all(name in night.sample.text for night in each)]
     samples = [
         Block(
             night.sample.values,
             (number << FILE_SHIFT) + np.arange(len(night.sample)),
             {role: sides[number][role] for role in roles},
+            {name: night.sample.text[name] for name in texts},
         )
         for number, night in enumerate(each)
     ]
-    sample = _thinned(join(samples), sample_capacity(len(names), with_target))
-    head = max((night.head for night in each), key=len)
+    sample = thinned(join(samples), sample_capacity(len(names), with_target))
     labelled = None
     if "target" in roles:
         known = sample.take(np.flatnonzero(pd.notna(sample.beside("target"))))
         labelled = Labelled(known, len(known))
     return TableStats(
-        names, merge([night.digest for night in each]), sample, head, labelled, sample.position >> FILE_SHIFT
+        names,
+        merge([night.digest for night in each]),
+        sample,
+        max((night.select(names, texts).head for night in each), key=len),
+        labelled,
+        sample.position >> FILE_SHIFT,
+        {name: tally(cells) for name, cells in sample.text.items()},
     )
-
-
-def _thinned(block: Block, capacity: int) -> Block:
-    return block.take(smallest(scramble(block.position), capacity))

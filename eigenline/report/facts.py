@@ -12,8 +12,8 @@ from eigenline.core.orientation import varimax
 from eigenline.core.sampling import scramble, smallest
 from eigenline.core.validation.target import looks_like_classes
 from eigenline.model.model import Model
-from eigenline.pipeline.outcome import Outcome
-from eigenline.pipeline.parts import Naming
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.naming import Naming
 from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
 from eigenline.sources.block import Block, join
 
@@ -33,14 +33,14 @@ def _short(text: object) -> str:
     return "" if text is None or text != text else str(text)[:_LONGEST_TEXT]
 
 
-def points(outcome: Outcome) -> dict[str, Any]:
+def points(analysis: Analysis) -> dict[str, Any]:
     """The rows of the biplot and the projections, with their colours and the arrows."""
-    model, naming = outcome.model, Naming(outcome.checked)
+    model, naming = analysis.model, Naming(analysis.checked)
     depth = min(max(model.k, 2), model.spectrum.loadings.shape[1], MOST_PROJECTED)
     loadings = model.spectrum.loadings[:, :depth]
-    block = _plotted(outcome, loadings, min(MOST_POINTS, 60_000 // depth))
-    scores = np.pad(model.scaling.project(block.values, loadings), ((0, 0), (0, max(2 - depth, 0))))
-    colour = _colour(block, outcome.checked.columns.side)
+    block = _plotted(analysis, loadings, min(MOST_POINTS, 60_000 // depth))
+    scores = np.pad(model.preparation.scaled(block) @ loadings, ((0, 0), (0, max(2 - depth, 0))))
+    colour = _colour(block, analysis.checked.columns.side)
     prefix = "" if "id" in block.side else "row "
     ids = [prefix + _short(own) for own in naming.ids(block).to_pylist()]
     paired = min(scores.shape[1], MOST_PAIRED)
@@ -57,20 +57,20 @@ def points(outcome: Outcome) -> dict[str, Any]:
         "paired": paired,
         "projected": min(model.k, depth),
         "arrows": _arrows(model, paired),
-        "sampled": len(block) < outcome.checked.rows,
+        "sampled": len(block) < analysis.checked.rows,
     }
 
 
-def _plotted(outcome: Outcome, loadings: Array, most: int) -> Block:
+def _plotted(analysis: Analysis, loadings: Array, most: int) -> Block:
     """A sample that keeps the extremes: both ends of the ranking, the worst flagged rows, and each axis's ends."""
-    sample, listed = outcome.checked.features.sample, outcome.ranking.listed
-    if outcome.checked.rows <= most:
+    sample, listed = analysis.checked.stats.sample, analysis.ranking.listed
+    if analysis.checked.rows <= most:
         return sample
-    scores = outcome.model.scaling.project(sample.values, loadings[:, :MOST_PAIRED])
+    scores = analysis.model.preparation.scaled(sample) @ loadings[:, :MOST_PAIRED]
     keys = scramble(~sample.position)
     keys[np.concatenate([smallest(sign * column, 10) for column in scores.T for sign in (1, -1)])] = -1
     ends = listed.take(np.r_[:25, len(listed) - 25 : len(listed)])
-    block = join([sample.take(smallest(keys, most - 100)), ends, outcome.watch.worst])
+    block = join([sample.take(smallest(keys, most - 100)), ends, analysis.monitoring.worst])
     return block.take(np.unique(block.position, return_index=True)[1])
 
 
@@ -164,12 +164,12 @@ def columns(model: Model) -> dict[str, Any]:
     }
 
 
-def ranking(outcome: Outcome) -> dict[str, Any]:
-    frame = outcome.ranking.frame
+def ranking(analysis: Analysis) -> dict[str, Any]:
+    frame = analysis.ranking.frame
     if len(frame) > MOST_RANKED:
         frame = frame.iloc[np.r_[: MOST_RANKED // 2, -(MOST_RANKED // 2) : 0]]
-    adds = [name for name in frame.columns[2:] if name.startswith(ADDS) and name != ADDS + OTHER_COLUMNS]
-    amounts = frame[adds].to_numpy()
+    adds = [name for name in analysis.ranking.itemized if name != OTHER_COLUMNS]
+    amounts = frame[[ADDS + name for name in adds]].to_numpy()
     leading = np.argsort(-np.abs(amounts), axis=1)[:, :2]
     places = [
         "rank",
@@ -186,21 +186,21 @@ def ranking(outcome: Outcome) -> dict[str, Any]:
         "places": frame[[*places, "rank_equal_weights"]].to_numpy().tolist(),
         "scores": rounded(frame["score"].to_numpy(), 6),
         "percentiles": frame["percentile"].round(1).tolist(),
-        "names": [_short(name.removeprefix(ADDS)) for name in adds],
+        "names": list(map(_short, adds)),
         "leading": leading.tolist(),
         "amounts": rounded(np.take_along_axis(amounts, leading, 1), 3),
         "moves": [None if pd.isna(move) else int(move) for move in frame["move"]] if moved else None,
         "movedBy": list(map(_short, frame["moved_by"])) if moved else None,
-        "sampled": len(frame) < outcome.ranking.rows,
+        "sampled": len(frame) < analysis.ranking.rows,
     }
 
 
-def control(outcome: Outcome) -> dict[str, Any]:
+def control(analysis: Analysis) -> dict[str, Any]:
     """Each row's severity in order. A long table shows the highest of each stretch, so that no peak is lost."""
-    severity, times = outcome.watch.severity, outcome.watch.times
+    severity, times = analysis.monitoring.severity, analysis.monitoring.times
     edges = np.linspace(0, len(severity), min(len(severity), _CONTROL_POINTS) + 1).astype(int)
     peaks = np.array([start + severity[start:end].argmax() for start, end in pairwise(edges)])
-    dated = times is not None and Naming(outcome.checked).dated
+    dated = times is not None and Naming(analysis.checked).dated
     across = peaks + 1 if times is None else times[peaks] * (1000 if dated else 1)
     return {
         "rows": [
@@ -208,6 +208,6 @@ def control(outcome: Outcome) -> dict[str, Any]:
             for x, y in zip(across.tolist(), severity[peaks].tolist(), strict=True)
         ],
         "dated": dated,
-        "title": outcome.checked.columns.side.get("time", "row"),
+        "title": analysis.checked.columns.side.get("time", "row"),
         "sampled": len(peaks) < len(severity),
     }

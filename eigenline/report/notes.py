@@ -1,6 +1,6 @@
 """What a reader should know before trusting a result, in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,39 +8,94 @@ import numpy as np
 from eigenline.core.diagnostics import dependent_columns
 from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking import opposing
-from eigenline.pipeline.outcome import Outcome
-from eigenline.pipeline.validation import Checked
-from eigenline.words import count, listing, metric_name, shown
+from eigenline.model.findings import Finding
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.description import decisive_rows
+from eigenline.prepare.categories import RARE_SHARE
+from eigenline.words import count, listing, metric_name, quoted, shown
 
 _FEW_ROWS = 60
 _WEAK_SHARE = 0.4
 
 
-def about_table(checked: Checked) -> list[str]:
-    """The notes that need no fit."""
-    notes, rows, columns = list(checked.notes), checked.rows, len(checked.columns.features)
+def sentence(finding: Finding) -> str:
+    """The words for each kind of finding."""
+    named, own = listing(finding.columns), finding.figures
+    match finding.kind:
+        case "no structure":
+            kept = count(own["k"], "component")
+            return f"The rule {own['rule']} finds no shared structure, so all {kept} are kept and nothing is reduced."
+        case "k capped":
+            return f"k is {own['reason']}."
+        case "still rising":
+            return f"The held-out score was still rising at k = {own['k']}; raise --max-components to try more."
+        case "no target":
+            return f"{count(own['rows'], 'row has', 'rows have')} no target: scored, but not used to choose k."
+        case "copies":
+            return f"{count(own['rows'], 'row repeats', 'rows repeat')} another. Copies stay in one fold."
+        case "target copied":
+            return f"Left out as a copy of the target, which would predict itself: {named}. --include takes one back."
+        case "target is numbers":
+            why = "inferred; --task classification overrides it" if own["inferred"] else "as asked"
+            return f"The target {quoted(named)} is treated as numbers ({why})."
+        case "target is classes":
+            why = "inferred; --task regression overrides it" if own["inferred"] else "as asked"
+            classes = listing((f"{each:g}" if isinstance(each, float) else quoted(each) for each in own["classes"]), 10)
+            return f"The target {quoted(named)} is treated as {len(own['classes'])} classes, {classes} ({why})."
+        case "rare classes":
+            return f"Classes too rare to cross-validate were not used to choose k: {listing(map(str, own['classes']))}."
+        case "classes alike":
+            alike = listing(map(quoted, own["classes"]))
+            return f"These differ only in letter case, and count as different classes: {alike}."
+        case "circles":
+            return f"Read as a bearing, on which 359 is next to 0: {named}. --transform COLUMN=none takes it as it is."
+        case "ids differ":
+            ids = count(own["both"], "id")
+            return f"Moves count places among the {ids} of both nights ({own['gone']:,} gone, {own['new']:,} new)."
+        case "few rows decide":
+            return (
+                f"{count(own['rows'], 'row')}, led by {listing(map(str, own['ids']))}, make {own['share']:.0%} of "
+                f"PC{own['component'] + 1}. With --transform log, PC1 holds {own['logged_share']:.1%}, {own['first']} "
+                f"is highest, and {own['stay']} of today's highest ten stay there."
+            )
+    raise KeyError(finding.kind)
+
+
+def about_table(analysis: Analysis) -> Iterator[str]:
+    """The notes that need no decomposition."""
+    checked = analysis.checked
+    rows, columns = checked.rows, len(checked.columns.features)
+    yield from checked.notes
+    yield from map(sentence, checked.findings)
     if filled := checked.filled:
-        where = listing(f"{name} ({cells:,})" for name, cells in sorted(filled.items(), key=lambda item: -item[1]))
-        notes.append(f"{count(sum(filled.values()), 'missing cell')} filled with the column's mean: {where}.")
+        how = "from the rest of the row" if analysis.preparation.imputer else "with the column's mean"
+        yield f"{count(sum(filled.values()), 'missing cell')} filled {how}: {_tallied(filled)}."
+    for name, levels in checked.unseen.items():
+        yield f"{name} has levels that the model never saw, scored as its rare or missing ones are: {_tallied(levels)}."
+    if pooled := {each.name: len(each.rare) for each in checked.columns.categories if each.rare and analysis.own_fit}:
+        yield f"Levels of under {RARE_SHARE:.0%} of the rows were pooled, in {_tallied(pooled)}."
     if columns >= rows > 1:
-        notes.append(
+        yield (
             f"The table is wide: {'more columns than' if columns > rows else 'as many columns as'} rows ({columns:,} "
             f"and {rows:,}). At most {count(rows - 1, 'component')} can have variance, "
             "their shares are overstated, and "
             "the loadings are uncertain. KMO and Bartlett's test are undefined."
         )
-    return notes
 
 
-def about_fit(outcome: Outcome) -> Iterator[str]:
-    model, rows, features = outcome.model, outcome.checked.rows, outcome.checked.features
+def _tallied(sizes: Mapping[Any, int]) -> str:
+    return listing(f"{name} ({size:,})" for name, size in sorted(sizes.items(), key=lambda item: -item[1]))
+
+
+def about_fit(analysis: Analysis) -> Iterator[str]:
+    model, rows, features = analysis.model, analysis.checked.rows, analysis.features
     spectrum, names = model.spectrum, model.columns.features
     if not features.is_complete:
         yield (
             f"The spectrum and scores use every row. The limits, rank intervals and plots use a seeded sample of "
             f"{len(features.sample):,}."
         )
-    if not outcome.own_fit:
+    if not analysis.own_fit:
         return
     if spectrum.partial:
         yield (
@@ -51,17 +106,22 @@ def about_fit(outcome: Outcome) -> Iterator[str]:
             f"{count(rows, 'row')} are few for {len(names):,} columns: a weak component can be missed, "
             "and loadings are rough."
         )
-    yield from _dominant_units(outcome)
-    standardized = outcome.own.evidence.standardized
-    if standardized.rank < len(names) < rows and len(names) <= 1000 and not spectrum.partial:
+    yield from _dominant_units(analysis)
+    yield from map(sentence, decisive_rows(analysis.checked, model))
+    standardized = analysis.choice.evidence.standardized
+    if (
+        standardized.rank < len(names) < rows
+        and len(names) <= 1000
+        and not (spectrum.partial or model.columns.level_groups)
+    ):
         relations = dependent_columns(standardized, model.scaling.deviation)
         equations = [f"{names[column]} = {_formula(others, weights, names)}" for column, others, weights in relations]
         yield (
             f"Some columns depend exactly on others, so the rank is {standardized.rank}: "
             f"{listing(equations, 3)} (up to a constant)."
         )
-    if outcome.adequacy and outcome.adequacy.kmo < 0.5 - 1e-9:
-        yield f"KMO is {outcome.adequacy.kmo:.2f}, under 0.5: the columns share little, and PCA summarizes them poorly."
+    if analysis.adequacy and (kmo := analysis.adequacy.kmo) < 0.5 - 1e-9:
+        yield f"KMO is {kmo:.2f}, under 0.5: the columns share little, and PCA summarizes them poorly."
     if model.monitor.set_aside:
         yield (
             f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "
@@ -70,9 +130,9 @@ def about_fit(outcome: Outcome) -> Iterator[str]:
         )
 
 
-def _dominant_units(outcome: Outcome) -> Iterator[str]:
-    model = outcome.model
-    if model.settings["standardize"]:
+def _dominant_units(analysis: Analysis) -> Iterator[str]:
+    model = analysis.model
+    if model.scaling.standardize:
         return
     variances = model.scaling.deviation**2
     for component in range(min(model.k, 2)):
@@ -99,8 +159,8 @@ def _formula(others: np.ndarray, weights: np.ndarray, names: list[str]) -> str:
     return " ".join(terms).removeprefix("+ ")
 
 
-def about_ranking(outcome: Outcome) -> Iterator[str]:
-    model, ranking = outcome.model, outcome.ranking
+def about_ranking(analysis: Analysis) -> Iterator[str]:
+    model, ranking = analysis.model, analysis.ranking
     spectrum, names = model.spectrum, np.array(model.columns.features)
     if (against := opposing(model.ranking_weights, model.directions)).any():
         yield (
@@ -124,8 +184,8 @@ def about_ranking(outcome: Outcome) -> Iterator[str]:
                 f"PC1 holds only {spectrum.shares[0]:.0%} of the variance, so it is weak as a single ranking. "
                 "See --rank-by index."
             )
-    yield from ranking.notes
-    if len(empty := ranking.ids[np.isnan(ranking.listed.values).all(1)]):
+    yield from map(sentence, ranking.findings)
+    if len(empty := ranking.ids[model.columns.gaps(ranking.listed).all(1)]):
         yield f"No value at all, and so ranked as the average: {listing(map(str, empty))}."
     if not ranking.is_complete:
         yield (

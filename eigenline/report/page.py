@@ -1,5 +1,6 @@
 """Rendering: the self-contained HTML pages, and the PNG pictures."""
 
+import functools
 import json
 import re
 from collections.abc import Sequence
@@ -11,10 +12,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from eigenline.formats import durable
-from eigenline.pipeline.outcome import Outcome
+from eigenline.pipeline.analysis import Analysis
 from eigenline.report import charts, facts
 from eigenline.report.summary import Summary
-from eigenline.runtime import home
 from eigenline.sinks.writing import plain
 from eigenline.words import count, listing, metric_name, shown
 
@@ -31,11 +31,17 @@ _templates.globals |= {"count": count, "listing": listing, "metric_name": metric
 
 
 def write_report(
-    outcome: Outcome, summary: Summary, title: str, nights: Sequence[dict[str, Any]], folder: Path
+    analysis: Analysis, summary: Summary, title: str, nights: Sequence[dict[str, Any]], folder: Path, cache: Path | None
 ) -> None:
-    """``nights`` is the data set's past, tonight included."""
-    points, columns = facts.points(outcome), facts.columns(outcome.model)
-    control, ranking = facts.control(outcome), facts.ranking(outcome)
+    _write(folder, *report_of(analysis, summary, title, nights, cache))
+
+
+def report_of(
+    analysis: Analysis, summary: Summary, title: str, nights: Sequence[dict[str, Any]] = (), cache: Path | None = None
+) -> tuple[str, dict[str, charts.Spec]]:
+    """The page, and the charts that also become pictures. ``nights`` is the data set's past, tonight included."""
+    points, columns = facts.points(analysis), facts.columns(analysis.model)
+    control, ranking = facts.control(analysis), facts.ranking(analysis)
     specs = {
         **charts.spectrum(summary),
         "biplot": charts.biplot(points),
@@ -45,32 +51,37 @@ def write_report(
         **charts.monitoring(control, summary["monitoring"]["blamed"], list(nights)),
     }
     datasets = {"points": points["rows"]}
-    flagged = outcome.watch.flagged.head(10).to_dict("split")["data"]
+    flagged = analysis.monitoring.flagged.head(10).to_dict("split")["data"]
     shown_parts = {"points": points, "columns": columns, "control": control, "ranking": ranking, "flagged": flagged}
-    _write_page(
-        "run.html", folder, title, summary, {"specs": specs, "datasets": datasets, "ranking": ranking}, **shown_parts
-    )
-    scree = {"vconcat": [specs[name] | {"width": 560} for name in ("scree", "rules")]}
-    _write_picture(scree, folder / "scree.png")
-    _write_picture(specs["biplot"] | {"width": 620, "datasets": datasets}, folder / "biplot.png")
+    data = {"specs": specs, "datasets": datasets, "ranking": ranking}
+    pictures: dict[str, charts.Spec] = {
+        "scree": {"vconcat": [specs[name] | {"width": 560} for name in ("scree", "rules")]},
+        "biplot": specs["biplot"] | {"width": 620, "datasets": datasets},
+    }
+    return _page("run.html", title, summary, data, cache, **shown_parts), pictures
 
 
-def write_comparison(summary: Summary, title: str, folder: Path) -> None:
+def write_comparison(summary: Summary, title: str, folder: Path, cache: Path | None) -> None:
     spec = charts.methods(summary["methods"])
-    _write_page("compare.html", folder, title, summary, {"specs": {"methods": spec}, "datasets": {}})
-    _write_picture(spec | {"width": 620}, folder / "methods.png")
+    page = _page("compare.html", title, summary, {"specs": {"methods": spec}, "datasets": {}}, cache)
+    _write(folder, page, {"methods": spec | {"width": 620}})
 
 
-def _write_page(template: str, folder: Path, title: str, summary: Summary, data: dict[str, Any], **parts: Any) -> None:
-    page = _templates.get_template(template).render(
+def _write(folder: Path, page: str, pictures: dict[str, charts.Spec]) -> None:
+    (folder / "report.html").write_text(page, encoding="utf-8")
+    for name, spec in pictures.items():
+        _write_picture(spec, folder / f"{name}.png")
+
+
+def _page(template: str, title: str, summary: Summary, data: dict[str, Any], cache: Path | None, **parts: Any) -> str:
+    return _templates.get_template(template).render(
         title=title,
         s=summary,
         data=plain(data) | {"config": charts.CONFIG},
         charts=data["specs"],
-        runtime=Markup(_runtime()),
+        runtime=Markup(_runtime(cache)),
         **parts,
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def _write_picture(spec: charts.Spec, path: Path) -> None:
@@ -80,14 +91,16 @@ def _write_picture(spec: charts.Spec, path: Path) -> None:
     path.write_bytes(vl_convert.vegalite_to_png(text, scale=1.5, allowed_base_urls=[]))
 
 
-def _runtime() -> str:
+@functools.cache
+def _runtime(cache: Path | None) -> str:
     """Vega and Vega-Lite in one script. Bundling takes a second, and is the same for every run."""
-    cached = home.folder("cache") / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
-    if not cached.exists():
-        durable.write_whole(
-            cached, vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
-        )
-    return cached.read_text(encoding="utf-8")
+    cached = cache and cache / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    if cached and cached.exists():
+        return cached.read_text(encoding="utf-8")
+    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+    if cached:
+        durable.write_whole(cached, script)
+    return script
 
 
 def warm_up() -> None:

@@ -5,27 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from eigenline import __version__
 from eigenline.core.diagnostics import distance_contrast
 from eigenline.core.sampling import evenly_spaced
 from eigenline.formats.packing import FORMAT
-from eigenline.pipeline.comparison import Entry, Limits, recommend
+from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fitting import rotated_loadings
-from eigenline.pipeline.outcome import Outcome
-from eigenline.pipeline.prediction import Problem
 from eigenline.pipeline.scoring import output_names
-from eigenline.pipeline.validation import Checked
-from eigenline.report import notes
+from eigenline.report import notes, verdict
+from eigenline.report.components import by_categories, in_words, leading
 from eigenline.sinks.writing import plain
+from eigenline.version import __version__
 from eigenline.words import count, listing, metric_name, shown
 
 Summary = dict[str, Any]
 _DESCRIBED, _SHOWN_AT_EACH_END, _CONTRAST_ROWS = 12, 5, 300
 
 
-def of_table(checked: Checked) -> Summary:
+def of_table(analysis: Analysis) -> Summary:
     """What `check` says, and how every other summary starts."""
-    table = checked.table
+    checked, table = analysis.checked, analysis.checked.table
     return {
         "format": FORMAT,
         "eigenline": __version__,
@@ -34,11 +32,15 @@ def of_table(checked: Checked) -> Summary:
         "read_as": table.facts,
         "rows": checked.rows,
         "features": checked.columns.features,
-        "means": plain(checked.features.digest.mean.value),
+        "means": plain(analysis.features.digest.mean.value),
         "excluded": checked.columns.excluded,
         "roles": checked.columns.side,
         "filled": checked.filled,
-        "notes": notes.about_table(checked),
+        "categories": {each.name: each.levels for each in checked.columns.categories if each.steps is None},
+        "ordered": [each.name for each in checked.columns.categories if each.steps is not None],
+        "transforms": dict(checked.columns.transforms),
+        "unseen_levels": checked.unseen,
+        "notes": list(notes.about_table(analysis)),
     }
 
 
@@ -55,12 +57,13 @@ def of_rejection(paths: Sequence[str], reason: str) -> Summary:
     return {"format": FORMAT, "eigenline": __version__} | said | nothing | unknown
 
 
-def of_outcome(outcome: Outcome) -> Summary:
-    model, own, watch, spectrum = outcome.model, outcome.own, outcome.watch, outcome.spectrum
-    summary: Summary = of_table(outcome.checked) | {
+def of_analysis(analysis: Analysis) -> Summary:
+    model, own, watch, spectrum = analysis.model, analysis.choice, analysis.monitoring, analysis.spectrum
+    summary: Summary = of_table(analysis) | {
+        "input_sha256": analysis.checked.sha256(),
         "status": watch.status,
-        "verdict": watch.verdict,
-        "standardized": model.settings["standardize"],
+        "verdict": verdict.sentence(analysis),
+        "standardized": model.scaling.standardize,
         "solver": spectrum.solver,
         "rank": spectrum.rank,
         "eigenvalues": spectrum.eigenvalues,
@@ -74,12 +77,12 @@ def of_outcome(outcome: Outcome) -> Summary:
         "kept_share": model.spectrum.shares[: model.k].sum(),
         "k_by_rule": {rule: answer.k for rule, answer in own.answers.items()},
         "rule_reasons": {rule: answer.reason for rule, answer in own.answers.items()},
-        "outputs": output_names(outcome.checked, model),
-        "components": _components(outcome),
-        "adequacy": _adequacy(outcome),
-        "distance_contrast": _contrast(outcome),
-        "ranking": _ranking(outcome),
-        "monitoring": watch.monitoring,
+        "outputs": output_names(analysis.checked, model),
+        "components": _components(analysis),
+        "adequacy": _adequacy(analysis),
+        "distance_contrast": _contrast(analysis),
+        "ranking": _ranking(analysis),
+        "monitoring": verdict.monitoring_section(analysis),
     }
     if own.cv:
         summary["cv"] = own.cv
@@ -88,31 +91,37 @@ def of_outcome(outcome: Outcome) -> Summary:
     if watch.drift:
         summary["drift"] = watch.drift
     summary["notes"] += [
-        *(own.notes if outcome.own_fit else []),
-        *notes.about_fit(outcome),
-        *notes.about_ranking(outcome),
+        *map(notes.sentence, own.findings if analysis.own_fit else []),
+        *notes.about_fit(analysis),
+        *notes.about_ranking(analysis),
+        *(analysis.reference.notes if analysis.reference else ()),
     ]
     if renamed := [name for name in summary["outputs"] if name not in model.output.names]:
         summary["notes"].append(f"Renamed in scores.parquet, which has columns of those names: {listing(renamed)}.")
-    summary["headline"] = _headline(outcome, summary)
+    summary["headline"] = _headline(analysis, summary)
     return dict(plain(summary))
 
 
-def _components(outcome: Outcome) -> list[Summary]:
-    model, spectrum = outcome.model, outcome.model.spectrum
+def _components(analysis: Analysis) -> list[Summary]:
+    model, spectrum = analysis.model, analysis.model.spectrum
     described = [
         (model.component(j), spectrum.shares[j], spectrum.loadings[:, j]) for j in range(min(model.k, _DESCRIBED))
     ]
     if (rotated := rotated_loadings(model)) is not None:
         described += [(f"RC{j + 1}", own @ own / spectrum.total, own) for j, own in enumerate(rotated.T[:_DESCRIBED])]
     return [
-        {"name": name, "share": share, "meaning": outcome.in_words(weights), "leading": dict(outcome.leading(weights))}
+        {
+            "name": name,
+            "share": share,
+            "meaning": in_words(model, weights),
+            "leading": {model.columns.features[at]: weight for at, weight in leading(model, weights).items()},
+        }
         for name, share, weights in described
     ]
 
 
-def _adequacy(outcome: Outcome) -> Summary | None:
-    if not (found := outcome.adequacy):
+def _adequacy(analysis: Analysis) -> Summary | None:
+    if not (found := analysis.adequacy):
         return None
     return {
         "determinant": np.exp(found.log_determinant),
@@ -125,8 +134,8 @@ def _adequacy(outcome: Outcome) -> Summary | None:
     }
 
 
-def _contrast(outcome: Outcome) -> Summary:
-    model, values = outcome.model, outcome.checked.features.sample.values
+def _contrast(analysis: Analysis) -> Summary:
+    model, values = analysis.model, analysis.features.sample.values
     scaled = model.scaling.apply(evenly_spaced(values, _CONTRAST_ROWS))
     return {
         "before": distance_contrast(scaled),
@@ -134,8 +143,8 @@ def _contrast(outcome: Outcome) -> Summary:
     }
 
 
-def _ranking(outcome: Outcome) -> Summary:
-    model, frame, ids = outcome.model, outcome.ranking.frame, outcome.ranking.ids
+def _ranking(analysis: Analysis) -> Summary:
+    model, frame, ids = analysis.model, analysis.ranking.frame, analysis.ranking.ids
     names = np.array(model.columns.features)
 
     def rows(positions: range) -> list[Summary]:
@@ -151,22 +160,22 @@ def _ranking(outcome: Outcome) -> Summary:
         if model.settings["rank_by"] != "index"
         else "the variance-weighted index",
         "anchored": bool(model.directions.any()),
-        "first_is": outcome.in_words(model.ranking_weights),
+        "first_is": in_words(model, model.ranking_weights),
         "lower_is_better": names[model.directions < 0],
         "higher_is_better": names[model.directions > 0],
         "id": ids.name,
-        "moves_since": outcome.ranking.since,
+        "moves_since": analysis.ranking.since,
         "top": rows(range(top)),
         "bottom": rows(range(max(len(frame) - _SHOWN_AT_EACH_END, top), len(frame))),
     }
 
 
-def _headline(outcome: Outcome, summary: Summary) -> dict[str, list[str]]:
+def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
     """The answer in sentences, by subject."""
-    model, ranking, own = outcome.model, summary["ranking"], outcome.own
+    model, ranking, own = analysis.model, summary["ranking"], analysis.choice
     holds = f"{count(model.k, 'component')} of {count(len(model.columns.features), 'column')}"
     share = f"{summary['kept_share']:.1%} of the variance"
-    if outcome.own_fit:
+    if analysis.own_fit:
         about_k = [f"Kept {holds}, with {share}. Why: {model.k_reason}."]
     else:
         about_k = [f"Scored with the reference's {holds} ({share} there). This table alone would keep {own.k}."]
@@ -180,8 +189,8 @@ def _headline(outcome: Outcome, summary: Summary) -> dict[str, list[str]]:
         about_k[0] += f" Its held-out {metric_name(facts['metric'])} is {shown(facts['metric'], facts['score'])}."
 
     first = ranking["top"][0]["id"]
-    leader = f"{outcome.checked.columns.side.get('id', 'Row')} {first}" if str(first).isdigit() else str(first)
-    tied = int((outcome.ranking.frame["rank"] == 1).sum()) - 1
+    leader = f"{analysis.checked.columns.side.get('id', 'Row')} {first}" if str(first).isdigit() else str(first)
+    tied = int((analysis.ranking.frame["rank"] == 1).sum()) - 1
     leader += f" (tied with {count(tied, 'other')})" * bool(tied)
     if ranking["anchored"]:
         ways = [
@@ -199,28 +208,8 @@ def _headline(outcome: Outcome, summary: Summary) -> dict[str, list[str]]:
         "k": about_k,
         "components": [
             f"{each['name']} ({each['share']:.1%}) is {each['meaning']}." for each in summary["components"][:3]
-        ],
-        "target": notes.about_prediction(own.cv, outcome.spectrum.shares) if own.cv else [],
+        ]
+        + (by_categories(*analysis.categories) if analysis.categories else []),
+        "target": notes.about_prediction(own.cv, analysis.spectrum.shares) if own.cv else [],
         "ranking": [about_rank],
     }
-
-
-def of_comparison(
-    checked: Checked, problem: Problem, limits: Limits, entries: list[Entry], reasons: dict[str, str]
-) -> Summary:
-    methods = sorted((entry.facts for entry in entries), key=lambda method: -method["score"])
-    recommended, verdict = recommend(methods)
-    summary: Summary = of_table(checked) | {"verdict": verdict, "recommended": recommended, "methods": methods}
-    summary["not_applicable"] = {method: reason for method, reason in reasons.items() if reason}
-    summary["notes"] += problem.notes
-    if not problem.contest.target:
-        summary["notes"].append(
-            f"Reconstruction only improves with k, so no method may keep more than {limits.overall}; set that with --k."
-        )
-    if len(problem.contest.values) < checked.rows and not checked.features.is_complete:
-        summary["notes"].append(
-            f"The methods were fitted and scored on a seeded sample of {count(len(problem.contest.values), 'row')}."
-        )
-    if slow := [method["name"] for method in methods if method["budget_reached"]]:
-        summary["notes"].append(f"The time budget stopped {listing(slow)} early; --budget gives more seconds.")
-    return dict(plain(summary))

@@ -50,6 +50,18 @@ class Reading(BaseModel):
         default=0.5, ge=0, le=1, description="The largest share of a column that may be missing."
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _as_typed(cls, values: Any) -> Any:
+        """A list of one needs no brackets, None is the default, and a path is its text."""
+        if not isinstance(values, dict):
+            return values
+        lists = {name for name, field in cls.model_fields.items() if isinstance(field.default, list)}
+        given = {key: str(own) if isinstance(own, Path) else own for key, own in values.items() if own is not None}
+        return {
+            key: [own] if key in lists and isinstance(own, str | int | float) else own for key, own in given.items()
+        }
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
@@ -92,6 +104,19 @@ class Fitting(BaseModel):
     include: list[str] = Field(
         default=[], description="A numeric column to use although it looks like an id or a counter."
     )
+    categories: Literal["auto", "all", "none"] = Field(
+        default="auto",
+        description="Whether text columns are features. auto: with a target, or if they outnumber the numeric ones.",
+    )
+    order: list[str] = Field(
+        default=[], description="Levels that are ordered, lowest first, such as size=S,M,L. They become numbers."
+    )
+    fill: Literal["model", "mean"] = Field(
+        default="model", description="A gap is filled from the rest of its row, or with its column's mean."
+    )
+    transform: list[str] = Field(
+        default=[], description="none, log, rank, power, snv or circle: for all numbers, or for one as in sales=log."
+    )
     k: str = Field(
         default="auto", title="k", description="Components to keep: a number, a share of the variance (0.8), or a rule."
     )
@@ -100,6 +125,14 @@ class Fitting(BaseModel):
     model: str = Field(default="", description="What predicts the target: lda, or a scikit-learn class such as SVC.")
     scoring: str = Field(default="", description="The scikit-learn scorer that chooses k.")
     max_components: int = Field(default=100, ge=1, description="The largest k that is tried against a target.")
+
+    @field_validator("transform")
+    @classmethod
+    def _known_transforms(cls, values: list[str]) -> list[str]:
+        kinds = ("none", "log", "rank", "power", "snv", "circle")
+        if unknown := [value for value in values if value.rpartition("=")[2] not in kinds]:
+            raise ValueError(f"{unknown[0]!r} is not KIND or COLUMN=KIND, with a kind among {', '.join(kinds)}")
+        return values
 
     @field_validator("k")
     @classmethod
@@ -217,7 +250,7 @@ class Schedule(Settings):
 class DataSet(Schedule):
     """A data set's TOML file."""
 
-    format: int = 1
+    format: int = 2
     inbox: str
     checks: dict[str, Check] = {}
 
@@ -241,16 +274,14 @@ def without_secret(location: str) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """A settings file's values. A key may be spelled as its option is, and a list of one needs no brackets."""
+    """A settings file's values. A key may be spelled as its option is."""
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
-    named = {key.replace("-", "_"): value for key, value in values.items()}
-    lists = {name for name, field in DataSet.model_fields.items() if isinstance(field.default, list)}
-    return {key: [value] if key in lists and not isinstance(value, list) else value for key, value in named.items()}
+    return {key.replace("-", "_"): value for key, value in values.items()}
 
 
 def build(model: type[M], values: dict[str, Any], source: str = "") -> M:

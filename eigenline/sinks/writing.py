@@ -1,10 +1,12 @@
 """JSON and CSV as a result folder holds them."""
 
+import csv
+import io
 import json
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +14,7 @@ import pyarrow.csv
 
 SUMMARY = "summary.json"
 _FORMULA = r"^(\s*[=@]|[\t\r]|\s*[-+].*[^0-9.\s])"
+_MARKED = "^'" + _FORMULA[1:]
 
 
 def plain(value: Any) -> Any:
@@ -43,3 +46,18 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         header = ('"' + name.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', name) else name for name in names)
         stream.write((",".join(header) + "\n").encode())
         pyarrow.csv.write_csv(pa.table(columns, names=names), stream, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def read_csv(stream: BinaryIO) -> pd.DataFrame:
+    """What `write_csv` wrote. It quotes all text and no number, so an id such as 007 stays what it was."""
+    lines = io.TextIOWrapper(stream, "utf-8-sig", newline="").read()
+    names, first = (
+        next(csv.reader(io.StringIO(lines))),
+        re.sub(r'"([^"]|"")*"', '"', lines[: 2**24]).splitlines()[1:2],
+    )
+    text = {name: "str" for row in first for name, cell in zip(names, row.split(","), strict=False) if cell == '"'}
+    frame = pd.read_csv(
+        io.StringIO(lines), dtype=text, keep_default_na=False, na_values="", float_precision="round_trip"
+    )
+    unmarked = {name: frame[name].str.replace(_MARKED, r"\1", regex=True) for name in text}
+    return frame.assign(**unmarked).rename(columns=lambda name: re.sub(_MARKED, r"\1", name))

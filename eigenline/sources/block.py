@@ -1,6 +1,6 @@
 """A run of rows after reading: the numbers, the columns read beside them, and where each row stands."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +8,7 @@ from attrs import Factory, evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
 
+BLOCK_CELLS = 2_000_000
 FILE_SHIFT = 40  # a row's position is its file's number times 2**40, plus its number in that file
 
 
@@ -28,6 +29,19 @@ class Block:
     def with_columns(self, columns: Indices) -> "Block":
         keeps_all = np.array_equal(columns, np.arange(self.values.shape[1]))
         return self if keeps_all else evolve(self, values=self.values[:, columns])
+
+    def blocks(self) -> Iterator["Block"]:
+        """Its numbers in runs of rows, as a file's come."""
+        step = max(BLOCK_CELLS // max(self.values.shape[1], 1), 2 * self.values.shape[1])
+        for start in range(0, len(self), step):
+            rows = slice(start, start + step)
+            yield Block(
+                self.values[rows], self.position[rows], {role: cells[rows] for role, cells in self.side.items()}
+            )
+
+    @property
+    def weights(self) -> Array | None:
+        return self.beside("weight") if "weight" in self.side else None
 
     def beside(self, role: str) -> AnyArray:
         return self.side[role].to_numpy(zero_copy_only=False)

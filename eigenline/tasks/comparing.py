@@ -2,34 +2,34 @@
 
 from functools import partial
 
-from eigenline.core.scaling import Scaling
+from eigenline.core.rules import parse_request
 from eigenline.pipeline import comparison, scoring
+from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.comparison import Entry, Limits
-from eigenline.pipeline.prediction import Problem, pose
-from eigenline.pipeline.validation import Checked
+from eigenline.pipeline.prediction import Problem, Question, pose
+from eigenline.prepare.preparation import Preparation
 from eigenline.progress import progress
-from eigenline.schemas.settings import Settings
 from eigenline.sinks.folder import Stage
-from eigenline.sources.visiting import Visitor
+from eigenline.sinks.parts import assemble
 from eigenline.tasks.step import step
 
 
 @step("dealing the folds")
-def deal_folds(checked: Checked, settings: Settings) -> tuple[Problem, Limits]:
-    problem = pose(checked.features, settings)
-    return problem, comparison.limits_for(problem, settings)
+def deal_folds(analysis: Analysis) -> tuple[Problem, Limits]:
+    problem = pose(analysis.checked.stats, analysis.preparation, Question.of(analysis.settings))
+    return problem, comparison.limits_for(problem, parse_request(analysis.settings.k))
 
 
 @step("comparing")
-def try_method(
-    method: str, checked: Checked, scaling: Scaling, problem: Problem, limits: Limits, budget: float
-) -> Entry:
+def try_method(method: str, preparation: Preparation, problem: Problem, limits: Limits, budget: float) -> Entry:
     progress.begin(f"trying {method}")
-    return comparison.enter(method, problem, limits, scaling, checked.columns.features, budget)
+    return comparison.enter(method, problem, limits, preparation, budget)
 
 
 @step("writing the reduced tables", retry=True)
-def write_reduced(entries: list[Entry], checked: Checked, scaling: Scaling, stage: Stage, visitor: Visitor) -> None:
+def write_reduced(entries: list[Entry], analysis: Analysis, stage: Stage) -> None:
+    checked, visitor = analysis.checked, analysis.visitor
     for entry in entries:
-        reduce = partial(comparison.reduced, entry, scaling)
-        scoring.write_derived(checked, entry.names, reduce, f"reduced/{entry.facts['name']}.parquet", stage, visitor)
+        reduce = partial(comparison.reduced, entry, analysis.preparation)
+        parts = scoring.derive(checked, entry.names, reduce, analysis.spool, visitor)
+        assemble(parts, checked.rows_by_piece, f"reduced/{entry.facts['name']}.parquet", stage, visitor)

@@ -1,88 +1,36 @@
-"""The steps from a file to a ranked and checked table."""
+"""The pipeline's steps as Prefect tasks."""
 
-from collections.abc import Sequence
-from concurrent.futures import Future
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-import numpy as np
-
-from eigenline.core.monitoring.alarms import Measures
-from eigenline.core.ranking import ranks_of
-from eigenline.core.scaling import Scaling
-from eigenline.core.spectrum import Spectrum
-from eigenline.model.model import Model
-from eigenline.pipeline import changes, choice, fitting, moves, parts, ranking, scoring, validation, watching
-from eigenline.pipeline.choice import Choice
-from eigenline.pipeline.validation import Checked, Expectation
+from eigenline.pipeline.analysis import Analysis
 from eigenline.schemas.settings import Settings
 from eigenline.sinks.folder import Stage
-from eigenline.sources.visiting import Visitor
+from eigenline.sinks.parts import Spool
+from eigenline.sources.visiting import visitor_for
 from eigenline.tasks.step import step
 
-
-@step("reading and validating", retry=True)
-def validate(paths: list[str], settings: Settings, expected: Expectation, visitor: Visitor, key: str = "") -> Checked:
-    """``key`` is the content's hash, if that is known already."""
-    table = validation.open_expected(paths, settings, expected)
-    hashing: Future[str] | None = None if key else validation.hash_in_background(table, visitor)
-    return validation.validate(table, settings, expected, visitor, hashing.result if hashing else lambda: key)
-
-
-@step("standardizing")
-def standardize(checked: Checked, settings: Settings) -> Scaling:
-    return Scaling.fit(checked.features.digest, settings.standardize)
-
-
-@step("decomposing", retry=True)
-def decompose(checked: Checked, scaling: Scaling, settings: Settings, visitor: Visitor) -> Spectrum:
-    return fitting.decompose_table(checked, scaling, settings, visitor)
+# For each step of `pipeline.analysis`: what the terminal says meanwhile, and whether it reads files and may be retried.
+STEPS = {
+    "validate": ("reading and validating", True),
+    "standardize": ("standardizing", True),
+    "decompose": ("decomposing", True),
+    "choose_k": ("choosing k", False),
+    "calibrate": ("setting signs and limits", False),
+    "score": ("scoring", True),
+    "rank": ("ranking", False),
+    "watch": ("checking rows", False),
+}
 
 
-@step("choosing k")
-def choose_k(checked: Checked, scaling: Scaling, spectrum: Spectrum, settings: Settings, binding: bool) -> Choice:
-    return choice.choose(checked.features, scaling, spectrum, settings, binding)
+def as_task(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    return step(*STEPS[name], name=name)(function)
 
 
-@step("setting signs and limits")
-def calibrate(checked: Checked, chosen: Choice, settings: Settings) -> Model:
-    return fitting.fit_model(checked.columns, checked.features, chosen, settings, checked.table.settled)
-
-
-@step("scoring", retry=True)
-def score(checked: Checked, model: Model, stage: Stage, visitor: Visitor) -> scoring.Scored:
-    return scoring.score(checked, model, stage, visitor)
-
-
-@step("ranking", retry=True)
-def rank(
-    checked: Checked,
-    model: Model,
-    scored: scoring.Scored,
-    stage: Stage,
-    visitor: Visitor,
-    own_fit: bool,
-    previous: moves.Previous | None,
-) -> ranking.Ranking:
-    ranks = ranks_of(np.concatenate(scored.score))
-    parts.assemble(scored.parts, scored.rows, "scores.parquet", stage, visitor, ranks)
-    table = ranking.tabulate(checked, model, scored, ranks, own_fit)
-    return table if previous is None else moves.with_moves(table, previous)
-
-
-@step("checking rows")
-def monitor(
-    checked: Checked,
-    model: Model,
-    scored: scoring.Scored,
-    own: Choice,
-    own_fit: bool,
-    history: Sequence[Measures] | None,
-) -> watching.Watch:
-    rows = watching.watch_rows(checked, model, scored)
-    return rows if own_fit else changes.watch_drift(rows, checked, model, own, history)
-
-
-@step("reconstructing", retry=True)
-def reconstruct(checked: Checked, model: Model, stage: Stage, visitor: Visitor) -> None:
-    rebuild = partial(scoring.reconstruction, model)
-    scoring.write_derived(checked, model.columns.inputs, rebuild, "reconstruction.parquet", stage, visitor)
+@contextmanager
+def analysis_in_tasks(paths: list[str], settings: Settings, stage: Stage, **options: Any) -> Iterator[Analysis]:
+    """An analysis whose steps are tasks, on the cluster that the settings name, with its rows spooled in the stage."""
+    with visitor_for(settings.dask) as visitor:
+        spool = Spool.in_stage(stage, visitor)
+        yield Analysis(paths, settings, visitor=visitor, spool=spool, runner=as_task, **options)

@@ -9,12 +9,15 @@ from typing import Any
 from attrs import frozen
 from prefect.artifacts import create_markdown_artifact
 
-from eigenline.pipeline import comparison
-from eigenline.pipeline.outcome import Outcome
-from eigenline.report import markdown, page, tables
+from eigenline.pipeline.analysis import Analysis
+from eigenline.report import markdown, page
+from eigenline.report.comparison import methods_table
+from eigenline.report.folder import close_with, write_result
 from eigenline.report.summary import Summary
+from eigenline.runtime import home
 from eigenline.sinks.folder import Stage
-from eigenline.sinks.writing import SUMMARY, write_csv, write_summary
+from eigenline.sinks.parts import Spool
+from eigenline.sinks.writing import write_csv
 from eigenline.tasks.step import step
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker
@@ -42,23 +45,22 @@ class Record:
         }
 
 
-@step("writing the report")
-def report(outcome: Outcome, summary: Summary, record: Record, nights: Sequence[dict[str, Any]]) -> None:
-    tables.write_tables(outcome, record.stage.folder)
-    page.write_report(outcome, summary, record.title, nights, record.stage.folder)
-    _write_summary(summary, record.stage)
+@step("writing the report", retry=True)
+def report(
+    analysis: Analysis,
+    summary: Summary,
+    record: Record,
+    nights: Sequence[dict[str, Any]] = (),
+    reconstruct: bool = False,
+) -> None:
+    write_result(analysis, summary, record.stage, record.title, nights, reconstruct, home.folder("cache"))
 
 
 @step("writing the report")
-def report_comparison(summary: Summary, record: Record) -> None:
-    write_csv(comparison.table(summary["methods"]), record.stage.folder / "methods.csv")
-    page.write_comparison(summary, record.title, record.stage.folder)
-    _write_summary(summary, record.stage)
-
-
-def _write_summary(summary: Summary, stage: Stage) -> None:
-    summary["files"] = sorted([*stage.files(), SUMMARY])
-    write_summary(summary, stage.folder)
+def report_comparison(summary: Summary, record: Record, spool: Spool) -> None:
+    write_csv(methods_table(summary["methods"]), record.stage.folder / "methods.csv")
+    page.write_comparison(summary, record.title, record.stage.folder, home.folder("cache"))
+    close_with(summary, record.stage, spool)
 
 
 @step("logging to MLflow")

@@ -17,7 +17,7 @@ R = TypeVar("R")
 RETRY_SECONDS = [1.0, 5.0]
 
 
-def step(doing: str, retry: bool = False) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def step(doing: str, retry: bool = False, name: str | None = None) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make a task that hashes and stores nothing, as its inputs are large. ``retry`` is for passing I/O faults."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
@@ -33,7 +33,7 @@ def step(doing: str, retry: bool = False) -> Callable[[Callable[P, R]], Callable
             "retry_delay_seconds": RETRY_SECONDS,
             "retry_condition_fn": _may_pass,
         }
-        make = task(cache_policy=NO_CACHE, persist_result=False, **(retrying if retry else {}))
+        make = task(name=name, cache_policy=NO_CACHE, persist_result=False, **(retrying if retry else {}))
         return cast(Callable[P, R], make(run))
 
     return decorate

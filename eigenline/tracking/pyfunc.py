@@ -4,15 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
-import numpy as np
 import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, ColSpec, Schema
 
-from eigenline import __version__
-from eigenline.core.lags import with_lags
-from eigenline.errors import InputError
+from eigenline.formats.model import read_model
 from eigenline.model.model import Model
-from eigenline.sources.names import Lookup
-from eigenline.words import listing, quoted
+from eigenline.pipeline.applying import transform
+from eigenline.version import __version__
 
 
 class Scorer:
@@ -20,28 +19,25 @@ class Scorer:
         self.model = model
 
     def predict(self, rows: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        """The reduced table of a frame's rows. Columns are matched by name, and missing cells take the mean."""
-        model, columns = self.model, self.model.columns
-        frame = pd.DataFrame(rows)
-        positions = Lookup(list(map(str, frame.columns)), "The input").find_all(columns.inputs)
-        needed = set(columns.input_of_feature.tolist())
-        if absent := [columns.inputs[index] for index in sorted(needed) if positions[index] is None]:
-            raise InputError(f"The input is missing {listing(map(quoted, absent))}.")
-        found = [positions[index if index in needed else min(needed)] for index in range(len(positions))]
-        values = frame.iloc[:, found].to_numpy(np.float64, na_value=np.nan)
-        if np.isinf(values).any():
-            raise InputError("The input holds an infinity.")
-        features = with_lags(values, columns.lags)[:, columns.feature_positions]
-        return pd.DataFrame(model.output.of(features, model.scaling), frame.index, model.output.names)
+        """What `apply` would write for a frame's rows, without the ranks and flags."""
+        return transform(self.model, pd.DataFrame(rows))
 
 
 def save(model_folder: Path, destination: Path) -> None:
+    model = read_model(model_folder)
+    # Any type, since MLflow would refuse whole numbers for a double, and the model reads cells as a file's are read.
+    inputs = Schema([ColSpec(AnyType(), name) for name in model.columns.names])
+    signature = ModelSignature(inputs, Schema([ColSpec("double", name) for name in model.output.names]))
     requirements = [f"eigenline=={__version__}"]
     environment = {"name": "eigenline", "dependencies": ["python", "pip", {"pip": requirements}]}
     mlflow.pyfunc.save_model(
-        str(destination), loader_module=__name__, data_path=str(model_folder), conda_env=environment
+        str(destination),
+        loader_module=__name__,
+        data_path=str(model_folder),
+        conda_env=environment,
+        signature=signature,
     )
 
 
 def _load_pyfunc(path: str) -> Scorer:
-    return Scorer(Model.load(Path(path)))
+    return Scorer(read_model(Path(path)))

@@ -44,9 +44,9 @@ def test_a_newer_format_is_refused(stored, file):
     path = stored.home / file
     text = path.read_text()
     path.write_text(
-        text.replace("format = 1", "format = 2")
+        text.replace("format = 1", "format = 3")
         if path.suffix == ".toml"
-        else json.dumps(json.loads(text) | {"format": 2})
+        else json.dumps(json.loads(text) | {"format": 3})
     )
     done = stored("apply", stored.home / "result", STORED / "inbox" / "1.csv") if "model" in file else stored("status")
-    assert (done.returncode, "has format 2, and this Eigenline reads up to 1" in done.stderr) == (2, True)
+    assert (done.returncode, "has format 3, and this Eigenline reads up to 2" in done.stderr) == (2, True)

@@ -61,7 +61,7 @@ def test_linear_curves_equal_grid_search(cv, shape):
     target = values @ rng.normal(size=shape[1]) + rng.normal(size=shape[0])
     values[rng.random(shape) < 0.05] = np.nan
     for scoring in ("neg_root_mean_squared_error", "r2"):
-        ours = AutoPCA(cv=cv, scoring=scoring, max_components=8).fit(values, target).cv_scores_
+        ours = AutoPCA(cv=cv, scoring=scoring, max_components=8, fill="mean").fit(values, target).cv_scores_
         np.testing.assert_allclose(
             ours, grid_search(values, target, LinearRegression(), 8, cv=cv, scoring=scoring), atol=1e-8
         )
@@ -74,7 +74,7 @@ def test_linear_curves_equal_grid_search(cv, shape):
 )
 def test_classifier_curves_equal_grid_search(load, scoring, ours, peer):
     values, target = load(return_X_y=True)
-    curve = AutoPCA(scoring=scoring, max_components=8, estimator=ours).fit(values, target).cv_scores_
+    curve = AutoPCA(cv=5, scoring=scoring, max_components=8, estimator=ours).fit(values, target).cv_scores_
     np.testing.assert_allclose(
         curve, grid_search(values, target, peer, 8, scoring=scoring), atol=0.005 if ours is None else 1e-8
     )
@@ -83,7 +83,7 @@ def test_classifier_curves_equal_grid_search(load, scoring, ours, peer):
 def test_any_estimator_and_scorer_take_the_general_path():
     values, target = datasets.load_diabetes(return_X_y=True)
     curve = (
-        AutoPCA(estimator=Ridge(1e-9), scoring="neg_mean_absolute_error", max_components=5)
+        AutoPCA(cv=5, estimator=Ridge(1e-9), scoring="neg_mean_absolute_error", max_components=5)
         .fit(values, target)
         .cv_scores_
     )

@@ -8,14 +8,15 @@ from sklearn.cross_decomposition import PLSRegression
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
 from eigenline.core.reducers.trial import Contest, study_reducer
-from eigenline.core.scaling import Scaling
+from eigenline.core.rules import parse_request
 from eigenline.core.validation.folds import each_fold_once
 from eigenline.core.validation.learners import Linear
 from eigenline.core.validation.target import Target
 from eigenline.pipeline import comparison
-from eigenline.pipeline.prediction import pose
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.prediction import Question, pose
 from eigenline.schemas.settings import Comparing, Settings
-from tests.support import expected, factor_table, output, read
+from tests.support import expected, factor_table, output
 
 SELECTIONS = ["information-gain", "stepwise", "lasso", "genetic"]
 
@@ -23,14 +24,11 @@ SELECTIONS = ["information-gain", "stepwise", "lasso", "genetic"]
 @pytest.fixture
 def contest(save):
     def contest(table, methods, seconds=60, **options):
-        features, settings = read(save(table), **options).features, Settings(**options)
-        problem, scaling = pose(features, settings), Scaling.fit(features.digest)
-        limits = comparison.limits_for(problem, settings)
-        assert not any(comparison.why_not(method, problem, scaling) for method in methods)
-        return {
-            method: comparison.enter(method, problem, limits, scaling, features.names, seconds).facts
-            for method in methods
-        }
+        analysis = Analysis([str(save(table))], settings := Settings(**options), key="")
+        problem = pose(analysis.checked.stats, preparation := analysis.preparation, Question.of(settings))
+        limits = comparison.limits_for(problem, parse_request(settings.k))
+        assert not any(comparison.why_not(method, problem, preparation.scaling) for method in methods)
+        return {method: comparison.enter(method, problem, limits, preparation, seconds).facts for method in methods}
 
     return contest
 
@@ -68,7 +66,7 @@ def test_with_random_labels_no_method_beats_chance(contest):
     table = factor_table(150, 40).assign(y=np.random.default_rng(4).permutation(["a", "b"] * 75))
     found = contest(table, [*SELECTIONS, "pls", "pca", "loadings"], target="y", max_components=8)
     assert max(each["nested_accuracy"] for each in found.values()) < 0.62
-    assert comparison.recommend(list(found.values()))[0] is None
+    assert comparison.recommend(list(found.values())) is None
 
 
 def test_the_autoencoder_follows_a_curved_path(contest):

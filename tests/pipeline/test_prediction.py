@@ -10,7 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from eigenline import AutoPCA
 from eigenline.core import sampling
 from eigenline.errors import InputError
-from eigenline.pipeline.prediction import cross_validate, pose
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.prediction import Question, cross_validate, pose
 from eigenline.schemas.settings import Settings
 from tests.support import factor_table, output, read
 
@@ -18,9 +19,9 @@ from tests.support import factor_table, output, read
 @pytest.fixture
 def study(save):
     def study(table, **options):
-        features, settings = read(save(table), **options).features, Settings(**options)
-        problem = pose(features, settings)
-        return problem, cross_validate(problem, features, len(features.names), {}, settings)
+        analysis = Analysis([str(save(table))], settings := Settings(**options), key="")
+        problem = pose(analysis.checked.stats, analysis.preparation, Question.of(settings))
+        return problem, cross_validate(problem, len(analysis.features.names), {})
 
     return study
 
@@ -39,7 +40,7 @@ def test_the_nested_score_is_that_of_choosing_inside_each_fold(study):
     table = factor_table(150, 8, factors=4)
     table["y"] = table["x0"] - table["x1"] + np.random.default_rng(1).normal(size=150)
     problem, cv = study(table, target="y")
-    values, target, folds = table.iloc[:, :8].to_numpy(), table["y"].to_numpy(), problem.contest.plan.cell_of_row
+    values, target, folds = problem.contest.values, problem.contest.target.values, problem.contest.plan.cell_of_row
     scores = []
     for fold in range(5):
         train = folds != fold

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array, Indices
+from eigenline.core import Array, Indices, Mask
 from eigenline.core.moments import digest
 from eigenline.core.reducers.base import Budget, Reducer
 from eigenline.core.scaling import Scaling
 from eigenline.core.threads import one_blas_thread
+from eigenline.core.validation.components import Fold, Refit
 from eigenline.core.validation.folds import Cells, Plan
 from eigenline.core.validation.learners import Learner
 from eigenline.core.validation.study import Outcome, Study
@@ -28,6 +29,14 @@ class Contest:
     learner: Learner | None
     plan: Plan
     standardize: bool
+    refit: Refit | None = None
+    observed: Mask | None = None  # the cells of ``values`` that are no fills
+
+    def prepared(self, training: Indices) -> Fold:
+        if self.refit:
+            return self.refit(training)
+        summary = digest(self.values[training])
+        return Fold(summary, Scaling.fit(summary, self.standardize), self.values)
 
 
 def sizes_up_to(most: int) -> list[int]:
@@ -39,19 +48,19 @@ def study_reducer(
     kind: type[Reducer], contest: Contest, sizes: Sequence[int], budget: Budget
 ) -> tuple[Study, dict[Cells, list[Indices | None]]]:
     """The study, and for each training set the columns that were kept at each size."""
-    kept = {}
+    kept, observed = {}, ~np.isnan(contest.values) if contest.observed is None else contest.observed
 
     def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
         rows = [contest.plan.rows(cells) for cells in (train, *tests)]
-        scaling = Scaling.fit(digest(contest.values[rows[0]]), contest.standardize)
-        scaled = [scaling.apply(contest.values[own]) for own in rows]
+        fold = contest.prepared(rows[0])
+        scaled = [fold.scaling.apply(fold.values[own]) for own in rows]
         targets = [contest.target.take(own) for own in rows] if contest.target else []
         reducer = kind(scaled[0], targets[0] if targets else None, sizes, budget)
         kept[train] = [reducer.columns(size) for size in sizes]
         if contest.learner:
             return _predict(reducer, contest.learner, list(zip(scaled, targets, strict=True)))
         held_out = zip(scaled[1:], rows[1:], strict=True)
-        return [_reconstruct(reducer, table, ~np.isnan(contest.values[own])) for table, own in held_out]
+        return [_reconstruct(reducer, table, observed[own]) for table, own in held_out]
 
     with one_blas_thread():
         return Study.run(contest.plan, trial), kept

@@ -1,11 +1,11 @@
 """How well the first k components predict a target, with filling, scaling and PCA refitted in every fold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array
+from eigenline.core import Array, Indices
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
@@ -18,6 +18,18 @@ from eigenline.core.validation.target import Scores, Target, number_scores
 _THREADED_CELLS = 300_000  # below this, threads only queue for the interpreter
 
 
+@frozen(eq=False)
+class Fold:
+    """A table prepared by a fit to its training rows: their digest and scaling, and the features of every row."""
+
+    digest: Digest
+    scaling: Scaling
+    values: Array
+
+
+Refit = Callable[[Indices], Fold]  # from the training rows
+
+
 @frozen
 class Scope:
     """How to fit, how far the curve goes, and whether the baselines are wanted."""
@@ -25,21 +37,32 @@ class Scope:
     standardize: bool
     most: int
     baselines: bool
+    refit: Refit | None = None  # where the features themselves are learned from the rows
 
 
 def study_components(values: Array, target: Target, plan: Plan, learner: Learner, scope: Scope) -> Study:
     smallest_training = min(sum(len(plan.members[cell]) for cell in split.train) for split in plan.splits)
     columns = values.shape[1]
-    if isinstance(learner, Linear) and columns < min(smallest_training / 2, MOST_COLUMNS_FOR_MOMENTS):
+    if (
+        not scope.refit
+        and isinstance(learner, Linear)
+        and columns < min(smallest_training / 2, MOST_COLUMNS_FOR_MOMENTS)
+    ):
         cells = in_parallel(lambda rows: with_target(values[rows], target.values[rows]), plan.members)
         return study_moments(list(cells), plan, scope)
-    digests = [digest(values[rows]) for rows in plan.members]
+    digests = [] if scope.refit else [digest(values[rows]) for rows in plan.members]
+
+    def prepared(train: Cells) -> Fold:
+        if scope.refit:
+            return scope.refit(plan.rows(train))
+        merged = merge([digests[cell] for cell in train])
+        return Fold(merged, Scaling.fit(merged, scope.standardize), values)
 
     def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
-        fitted = merge([digests[cell] for cell in train])
+        fold = prepared(train)
         rows = [plan.rows(cells) for cells in (train, *tests)]
         baselines = scope.baselines and any(train == split.train for split in plan.splits)
-        return _on_rows(fitted, [(values[own], target.take(own)) for own in rows], learner, scope, baselines)
+        return _on_rows(fold, [(fold.values[own], target.take(own)) for own in rows], learner, scope, baselines)
 
     if values.size > _THREADED_CELLS and not isinstance(learner, ScikitLearn):
         return Study.run(plan, trial, threaded=True)
@@ -95,9 +118,9 @@ def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[
 
 
 def _on_rows(
-    fitted: Digest, sets: list[tuple[Array, Target]], learner: Learner, scope: Scope, baselines: bool
+    fold: Fold, sets: list[tuple[Array, Target]], learner: Learner, scope: Scope, baselines: bool
 ) -> list[Outcome]:
-    scaling = Scaling.fit(fitted, scope.standardize)
+    fitted, scaling = fold.digest, fold.scaling
     spectrum = decompose(fitted, scaling, None if baselines else scope.most)
     loadings = spectrum.loadings[:, : None if baselines else scope.most]
     sizes = _sizes(loadings.shape[1], fitted.count, scope)

@@ -1,0 +1,79 @@
+"""A model on disk: ``model.json`` and ``model.npz``, and its pandera contract as ``contract.json``."""
+
+from pathlib import Path
+from typing import Any
+
+from eigenline.core.imputation import Imputer
+from eigenline.core.moments import Mean
+from eigenline.core.monitoring.detector import Detector
+from eigenline.core.monitoring.events import RareEvents
+from eigenline.core.monitoring.monitor import Baseline, Monitor
+from eigenline.core.scaling import Coding, Scaling
+from eigenline.core.spectrum import Spectrum
+from eigenline.errors import InputError
+from eigenline.formats import durable, packing
+from eigenline.model.model import Model, Output
+from eigenline.prepare.categories import Category
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.preparation import Encoding, Preparation
+from eigenline.prepare.transforms import Log, Power, Rank, Snv
+from eigenline.schemas.contract import Contract
+
+LAYOUT: packing.Layout = {
+    "Model": (
+        Model,
+        "preparation spectrum k k_rule k_reason output mixture directions monitor known_outliers settings settled",
+    ),
+    "Preparation": (Preparation, "encoding imputer scaling"),
+    "Encoding": (Encoding, "columns transforms"),
+    "Columns": (Columns, "inputs features constants side excluded lags categories transforms"),
+    "Category": (Category, "name levels rare shares steps"),
+    "Log": (Log, "columns lowest:parameters"),
+    "Rank": (Rank, "columns sorted:parameters"),
+    "Power": (Power, "columns powers:parameters"),
+    "Snv": (Snv, "columns parameters"),
+    "Imputer": (Imputer, "mean deviation lowest highest precision loadings ridge"),
+    "Scaling": (Scaling, "mean scale deviation standardize coding"),
+    "Coding": (Coding, "indicators pairs"),
+    "Mean": (Mean, "origin offset"),
+    "Spectrum": (Spectrum, "eigenvalues loadings total rows solver"),
+    "Output": (Output, "method k names weights columns"),
+    "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events"),
+    "Detector": (Detector, "scaling spectrum k"),
+    "Baseline": (Baseline, "serial kurtosis repeats surprise burst peak"),
+    "RareEvents": (RareEvents, "columns usual lowest highest"),
+}
+
+
+def write_model(model: Model, folder: Path) -> None:
+    packing.save(model, folder, "model", LAYOUT)
+
+
+def read_model(folder: Path) -> Model:
+    if not (folder / "model.json").is_file():
+        raise InputError(f"{folder.parent} holds no model. Give the result folder that `eigenline run` printed.")
+    model: Model = packing.load(folder, "model", LAYOUT, _from_format_1)
+    return model
+
+
+def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has ``columns`` and ``scaling`` beside the spectrum, and no imputer: its gaps take the mean."""
+    for scaling in (model["scaling"], model["monitor"]["detector"]["scaling"]):
+        scaling["standardize"] = model["settings"]["standardize"]
+    encoding = {"$record": "Encoding", "columns": model["columns"]}
+    preparation = {"$record": "Preparation", "encoding": encoding, "imputer": None, "scaling": model["scaling"]}
+    return model | {"preparation": preparation, "settings": model["settings"] | {"fill": "mean"}}
+
+
+def write_contract(contract: Contract, folder: Path) -> None:
+    durable.write_whole(folder / "contract.json", contract.to_json())
+
+
+def read_contract(folder: Path, model: Model) -> Contract:
+    """What the model's columns demand, and over that the stored contract. A result of format 1 has none."""
+    path, implied = folder / "contract.json", model.columns.contract
+    try:
+        stored = Contract.from_json(path.read_text(encoding="utf-8")) if path.exists() else implied
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is damaged ({error!r}). Delete it, and it is made again from the model.") from error
+    return Contract({**implied.columns, **stored.columns})

@@ -1,0 +1,1 @@
+"""Eigenline from Python, with no server and no home folder."""

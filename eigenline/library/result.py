@@ -1,0 +1,209 @@
+"""`analyze`, `load`, and the `Result` that both give."""
+
+import html
+import os
+from abc import ABC, abstractmethod
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from eigenline.errors import InputError
+from eigenline.formats.model import read_contract, read_model
+from eigenline.model.model import Model
+from eigenline.pipeline import applying
+from eigenline.pipeline.analysis import Analysis
+from eigenline.schemas.contract import Contract
+from eigenline.schemas.settings import Applying, Settings, build, without_secret
+from eigenline.sinks import parts, writing
+from eigenline.sinks.folder import Stage, local_model, read_summary
+from eigenline.sources.files import absolute, filesystem, opened
+from eigenline.sources.visiting import Visitor, visitor_for
+
+
+class Result(ABC):
+    """What a run gives. The tables are those of a result folder, and a notebook shows the report."""
+
+    @property
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """The dict of summary.json."""
+
+    @property
+    @abstractmethod
+    def scores(self) -> pd.DataFrame:
+        """Every row in input order, with the index of a pandas frame."""
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        return self.table("loadings")
+
+    @property
+    def spectrum(self) -> pd.DataFrame:
+        return self.table("spectrum")
+
+    @property
+    def ranking(self) -> pd.DataFrame:
+        return self.table("ranking")
+
+    @abstractmethod
+    def table(self, name: str) -> pd.DataFrame:
+        """Any CSV file of the folder by its stem, such as ``flagged`` or ``column_quality``."""
+
+    @property
+    @abstractmethod
+    def report(self) -> str:
+        """The page of report.html."""
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the folder that ``run --out`` writes. It must be new, empty or an earlier result."""
+        stage = Stage(absolute(without_secret(os.fspath(folder))))
+        try:
+            self._fill(stage)
+            stage.publish()
+        finally:
+            stage.discard()
+
+    def apply(self, table: Any, **settings: Any) -> "Result":
+        """Score, rank and check new rows with this result's model. The keywords are the options of `apply`."""
+        asked, (model, contract) = build(Applying, settings, "apply"), self._model
+        merged = applying.settings_for(model, asked.model_dump(exclude={"reconstruct"}, exclude_unset=True))
+        return _started(Analysis(_origin(table), merged, applying.as_reference(model, contract)), asked.reconstruct)
+
+    @property
+    @abstractmethod
+    def _model(self) -> tuple[Model, Contract]: ...
+
+    @abstractmethod
+    def _fill(self, stage: Stage) -> None: ...
+
+    def _repr_html_(self) -> str:
+        page = html.escape(self.report)
+        return f'<iframe sandbox="allow-scripts" style="width:100%;height:80vh;border:0" srcdoc="{page}"></iframe>'
+
+    def __repr__(self) -> str:
+        sentences = [sentence for subject in self.summary["headline"].values() for sentence in subject]
+        return "\n".join([*sentences, f"Verdict: {self.summary['verdict']}"])
+
+
+def analyze(table: Any, **settings: Any) -> Result:
+    """Validate a table now, and work out each part of its PCA when that is asked for. Nothing is written until `save`.
+
+    ``table`` is a path or a list of them, a pandas or Polars frame, or an Arrow table. The keywords are the options
+    of ``eigenline run``, with underscores. Bad input raises ``ValueError`` with the column, the row and the remedy.
+    """
+    return _started(Analysis(_origin(table), build(Settings, settings, "analyze")))
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """The result in a folder that ``run``, ``apply``, a night or `Result.save` wrote."""
+    return _Saved(absolute(without_secret(os.fspath(folder))))
+
+
+def _origin(table: Any) -> Any:
+    paths = table if isinstance(table, list | tuple) else [table]
+    if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+        return [absolute(without_secret(os.fspath(path))) for path in paths]
+    # With copy-on-write this costs nothing, and later edits of the frame do not reach the parts still to come.
+    return pd.DataFrame(table).copy(deep=False) if isinstance(table, pd.DataFrame | list | tuple | dict) else table
+
+
+def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
+    with visitor_for(analysis.settings.dask) as analysis.visitor:
+        _ = analysis.complete().checked.sha256() if analysis.settings.dask else analysis.checked
+    analysis.visitor, result = Visitor(), _Computed(analysis, reconstruct)
+    if analysis.settings.out:
+        result.save(analysis.settings.out)
+    return result
+
+
+class _Computed(Result):
+    """The report's modules are imported on first use, since scores alone need none of them."""
+
+    def __init__(self, analysis: Analysis, reconstruct: bool) -> None:
+        self._analysis, self._reconstruct = analysis, reconstruct
+        self._title = next((file.name for file in analysis.checked.table.files), "Table")
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        from eigenline.report.summary import of_analysis
+
+        nowhere = dict.fromkeys(("result", "mlflow_run_id", "mlflow_url", "flow_run_id"))
+        return (
+            of_analysis(self._analysis) | nowhere | {"finished": datetime.now().astimezone().isoformat(" ", "seconds")}
+        )
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        scores, frame = parts.as_frame(self._analysis.scored.parts, self._analysis.ranks), self._analysis.origin
+        if not isinstance(frame, pd.DataFrame):
+            return scores
+        return scores.drop(columns=scores.columns[:1].intersection(frame.index.names)).set_axis(frame.index)
+
+    def table(self, name: str) -> pd.DataFrame:
+        from eigenline.report.tables import TABLES
+
+        if name not in TABLES or (frame := TABLES[name](self._analysis)) is None:
+            raise KeyError(f"This result has no table {name!r}.")
+        return frame.reset_index(drop=True)
+
+    @cached_property
+    def report(self) -> str:
+        from eigenline.report.page import report_of
+
+        return report_of(self._analysis, self.summary, self._title)[0]
+
+    @property
+    def _model(self) -> tuple[Model, Contract]:
+        return self._analysis.model, self._analysis.checked.contract
+
+    def _fill(self, stage: Stage) -> None:
+        from eigenline.report.folder import write_result
+
+        stage.check_apart_from([file.location for file in self._analysis.checked.table.files])
+        stage.open()
+        self.summary["result"] = stage.destination
+        write_result(self._analysis, self.summary, stage, self._title, reconstruct=self._reconstruct)
+
+
+class _Saved(Result):
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        try:
+            self._summary = read_summary(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{folder} holds no result. Give a folder that has a summary.json.") from None
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self._summary
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        system, path = filesystem(f"{self._folder}/scores.parquet")
+        return pd.read_parquet(path, filesystem=system)
+
+    def table(self, name: str) -> pd.DataFrame:
+        if f"{name}.csv" not in self._summary["files"]:
+            raise KeyError(f"This result has no table {name!r}.")
+        with opened(f"{self._folder}/{name}.csv") as stream:
+            return writing.read_csv(stream)
+
+    @cached_property
+    def report(self) -> str:
+        with opened(f"{self._folder}/report.html") as stream:
+            return stream.read().decode()
+
+    @cached_property
+    def _model(self) -> tuple[Model, Contract]:
+        with local_model(self._folder) as folder:
+            return (model := read_model(folder)), read_contract(folder, model)
+
+    def _fill(self, stage: Stage) -> None:
+        stage.open()
+        system, path = filesystem(self._folder)
+        for name in self._summary["files"]:
+            (stage.folder / name).parent.mkdir(exist_ok=True)
+            system.get_file(f"{path}/{name}", str(stage.folder / name))
+        writing.write_summary(self._summary | {"result": stage.destination}, stage.folder)

@@ -1,0 +1,154 @@
+"""The pipeline's steps and their order, for `run`, `apply`, a night and the library alike."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import Factory, define
+
+from eigenline.core import AnyArray, rules
+from eigenline.core.diagnostics import Adequacy, adequacy
+from eigenline.core.ranking import ranks_of
+from eigenline.core.spectrum import Spectrum
+from eigenline.model.model import Model
+from eigenline.model.reference import Reference
+from eigenline.pipeline import (
+    changes,
+    choice,
+    decomposition,
+    description,
+    fitting,
+    moves,
+    ranking,
+    scoring,
+    validation,
+    watching,
+)
+from eigenline.pipeline.prediction import Question
+from eigenline.prepare.preparation import Preparation
+from eigenline.prepare.stats import TableStats
+from eigenline.schemas.settings import Check, Settings
+from eigenline.sinks.parts import Spool
+from eigenline.sources.visiting import Visitor
+
+# Takes a step's name and its function, and gives what to call. The flows make Prefect tasks of them.
+Runner = Callable[[str, Callable[..., Any]], Callable[..., Any]]
+
+
+@define(eq=False, slots=False)
+class Analysis:
+    """One table on its way through the pipeline. Each part is worked out when it is first asked for.
+
+    Without a ``reference`` a model is fitted to the table; with one, the table is held against that model.
+    """
+
+    origin: Any  # a list of paths, or a frame
+    settings: Settings
+    reference: Reference | None = None
+    checks: Mapping[str, Check] | None = None  # a data set's
+    key: str | None = None  # the content's hash, if that is known or not wanted
+    previous: Callable[[TableStats], moves.Previous | None] = lambda tonight: None
+    visitor: Visitor = Factory(Visitor)
+    spool: Spool = Factory(Spool)
+    runner: Runner = lambda name, function: function
+
+    def complete(self) -> "Analysis":
+        """Take every step now, in this order."""
+        for part in ("checked", "preparation", "spectrum", "choice", "model", "scored", "ranking", "monitoring"):
+            getattr(self, part)
+        return self
+
+    @cached_property
+    def checked(self) -> validation.Checked:
+        step = self.runner("validate", validation.validate)
+        return step(self.origin, self.settings, self.reference, self.checks, self.visitor, self.key)
+
+    @cached_property
+    def _standardized(self) -> tuple[Preparation, TableStats]:
+        checked, settings, over_all_rows = self.checked, self.settings, self.all_rows.digest
+        if self.reference:
+            return self.runner("standardize", self.reference.model.preparation.rescaled_to)(
+                checked.stats, over_all_rows
+            )
+        step = self.runner("standardize", Preparation.fit)
+        return step(checked.columns, checked.stats, settings.standardize, settings.fill, over_all_rows)
+
+    @property
+    def preparation(self) -> Preparation:
+        """Scaled to this table, whether or not the model is."""
+        return self._standardized[0]
+
+    @property
+    def features(self) -> TableStats:
+        return self._standardized[1]
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        """This table's own."""
+        step = self.runner("decompose", decomposition.decompose_table)
+        return step(self.preparation, self.features, rules.parse_request(self.settings.k), self.all_rows)
+
+    @cached_property
+    def choice(self) -> choice.Choice:
+        """What this table keeps by itself."""
+        evidence = choice.evidence_of(self.preparation, self.features, self.spectrum)
+        request, question = rules.parse_request(self.settings.k), Question.of(self.settings)
+        if self.reference:
+            return self.runner("choose_k", choice.own_choice)(
+                self.checked.stats, self.preparation, evidence, request, question
+            )
+        step = self.runner("choose_k", choice.choose_k)
+        return step(self.checked.stats, self.preparation, evidence, request, question, self.settings.method)
+
+    @cached_property
+    def model(self) -> Model:
+        if self.reference:
+            return self.reference.model
+        step = self.runner("calibrate", fitting.fit_model)
+        return step(self.preparation, self.features, self.choice, self.settings, self.checked.table.settled)
+
+    @cached_property
+    def scored(self) -> scoring.Scored:
+        return self.runner("score", scoring.score)(self.checked, self.model, self.spool, self.visitor)
+
+    @cached_property
+    def ranks(self) -> AnyArray:
+        """Of every row, in input order."""
+        return ranks_of(np.concatenate(self.scored.score))
+
+    @cached_property
+    def ranking(self) -> ranking.Ranking:
+        step, previous = self.runner("rank", ranking.rank), self.previous(self.checked.stats)
+        table = step(self.checked, self.features.sample, self.model, self.scored, self.ranks, self.own_fit)
+        return moves.with_moves(table, previous) if previous else table
+
+    @cached_property
+    def monitoring(self) -> watching.Monitoring:
+        def watch() -> watching.Monitoring:
+            rows = watching.watch_rows(self.checked, self.model, self.scored)
+            return changes.watch_drift(rows, self.checked, self.reference, self.choice) if self.reference else rows
+
+        _ = self.scored, self.choice  # steps of their own, not to be taken inside this one
+        return self.runner("watch", watch)()
+
+    @property
+    def own_fit(self) -> bool:
+        return self.reference is None
+
+    @property
+    def all_rows(self) -> decomposition.AllRows:
+        pieces = zip(self.checked.table.pieces, self.checked.rows_by_piece, strict=True)
+        return decomposition.AllRows([piece for piece, rows in pieces if rows], self.visitor)
+
+    @cached_property
+    def categories(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        return description.describe_categories(self.checked, self.model)
+
+    @cached_property
+    def adequacy(self) -> Adequacy | None:
+        evidence = self.choice.evidence
+        if evidence.correlation is None or evidence.standardized.rank < len(self.model.columns.features):
+            return None
+        return adequacy(evidence.correlation, self.checked.rows)

@@ -1,0 +1,49 @@
+"""Using a saved model on new rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from attrs import evolve
+
+from eigenline.core.lags import with_lags
+from eigenline.errors import InputError
+from eigenline.model.model import Model
+from eigenline.model.reference import Reference
+from eigenline.schemas.contract import Contract
+from eigenline.schemas.settings import Reading, Settings, build
+from eigenline.sources.block import join
+from eigenline.sources.findings import Findings
+from eigenline.sources.table import open_table
+
+# A model remembers these of its reading options. The rest depend on the file.
+_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose"}
+
+
+def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
+    """Those that the model was fitted with, under the ``given`` ones. New rows need no id, group or time."""
+    fitted = {
+        name: own for name, own in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
+    }
+    fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")
+    return build(Settings, fitted | dict(given))
+
+
+def as_reference(model: Model, contract: Contract) -> Reference:
+    """For rows that are scored by themselves, with no folds to deal."""
+    side = {role: name for role, name in model.columns.side.items() if role not in ("target", "group")}
+    return Reference(model.with_columns(evolve(model.columns, side=side)), contract)
+
+
+def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
+    """The model's outputs alone, for a frame that is read as `apply` reads a file. Lags follow its order."""
+    settings, findings = Settings(missing=model.settings["missing"]), Findings()
+    table = open_table(frame, settings, evolve(model.columns.roles, side={}), model.settled)
+    blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
+    if problems := findings.messages(findings.faults):
+        raise InputError("\n".join(problems))
+    if not blocks:
+        return pd.DataFrame(columns=model.output.names, dtype=float)
+    block = join(blocks)
+    scores = model.scores(evolve(block, values=with_lags(block.values, model.columns.lags)))
+    return pd.DataFrame(scores, frame.index, model.output.names)

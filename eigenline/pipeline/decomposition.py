@@ -1,0 +1,59 @@
+"""From a checked table to its spectrum: standardize, then decompose."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import TypeVar
+
+from attrs import frozen
+
+from eigenline.core import Array, rules
+from eigenline.core.moments import Digest, merge
+from eigenline.core.spectrum import Spectrum, decompose, from_root, needs_rows, triangular_root
+from eigenline.prepare.preparation import Preparation
+from eigenline.prepare.stats import TableStats
+from eigenline.sources.block import Block
+from eigenline.sources.table import Piece
+from eigenline.sources.visiting import Visitor, each_block
+
+R = TypeVar("R")
+
+
+@frozen(eq=False)
+class AllRows:
+    """One more pass over pieces that hold rows, or over a block in memory."""
+
+    pieces: list[Piece] | Block
+    visitor: Visitor
+
+    def fold(self, work: Callable[[Block], R], combine: Callable[[R, R], R]) -> R:
+        if isinstance(self.pieces, Block):
+            return _over_blocks(work, combine, self.pieces)
+        return self.visitor.reduce(partial(_over_blocks, work, combine), combine, self.pieces)
+
+    def digest(self, work: Callable[[Block], Digest]) -> Digest:
+        return self.fold(work, _merged)
+
+
+def _over_blocks(work: Callable[[Block], R], combine: Callable[[R, R], R], piece: Piece | Block) -> R:
+    return reduce(combine, (found for _, found in each_block(work, piece.blocks())))
+
+
+def _merged(first: Digest, second: Digest) -> Digest:
+    return merge([first, second])
+
+
+def decompose_table(preparation: Preparation, features: TableStats, request: rules.Request, rows: AllRows) -> Spectrum:
+    """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
+    spectrum = decompose(features.digest, preparation.scaling)
+    if not needs_rows(spectrum, request) or features.effective_rows:  # weights and fills are in the moments alone
+        return spectrum
+    root = rows.fold(partial(_root_of, preparation), _stacked_root)
+    return from_root(root, preparation.scaling, features.digest.count)
+
+
+def _root_of(preparation: Preparation, block: Block) -> Array:
+    return triangular_root([preparation.scaled(block)])
+
+
+def _stacked_root(first: Array, second: Array) -> Array:
+    return triangular_root([first, second])

@@ -1,0 +1,125 @@
+"""Which of a table's columns become features, and as what: from the settings and from the values."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from attrs import evolve
+
+from eigenline.core import Array
+from eigenline.core.scaling import is_constant
+from eigenline.errors import InputError
+from eigenline.model.findings import Finding
+from eigenline.pipeline.scanning import MOST_SPELLINGS
+from eigenline.prepare.categories import UNSEEN, Category, declared, known_scales, nominal
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.stats import TableStats, Tally
+from eigenline.prepare.transforms import CIRCLE
+from eigenline.schemas.settings import Settings
+from eigenline.sources.block import Block
+from eigenline.sources.names import Lookup, folded
+from eigenline.words import listing, quoted
+
+_BEARING = re.compile(
+    r"(?i)direction|bearing|heading|azimuth|aspect|course|richtung|(^|[^a-z])(w|wind)?_?dir|^wd\b|풍향"
+)
+_LEAST_ROWS_FOR_A_COPY, _COPY = 10, 1 - 1e-5  # the squared correlation
+
+
+def choose_columns(
+    read: Columns, stats: TableStats, settings: Settings, where: str
+) -> tuple[Columns, list[Category], list[Finding]]:
+    """From the columns that were ``read``: a model's columns, and the categories that only describe its components."""
+    copies = [
+        name for name in copies_of_target(read.inputs, stats) if folded(name) not in map(folded, settings.include)
+    ]
+    inputs = [name for name in read.inputs if name not in copies]
+    tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
+    usable = {name: own for name, own in tallies.items() if own[None] <= settings.max_missing * own.total()}
+    ordered = known_scales(usable) | _declared_orders(settings.order, tallies, where)
+    unordered = [found for name, own in usable.items() if name not in ordered and (found := nominal(name, own))]
+
+    numbers = evolve(read, inputs=inputs)
+    stats = stats.select(numbers.read_names)
+    varying = int((~is_constant(stats.digest))[: len(inputs)].sum()) + len(ordered)
+    shape = {"all": True, "none": False, "auto": bool(settings.target) or len(unordered) > varying or varying < 2}
+    chosen = {each.name: each for each in unordered if shape[settings.categories]}
+    chosen |= ordered if settings.categories != "none" else {}
+    excluded = {name: reason for name, reason in read.excluded.items() if name not in chosen}
+    columns = evolve(
+        numbers,
+        categories=[chosen[name] for name in tallies if name in chosen],
+        excluded=excluded | dict.fromkeys(copies, "a copy of the target"),
+        transforms=transforms_of(numbers, settings.transform, stats, where),
+    ).without_constants(stats)
+    circles = [name for name, kind in columns.transforms.items() if kind == CIRCLE]
+    findings = [Finding("target copied", copies)] * bool(copies) + [Finding("circles", circles)] * bool(circles)
+    return columns, [each for each in unordered if each.name not in chosen], findings
+
+
+def copies_of_target(inputs: Sequence[str], stats: TableStats) -> Iterator[str]:
+    """The columns that are the target again: in other units, as its logarithm, or with other names for its classes."""
+    if not stats.labelled or len(sample := stats.labelled.sample) < _LEAST_ROWS_FOR_A_COPY:
+        return
+    sample = sample.take(np.arange(min(len(sample), 5000)))
+    target, values = sample.beside("target"), sample.values[:, : len(inputs)]
+    classes = pd.factorize(target)[0]
+    if 1 < classes.max() + 1 <= len(classes) / 5:
+        columns = {**dict(zip(inputs, values.T, strict=True)), **{n: c.to_pandas() for n, c in sample.text.items()}}
+        yield from (name for name, own in columns.items() if np.array_equal(pd.factorize(own)[0], classes))
+    elif target.dtype != object:
+        with np.errstate(all="ignore"):
+            fits = [
+                _agreement(*pair) for pair in ((values, target), (np.log(values), target), (values, np.log(target)))
+            ]
+        yield from (name for name, fit in zip(inputs, np.fmax.reduce(fits), strict=True) if fit > _COPY)
+
+
+def _agreement(values: Array, target: Array) -> Array:
+    """Each column's squared correlation with the target, on the rows that it has."""
+    present = np.isfinite(values)
+    x, y = (np.where(present, own, 0) for own in (values, target[:, None]))
+    x, y = ((own - own.sum(0) / present.sum(0)) * present for own in (x, y))
+    return (x * y).sum(0) ** 2 / ((x**2).sum(0) * (y**2).sum(0)) * (present.sum(0) >= _LEAST_ROWS_FOR_A_COPY)
+
+
+def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where: str) -> dict[str, Category]:
+    """Each is ``COLUMN=LOW,...,HIGH``, or without ``COLUMN=`` it is for every column that has only those levels."""
+    found, names = dict[str, Category](), list(tallies)
+    for order in orders:
+        column, _, words = order.rpartition("=")
+        levels = [word.strip() for word in re.split("<" if "<" in words else ",", words)]
+        wanted = (
+            [names[Lookup(names, f"{where}, among its text that repeats,").require(column, "--order")]]
+            if column
+            else names
+        )
+        others = {
+            name: [text for text in tallies[name] if declared(name, levels).code(text) == UNSEEN] for name in wanted
+        }
+        if all(others.values()):
+            name = min(others, key=lambda name: len(others[name]), default="")
+            closest = f": {quoted(name)} also holds {listing(map(quoted, others[name]))}" if name else ""
+            raise InputError(f"{where}: no column fits --order {order}{closest}. List every level, or pass --missing.")
+        found |= {name: declared(name, levels) for name in wanted if not others[name]}
+    return found
+
+
+def transforms_of(read: Columns, asked: Sequence[str], stats: TableStats, where: str) -> dict[str, str]:
+    """Each is a kind for all the numeric columns, or ``COLUMN=KIND``, which wins."""
+    pairs = [text.rpartition("=")[::2] for text in asked]
+    kinds = {name: kind for column, kind in pairs if not column for name in read.inputs}
+    kinds |= {name: CIRCLE for at, name in enumerate(read.inputs) if _is_bearing(name, stats.sample, at)}
+    lookup = Lookup(read.inputs, f"{where}, among its numbers,") if any(column for column, _ in pairs) else None
+    kinds |= {read.inputs[lookup.require(column, "--transform")]: kind for column, kind in pairs if column and lookup}
+    if read.lags and "snv" in kinds.values():
+        raise InputError("--transform snv works across one row, and --lags joins several. Leave one out.")
+    return {name: kinds[name] for name in read.inputs if kinds.get(name, "none") != "none"}
+
+
+def _is_bearing(name: str, sample: Block, at: int) -> bool:
+    """Degrees on both sides of north. Many things run from 0 to 360, so the name must agree."""
+    if not _BEARING.search(name):
+        return False
+    return bool(0 <= np.fmin.reduce(sample.values[:, at]) < 45 and 315 < np.fmax.reduce(sample.values[:, at]) <= 360)

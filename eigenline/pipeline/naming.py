@@ -1,0 +1,60 @@
+"""What rows and columns are called in the tables that go out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from eigenline.core import AnyArray
+from eigenline.pipeline.validation import Checked
+from eigenline.sources.block import FILE_SHIFT, Block
+
+
+def distinct_names(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
+    """The user's names, with a mark on any that a column of ours already has."""
+    taken, names = set(ours), []
+    for name in theirs:
+        while name in taken:
+            name += " (input)"
+        taken.add(name)
+        names.append(name)
+    return names
+
+
+class Naming:
+    """How rows are called in every output: by the id column, or by their number in the table."""
+
+    def __init__(self, checked: Checked) -> None:
+        self.id_name = checked.columns.side.get("id", "row")
+        self.time_name = checked.columns.side.get("time")
+        self.dated = checked.table.bindings[0].side_kinds.get("time") == "date"
+        self._has_ids = "id" in checked.columns.side
+        self._timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
+        files = [piece.binding.number for piece in checked.table.pieces]
+        self._rows_before = np.append(0, np.cumsum(np.bincount(files, checked.rows_by_piece))).astype(np.int64)
+
+    def rows(self, block: Block) -> AnyArray:
+        """Each row's index in the table."""
+        return self._rows_before[block.position >> FILE_SHIFT] + (block.position & (2**FILE_SHIFT - 1))
+
+    def ids(self, block: Block) -> pa.Array:
+        return block.side["id"] if "id" in block.side else pa.array(self.rows(block) + 1)
+
+    def times(self, seconds: AnyArray) -> pa.Array:
+        return pa.array(pd.to_datetime((seconds * 1e6).round().astype(np.int64), unit="us") if self.dated else seconds)
+
+    def headings(self, names: Sequence[str], ours: Iterable[str]) -> list[str]:
+        """What the id, the given columns and the time are called beside our own columns."""
+        taken = [*ours, "rank"]
+        if not self._has_ids:
+            return distinct_names(taken, [self.id_name, *names, *self._timed])
+        *inner, first = distinct_names(taken, [*names, *self._timed, self.id_name])  # an id called PC1 gives way
+        return [first, *inner]
+
+    def table(self, block: Block, names: Sequence[str], values: AnyArray, ours: dict[str, Any]) -> pa.Table:
+        """The ids, then the given columns, the time and our own columns."""
+        times = [self.times(block.beside("time"))] if self._timed else []
+        columns = [self.ids(block), *np.ascontiguousarray(values.T), *times, *ours.values()]
+        return pa.table(columns, names=[*self.headings(names, ours), *ours])

@@ -1,0 +1,135 @@
+"""Text columns as numbers: one 0/1 column for each level of a category, or one number for an ordered scale."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from attrs import frozen
+
+from eigenline.core import Array, Indices
+
+RARE_SHARE = 0.01  # of the rows. FAMD gives every level the same inertia, so a rarer one would make a component
+POOLED = "(other)"
+MISSING, UNSEEN = -1, -2
+
+# Each scale in rising order; the words of one step are alternatives.
+_SCALES = [
+    [step.split("|") for step in scale.split(" < ")]
+    for scale in (
+        "strongly disagree|completely disagree|totally disagree|disagree strongly < disagree|mostly disagree"
+        " < somewhat disagree|slightly disagree|tend to disagree|disagree a little"
+        " < neutral|undecided|neither|neither agree nor disagree|neither disagree nor agree"
+        " < somewhat agree|slightly agree|tend to agree|agree a little < agree|mostly agree"
+        " < strongly agree|completely agree|totally agree|agree strongly",
+        "never|none of the time < almost never|hardly ever|very rarely < rarely|seldom|a little of the time"
+        " < occasionally < sometimes|some of the time < fairly often < often|frequently|a lot of the time"
+        " < very often|very frequently < usually|most of the time < almost always < always|all of the time",
+        "never < yearly|annually < quarterly < monthly < weekly < daily",
+        "very dissatisfied|very unsatisfied < dissatisfied|unsatisfied < somewhat dissatisfied"
+        " < neutral|neither satisfied nor dissatisfied < somewhat satisfied < satisfied < very satisfied",
+        "very unlikely < unlikely < somewhat unlikely < neutral < somewhat likely < likely < very likely",
+    )
+]
+_NO_ANSWER = {
+    "don't know",
+    "don’t know",
+    "dont know",
+    "do not know",
+    "not applicable",
+    "prefer not to say",
+    "no answer",
+}
+
+Counts = Mapping[str | None, int]  # the rows of each spelling; None for those with no value
+
+
+def level_key(text: str) -> str:
+    """What two spellings of one level share."""
+    return re.sub(r"[\s_]+", " ", text).casefold()
+
+
+@frozen(eq=False)
+class Category:
+    """A text column's levels. With ``steps`` they are ordered, and each stands for a number."""
+
+    name: str
+    levels: list[str]  # the last is POOLED if rare levels have a column together
+    rare: list[str]  # seen, but with no column of their own
+    shares: Array
+    steps: Array | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name] if self.steps is not None else [f"{self.name} = {level}" for level in self.levels]
+
+    @cached_property
+    def _code_of(self) -> dict[str, int]:
+        codes = dict.fromkeys(map(level_key, self.rare), len(self.levels))
+        return codes | {level_key(level): code for code, level in enumerate(self.levels)}
+
+    def code(self, text: str | None) -> int:
+        """A level's position, one past the last for a rare level, MISSING or UNSEEN."""
+        if text is None or (self.steps is not None and level_key(text) in _NO_ANSWER - self._code_of.keys()):
+            return MISSING
+        return self._code_of.get(level_key(text), UNSEEN)
+
+    def codes(self, text: pa.Array) -> Indices:
+        distinct = text.dictionary_encode(null_encoding="encode")
+        return np.array([self.code(own) for own in distinct.dictionary.to_pylist()], np.intp)[
+            distinct.indices.to_numpy()
+        ]
+
+    def encode(self, text: pa.Array) -> Array:
+        """Rows by features, NaN where missing. A level with no column of its own is pooled, or else is the average."""
+        if self.steps is not None:
+            return np.append(self.steps, [np.nan] * 3)[self.codes(text), None]
+        own = np.eye(len(self.levels))
+        other = own[-1] if self.levels[-1] == POOLED else self.shares
+        return np.vstack([own, other, other, np.nan * other])[self.codes(text)]
+
+
+def nominal(name: str, counts: Counts) -> Category | None:
+    """The column as a category, unless it has one level or most of its rows are in rare ones."""
+    sizes, spelling = _by_level(counts)
+    rows = sizes.total()
+    common = sorted(key for key, size in sizes.items() if size >= max(RARE_SHARE * rows, 2))
+    rest = rows - sum(sizes[key] for key in common)
+    pooled = [POOLED] * (rest >= RARE_SHARE * rows)
+    if 2 * rest > rows or len(common) + len(pooled) < 2:
+        return None
+    shares = np.array([*(sizes[key] for key in common), *[rest] * len(pooled)], float)
+    rare = sorted(spelling[key] for key in sizes.keys() - set(common))
+    return Category(name, [*map(spelling.__getitem__, common), *pooled], rare, shares / shares.sum())
+
+
+def declared(name: str, levels: Sequence[str]) -> Category:
+    """An order that the user gave, lowest first, as the numbers 1, 2, 3..."""
+    return Category(name, list(levels), [], np.empty(0), np.arange(1.0, len(levels) + 1))
+
+
+def known_scales(columns: Mapping[str, Counts]) -> dict[str, Category]:
+    """The columns that hold a common scale of agreement or frequency.
+
+    The steps that any of a scale's columns use are numbered 1, 2, 3..., so that the items of a questionnaire agree.
+    """
+    answers = {name: _by_level(counts)[0].keys() - _NO_ANSWER for name, counts in columns.items()}
+    found: dict[str, Category] = {}
+    for scale in _SCALES:
+        step_of = {word: step for step, words in enumerate(scale) for word in words}
+        names = [name for name, own in answers.items() if len(own) > 1 and own <= step_of.keys() and name not in found]
+        if used := sorted({step_of[word] for name in names for word in answers[name]}):
+            steps = np.interp(list(step_of.values()), [-1, *used, len(scale)], np.arange(len(used) + 2))
+            found |= {name: Category(name, list(step_of), [], np.empty(0), steps) for name in names}
+    return found
+
+
+def _by_level(counts: Counts) -> tuple[Counter[str], dict[str, str]]:
+    """The rows of each level, and its commonest spelling."""
+    spellings: dict[str, list[str]] = defaultdict(list)
+    for text in sorted(text for text in counts if text is not None):
+        spellings[level_key(text)].append(text)
+    sizes = Counter({key: sum(counts[text] for text in own) for key, own in spellings.items()})
+    return sizes, {key: max(own, key=counts.__getitem__) for key, own in spellings.items()}

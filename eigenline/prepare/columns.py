@@ -1,0 +1,122 @@
+"""Which of the user's columns a model reads, and which features each of them becomes."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from attrs import Factory, evolve, frozen
+
+from eigenline.core import AnyArray, Indices
+from eigenline.core.lags import lagged_names
+from eigenline.core.scaling import Coding, is_constant
+from eigenline.prepare.categories import MISSING, Category
+from eigenline.prepare.stats import TableStats
+from eigenline.prepare.transforms import CIRCLE
+from eigenline.schemas.contract import Contract
+from eigenline.sources.block import Block
+from eigenline.sources.roles import Roles
+
+
+class Feature(NamedTuple):
+    slot: int  # among a block's columns, followed by the cosines and then by the categories' features
+    column: str  # the user's
+    level: str = ""
+
+
+@frozen(eq=False)
+class Columns:
+    inputs: list[str]  # the numeric columns, constants included
+    features: list[str]  # what is decomposed
+    constants: dict[str, float] = Factory(dict)
+    side: dict[str, str] = Factory(dict)  # role to column
+    excluded: dict[str, str] = Factory(dict)
+    lags: int = 0
+    categories: Sequence[Category] = ()
+    transforms: Mapping[str, str] = Factory(dict)  # column to kind
+
+    def without_constants(self, stats: TableStats) -> "Columns":
+        """With every feature that varies in these rows, and the constant columns set aside."""
+        still, means = is_constant(stats.digest), stats.digest.mean.value
+        constants = {name: float(means[index]) for index, name in enumerate(self.inputs) if still[index]}
+        reasons = {name: f"constant at {value:g}" for name, value in constants.items()}
+        transforms = {name: kind for name, kind in self.transforms.items() if name not in constants}
+        columns = evolve(self, constants=constants, excluded=self.excluded | reasons, transforms=transforms)
+        varying = [name for name, feature in columns._layout.items() if feature.column not in constants]
+        return evolve(columns, features=varying)
+
+    @property
+    def roles(self) -> Roles:
+        return Roles(self.inputs, self.side, self.excluded, [category.name for category in self.categories])
+
+    @property
+    def contract(self) -> Contract:
+        return Contract.of(self.inputs, self.roles.text, self.side)
+
+    @property
+    def names(self) -> list[str]:
+        """The user's columns that features come from."""
+        return [*self.inputs, *(category.name for category in self.categories)]
+
+    @property
+    def read_names(self) -> list[str]:
+        """Of a block's columns."""
+        return lagged_names(self.inputs, self.lags)
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether the features are some of a block's columns, as they are."""
+        return not self.categories and not self.transforms
+
+    def slots_of(self, kind: str) -> Indices:
+        """The columns of a block that take this transform, lagged copies included."""
+        return np.flatnonzero([self.transforms.get(name) == kind for name in self.inputs] * (self.lags + 1))
+
+    @cached_property
+    def circles(self) -> Indices:
+        return self.slots_of(CIRCLE)
+
+    @cached_property
+    def _layout(self) -> dict[str, Feature]:
+        names, origins = self.read_names, [(name, "") for name in self.inputs * (self.lags + 1)]
+        for slot in self.circles:
+            names[slot], cosine = f"{names[slot]} (sin)", f"{names[slot]} (cos)"
+            names, origins = [*names, cosine], [*origins, origins[slot]]
+        for category in self.categories:
+            names += category.feature_names
+            origins += [(category.name, level) for level in (category.levels if category.steps is None else [""])]
+        layout: dict[str, Feature] = {}
+        for slot, (name, origin) in enumerate(zip(names, origins, strict=True)):
+            while name in layout:
+                name += "'"
+            layout[name] = Feature(slot, *origin)
+        return layout
+
+    @cached_property
+    def origins(self) -> list[Feature]:
+        """Where each feature comes from."""
+        return [self._layout[name] for name in self.features]
+
+    @cached_property
+    def feature_positions(self) -> Indices:
+        return np.array([feature.slot for feature in self.origins], np.intp)
+
+    @cached_property
+    def level_groups(self) -> dict[str, Indices]:
+        """The features of each category that is not ordered."""
+        of_level = np.array(
+            [feature.column if feature.level else "" for feature in self.origins] * bool(self.categories)
+        )
+        return {each.name: np.flatnonzero(of_level == each.name) for each in self.categories if each.steps is None}
+
+    @cached_property
+    def coding(self) -> Coding:
+        width, at = len(self.inputs) * (self.lags + 1), self.feature_positions
+        pairs = [np.flatnonzero(np.isin(at, (slot, width + n))) for n, slot in enumerate(self.circles) if slot in at]
+        indicators = np.concatenate([np.empty(0, np.intp), *self.level_groups.values()])
+        return Coding(indicators, np.array(pairs, np.intp).reshape(-1, 2))
+
+    def gaps(self, block: Block) -> AnyArray:
+        """Rows by `names`: where the user's cell is missing."""
+        text = (category.codes(block.text[category.name]) == MISSING for category in self.categories)
+        return np.column_stack([np.isnan(block.values[:, : len(self.inputs)]), *text])

@@ -1,0 +1,60 @@
+"""Rows known by what they hold and not by where they stand: for samples and folds that shuffling cannot change."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.sampling import evenly_spaced, row_hashes, scramble
+from eigenline.core.validation.folds import FOLDS
+from eigenline.sources.block import Block
+
+_SAMPLED_BY = 12  # columns, which tell rows apart as well as all of them
+_MOST_ALIKE = 20  # rows of a block that go into or out of a sample together
+_BEYOND_CHANCE = 20  # times as many of a row as independent columns would give
+
+
+def sampling_keys(block: Block) -> Array:
+    """A seeded key in [0, 1) for each row. Many rows alike go by their position, or all would be sampled or none."""
+    columns = evenly_spaced(np.arange(block.values.shape[1]), _SAMPLED_BY)
+    hashes = row_hashes(block.values[:, columns])
+    hashes = hashes if len(columns) > 1 else _with_text(hashes, block)
+    codes = pd.factorize(hashes)[0]
+    return scramble(np.where(np.bincount(codes)[codes] > _MOST_ALIKE, block.position.astype(np.uint64), hashes))
+
+
+def canonical_order(block: Block) -> Indices:
+    """A seeded shuffle that gives the same sequence whatever the order of the rows or columns, and their units."""
+    centred = block.values - np.fmin.reduce(block.values)
+    centred[np.isnan(centred)] = 0
+    spans = centred.max(0)
+    # A sum that few different rows share, rounded so that the order of adding does not show.
+    sizes = (np.square(centred, out=centred) @ np.where(spans > 0, spans, 1) ** -2.0).astype(np.float32)
+    order = np.lexsort((_with_text(row_hashes(block.values), block), sizes))
+    return order[np.random.default_rng(0).permutation(len(order))]
+
+
+def copies(block: Block) -> Indices:
+    """A number for each row, which its copies share. Rows that agree by chance, in a few coarse columns, do not."""
+    codes = pd.factorize(_with_text(row_hashes(block.values), block))[0]
+    sizes = np.bincount(codes)[codes]
+    repeated = np.flatnonzero((sizes > 1) & (sizes <= len(block) / FOLDS))
+    if not len(repeated):
+        return np.arange(len(block))
+    chance = np.full(len(repeated), float(len(sizes)))
+    for column in (*block.values.T[:200], *(cells.to_numpy(zero_copy_only=False) for cells in block.text.values())):
+        values = pd.factorize(column, use_na_sentinel=False)[0]
+        chance *= np.bincount(values)[values[repeated]] / len(block)
+    grouped = np.isin(np.arange(len(block)), repeated[sizes[repeated] > _BEYOND_CHANCE * chance])
+    return pd.factorize(np.where(grouped, codes, len(block) + np.arange(len(block))))[0]
+
+
+def _with_text(hashes: AnyArray, block: Block) -> AnyArray:
+    for name in sorted(block.text):
+        hashes = hashes * np.uint64(31) + _text_hashes(block.text[name])
+    return hashes
+
+
+def _text_hashes(text: pa.Array) -> AnyArray:
+    distinct = text.fill_null("").dictionary_encode()
+    return pd.util.hash_array(distinct.dictionary.to_numpy(zero_copy_only=False))[distinct.indices.to_numpy()]

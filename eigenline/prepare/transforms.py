@@ -1,0 +1,115 @@
+"""Transforms of numeric columns. To add one, subclass `Transform` and name it in `TRANSFORMS`."""
+
+import warnings
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import Array, Indices
+from eigenline.core.sampling import evenly_spaced
+
+_MOST_KNOTS = 5000
+
+
+@frozen(eq=False)
+class Transform(ABC):
+    """One kind of transform, fitted to some of a block's columns. Its methods take and give those columns alone."""
+
+    columns: Indices
+    parameters: Array  # any number of rows, and one column for each of ``columns``
+
+    @classmethod
+    def fit(cls, columns: Indices, sample: Array) -> Self:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RuntimeWarning)  # a fold may hold no value of a column
+            return cls(columns, cls._learn(sample[:, columns]))
+
+    @staticmethod
+    def _learn(sample: Array) -> Array:
+        return sample[:0]
+
+    @abstractmethod
+    def apply(self, values: Array) -> Array: ...
+
+    def undo(self, values: Array) -> Array:
+        """Back in the user's units, where a column by itself says what those were."""
+        return values
+
+
+class Log(Transform):
+    """The logarithm; in a column with zeros or negative values asinh, which is the same far from zero."""
+
+    @staticmethod
+    def _learn(sample: Array) -> Array:
+        return np.nanmin(sample, 0, keepdims=True)
+
+    def apply(self, values: Array) -> Array:
+        lowest = self.parameters[0]
+        with np.errstate(all="ignore"):  # a later value that has no logarithm counts as half the lowest
+            return np.where(lowest > 0, np.log(np.where(values <= 0, lowest / 2, values)), np.arcsinh(values))
+
+    def undo(self, values: Array) -> Array:
+        return np.where(self.parameters[0] > 0, np.exp(values), np.sinh(values))
+
+
+class Rank(Transform):
+    """The share of the fitted rows that lie below, ties counting half. Correlations are then Spearman's."""
+
+    @staticmethod
+    def _learn(sample: Array) -> Array:
+        ordered = np.sort(sample, 0)
+        return np.vstack([evenly_spaced(ordered[:-1], _MOST_KNOTS), ordered[-1:]])
+
+    @cached_property
+    def _knots(self) -> list[tuple[Array, Array]]:
+        tallies = (np.unique(own[~np.isnan(own)], return_counts=True) for own in self.parameters.T)
+        return [
+            (at, (size.cumsum() - size / 2) / size.sum()) if len(at) else (np.zeros(1),) * 2 for at, size in tallies
+        ]
+
+    def apply(self, values: Array) -> Array:
+        return np.column_stack([np.interp(own, *knots) for own, knots in zip(values.T, self._knots, strict=True)])
+
+    def undo(self, values: Array) -> Array:
+        return np.column_stack([np.interp(own, *knots[::-1]) for own, knots in zip(values.T, self._knots, strict=True)])
+
+
+class Power(Transform):
+    """Yeo and Johnson's, with the power that makes each column most nearly normal."""
+
+    @staticmethod
+    def _learn(sample: Array) -> Array:
+        from scipy.stats import yeojohnson_normmax
+
+        present = (own[~np.isnan(own)] for own in sample.T)
+        return np.array([[yeojohnson_normmax(own) if len(own) and np.ptp(own) else 1.0 for own in present]])
+
+    def apply(self, values: Array) -> Array:
+        from scipy.special import boxcox1p
+
+        return np.sign(values) * np.minimum(boxcox1p(np.abs(values), self._powers(values)), 1e50)
+
+    def undo(self, values: Array) -> Array:
+        from scipy.special import inv_boxcox1p
+
+        return np.sign(values) * inv_boxcox1p(np.abs(values), self._powers(values))
+
+    def _powers(self, values: Array) -> Array:
+        return np.where(values < 0, 2 - self.parameters, self.parameters)
+
+
+class Snv(Transform):
+    """The standard normal variate of a spectrum: each row less its own mean, over its own standard deviation."""
+
+    def apply(self, values: Array) -> Array:
+        cells = (~np.isnan(values)).sum(1, keepdims=True)
+        centred = values - np.nansum(values, 1, keepdims=True) / np.maximum(cells, 1)
+        spread = np.sqrt(np.nansum(centred**2, 1, keepdims=True) / np.maximum(cells - 1, 1))
+        return centred / np.where(spread > 0, spread, 1)
+
+
+TRANSFORMS: dict[str, type[Transform]] = {"log": Log, "rank": Rank, "power": Power, "snv": Snv}
+CIRCLE = "circle"  # degrees become a sine and a cosine. Nothing is fitted, and `Columns` lays out the two

@@ -1,0 +1,41 @@
+"""A component in words."""
+
+import numpy as np
+import pandas as pd
+
+from eigenline.core import Array
+from eigenline.model.model import Model
+from eigenline.words import count, listing
+
+_TELLING = 0.2  # of a component's variance, for a category that does not shape it to be worth a mention
+
+
+def leading(model: Model, weights: Array, most: int = 4) -> dict[int, float]:
+    """The features with the largest weights, down to half the largest."""
+    order = np.argsort(-np.abs(weights).round(9), kind="stable")[:most]
+    return {int(at): float(weights[at]) for at in order if abs(weights[at]) >= np.abs(weights).max() / 2}
+
+
+def in_words(model: Model, weights: Array) -> str:
+    """What a high score on these weights means."""
+    heaviest, names, origins = leading(model, weights), model.columns.features, model.columns.origins
+    even = abs(np.sign(weights).sum()) == len(weights) and np.abs(weights).min() > np.abs(weights).max() / 3
+    if even and len(weights) > 4:
+        side, most = "high" if weights[0] > 0 else "low", listing(names[at] for at in list(heaviest)[:2])
+        return f"{side} in all {count(len(weights), 'column')}, most of all {most}"
+    sides: dict[str, list[str]] = {"high in": [], "low in": [], "typical of": [], "the opposite of": []}
+    for at, weight in heaviest.items():
+        sides[list(sides)[2 * bool(origins[at].level) + (weight < 0)]].append(names[at])
+    return ", and ".join(f"{side} {listing(own)}" for side, own in sides.items() if own)
+
+
+def by_categories(categories: pd.DataFrame, levels: pd.DataFrame) -> list[str]:
+    """How the categories that are no features go with the first components."""
+    sentences = []
+    for _, category in categories[~categories["feature"]].iterrows():
+        own = levels[levels["column"] == category["column"]].set_index("level")
+        for name in own.columns[2:5]:
+            if (share := category[f"eta2_{name}"]) >= _TELLING:
+                ends = f"highest in {own[name].idxmax()}, lowest in {own[name].idxmin()}"
+                sentences.append((share, f"{category['column']} explains {share:.0%} of {name}: {ends}."))
+    return [sentence for _, sentence in sorted(sentences, reverse=True)[:3]]

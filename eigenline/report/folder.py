@@ -1,0 +1,45 @@
+"""Everything that a result folder holds, written into its stage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from eigenline.formats.model import write_contract, write_model
+from eigenline.pipeline import scoring
+from eigenline.pipeline.analysis import Analysis
+from eigenline.report import page, tables
+from eigenline.report.summary import Summary
+from eigenline.sinks import parts
+from eigenline.sinks.folder import Stage
+from eigenline.sinks.writing import SUMMARY, write_csv, write_summary
+
+
+def write_result(
+    analysis: Analysis,
+    summary: Summary,
+    stage: Stage,
+    title: str,
+    nights: Sequence[dict[str, Any]] = (),
+    reconstruct: bool = False,
+    cache: Path | None = None,
+) -> None:
+    """``nights`` is a data set's past, and ``cache`` a folder that makes later reports quicker."""
+    model, scored, visitor = analysis.model, analysis.scored, analysis.visitor
+    parts.assemble(scored.parts, scored.rows, "scores.parquet", stage, visitor, analysis.ranks)
+    if reconstruct:
+        rebuilt = scoring.derive(analysis.checked, model.columns.inputs, model.reconstruct, analysis.spool, visitor)
+        parts.assemble(rebuilt, scored.rows, "reconstruction.parquet", stage, visitor)
+    for name, make in tables.TABLES.items():
+        if (frame := make(analysis)) is not None:
+            write_csv(frame, stage.folder / f"{name}.csv")
+    write_model(model, stage.folder / "model")
+    write_contract(analysis.checked.contract, stage.folder / "model")
+    page.write_report(analysis, summary, title, nights, stage.folder, cache)
+    close_with(summary, stage, analysis.spool)
+
+
+def close_with(summary: Summary, stage: Stage, spool: parts.Spool) -> None:
+    """The summary goes last, and lists the files."""
+    spool.clear()
+    summary["files"] = sorted([*stage.files(), SUMMARY])
+    write_summary(summary, stage.folder)

@@ -1,0 +1,117 @@
+"""A table with one row for each input row, written piece by piece by whoever reads the piece."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from attrs import frozen
+
+from eigenline.core import AnyArray
+from eigenline.sinks.folder import Stage, remove
+from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.visiting import Visitor
+
+_ROW_GROUP_BYTES = 32_000_000
+
+
+Part: TypeAlias = str | pa.Table | None  # where a piece's rows are, or the rows themselves; None if it has none
+
+
+@frozen
+class Spool:
+    """Where rows wait for their ranks: in a hidden folder of the result, or with no folder in memory."""
+
+    folder: str = ""
+
+    @classmethod
+    def in_stage(cls, stage: Stage, visitor: Visitor) -> "Spool":
+        return cls(f"{stage.shared if visitor.distributed else stage.folder}/.parts")
+
+    def keep(self, tables: Iterable[pa.Table]) -> Part:
+        """Each piece gets a name of its own, so that a second attempt never meets a first."""
+        if not self.folder:
+            return pa.concat_tables(held) if (held := list(tables)) else None
+        location, writer = f"{self.folder}/{secrets.token_hex(8)}.arrow", None
+        with ExitStack() as stack:
+            for table in tables:
+                writer = writer or stack.enter_context(
+                    pa.ipc.new_stream(stack.enter_context(_writing(location)), table.schema)
+                )
+                writer.write_table(table)
+        return location if writer else None
+
+    def clear(self) -> None:
+        if self.folder:
+            remove(self.folder)
+
+
+def as_frame(parts: Sequence[Part], ranks: AnyArray) -> pd.DataFrame:
+    """The parts that a spool holds in memory, as scores.parquet would read."""
+    table = pa.concat_tables(part for part in parts if part is not None)
+    return table.append_column("rank", pa.array(ranks.astype(np.int64))).to_pandas()
+
+
+@contextmanager
+def _writing(location: str) -> Iterator[Any]:
+    system, path = filesystem(location)
+    system.makedirs(path.rpartition("/")[0], exist_ok=True)
+    with system.open(path, "wb") if is_remote(location) else pa.OSFile(path, "wb") as stream:
+        yield stream
+
+
+def assemble(
+    parts: Sequence[Part],
+    rows: Sequence[int],
+    name: str,
+    stage: Stage,
+    visitor: Visitor,
+    ranks: AnyArray | None = None,
+) -> None:
+    """Join the parts as one Parquet file. On a cluster the workers write a folder of them, which reads the same."""
+    ends = np.cumsum(rows)
+    jobs = [
+        (part, None if ranks is None else ranks[end - size : end])
+        for part, size, end in zip(parts, rows, ends, strict=True)
+        if part
+    ]
+    if visitor.distributed:
+        visitor.map(_to_parquet, [([job], f"{stage.shared}/{name}/part-{n:06}.parquet") for n, job in enumerate(jobs)])
+    else:
+        _to_parquet((jobs, str(stage.folder / name)))
+
+
+def _to_parquet(job: tuple[Sequence[tuple[Part, AnyArray | None]], str]) -> None:
+    parts, destination = job
+    writer = None
+    with _writing(destination) as stream, ExitStack() as stack:
+        for location, ranks in parts:
+            start = 0
+            for table in _row_groups(location):
+                if ranks is not None:
+                    table = table.append_column("rank", pa.array(ranks[start : start + len(table)].astype(np.int64)))
+                start += len(table)
+                # Scores do not compress, and trying takes most of the time.
+                options = {"use_dictionary": False, "compression": "none", "write_statistics": False}
+                writer = writer or stack.enter_context(pq.ParquetWriter(stream, table.schema, **options))
+                writer.write_table(table)
+
+
+def _row_groups(location: str | pa.Table) -> Iterator[pa.Table]:
+    if isinstance(location, pa.Table):
+        yield location
+        return
+    system, path = filesystem(location)
+    batches: list[pa.RecordBatch] = []
+    with system.open(path, "rb") if is_remote(location) else pa.OSFile(path) as stream:
+        for batch in pa.ipc.open_stream(stream):
+            batches.append(batch)
+            if sum(each.get_total_buffer_size() for each in batches) > _ROW_GROUP_BYTES:
+                yield pa.Table.from_batches(batches)
+                batches = []
+    if batches:
+        yield pa.Table.from_batches(batches)
