@@ -18,6 +18,8 @@ _PLACEHOLDERS = {
     "out": "DIR",
     "dask": "ADDRESS",
     "header": "LINE|none",
+    "index": "FILE",
+    "segments": "auto|N",
     "rank_by": "PCn|index",
     "missing": "TEXT",
     "cron": "SCHEDULE",

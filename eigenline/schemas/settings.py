@@ -157,7 +157,22 @@ class Presenting(BaseModel):
     lower_is_better: list[str] = Field(default=[], description="A column in which less is better, or all.")
     higher_is_better: list[str] = Field(default=[], description="A column in which more is better, or all.")
     method: Method = Field(default="pca", description="The reduction whose output goes into scores.parquet.")
-    rotate: Literal["none", "varimax"] = Field(default="none", description="Also give the kept components rotated.")
+    index: str = Field(
+        default="",
+        title="Index file",
+        description="Rank by a composite index: a table of each indicator's pillar, direction and weight.",
+    )
+    normalize: Literal["z", "minmax"] = Field(
+        default="z", description="How an index puts its indicators on one scale: z-scores, or 0 to 100."
+    )
+    segments: str = Field(
+        default="none",
+        pattern=r"^(none|auto|[2-9]|[1-9][0-9])$",
+        description="Group the rows on the kept components: auto, or a number of segments from 2 to 99.",
+    )
+    rotate: Literal["none", "varimax", "promax"] = Field(
+        default="none", description="Also give the kept components rotated. promax lets them correlate."
+    )
     component_name: list[str] = Field(default=[], description="Your name for PC1; repeat it for PC2 and so on.")
     rank_by: str = Field(
         default="PC1",
