@@ -1,6 +1,7 @@
 """One file's cells to a block of numbers, with every bad cell recorded."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -8,15 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import frozen
 
-from eigenline.core import Array, Indices, Mask
+from eigenline.core import Array, Mask
 from eigenline.core.lags import with_lags
 from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block
+from eigenline.sources.codes import widest, without_codes
 from eigenline.sources.findings import Findings
-from eigenline.sources.messy.arithmetic import sums_and_counts
-from eigenline.sources.messy.dates import to_seconds
-from eigenline.sources.messy.numbers import MISSING, Style, count_numbers, looks_numeric, to_numbers
+from eigenline.sources.messy.arithmetic import Tally
+from eigenline.sources.messy.dates import through_the_clock_change, to_seconds
+from eigenline.sources.messy.numbers import LIMITS, MISSING, Style, count_numbers, looks_numeric, to_numbers
 from eigenline.sources.messy.subtotals import named_totals, unnamed_totals
 from eigenline.sources.messy.totals import rows_at_the_foot, rows_at_the_head
 from eigenline.sources.source import Cells, Source, is_text
@@ -35,55 +37,73 @@ class Binding:
     side: dict[str, int]
     text: dict[str, int]
     watched: Sequence[int]  # text so far
-    styles: dict[int, Style]  # of the text columns that hold numbers
+    styles: dict[int, Style]  # of the columns that are read as numbers
     side_kinds: Mapping[str, str]  # "text", "number", "whole" or "date"
     date_order: str | None
     settings: Settings
     contract: Contract
+    ranges: Mapping[int, Array]  # of the ordinary values so far, by which a missing code is told
 
     def blocks(self, part: int, findings: Findings | None = None) -> Iterator[Block]:
         """Read one part. With ``findings``, check every cell as well."""
         positions = list(self.numeric.values())
         wanted = [*positions, *self.side.values(), *self.text.values(), *(self.watched if findings else ())]
-        plain = [at for at in positions if at not in self.styles or self.styles[at].plain]
-        sums, counts = np.zeros((2, len(positions)))
-        row, earlier, latest = self.source.first_rows[part], None, -np.inf
-        for cells in self.source.read(part, wanted, plain):
-            if findings:
-                findings.notes += cells.notes
-            if not len(cells.table):
-                continue
-            values, bad = self._numbers(cells)
-            if self.source.hand_made:
-                column_sums, present = sums_and_counts(values)
-                with np.errstate(invalid="ignore"):
-                    sums, counts = sums + column_sums, counts + present
-            if cells.last and len(kept := self._body(cells, values, sums, counts, is_whole=not row)) < len(values):
-                if findings:
-                    left_out = np.delete(np.arange(len(values)), kept).tolist()
-                    findings.notes += [f"{cells.place(at)} left out as a totals row" for at in left_out]
-                values, cells, bad = values[kept], cells.take(kept), {at: mask[kept] for at, mask in bad.items()}
-                if not len(values):
-                    continue
-            side = {role: self._beside(role, cells, findings) for role in self.side}
+        known = np.array([self.ranges[at] for at in positions]).reshape(-1, 2).T
+        row, earlier, latest, seen = self.source.first_rows[part], None, -np.inf, known
+        for cells, written, bad in self._bodies(part, wanted, findings or Findings()):
+            if findings and self.settings.totals_row != "keep" and positions:
+                self._check_totals(cells, written, findings)
+            values, ranges, codes = without_codes(written, known)
+            side = {role: self._beside(role, cells, latest, findings) for role in self.side}
             text = {name: self._labels(cells.column(position)) for name, position in self.text.items()}
+            times = side["time"].to_numpy(zero_copy_only=False) if "time" in side else np.array([latest])
             if findings:
+                names, seen = list(self.numeric), widest(seen, ranges)
+                findings.codes.update({(names[column], code): count for (column, code), count in codes.items()})
                 self._check(cells, bad, findings)
-                self._enforce_contract(cells, values, text, findings)
-                self._check_totals(cells, values, findings, is_first=not row)
+                self._enforce_contract(cells, values, ranges, text, findings)
                 if self.settings.lags:
-                    latest = self._check_order(cells, side["time"].to_numpy(zero_copy_only=False), latest, findings)
+                    self._check_order(cells, times, latest, findings)
             lagged = with_lags(values, self.settings.lags, earlier)
             if self.settings.lags:
                 earlier = np.vstack([values] if earlier is None else [earlier, values])[-self.settings.lags :]
             yield Block(lagged, (self.number << FILE_SHIFT) + row + np.arange(len(values)), side, text)
-            row += len(values)
+            row, latest = row + len(values), float(times[-1])
+        if findings:
+            findings.widen(zip(self.numeric, seen.T.tolist(), strict=True))
 
-    def _body(self, cells: Cells, values: Array, sums: Array, counts: Array, is_whole: bool) -> Indices:
-        """The rows of a file's last block that are no summary of the others."""
-        end = len(values) - rows_at_the_foot(cells, values, sums, counts, self.settings, self.source.where)
-        has_head = is_whole and self.settings.totals_row != "keep"
-        return np.arange(rows_at_the_head(cells, values[:end]) if has_head else 0, end)
+    def _bodies(
+        self, part: int, wanted: Sequence[int], findings: Findings, trim_head: bool = True
+    ) -> Iterator[tuple[Cells, Array, dict[int, Mask]]]:
+        """Each block's cells, numbers and bad cells, without the rows at the file's ends that sum up the others."""
+        plain = [at for at in self.numeric.values() if self.styles[at].plain]
+        nothing, asked = Tally.of(np.empty((0, len(self.numeric)))), self.settings.totals_row
+        above, is_first = nothing, trim_head
+
+        def below_the_first_block() -> Tally:
+            later = islice(self._bodies(part, wanted, Findings(), trim_head=False), 1, None)
+            return nothing if cells.last else sum((Tally.of(values) for _, values, _ in later), nothing)
+
+        for cells in self.source.read(part, wanted, plain):
+            findings.skipped += cells.notes
+            if not len(cells.table):
+                continue
+            values, bad = self._numbers(cells)
+            start, end = 0, len(values) - (cells.last and asked == "drop")
+            if self.source.hand_made and self.numeric and asked != "keep":
+                if not cells.last:
+                    above += Tally.of(values)
+                elif asked == "auto":
+                    end -= rows_at_the_foot(cells, values, above, self.source.where)
+                start = rows_at_the_head(cells, values[:end], below_the_first_block) if is_first and end else 0
+            if end - start < len(values):
+                left_out = (*range(start), *range(end, len(values)))
+                findings.skipped += [f"{cells.place(at)} left out as a totals row" for at in left_out]
+                values, cells = values[start:end], cells.take(np.arange(start, end))
+                bad = {at: mask[start:end] for at, mask in bad.items()}
+            if start < end:
+                yield cells, values, bad
+            is_first = False
 
     def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
         positions = list(self.numeric.values())
@@ -99,12 +119,7 @@ class Binding:
         return values, bad
 
     def _column(self, cells: pa.Array, position: int) -> tuple[Array, Mask]:
-        if is_text(cells.type):
-            return to_numbers(cells, self.styles.get(position, Style(self.source.decimal)), self.settings.missing)
-        try:
-            return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return np.full(len(cells), np.nan), cells.is_valid().to_numpy(zero_copy_only=False)
+        return to_numbers(cells, self.styles[position], self.settings.missing)
 
     def _labels(self, column: pa.Array) -> pa.Array:
         """Trimmed text, null where it spells a missing value."""
@@ -112,7 +127,7 @@ class Binding:
         absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
         return pc.if_else(pc.is_in(text, absent), None, text)
 
-    def _beside(self, role: str, cells: Cells, findings: Findings | None) -> pa.Array:
+    def _beside(self, role: str, cells: Cells, latest: float, findings: Findings | None) -> pa.Array:
         position, kind = self.side[role], self.side_kinds[role]
         column = cells.column(position)
         if kind == "whole":
@@ -127,10 +142,14 @@ class Binding:
                 return pc.if_else(pc.equal(text, ""), None, text)
             return self._labels(text)
         if kind == "date":
-            values = to_seconds(column, self.date_order)
+            values = through_the_clock_change(to_seconds(column, self.date_order), latest)
             bad = np.isnan(values)
         else:
             values, bad = self._column(column, position)
+            if role == "target":
+                cleaned, _, codes = without_codes(values[:, None], self.ranges[position][:, None])
+                values, name = cleaned[:, 0], self.source.names[position]
+                (findings or Findings()).codes.update({(name, code): count for (_, code), count in codes.items()})
             bad = bad | (np.abs(values) > LARGEST_VALUE) | (np.isnan(values) & (role in ("time", "weight")))
             bad |= (values < 0) & (role == "weight")
         if findings:
@@ -144,21 +163,24 @@ class Binding:
         for position, mask in bad.items():
             remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
             first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
-            if looks_numeric(first) and not set(first) & set("<>"):
+            if looks_numeric(first):
                 remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
             self._fault(cells, position, mask, "is not a number like the rest", remedy, findings)
+            if is_text((column := cells.column(position)).type):
+                limits = pc.sum(pc.match_substring_regex(column, f"^ *[{LIMITS}]")).as_py()
+                findings.limits.update({self.source.names[position]: limits} if limits else {})
         for position in self.watched:
             if is_text((column := cells.column(position)).type):
                 numbers, words = count_numbers(column)
                 findings.numbers[self.source.names[position]] += numbers
                 findings.words[self.source.names[position]] += words
 
-    def _enforce_contract(self, cells: Cells, values: Array, text: dict[str, pa.Array], findings: Findings) -> None:
+    def _enforce_contract(
+        self, cells: Cells, values: Array, ranges: Array, text: dict[str, pa.Array], findings: Findings
+    ) -> None:
         """pandera sees every column but those of which only finite numbers are asked, and which provably have them."""
         index, names = {name: at for at, name in enumerate(self.numeric)}, list(self.numeric)
-        with np.errstate(invalid="ignore", over="ignore"):
-            doubtful = np.flatnonzero(~(np.einsum("ij,ij->j", values, values) < LARGEST_VALUE**2))  # gaps too
-            extreme = [names[at] for at in doubtful if (np.abs(values[:, at]) > LARGEST_VALUE).any()]
+        extreme = [names[at] for at in np.flatnonzero((np.abs(ranges) > LARGEST_VALUE).any(0))]
         suspects = {name: values[:, index[name]] for name in (*extreme, *self.contract.demanding) if name in index}
         suspects |= {
             name: text[name].to_pandas() for name in self.contract.demanding if name in text and name not in index
@@ -168,14 +190,12 @@ class Binding:
             position, rows = (self.text | self.numeric)[failure.column], np.isin(np.arange(len(values)), failure.rows)
             self._fault(cells, position, rows, f"is not {failure.demand}", remedy, findings)
 
-    def _check_totals(self, cells: Cells, values: Array, findings: Findings, is_first: bool) -> None:
-        if self.settings.totals_row == "keep":
-            return
+    def _check_totals(self, cells: Cells, values: Array, findings: Findings) -> None:
         remedy = "Remove the totals that stand between other rows, or pass --totals-row keep."
         naming = sorted(
             {*sorted(self.watched)[:2], *(at for role, at in self.side.items() if role in ("id", "label", "group"))}
         )
-        unnamed = unnamed_totals(values) if is_first and self.source.hand_made else np.zeros(len(values), bool)
+        unnamed = unnamed_totals(values) if self.source.hand_made else np.zeros(len(values), bool)
         for position in naming:
             if is_text((column := cells.column(position)).type):
                 named = named_totals(column, values)
@@ -184,13 +204,12 @@ class Binding:
         shown = next(iter(naming or self.numeric.values()))
         self._fault(cells, shown, unnamed, "is in a row that sums the rows beside it", remedy, findings)
 
-    def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> float:
-        """Lags need the rows in time order. Returns the last time."""
+    def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> None:
+        """Lags need the rows in time order."""
         steps, remedy = np.diff(times, prepend=latest), "Sort the rows by time for --lags."
         self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
         if (steps == 0).any():
-            findings.notes.append("some rows share a time, and --lags takes the row above for each one's past")
-        return float(times[-1])
+            findings.skipped.append("some rows share a time, and --lags takes the row above for each one's past")
 
     def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: Findings) -> None:
         if not rows.any():

@@ -37,7 +37,7 @@ class Delimited(Source):
             self._delimiter = next((name for name, mark in DELIMITERS.items() if mark == declared[1]), self._delimiter)
         first, whole = self._first_rows(start, skip=bool(declared))
         self._layout = layout = find_layout(first[:100], settings, self.where)
-        self.names, self.unnamed = layout.names, layout.unnamed
+        self.names, self.indexes = layout.names, layout.unnamed
         self._chunk_bytes = max(CHUNK_BYTES, CHUNK_BYTES * len(layout.names) // 1000)
         data = [(line, row) for line, row in first if line >= layout.first_line]
         lenient = settings.model_copy(update={"short_rows": "fill"})  # a short row is reported when it is read

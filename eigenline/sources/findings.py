@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import Factory, define
 
-from eigenline.words import count, quoted
+from eigenline.words import count, listing, quoted
 
 _EXAMPLES = 3
 _MOST_COLUMNS = 20
@@ -18,7 +18,33 @@ class Findings:
     remedies: dict[str, str] = Factory(dict)
     numbers: Counter[str] = Factory(Counter)  # in the columns taken for text
     words: Counter[str] = Factory(Counter)
-    notes: list[str] = Factory(list)
+    skipped: list[str] = Factory(list)  # and other remarks about rows
+    codes: Counter[tuple[str, float]] = Factory(Counter)  # the cells of each column and missing code
+    limits: Counter[str] = Factory(Counter)  # cells such as <5
+    ranges: dict[str, tuple[float, float]] = Factory(dict)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.skipped)
+        if self.codes:
+            codes = listing(f"{code:.10g}" for code in sorted({code for _, code in self.codes}))
+            notes.append(
+                f"taken for missing, being far from every other value: {codes} in "
+                f"{listing(dict.fromkeys(name for name, _ in self.codes))} ({count(self.codes.total(), 'cell')}). "
+                "--include keeps a column as it is"
+            )
+        if self.limits:
+            notes.append(
+                f"taken at the limit, so that <5 is 5: {count(self.limits.total(), 'cell')} with a limit in "
+                f"{listing(self.limits)}"
+            )
+        return notes
+
+    def widen(self, ranges: Iterable[tuple[str, Sequence[float]]]) -> None:
+        for name, (low, high) in ranges:
+            if low <= high:
+                least, most = self.ranges.get(name, (low, high))
+                self.ranges[name] = min(low, least), max(high, most)
 
     def add(self, column: str, rows: Sequence[int], describe: Callable[[int], str], remedy: str) -> None:
         self.faults[column] += len(rows)
@@ -30,7 +56,10 @@ class Findings:
         self.faults += later.faults
         self.numbers += later.numbers
         self.words += later.words
-        self.notes += later.notes
+        self.skipped += later.skipped
+        self.codes += later.codes
+        self.limits += later.limits
+        self.widen(later.ranges.items())
         self.remedies = later.remedies | self.remedies
         for column, examples in later.examples.items():
             self.examples[column] = (self.examples[column] + examples)[:_EXAMPLES]

@@ -31,7 +31,7 @@ class Grid(Source):
     _notes: Sequence[str]
 
     def _hold(self, cells: Cells, layout: Layout, word: str) -> None:
-        self.names, self.unnamed, self.rows_estimate = layout.names, layout.unnamed, len(cells.table)
+        self.names, self.indexes, self.rows_estimate = layout.names, layout.unnamed, len(cells.table)
         self._table, self._notes = cells.table, [note.replace("line", word) for note in cells.notes]
         self._places = [cells.place(row).replace("line", word) for row in range(len(cells.table))]
 
@@ -77,7 +77,7 @@ class Transposed(Grid):
                     row += pc.cast(cells.column(position), pa.string()).fill_null("").to_pylist()
                 check_width(len(rows[0]), f"{self.where}, transposed,")
         numbered = [(position + 1, row) for position, row in zip(live, rows, strict=True)]
-        named = live[0] in inner.unnamed or not all(looks_numeric(cell) for cell in rows[0][1:] if cell)
+        named = live[0] in inner.indexes or not all(looks_numeric(cell) for cell in rows[0][1:] if cell)
         header = numbered.pop(0)[1] if named else ["id", *(f"row {n}" for n in range(1, len(rows[0])))]
         names = unique(
             [name or f"row {n}" for n, name in enumerate(header)], settings.duplicate_names == "number", self.where

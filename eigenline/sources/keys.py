@@ -1,32 +1,54 @@
-"""Columns of numbers that measure nothing: ids, codes, row counters and dates. Being unique or rising is no sign."""
+"""Columns of numbers that measure nothing: ids, codes, serial numbers, ranks and dates.
+
+The values decide. A name counts only where they could be either, as whole numbers that repeat can be.
+"""
 
 import re
+from collections.abc import Iterable
+from enum import StrEnum
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from eigenline.core import Array
 from eigenline.sources.messy.dates import is_compact_date
-from eigenline.sources.source import is_text
+from eigenline.sources.profile import Profile
 
-_ID_NAME = re.compile(r"(?i:id|uuid|u?subjid|id[ _][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)")
-_PERSON_NAME = re.compile(
-    r"(patient|subject|participant|respondent|student|employee|customer)([ _.]?(no|nr|number|code|#)\.?)?", re.I
+
+class Key(StrEnum):
+    """The kinds of column that are no feature, those that would best name the rows first."""
+
+    ID = "an id"
+    TEXT = "text"
+    SERIAL = "a serial number"
+    INDEX = "a saved index"
+    DATE = "a date or time"
+    RANK = "a rank"
+    CODE = "a code"
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_THING = "patient|subject|subj|participant|respondent|student|employee|customer|person|lot|batch|wafer|specimen|animal"
+_OTHER_THING = "order|account|invoice|case|record|sample|serial|roll|item|product|store|school|firm|state|county|site"
+_NUMBER = r"[ _.]?(no|nr|num|number|code|key|#)\.?"
+_ID_NAME = re.compile(
+    r"(?i:id|uuid|u?subjid|id[ _.][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)"
+    rf"|(?i:({_THING}|{_OTHER_THING}|pat|hh|house|fam|family)id|id(no|num|code))"
 )
-_LOT_NAME = re.compile(r"(lot|batch|wafer|specimen|animal)([ _.]?(no|nr|number|code|#)\.?)?", re.I)
-_KEY_NAME = re.compile(r".*[ _.]([Nn]o|(?i:nr|code|key))\.?|(?i:.*#|sku|n°.*|.+nummer|.+(번호|코드))")  # NO is a gas
-_FIRST_KEY_NAME = re.compile(r"(?i:.*[ _.](no|number)\.?)|[A-Z]{3,}ID")  # further right: Reynolds number, LIPID
-_CODE_NAME = re.compile(r"zip|(zip|post|postal)[ _]?code|plz|fips|ean|isbn|kostenstelle|우편번호", re.IGNORECASE)
-_PHONE_NAME = re.compile(r"(tele)?phone([ _](no|number))?|전화번호", re.IGNORECASE)
-_COUNTER_NAME = re.compile(
-    r"(row|record|sample|obs|observation|case|serial|line|index)?[ _.]?(no|nr|num|number|n|#|idx|seq)?\.?"
-    r"|s[lr]?[ _.]*no\.?|rank|rang|platz|번호|순번|연번|순위",
-    re.I,
-)
-_DATE_NAME = re.compile(r".*(date|day|time|날짜|일자|일시).*", re.IGNORECASE)
-_DOUBTFUL_NAME = re.compile(r"year|jahr|année|month|week|class|연도|년도|반|번호", re.IGNORECASE)
-_LEAST_COUNTER_ROWS, _LEAST_KEY_ROWS = 20, 8
+_GROUP_NAME = _words(rf"({_THING})({_NUMBER})?")
+_THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku)")
+_COUNTER_NAME = _words(rf"(row|obs|observation|line|index|idx|seq|n|s[lr]?|{_OTHER_THING})?({_NUMBER})?|번호|순번|연번")
+_KEY_NAME = _words(rf".*{_NUMBER}|.*id|n°.*|.+(nummer|번호|코드)")
+_RANK_NAME = _words(r"(.*[ _.])?(rank(ing)?|rang|platz|place|position|순위)([ _.].*)?|.*rank")
+_CODE_NAME = _words(r"zip|(zip|post|postal)[ _]?code|plz|fips|ean|isbn|kostenstelle|우편번호")
+_PHONE_NAME = _words(r"(tele)?phone([ _](no|number))?|전화번호")
+_DATE_NAME = _words(r"(?!.*to.?date).*(date|datum|timestamp|epoch|unix|날짜|일자|일시).*")
+_TIME_NAME = _words(r".*(day|time|month|week|_at$).*")
+_DOUBTFUL_NAME = _words(r"year|jahr|année|month|week|class|연도|년도|반")
+_LEAST_WITH_A_HINT, _LEAST_BY_VALUES = 8, 20  # distinct values
+_SERIAL_DAYS, _UNIX_SECONDS = (32_874, 54_789), (6e8, 2.5e9)  # both from about 1990 to 2050
 
 
 def is_id_name(name: str) -> bool:
@@ -35,43 +57,105 @@ def is_id_name(name: str) -> bool:
 
 def may_name_groups(name: str) -> bool:
     """Whether rows that share a value here would be of one person or thing."""
-    return any(pattern.fullmatch(name) for pattern in (_ID_NAME, _PERSON_NAME, _LOT_NAME))
+    return is_id_name(name) or bool(_GROUP_NAME.fullmatch(name))
 
 
-def why_no_measurement(name: str, numbers: Array, cells: pa.Array, first: bool) -> str:
-    """Why a column of whole numbers is no feature; empty if it is one."""
-    if (_CODE_NAME.fullmatch(name) and numbers.max() > 999) or (_PHONE_NAME.fullmatch(name) and numbers.min() > 1e6):
-        return "a code"
-    if len(numbers) > 1 and (np.diff(numbers) == 1).all():
-        from_start = first and numbers[0] in (0, 1) and len(numbers) >= _LEAST_COUNTER_ROWS
-        if from_start or _COUNTER_NAME.fullmatch(name):
-            return "a row counter"
-    distinct = len(np.unique(numbers))
-    unrepeated = distinct == len(numbers) >= _LEAST_KEY_ROWS
-    if unrepeated and _COUNTER_NAME.fullmatch(name) and np.ptp(numbers) < 1.25 * len(numbers):
-        return "a row counter"  # since sorted, or with rows deleted
-    if first and (_has_leading_zeros(cells) or (unrepeated and _is_key_name(name, _FIRST_KEY_NAME))):
-        return "an id"
-    # Seed no. and Employee may be counts. Serial numbers leave few gaps, or are long and alike in length.
-    serial = np.ptp(numbers) < 1.25 * distinct or (numbers.min() > 9999 and numbers.max() < 10 * numbers.min())
-    once_or_leading = unrepeated or (first and distinct >= _LEAST_KEY_ROWS and _PERSON_NAME.fullmatch(name))
-    if serial and once_or_leading and _is_key_name(name):
-        return "an id"
-    compact = _DATE_NAME.fullmatch(name) and all(is_compact_date(f"{number:.0f}") for number in numbers)
-    stamps = bool(re.search("timestamp|epoch|unix", name, re.IGNORECASE)) and numbers.min() > 1e8
-    return "a date or time" if stamps or compact else ""
+def needs_every_row(column: Profile, rows: int) -> bool:
+    """Whether the first rows look drawn from a numbering of about that many rows, which only all of them can prove."""
+    values = column.present
+    if len(values) < _LEAST_BY_VALUES or (values % 0.5).any() or key_of(column, False, ()):
+        return False
+    span, few_repeats = np.ptp(values), len(np.unique(values)) > 0.8 * len(values)
+    spread_evenly = abs(values.mean() - values.min() - span / 2) < 0.15 * span
+    return bool(_RANK_NAME.fullmatch(column.name) or (few_repeats and spread_evenly and rows / 3 < span < 20 * rows))
 
 
-def is_doubtful(name: str, numbers: Array, cells: pa.Array) -> bool:
-    """Whether a column of whole numbers that is taken for a measurement may well be none."""
-    named = _is_key_name(name, _DOUBTFUL_NAME, _FIRST_KEY_NAME, _LOT_NAME) and len(set(numbers)) > 2
-    counts_up = len(numbers) >= _LEAST_KEY_ROWS and (np.diff(numbers) > 0).all() and np.ptp(numbers) < 2 * len(numbers)
-    return bool(named or counts_up or _has_leading_zeros(cells))
+def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | None:
+    """What a column of numbers is, if no measurement. It may be the rank of one of the ``others``."""
+    name, values = column.name, column.present
+    if not len(values):
+        return Key.ID if is_id_name(name) else None
+    if _is_date(name, values):
+        return Key.DATE
+    if (values % 0.5).any() or column.style.unit:
+        return None
+    levels, counts = np.unique(values, return_counts=True)
+    whole = not (levels % 1).any()
+    if whole and (is_id_name(name) or (first and column.has_leading_zeros)):
+        return Key.ID
+    if whole and (
+        (_CODE_NAME.fullmatch(name) and levels[-1] > 999) or (_PHONE_NAME.fullmatch(name) and levels[0] > 1e6)
+    ):
+        return Key.CODE
+    if _is_rank(column, levels, counts, others):
+        return Key.RANK
+    if not whole or len(levels) < 2:
+        return None
+    span, unrepeated = levels[-1] - levels[0] + 1, len(levels) >= 0.98 * len(values)
+    # A measurement with so few possible values would have repeated about ten of them.
+    by_values = unrepeated and span <= 2 * len(levels) and len(levels) ** 2 >= _LEAST_BY_VALUES * span
+    counts_up = (np.diff(values) == 1).all() and (_COUNTER_NAME.fullmatch(name) or _RANK_NAME.fullmatch(name))
+    if len(levels) >= _LEAST_WITH_A_HINT and _is_numbering(name, levels, unrepeated):
+        return Key.ID
+    return Key.SERIAL if by_values or counts_up else None
 
 
-def _is_key_name(name: str, *more: re.Pattern[str]) -> bool:
-    return any(pattern.fullmatch(name) for pattern in (_KEY_NAME, _PERSON_NAME, *more))
+def is_doubtful(column: Profile) -> bool:
+    """Whether a column that is taken for a measurement may well be none."""
+    values = column.present
+    if (values % 1).any() or len(levels := np.unique(values)) < 3:
+        return False
+    named = any(pattern.fullmatch(column.name) for pattern in (_DOUBTFUL_NAME, _KEY_NAME, _THING_NAME))
+    numbered = len(values) == len(levels) >= _LEAST_WITH_A_HINT and np.ptp(values) < 1.25 * len(values)
+    return bool(named or numbered or column.has_leading_zeros)
 
 
-def _has_leading_zeros(cells: pa.Array) -> bool:
-    return is_text(cells.type) and bool(pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py())
+def _is_numbering(name: str, levels: Array, unrepeated: bool) -> bool:
+    """Numbers that are handed out leave few gaps, or are long and alike. The weaker the name, the more must show."""
+    span, steps = levels[-1] - levels[0], np.diff(levels)
+    regular = span < 1.25 * len(levels) * steps.min()
+    long = levels[0] > 9999 and span < 9 * levels[0]
+    if thing := _THING_NAME.fullmatch(name):
+        return bool(regular or long or (unrepeated and (thing["numbered"] or thing["sku"])))
+    hinted = _KEY_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
+    return bool(hinted and unrepeated and (regular or (long and span < levels[0] / 10)))
+
+
+def _is_rank(column: Profile, levels: Array, counts: Array, others: Iterable[Profile]) -> bool:
+    """Each tie is followed by a gap of its size, or the numbers start at 1 and put another column in order."""
+    if levels[0] < 1 or len(levels) < _LEAST_WITH_A_HINT:
+        return False
+    last, named, rows = np.cumsum(counts), bool(_RANK_NAME.fullmatch(column.name)), counts.sum()
+    is_ranking = any((levels == last - share * (counts - 1)).all() for share in (0, 0.5, 1))
+    if is_ranking and (named or len(levels) < rows):
+        return True
+    from_one = levels[0] == 1 and levels[-1] == len(levels) > rows / 2 and not (np.diff(column.present) > 0).all()
+    return (named or from_one) and any(_orders(column, other) for other in others if other is not column)
+
+
+def _orders(ranks: Profile, other: Profile) -> bool:
+    pairs = np.array([ranks.values[: len(other.values)], other.values[: len(ranks.values)]])
+    pairs = pairs[:, np.isfinite(pairs).all(0)]
+    steps = np.diff(pairs[1, np.argsort(pairs[0])])
+    return np.count_nonzero(steps) >= 0.8 * (len(set(pairs[0])) - 1) > 0 and not (steps.min() < 0 < steps.max())
+
+
+def _is_date(name: str, values: Array) -> bool:
+    """20260131, a spreadsheet's count of days, or seconds since 1970."""
+    low, high = values.min(), values.max()
+    if low < 1000 or high > 2 * low:
+        return False
+    if _DATE_NAME.fullmatch(name):
+        return True
+    levels, hinted = np.unique(values), bool(_TIME_NAME.fullmatch(name))
+    enough = len(levels) >= _LEAST_WITH_A_HINT
+    if (hinted or enough) and not (levels % 1).any() and all(is_compact_date(f"{day:.0f}") for day in levels):
+        return True
+    scale = 1000.0 ** max(np.log10(low) // 3 - 3, 0)  # of milliseconds and finer
+    stamps = _UNIX_SECONDS[0] < low / scale < _UNIX_SECONDS[1]
+    if not enough or not (stamps or _SERIAL_DAYS[0] < low <= high < _SERIAL_DAYS[1]):
+        return False
+    steps = np.diff(levels) / (86_400 * scale if stamps else 1)  # in days
+    usual = np.median(steps)
+    on_a_clock = usual <= 31 and (np.abs(steps - usual) <= 0.1 * usual).mean() > 0.7
+    return bool(on_a_clock or (hinted and steps.sum() < 3660))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from attrs import frozen
 
 from eigenline.core import Indices
@@ -13,8 +14,7 @@ from eigenline.sources.messy.numbers import Marks, marks_in
 from eigenline.words import quoted
 
 HEAD_ROWS = 1000
-_EVIDENCE_COLUMNS = 200
-Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet and signs
+Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet, signs, ranges
 
 
 @frozen(eq=False)
@@ -29,6 +29,8 @@ class Cells:
     def column(self, position: int) -> pa.Array:
         array = self.table.column(str(position)).combine_chunks()
         array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        if pa.types.is_duration(array.type):
+            return pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
         return array.cast(pa.string()) if is_text(array.type) else array
 
     def take(self, rows: Indices) -> "Cells":
@@ -41,7 +43,7 @@ class Source(ABC):
     location: str
     where: str  # the file, and its sheet, for messages
     names: list[str]  # empty for a field that is no column
-    unnamed: frozenset[int] = frozenset()
+    indexes: frozenset[int] = frozenset()  # columns that were saved as the rows' labels
     facts: list[str]  # how it was read
     settled: dict[str, str]
     decimal = "."
@@ -52,6 +54,10 @@ class Source(ABC):
     @abstractmethod
     def head(self) -> Cells:
         """The first rows, unconverted."""
+
+    @property
+    def head_is_whole(self) -> bool:
+        return self.head().last if self.hand_made else len(self.head().table) >= self.rows_estimate
 
     @abstractmethod
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
@@ -82,10 +88,10 @@ def is_text(kind: pa.DataType) -> bool:
 def marks_of(cells: Cells) -> Marks:
     """The evidence of the text columns, as far as it takes to be sure."""
     marks = Marks()
-    for position in map(int, cells.table.column_names[:_EVIDENCE_COLUMNS]):
-        if is_text((column := cells.column(position)).type):
+    for column in (column for column in map(cells.column, map(int, cells.table.column_names)) if is_text(column.type)):
+        if any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".,"):
             marks = Marks.total([marks, marks_in(column)])
-        if position > 4 and max(marks.point, marks.comma) > 1000 and not min(marks.point, marks.comma):
+        if max(marks.point, marks.comma) > 4 * HEAD_ROWS + 10 * min(marks.point, marks.comma):
             break
     return marks
 

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
+from eigenline.core import Array
 from eigenline.core.lags import lagged_names
 from eigenline.errors import InputError
-from eigenline.schemas.contract import Contract
+from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
+from eigenline.sources.codes import ranges_of, without_codes
 from eigenline.sources.convert import Binding
 from eigenline.sources.delimited import Delimited
 from eigenline.sources.files import File, find, kind_of
@@ -18,10 +21,10 @@ from eigenline.sources.findings import Findings
 from eigenline.sources.frames import Frame
 from eigenline.sources.grid import Sheet, Transposed
 from eigenline.sources.messy import dates
-from eigenline.sources.messy.numbers import style_of
-from eigenline.sources.messy.signs import agreeing_signs
+from eigenline.sources.messy.signs import agreeing_signs, ranges_to_remember, remembered_ranges
 from eigenline.sources.names import Lookup
-from eigenline.sources.roles import Profile, Roles, assign_roles, notes_on_roles, profiles_of
+from eigenline.sources.profile import Profile, profiles_of
+from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
 from eigenline.sources.source import Settled, Source, is_text
 from eigenline.sources.typed import Feather, JsonLines, Parquet
 from eigenline.words import listing, quoted
@@ -62,6 +65,7 @@ class Table:
     lags: int
     notes: list[str]
     target_head: Profile | None
+    ranges: Mapping[str, Sequence[float]] = Factory(dict)  # over all rows, once they have been read
 
     @property
     def contract(self) -> Contract:
@@ -85,11 +89,16 @@ class Table:
 
     @property
     def settled(self) -> dict[str, str]:
-        return {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
+        shown = {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
+        return shown | ranges_to_remember(self.ranges)
 
     @property
     def facts(self) -> list[str]:
         return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
+
+    def having_read(self, findings: Findings) -> "Table":
+        """The same table, with the ranges of all its rows in ``settled``, so that a model tells codes by those."""
+        return evolve(self, ranges=findings.ranges)
 
     def keeping(self, numeric: Sequence[str], text: Sequence[str] = ()) -> "Table":
         """The same table with fewer columns read."""
@@ -130,9 +139,10 @@ def open_table(
     for number, file in enumerate(files or [None]):
         source = _SOURCES[kind_of(file)](file, settings, settled) if file else Frame(origin, settings, settled)
         source = Transposed(source, settings) if settings.transpose else source
-        profiles = profiles_of(source, source.head())
+        profiles = profiles_of(source, settings.decimal != "auto")
         if roles is None:
             roles = assign_roles(source, profiles, settings)
+            _refuse_a_matrix(source, [each for each in profiles.values() if each.name not in roles.excluded])
             notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
             roles = _present(expected, source, settings)
@@ -163,6 +173,22 @@ def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, s
     reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
     remedy = f"Left out: {reasons}. " * bool(excluded) + "If it is misread, pass --delimiter, --header or --include."
     return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
+
+
+def _refuse_a_matrix(source: Source, columns: Sequence[Profile]) -> None:
+    """Correlations or covariances, whole or as a triangle, are what PCA makes of a table, and no table."""
+    size = len(columns[0].cells) if columns else 0
+    if not 3 <= size <= len(columns) or (source.head_is_whole and size < len(columns)):
+        return
+    corner = np.array([column.values[:size] for column in columns[:size]])
+    with np.errstate(all="ignore"):
+        scaled = np.where(np.isnan(corner), corner.T, corner) / np.sqrt(np.outer(corner.diagonal(), corner.diagonal()))
+        symmetric = np.allclose(scaled, scaled.T, atol=0.011) and (np.abs(scaled) < 1.001).all()
+    if symmetric and np.count_nonzero(scaled) > size:
+        raise InputError(
+            f"{source.where} is a correlation or covariance matrix: it is square and symmetric. "
+            "Pass the table that it was computed from, with one row for each observation."
+        )
 
 
 def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
@@ -201,18 +227,41 @@ def _bind(
             raise InputError(f"{source.where} has text ids, and the first file whole numbers. Save them alike.")
         kinds = dict(first[0].side_kinds)
     as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] == "number")]
-    styles = {
-        at: style_of(profiles[at].cells, source.decimal, settings.decimal != "auto")
-        for at in as_numbers
-        if is_text(profiles[at].cells.type) and (profiles[at].numbers is None or source.decimal != ".")
-    }
-    columns = {name: (profiles[at], styles.get(at)) for name, at in numeric.items()}
-    source.settled |= agreeing_signs(source.where, columns, settled)
+    styles = {at: profiles[at].style for at in as_numbers}
+    measured = numeric | ({roles.side["target"]: side["target"]} if kinds.get("target") == "number" else {})
+    ranges = _ranges(source, {name: profiles[at] for name, at in measured.items()}, settings, settled)
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
     order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
     text = {name: at for name, at in labels.items() if at is not None}
     contract = first[0].contract if first else Contract.of(numeric)
-    return Binding(source, number, numeric, side, text, watched, styles, kinds, order, settings, contract)
+    return Binding(
+        source,
+        number,
+        numeric,
+        side,
+        text,
+        watched,
+        styles,
+        kinds,
+        order,
+        settings,
+        contract,
+        dict(zip(measured.values(), ranges.T, strict=True)),
+    )
+
+
+def _ranges(source: Source, columns: Mapping[str, Profile], settings: Settings, settled: Settled) -> Array:
+    """The ordinary values' range in each column, from the first rows and earlier files. It is left in ``settled``."""
+    if not columns:
+        return np.empty((2, 0))
+    names, known = list(columns), remembered_ranges(list(columns), settled)
+    as_they_are = Lookup(names, source.where).find_all(settings.include) if settings.include else []
+    known[:, [at for at in as_they_are if at is not None]] = [[-LARGEST_VALUE], [LARGEST_VALUE]]
+    head, ranges, _ = without_codes(np.array([column.values for column in columns.values()]).T, known)
+    signs = {name: column.style.unit for name, column in columns.items()}
+    source.settled |= agreeing_signs(source.where, signs, np.abs(ranges_of(head)).mean(0), settled)
+    source.settled |= ranges_to_remember(dict(zip(names, ranges.T.tolist(), strict=True)))
+    return ranges.clip(-LARGEST_VALUE, LARGEST_VALUE)
 
 
 def _side_kind(role: str, profile: Profile, settings: Settings) -> str:

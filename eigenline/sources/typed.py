@@ -27,10 +27,10 @@ class Typed(Source):
 
     def _describe(self, names: list[str], kind: str, settings: Reading, earlier: Settled) -> None:
         self.facts, self.settled = [kind], {}
-        self.unnamed = frozenset(position for position, name in enumerate(names) if name in (_INDEX, ""))
+        self.indexes = frozenset(position for position, name in enumerate(names) if name in (_INDEX, ""))
         stand_in = "index" if "id" in names else "id"
         self.names = unique(
-            [stand_in if position in self.unnamed else name for position, name in enumerate(names)],
+            [stand_in if position in self.indexes else name for position, name in enumerate(names)],
             settings.duplicate_names == "number",
             self.where,
         )

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.core import Array
+from eigenline.sources.messy.numbers import CLOCK
 
 _WEEKDAY = r"^\s*(?:[^\d\s]+\s+)?"
 _YEAR_LAST = _WEEKDAY + r"(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?P<third>\d{4}|\d{2})\b"
 _DATE = re.compile(r"\s*(\d{1,4}\s*[-/.년年]\s*\d{1,2}\s*[-/.월月]\s*\d{1,4}|\d{1,2}:\d{2}|\d{4}-\d{2}\s*$)")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
+_DURATION_NAME = re.compile(r"dur|elapsed|lap|pace|split|length|runtime|wait|dauer|소요", re.IGNORECASE)
+_HOUR, _FIRST_WORKING_HOUR = 3600, 7
 
 
 def looks_like_date(text: str) -> bool:
@@ -23,6 +27,40 @@ def looks_like_date(text: str) -> bool:
 def is_compact_date(text: str) -> bool:
     """``20260131``."""
     return bool(_COMPACT.fullmatch(text.strip()))
+
+
+def are_durations(name: str, texts: Sequence[str]) -> bool:
+    """Whether cells such as 0:12:34 say how long, and not when."""
+    found = [match for text in texts if (match := re.match(CLOCK, text))]
+    if 2 * len(found) <= len(texts):
+        return False
+    leading = max(int(each["hours"] or each["minutes"]) for each in found)
+    no_clock = leading > 24 or any(each["days"] or (len(each["seconds"]) > 2 and not each["hours"]) for each in found)
+    if no_clock or _DURATION_NAME.search(name):
+        return True
+    steps = np.diff(
+        [3600 * int(each["hours"] or 0) + 60 * int(each["minutes"]) + int(each["seconds"][:2]) for each in found]
+    )
+    is_a_log = (steps >= 0).mean() > 0.9 if len(steps) else True  # which may begin at midnight
+    return leading < _FIRST_WORKING_HOUR and not is_a_log
+
+
+def through_the_clock_change(times: Array, latest: float) -> Array:
+    """Local times in the order written, where autumn repeats an hour. ``latest`` is the time of the row before them.
+
+    The second pass is fitted between the first and the hour's end, so that no other time moves.
+    """
+    if len(times) > 1 and times[0] > times[-1] + _HOUR:  # newest first
+        return through_the_clock_change(times[::-1], -np.inf)[::-1]
+    peaks, mended = np.fmax.accumulate(np.append(latest, times))[:-1], times.copy()
+    with np.errstate(invalid="ignore"):
+        falls = np.flatnonzero((times < peaks) & (times // _HOUR == peaks // _HOUR))
+    for hour, first in zip(*np.unique(times[falls] // _HOUR * _HOUR, return_index=True), strict=True):
+        clock, start = pd.Timestamp(hour, unit="s"), falls[first]
+        if clock.month in (3, 4, 9, 10, 11) and (clock + pd.Timedelta(hours=1)).hour <= 4 and clock.dayofweek >= 3:
+            rows = start + np.flatnonzero(times[start:] // _HOUR * _HOUR == hour)
+            mended[rows] = peaks[start] + (hour + _HOUR - peaks[start]) * (times[rows] - hour + 1) / (_HOUR + 1)
+    return mended
 
 
 def has_year_last(cells: pa.Array) -> bool:

@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal commas, grouped thousands, brackets, percent and currency signs."""
+"""Numbers as people write them: decimal commas, grouped thousands, brackets, signs, units, limits and durations."""
 
 import re
 import unicodedata
@@ -18,8 +18,17 @@ MISSING = (
     *("#N/A", "#NV", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
 _MISSING = frozenset(text.lower() for text in MISSING)
-_TRUE, _FALSE = ("true", "yes"), ("false", "no")
-_YES_OR_NO = "yes or no"
+TRUE, FALSE = ("true", "yes"), ("false", "no")
+_YES_OR_NO, DURATION = "yes or no", "h:mm:ss"  # in the place of a unit
+LIMITS = "<>≤≥"
+_BASE = (
+    "[kmcnμu]?[gm]|[mdμu]?l|[kmg]?(?:w|wh|hz|b)|[km]?(?:v|j)|mah?|[khm]?pa|m?bar|k?cal|[mμun]?mol|[mμun]?s|sec|min|h|hr"
+    "|lb|oz|in|ft|mi|yd|mph|kph|mpg|rpm|bpm|pp[mb]|psi|mmhg|db|hp|cc|ha|°[cf]?|deg ?[cf]?"
+    "|second|minute|hour|day|week|month|year|yr|mile|ton"
+)
+MEASURE = f"(?:{_BASE})[23]?(?:/(?:{_BASE})[23]?)?"  # in lower case
+_MEASURED = re.compile(rf"(.*\d) ?{MEASURE}s?")
+CLOCK = r"^(?:(?P<days>\d+) days?,? )?(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
 # These need a space beside the number, since KR001 and AUD17 are codes.
 _SPACED_CURRENCY = "(?:kr[.]?|rs[.]?|zł|kč|lei|cad|aud|nzd|sgd|hkd|cny|inr|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)"
 _CURRENCY = (
@@ -29,7 +38,7 @@ _UNIT = f"(?:%|{_CURRENCY})"
 _ACCOUNTING_ZERO = rf"{_CURRENCY}\s*-|-\s*{_CURRENCY}"
 _EXPONENT = "(?:e[-+]?[0-9]+)?"
 _LOOSE = re.compile(
-    rf"'?[-−–+(<>\s]*{_UNIT}?[-−–+(\s]*(?:\d+(?:[.,'’]\d+|\s\d{{3}})*[.,]?|[.,]\d+)(?:e[-−+]?\d+)?\s*{_UNIT}?[-)]?"
+    rf"'?(?:[{LIMITS}]=?)?[-−–+(\s]*{_UNIT}?[-−–+(\s]*(?:\d+(?:[.,'’]\d+|\s\d{{3}})*[.,]?|[.,]\d+)(?:e[-−+]?\d+)?\s*{_UNIT}?[-)]?"
     rf"|{_ACCOUNTING_ZERO}|[-+]?inf(?:inity)?|true|false|yes|no",
     re.IGNORECASE,
 )
@@ -52,6 +61,12 @@ def looks_numeric(text: str) -> bool:
     return bool(_LOOSE.fullmatch(text := text.strip())) and not _DOTTED_DATE.fullmatch(text)
 
 
+def looks_like_amount(text: str) -> bool:
+    """Whether a cell is a number, with or without a unit of measure, and no yes or no."""
+    measured = _MEASURED.fullmatch(unicodedata.normalize("NFKC", text).lower())
+    return looks_numeric(measured[1] if measured else text) and text.lower() not in (*TRUE, *FALSE)
+
+
 def digits_if_number(text: str) -> int:
     """The digits of a cell that is well formed in one convention or the other, and 0 for any other cell."""
     core = re.sub(r"^\D*?(?=[.,]?\d)|\D*$", "", unicodedata.normalize("NFKC", text).lower())
@@ -64,7 +79,7 @@ class Style:
     """How one column writes its numbers."""
 
     decimal: str = "."
-    unit: str = ""  # the sign on every cell
+    unit: str = ""  # the sign or unit on every cell
     plain: bool = True  # whether the CSV parser can read it by itself
 
 
@@ -107,24 +122,32 @@ def marks_in(cells: pa.Array) -> Marks:
 
 def style_of(cells: pa.Array, decimal: str, forced: bool) -> Style:
     """A column's style, from its first cells. Unless the mark was given, a column may prove that it has the other."""
+    if 2 * _flags(pc.match_substring(cells, ":")).sum() > len(cells) - cells.null_count:
+        return Style(decimal, DURATION, plain=False)
     marks = Marks() if forced else marks_in(cells)
     own = marks.decimal if marks.decimal and not (marks.point and marks.comma) else decimal
     units = pc.value_counts(_bare(cells, ())[1].drop_null()).to_pylist()
     unit = max(units, key=lambda found: (found["counts"], found["values"]))["values"] if units else ""
     if not unit:  # accountants put the currency on the first row alone
-        unit = next((found["values"] for found in units if found["values"] not in ("", "%", _YES_OR_NO)), "")
+        unit = next((found["values"] for found in units if re.search(_CURRENCY, f" {found['values']}")), "")
     simple = f"^ *([-+]?[0-9]*[{own}]?[0-9]*([eE][-+]?[0-9]+)?|NA|N/A|NaN|nan|NULL|null) *$"
     return Style(own, unit, own == decimal and pc.all(pc.match_substring_regex(cells, simple)).as_py() is not False)
 
 
 def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tuple[Array, Mask]:
-    """The values of text cells, NaN where missing, and which cells are no number in this style."""
-    if style.decimal == "." and not style.unit and not missing:
+    """The cells' values, NaN where missing, and which cells are no number in this style. ``<5`` counts as 5."""
+    if not pa.types.is_string(cells.type) or (style.decimal == "." and not style.unit and not missing):
         try:
-            return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
-        except pa.ArrowInvalid:
-            pass
+            return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            if not pa.types.is_string(cells.type):
+                return np.full(len(cells), np.nan), _flags(cells.is_valid())
     bare, units = _bare(cells, missing)
+    if style.unit == DURATION:
+        fields = pc.extract_regex(bare, CLOCK).flatten()
+        digits = (pc.replace_substring(pc.utf8_lpad(field, 1, "0"), ",", ".") for field in fields)
+        values = np.dot([86_400, 3600, 60, 1], [to_numbers(field, Style())[0] for field in digits])
+        return values, _flags(bare.is_valid()) & np.isnan(values)
     readable = pc.match_substring_regex(bare, _pattern(style.decimal))
     digits = pc.replace_substring_regex(
         pc.if_else(readable, bare, None), f"[+ '’{',' if style.decimal == '.' else '.'}]", ""
@@ -148,13 +171,18 @@ def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
     absent = pc.is_in(text, pa.array([*_MISSING, *(word.strip().lower() for word in missing)], text.type))
     text = pc.if_else(absent, None, text)
-    text = pc.replace_substring_regex(pc.replace_substring_regex(text, "[−–]", "-"), "^'|\u200b|\ufeff", "")
+    text = pc.replace_substring_regex(
+        pc.replace_substring_regex(text, "[−–]", "-"), f"^'|^[{LIMITS}]=? *|\u200b|\ufeff", ""
+    )
     units = pc.utf8_trim_whitespace(pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].fill_null(""))
+    if pc.any(pc.match_substring_regex(text, "[0-9] ?[a-df-zμ°]")).as_py():
+        amount, measure = pc.extract_regex(text, f"^(?P<amount>.*?[0-9]) ?(?P<unit>{MEASURE})s?$").flatten()
+        text, units = pc.coalesce(amount, text), pc.coalesce(measure, units)
     units = pc.if_else(text.is_valid(), units, None)
     text = pc.replace_substring_regex(text, f"^(?:{_ACCOUNTING_ZERO})$", "0")
     text = pc.replace_substring_regex(text, rf"\s*{_UNIT}\s*", "", max_replacements=1)
     text = pc.replace_substring_regex(text, r"^\(\s*(.*?)\s*\)$|^([0-9][0-9.,]*)-$|^-\s+(.*)$", r"-\1\2\3")
-    for words, digit in ((_TRUE, "1"), (_FALSE, "0")):
+    for words, digit in ((TRUE, "1"), (FALSE, "0")):
         said = pc.is_in(text, pa.array(words, text.type))
         text, units = pc.if_else(said, digit, text), pc.if_else(said, _YES_OR_NO, units)
     return pc.if_else(pc.equal(text, "-"), None, text), units

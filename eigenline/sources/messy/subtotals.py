@@ -7,11 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.core import Array, Mask
-from eigenline.sources.messy.arithmetic import at_the_mean, grain_of, sums_a_run, sums_and_counts, surely_sums_a_run
+from eigenline.sources.messy.arithmetic import SURE_DIGITS, Tally, agree
 from eigenline.sources.messy.totals import MAYBE_SUMMARY
 
 _CALLED_TOTAL = re.compile(r"((sub-? ?|grand )?totals?|합계|총계|소계):?", re.IGNORECASE)
-_CHECKED_ROWS, _CHECKED_COLUMNS, _LONGEST_RUN = 20, 30, 2000
+_CHECKED_ROWS, _CHECKED_COLUMNS, _SHORTEST_RUN, _LONGEST_RUN = 20, 30, 3, 2000
+_TOWERING = 1.5  # a sum, against the largest of its terms
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -27,17 +28,19 @@ def named_totals(names: pa.Array, values: Array) -> Mask:
             rows[row] = largest >= 0.8 or name.lower().startswith(("sub", "소"))
         elif pc.sum(pc.equal(names, names[row])).as_py() > 1:  # a category, such as the rating Average
             continue
-        rows[row] |= any(sums_a_run(own, run) for run in _neighbours(values, row)) or _averages(own, values[:row])
+        rows[row] |= any(_sums_a_run(own, run) for run in _neighbours(values, row))
+        rows[row] |= row >= 4 and Tally.of(values[:row]).at_the_mean(own).all()
     return rows
 
 
 @np.errstate(all="ignore")
 def unnamed_totals(values: Array) -> Mask:
     """The rows that the numbers alone show to be sums. If there are any, some are the largest in their columns."""
-    values, rows = values[:_LONGEST_RUN, :_CHECKED_COLUMNS], np.zeros(len(values), bool)
-    largest, grain = np.argsort(-np.abs(values), axis=0)[:5], grain_of(values)
-    for row in np.flatnonzero(np.bincount(largest.ravel()) > 1)[:_CHECKED_ROWS]:
-        rows[row] = any(surely_sums_a_run(values[row], run, grain) for run in _neighbours(values, row))
+    values, rows = values[:, :_CHECKED_COLUMNS], np.zeros(len(values), bool)
+    for column, row in enumerate(np.fmax(np.abs(values), 0).argmax(0)):
+        for run in _neighbours(values, row):
+            if agree(values[row, column], np.nancumsum(run[:, column]), 1e-5)[_SHORTEST_RUN - 1 :].any():
+                rows[row] |= _surely_sums_a_run(values[row], run)
     return rows
 
 
@@ -46,6 +49,31 @@ def _neighbours(values: Array, row: int) -> tuple[Array, Array]:
     return values[:row][::-1][:_LONGEST_RUN], values[row + 1 :][:_LONGEST_RUN]
 
 
-def _averages(row: Array, above: Array) -> bool:
-    sums, counts = sums_and_counts(above)
-    return len(above) >= 4 and bool(at_the_mean(row, sums / np.maximum(counts, 1), above).all())
+def _sums_a_run(row: Array, neighbours: Array) -> bool:
+    """Whether a third of the columns are about the sums of the same nearest rows."""
+    telling = (np.abs(row) >= 20) | (row % 1 != 0)  # small whole numbers add up by chance
+    return bool(((_run_sums(row, neighbours, 1e-3) & telling).sum(1) >= max(2, len(row) / 3)).any())
+
+
+def _surely_sums_a_run(row: Array, neighbours: Array) -> bool:
+    """The same for a row whose name gives no hint: in fewer columns if need be, but to many digits.
+
+    A quantity times a price has no more digits than the quantity: hence each column's grain, and columns that are in
+    proportion count once.
+    """
+    agreeing = _run_sums(row, neighbours, 1e-5)
+    for run in np.flatnonzero(agreeing.sum(1) > 1):
+        columns = np.flatnonzero(agreeing[run])
+        shares = np.nan_to_num(neighbours[: run + _SHORTEST_RUN, columns] / row[columns]).T
+        own = columns[~np.tril(np.abs(shares[:, None] - shares).sum(2) < 0.01, -1).any(1)]
+        steps = np.diff(np.sort(neighbours[:, own], 0), axis=0)
+        grain = np.where(steps > 0, steps, np.inf).min(0, initial=np.inf)
+        if np.clip(np.log10(np.abs(row[own]) / grain) - 0.7, 0, 4).sum() >= SURE_DIGITS:
+            return True
+    return False
+
+
+def _run_sums(row: Array, neighbours: Array, tolerance: float) -> np.ndarray:
+    """For each run of the nearest rows, the columns in which it adds up to the row."""
+    towering = np.abs(row) > _TOWERING * np.fmax.accumulate(np.abs(neighbours), 0)
+    return (agree(row, np.nancumsum(neighbours, 0), tolerance) & towering)[_SHORTEST_RUN - 1 :]

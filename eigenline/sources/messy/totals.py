@@ -1,7 +1,7 @@
 """Rows at the head or foot of a table that sum up the others, told by their names and by their arithmetic."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 import numpy as np
@@ -9,17 +9,9 @@ import pyarrow.compute as pc
 
 from eigenline.core import Array
 from eigenline.errors import InputError
-from eigenline.schemas.settings import Reading
-from eigenline.sources.messy.arithmetic import (
-    ROUNDING,
-    agree,
-    at_the_mean,
-    is_statistic,
-    is_surely_the_mean,
-    sums_and_counts,
-)
+from eigenline.sources.messy.arithmetic import ROUNDING, Tally, agree
 from eigenline.sources.messy.numbers import looks_numeric
-from eigenline.sources.source import Cells, is_text
+from eigenline.sources.source import Cells
 from eigenline.words import quoted
 
 MOST_SUMMARY_ROWS = 8
@@ -43,7 +35,7 @@ MAYBE_SUMMARY = (
     r"(?i)total|\b(all|overall|sum|mean|average|avg|moyenne)\b|gesamt|summe|ergebnis|schnitt|"
     r"합계|총계|소계|전체|평균|計|计"
 )
-_CHECKED_COLUMNS, _LEAST_ROWS, _MOST_RATINGS = 200, 3, 12
+_LEAST_ROWS, _MOST_RATINGS = 3, 12
 
 Row = Sequence[object]
 
@@ -54,36 +46,30 @@ def summary_label(row: Row) -> str:
     return first if _SUMMARY.fullmatch(first) or _OTHER_STATISTIC.fullmatch(first) else ""
 
 
-def rows_at_the_head(cells: Cells, values: Array) -> int:
-    """How many of the first rows sum up the others, as a nation does its regions. ``values`` is the whole file."""
-    return _proven_rows(_rows(cells, 0)[::-1], values[::-1])
+@np.errstate(all="ignore")
+def rows_at_the_head(cells: Cells, values: Array, later: Callable[[], Tally]) -> int:
+    """How many of the first rows sum up the others, as a nation does its regions.
+
+    ``later`` tallies the rest of the file, and is called only if the first row's name or size gives cause.
+    """
+    head = _rows(cells, 0)[: len(values)]
+    towers = (np.abs(values[0]) > np.abs(np.nansum(values[1:], 0))).sum() >= 2 and len(values) > _LEAST_ROWS
+    if not cells.last and not towers and not _has_hint(head[0]):
+        return 0
+    return _proven_rows(cells, head[::-1], values[::-1], later())
 
 
-@np.errstate(invalid="ignore")  # an infinite cell is reported by itself
-def rows_at_the_foot(cells: Cells, values: Array, sums: Array, counts: Array, settings: Reading, where: str) -> int:
-    """How many of the last rows sum up the others. ``sums`` and ``counts`` cover every row of the file."""
-    if settings.totals_row != "auto":
-        return int(settings.totals_row == "drop")
+@np.errstate(all="ignore")
+def rows_at_the_foot(cells: Cells, values: Array, earlier: Tally, where: str) -> int:
+    """How many of the last rows sum up the others. ``earlier`` tallies the file's rows before ``values``."""
     foot = _rows(cells, max(len(values) - MOST_SUMMARY_ROWS, 0))
-    proven = _proven_rows(foot, values) if counts.max() <= len(values) else 0
-    labels = list(
-        takewhile(lambda label: label and _occurrences(cells, label) == 1, map(summary_label, reversed(foot)))
-    )
-    if not labels:
-        return proven or int(_sums_up(foot[-1], values[-1], values[:-1], *_above(values[-1:], sums, counts)))
-    checkable = np.array([bool(_SUMMARY.fullmatch(label)) for label in reversed(labels)])
-    if not checkable.any():  # Max may be a person
+    if proven := _proven_rows(cells, foot, values, earlier):
         return proven
-    # SE above a total may be a statistic or a region: the total's numbers say whether they include it.
-    sizes = (len(labels), len(labels) - int(checkable.argmax()))
-    misfits = {size: _misfits(values[-size:], sums, counts)[checkable[-size:]] for size in sizes}
-    size = min(sizes, key=lambda size: np.minimum(np.nan_to_num(misfits[size]), 1).mean())
-    if (2 * (misfits[size] <= ROUNDING).sum(1) >= (~np.isnan(misfits[size])).sum(1)).all():
-        return max(size, proven)
-    if proven:
-        return proven
+    labels = list(takewhile(bool, (_own_label(cells, row) for row in reversed(foot))))
+    if not any(map(_SUMMARY.fullmatch, labels)):  # Max may be a person
+        return 0
     called = f"{where}, {cells.place(len(values) - 1)} is called {quoted(labels[0])}"
-    if agree(2 * values[-1], _above(values[-1:], sums, counts)[0], 1e-4).sum() >= 2:
+    if agree(2 * values[-1], (earlier + Tally.of(values[:-1])).total, 1e-4).sum() >= 2:
         raise InputError(
             f"{called}, and is half the sum of the rows above, so those hold subtotals. Save the table without them."
         )
@@ -93,14 +79,23 @@ def rows_at_the_foot(cells: Cells, values: Array, sums: Array, counts: Array, se
     )
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def _proven_rows(foot: Sequence[Row], values: Array) -> int:
+def _proven_rows(cells: Cells, foot: Sequence[Row], values: Array, earlier: Tally) -> int:
     """The most last rows that can each be worked out from the rows above them. Only the uppermost may lack a hint."""
     hinted = len(list(takewhile(_has_hint, reversed(foot))))
-    values = values[:, :_CHECKED_COLUMNS]
-    for size in range(min(hinted + 1, len(foot), len(values) - _LEAST_ROWS), 0, -1):
-        pairs = zip(foot[-size:], values[-size:], strict=True)
-        if all(_follows_from(cells, row, values[:-size]) for cells, row in pairs):
+    for size in range(min(hinted + 1, len(foot)), 0, -1):
+        above, under_a_total = earlier + Tally.of(values[:-size]), False
+        for texts, row in zip(foot[-size:], values[-size:], strict=True):
+            label = _own_label(cells, texts)
+            if _SUMMARY.fullmatch(label):
+                fitting = agree(row, above.total, ROUNDING) | agree(row, above.mean, ROUNDING)
+                follows = under_a_total = above.rows > 0 and 2 * fitting.sum() >= (~np.isnan(row)).sum()
+            else:
+                follows = bool(label and under_a_total) or (
+                    above.rows >= _LEAST_ROWS and _follows_from(texts, row, above)
+                )
+            if not follows:
+                break
+        else:
             return size
     return 0
 
@@ -110,50 +105,27 @@ def _has_hint(cells: Row) -> bool:
     return bool(summary_label(cells) or _FULL_MARKS.fullmatch(name) or re.search(MAYBE_SUMMARY, name))
 
 
-def _follows_from(cells: Row, row: Array, others: Array) -> bool:
-    if found := _OTHER_STATISTIC.fullmatch(name := _first_text(cells)):
-        if name.lower() in ("max", "min") and len(np.unique(others)) <= _MOST_RATINGS:
+def _follows_from(cells: Row, row: Array, others: Tally) -> bool:
+    """For a row that is not called a total outright: its name hints and its numbers agree, or they prove it."""
+    name, present = _first_text(cells), ~np.isnan(row)
+    if found := _OTHER_STATISTIC.fullmatch(name):
+        if name.lower() in ("max", "min") and np.ptp(others.ranges) < _MOST_RATINGS and not (row % 1).any():
             return False  # people of those names give top marks too
-        return is_statistic(next(statistic for statistic, text in found.groupdict().items() if text), row, others)
+        return others.is_statistic(next(statistic for statistic, text in found.groupdict().items() if text), row)
     if _FULL_MARKS.fullmatch(name):
-        return bool((row < np.fmax.reduce(others)).mean() <= 0.2)  # some earn extra credit
-    sums, counts = sums_and_counts(others)
-    return _sums_up(cells, row, others, sums, sums / np.maximum(counts, 1), len(others))
-
-
-def _above(tail: Array, sums: Array, counts: Array) -> tuple[Array, Array, float]:
-    """The sums and means of the rows above the ``tail``, and how many those are."""
-    total, rows = sums - np.nansum(tail, 0), counts - (~np.isnan(tail)).sum(0)
-    return total, total / np.maximum(rows, 1), rows.max()
-
-
-@np.errstate(over="ignore")
-def _misfits(tail: Array, sums: Array, counts: Array) -> Array:
-    """How far each cell is from its column's sum or mean, whichever is nearer, as a share of that."""
-    total, means, _ = _above(tail, sums, counts)
-    misfits = np.minimum(*(np.abs(tail - each) / np.maximum(np.abs(each), 1e-300) for each in (total, means)))
-    return np.where(np.isnan(misfits) & ~np.isnan(tail), np.inf, misfits)
-
-
-def _sums_up(cells: Row, row: Array, others: Array, total: Array, means: Array, rows: float) -> bool:
-    """A row that is not called a total outright: its name hints at one and its numbers agree, or they prove it."""
-    if rows >= _LEAST_ROWS and re.search(MAYBE_SUMMARY, _first_text(cells)):
-        agreeing = (agree(row, total, ROUNDING) & (total != 0)) | at_the_mean(row, means, others)
-        if agreeing.sum() >= max(2, (~np.isnan(row)).sum() / 2):
-            return True
+        return bool((row < others.ranges[1]).mean() <= 0.2)  # some earn extra credit
+    total = np.where(others.total == 0, np.nan, others.total)
+    agreeing = agree(row, total, ROUNDING) | others.at_the_mean(row)
+    if re.search(MAYBE_SUMMARY, name) and agreeing.sum() >= max(2, present.sum() / 2):
+        return True
     named = any(isinstance(cell, str) and cell.strip() and not looks_numeric(cell) for cell in cells)
     # In a table of numbers alone, a row at the mean may be the centre point of an experiment.
-    if (named or None in cells) and is_surely_the_mean(row, means, others):
+    if (named or None in cells) and others.is_surely_the_mean(row):
         return True
-    return _adds_up(row, others, total, enough_rows=rows >= (10 if named else 4))
-
-
-def _adds_up(row: Array, others: Array, total: Array, enough_rows: bool) -> bool:
-    """It is the sum of every column, or of several in which no row comes near the sum."""
-    present, exact = ~np.isnan(row), agree(row, total, 1e-6) & (total != 0)
-    if enough_rows and exact.sum() >= 2 and exact[present].all():
+    # It is the sum of every column, or of several in which no row comes near the sum.
+    if others.rows >= (10 if named else 4) and present.sum() >= 2 and agree(row, total, 1e-6)[present].all():
         return True
-    towering = np.abs(total) > 3 * np.fmax.reduce(np.abs(others), initial=0)
+    towering = np.abs(total) > 3 * np.abs(others.ranges).max(0)
     return bool((agree(row, total, 1e-3) & towering).sum() >= max(2, present.sum() / 4))
 
 
@@ -165,7 +137,9 @@ def _first_text(row: Row) -> str:
     return next((cell.strip() for cell in row if isinstance(cell, str) and cell.strip()), "")
 
 
-def _occurrences(cells: Cells, label: str) -> int:
+def _own_label(cells: Cells, row: Row) -> str:
     """A word that other rows have too, such as the rating Average, is a value and no heading."""
-    texts = (column for column in cells.table.columns[:50] if is_text(column.type))
-    return sum(pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() or 0 for column in texts)
+    if not (label := summary_label(row)):
+        return ""
+    column = next(each for each, cell in zip(cells.table.columns, row, strict=True) if _first_text([cell]))
+    return label if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() == 1 else ""

@@ -1,0 +1,146 @@
+"""What a column holds, judged from its first cells or, where those cannot tell, from all of them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import takewhile
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from attrs import evolve, frozen
+
+from eigenline.core import Array
+from eigenline.sources.messy import dates, numbers
+from eigenline.sources.messy.numbers import Style, is_missing, looks_numeric
+from eigenline.sources.messy.totals import MOST_SUMMARY_ROWS, summary_label
+from eigenline.sources.source import Cells, Source, is_text
+
+_MOST_CLASSES = 10
+
+
+@frozen(eq=False)
+class Profile:
+    name: str
+    cells: pa.Array
+    decimal: str = "."
+    decimal_is_given: bool = False
+
+    @cached_property
+    def texts(self) -> list[str]:
+        texts = pc.cast(self.cells.drop_null(), pa.string()).to_pylist()
+        return [text.strip() for text in texts if not is_missing(text)]
+
+    @cached_property
+    def numbers(self) -> Array | None:
+        """The cells that are not null, if they are all plain numbers."""
+        try:
+            return pc.cast(self.cells.drop_null(), pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+
+    @cached_property
+    def style(self) -> Style:
+        if not is_text(self.cells.type) or (self.numbers is not None and self.decimal == "."):
+            return Style(self.decimal)
+        return numbers.style_of(self.cells, self.decimal, self.decimal_is_given)
+
+    @cached_property
+    def values(self) -> Array:
+        """A number for each cell, NaN where it holds none."""
+        if self.numbers is not None and len(self.numbers) == len(self.cells) and self.style == Style():
+            return self.numbers
+        return numbers.to_numbers(self.cells, self.style)[0]
+
+    @cached_property
+    def present(self) -> Array:
+        return self.values[np.isfinite(self.values)]
+
+    @cached_property
+    def kind(self) -> Literal["number", "text", "date", "empty", "other"]:
+        kind = self.cells.type
+        if pa.types.is_temporal(kind):
+            return "date"
+        if not is_text(kind):
+            return "other" if self.numbers is None else "empty" if pa.types.is_null(kind) else "number"
+        if self.numbers is not None and len(self.numbers):
+            return "number"
+        if not self.texts:
+            return "empty"
+        if self.is_yes_or_no:
+            return "text" if set(self.texts) == {"NO"} else "number"  # Norway
+        if dates.are_durations(self.name, self.texts) or self._is_mostly_numbers():
+            return "number"
+        return "date" if 2 * sum(map(dates.looks_like_date, self.texts)) > len(self.texts) else "text"
+
+    def _is_mostly_numbers(self) -> bool:
+        """Numbers with stray cells or a word such as "offline", and not codes or classes of which some are digits."""
+        counts = Counter(self.texts)
+        amounts = {text for text in counts if numbers.looks_like_amount(text)}
+        limits = {text for text in amounts if text[0] in numbers.LIMITS}
+        words = counts.keys() - amounts | (limits if 2 * len(limits) > len(amounts) else set())
+        amounts, worded = amounts - words, sum(counts[word] for word in words)
+        classes = [word for word in words if any(map(str.isdigit, word))]  # "3+", "5 to 9", "C123"
+        if len(counts) <= _MOST_CLASSES and any(counts[word] > 1 for word in classes):
+            return False
+        if len(classes) > 2 and worded > len(self.texts) / 10:
+            return False
+        return 2 * worded <= len(self.texts) or len(amounts) > len(words)
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        if not is_text(self.cells.type) or self.numbers is not None:
+            return False
+        said = {text.lower() for text in self.texts} - {"0", "1"}
+        return bool(said) and said <= {*numbers.TRUE, *numbers.FALSE}
+
+    @property
+    def is_distinct(self) -> bool:
+        return len(set(self.texts)) >= max(0.9 * len(self.cells), 1)
+
+    @property
+    def has_leading_zeros(self) -> bool:
+        return is_text(self.cells.type) and bool(pc.any(pc.match_substring_regex(self.cells, r"^0\d")).as_py())
+
+    @property
+    def has_worded_classes(self) -> bool:
+        """Few values, some of them words that are no stray cell, such as yes and no."""
+        values = Counter(self.texts)
+        words = [text for text in values if text.isalpha() or not looks_numeric(text)]
+        is_class = (values[word] > 1 or len(values) <= 2 or 2 * len(words) > len(values) for word in words)
+        return len(values) <= _MOST_CLASSES and not self.style.unit.isalpha() and any(is_class)
+
+
+def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, Profile]:
+    """Of each named column's first cells, by position."""
+    head = source.head()
+    rows = _above_the_foot(head)
+    return {
+        at: Profile(name, head.column(at)[:rows], source.decimal, decimal_is_given)
+        for at, name in enumerate(source.names)
+        if name
+    }
+
+
+def in_full(source: Source, profiles: Mapping[int, Profile], positions: Sequence[int]) -> dict[int, Profile]:
+    """Those columns read to the end, in one pass. Of a column of yes and no, only each block's spellings are kept."""
+    pieces: dict[int, list[pa.Array]] = {at: [] for at in positions}
+    spelled = {at for at in positions if profiles[at].is_yes_or_no}
+    for part in range(len(source.first_rows) if positions else 0):
+        for cells in source.read(part, positions, ()):
+            rows = _above_the_foot(cells)
+            for at, own in pieces.items():
+                own.append(pc.unique(cells.column(at)[:rows]) if at in spelled else cells.column(at)[:rows])
+    for at in spelled:
+        pieces[at].insert(0, profiles[at].cells)
+    return {at: evolve(profiles[at], cells=pa.concat_arrays(own)) for at, own in pieces.items()}
+
+
+def _above_the_foot(cells: Cells) -> int:
+    """A totals row must not make a serial number look like a measurement."""
+    rows = len(cells.table)
+    if not cells.last:
+        return rows
+    foot = cells.table.slice(max(rows - MOST_SUMMARY_ROWS, 1)).select(range(min(cells.table.num_columns, 5)))
+    return rows - len(list(takewhile(summary_label, (list(row.values()) for row in reversed(foot.to_pylist())))))
