@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenline.core import Array
+from eigenline.core import AnyArray, Array
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _LONG = [*_NINES[1:], 99.9, 999.9, 9999.9, 999.99, 9999.99, 997, 998, 9997, 9998, 777, 888, 7777, 8888]
@@ -12,6 +12,7 @@ _FAR = 3.5  # times the largest ordinary value
 _LONGEST_SCALE, _MOST_TIERS = 10, 7
 
 
+@np.errstate(over="ignore")
 def without_codes(values: Array, known: Array | None = None) -> tuple[Array, Array, dict[tuple[int, float], int]]:
     """The values with NaN for each code, the columns' ranges, and the count of each column's codes.
 
@@ -37,7 +38,7 @@ def widest(first: Array, second: Array) -> Array:
     return np.array([np.fmin(first[0], second[0]), np.fmax(first[1], second[1])])
 
 
-def _codes_in(cells: Array, known_low: float, known_high: float) -> list[float]:
+def _codes_in(cells: AnyArray, known_low: float, known_high: float) -> list[float]:
     suspect = np.isin(cells, _CODES.astype(np.float32))
     levels = np.unique(cells[~suspect & np.isfinite(cells)])
     ordinary = np.append(levels, [] if np.isnan(known_low) else [known_low, known_high])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +16,11 @@ from eigenline.sources.messy.dialect import DELIMITERS, RUNS, best_delimiter, si
 from eigenline.sources.messy.layout import find_layout
 from eigenline.sources.messy.numbers import MISSING, Marks
 from eigenline.sources.messy.rows import is_regular, regular_cells
-from eigenline.sources.messy.shape import Numbered
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, marks_of
+from eigenline.sources.messy.shape import Numbered, is_comment
+from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source, marks_of
 from eigenline.sources.text import START_BYTES, chunks_of, encoding_of
 
 CHUNK_BYTES = 4_000_000
-_HEAD_CELLS = 20_000
 
 
 class Delimited(Source):
@@ -36,7 +35,7 @@ class Delimited(Source):
         if declared:
             self._delimiter = next((name for name, mark in DELIMITERS.items() if mark == declared[1]), self._delimiter)
         first, whole = self._first_rows(start, skip=bool(declared))
-        self._layout = layout = find_layout(first[:100], settings, self.where)
+        self._layout = layout = find_layout(first, settings, self.where)
         self.names, self.indexes = layout.names, layout.unnamed
         self._chunk_bytes = max(CHUNK_BYTES, CHUNK_BYTES * len(layout.names) // 1000)
         data = [(line, row) for line, row in first if line >= layout.first_line]
@@ -114,23 +113,21 @@ class Delimited(Source):
     def _first_rows(self, start: str, skip: bool) -> tuple[list[Numbered], bool]:
         """Enough rows to show the layout and the columns' kinds, and whether they are all that ``start`` has."""
         rows: list[Numbered] = []
-        cells = 0
+        cells = full = 0
         for numbered in islice(self._split(start, 1), skip, None):
-            if len(rows) == HEAD_ROWS or (cells > _HEAD_CELLS and len(rows) > 30):
+            if full == HEAD_ROWS or (cells > HEAD_CELLS and full > 30):
                 return rows, False
             rows.append(numbered)
-            cells += len(numbered[1])
+            if not is_comment(numbered[1]):  # a preamble may be of any length
+                cells, full = cells + len(numbered[1]), full + 1
         return rows, True
 
     def _marks(self) -> Marks:
         marks = marks_of(self.head())
-        if (
-            marks.decimal is None
-            and self._settings.decimal == "auto"
-            and (marks.doubtful or self._delimiter != "comma")
-        ):
-            for cells in (self._parse(*body, ()) for body in islice(self._bodies(), 4)):
-                marks = Marks.total([marks, marks_of(cells)])
+        if self._settings.decimal == "auto" and (marks.doubtful or self._delimiter != "comma"):
+            bodies = takewhile(lambda _: marks.decimal is None, self._bodies() if marks.decimal is None else ())
+            for body in (body for body in bodies if re.search(rb"[.,][0-9]", body[0])):
+                marks = Marks.total([marks, marks_of(self._parse(*body, ()))])
         return marks
 
 

@@ -21,11 +21,21 @@ from fsspec.core import url_to_fs
 from eigenline.errors import InputError, ServiceError, SetupError
 
 _TEMPORARY = re.compile(
-    r"^[.~]|^_(SUCCESS|metadata|common_metadata|temporary)|^(thumbs\.db|desktop\.ini|lost\+found)$"
+    r"^[._~]|^(thumbs\.db|desktop\.ini|lost\+found)$"
     r"|(~|\.(tmp|temp|part|partial|filepart|crdownload|download|swp|lock|bak|crc))$",
     re.IGNORECASE,
 )
-_SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "feather", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+_SIGNATURES = {
+    "parquet": rb"PAR1",
+    "feather": rb"ARROW1",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "json": rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"',
+    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "SPSS": rb"\$FL[23]@",
+    "SAS": rb"\x00{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
+}
+_TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 # Their errors are no OSErrors, and fsspec lets them through.
 _CLIENT_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "ftplib", "paramiko"}
 
@@ -112,6 +122,11 @@ def entries(folder: str) -> list[tuple[str, File | None]]:
     found = []
     for info in sorted(listed, key=lambda info: _natural(info["name"])):
         name = posixpath.basename(info["name"].rstrip("/"))
+        if name in _TABLE_LOGS:
+            raise InputError(
+                f"{folder} is a {_TABLE_LOGS[name]} table, whose files hold deleted and replaced rows too. "
+                "Export it as plain Parquet."
+            )
         if info["name"].rstrip("/") == path or _TEMPORARY.search(name):
             continue
         if info.get("islink"):
@@ -200,13 +215,10 @@ def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
 
 
 def kind_of(file: File) -> str:
-    """``parquet``, ``feather``, ``workbook``, ``json`` or ``text``, by content."""
+    """The format, by content: ``text`` unless it has a signature."""
     with opened(file.location) as stream:
         start = stream.read(64)
-    for signature, kind in _SIGNATURES.items():
-        if start.startswith(signature):
-            return kind
-    return "json" if re.match(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"', start) else "text"
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
 def sha256(file: File) -> str:

@@ -16,12 +16,15 @@ from eigenline.sources.typed import BLOCK_CELLS, Typed, arrow_column
 class Frame(Typed):
     """A pandas index that names the rows is read as a column, as it would be after ``to_parquet``."""
 
-    def __init__(self, frame: Any, settings: Reading, earlier: Settled) -> None:
-        self.location = self.where = "The table"
+    def __init__(
+        self, frame: Any, settings: Reading, earlier: Settled, where: str = "The table", kind: str = "a frame in memory"
+    ) -> None:
+        self.location = self.where = where
         names, columns = _columns_of(frame)
         self._table = by_position(columns)
         self.rows_estimate = len(self._table)
-        self._describe(names, "a frame in memory", settings, earlier)
+        index = names[: len(names) - frame.shape[1]] if isinstance(frame, pd.DataFrame) else []
+        self._describe(names, kind, settings, earlier, index)
 
     def head(self) -> Cells:
         return self._rows(0, HEAD_ROWS)

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from eigenline.core import Array
+from eigenline.core import AnyArray, Array
 from eigenline.sources.messy.dates import is_compact_date
 from eigenline.sources.profile import Profile
 
@@ -121,7 +121,7 @@ def _is_numbering(name: str, levels: Array, unrepeated: bool) -> bool:
     return bool(hinted and unrepeated and (regular or (long and span < levels[0] / 10)))
 
 
-def _is_rank(column: Profile, levels: Array, counts: Array, others: Iterable[Profile]) -> bool:
+def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[Profile]) -> bool:
     """Each tie is followed by a gap of its size, or the numbers start at 1 and put another column in order."""
     if levels[0] < 1 or len(levels) < _LEAST_WITH_A_HINT:
         return False
@@ -137,7 +137,7 @@ def _orders(ranks: Profile, other: Profile) -> bool:
     pairs = np.array([ranks.values[: len(other.values)], other.values[: len(ranks.values)]])
     pairs = pairs[:, np.isfinite(pairs).all(0)]
     steps = np.diff(pairs[1, np.argsort(pairs[0])])
-    return np.count_nonzero(steps) >= 0.8 * (len(set(pairs[0])) - 1) > 0 and not (steps.min() < 0 < steps.max())
+    return bool(np.count_nonzero(steps) >= 0.8 * (len(set(pairs[0])) - 1) > 0 and not steps.min() < 0 < steps.max())
 
 
 def _is_date(name: str, values: Array) -> bool:

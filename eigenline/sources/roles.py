@@ -83,8 +83,11 @@ def _keys(source: Source, free: Mapping[int, Profile], everything: Mapping[int, 
     numeric = {at: each for at, each in {**everything, **free}.items() if each.kind == "number"}
     found: dict[int, Key | None] = {}
     for at, each in free.items():
-        if at in source.indexes or _SAVED_INDEX.fullmatch(each.name):
+        is_index = at in source.indexes or _SAVED_INDEX.fullmatch(each.name)
+        if is_index and each.kind != "date" and (each.kind != "text" or each.is_distinct):
             found[at] = Key.INDEX
+        elif at in source.partitions and each.kind != "text":
+            found[at] = Key.CODE
         elif at in numeric:
             found[at] = keys.key_of(each, at == first, numeric.values())
         else:

@@ -13,7 +13,7 @@ from eigenline.errors import InputError
 from eigenline.sources.messy.numbers import Marks, marks_in
 from eigenline.words import quoted
 
-HEAD_ROWS = 1000
+HEAD_ROWS, HEAD_CELLS = 1000, 20_000
 Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet, signs, ranges
 
 
@@ -44,6 +44,7 @@ class Source(ABC):
     where: str  # the file, and its sheet, for messages
     names: list[str]  # empty for a field that is no column
     indexes: frozenset[int] = frozenset()  # columns that were saved as the rows' labels
+    partitions: frozenset[int] = frozenset()  # columns that come from the folders' names
     facts: list[str]  # how it was read
     settled: dict[str, str]
     decimal = "."

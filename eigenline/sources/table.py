@@ -23,9 +23,11 @@ from eigenline.sources.grid import Sheet, Transposed
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.signs import agreeing_signs, ranges_to_remember, remembered_ranges
 from eigenline.sources.names import Lookup
+from eigenline.sources.partitions import with_partitions
 from eigenline.sources.profile import Profile, profiles_of
 from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
 from eigenline.sources.source import Settled, Source, is_text
+from eigenline.sources.statistical import READERS, statistical_file
 from eigenline.sources.typed import Feather, JsonLines, Parquet
 from eigenline.words import listing, quoted
 
@@ -35,6 +37,7 @@ _SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
     "parquet": Parquet,
     "feather": Feather,
     "json": JsonLines,
+    **dict.fromkeys(READERS, statistical_file),
 }
 _PAGES_OF_A_COLUMN = 3_000_000  # bytes: Parquet's dictionary, and a page both packed and unpacked
 
@@ -138,7 +141,7 @@ def open_table(
     roles = expected
     for number, file in enumerate(files or [None]):
         source = _SOURCES[kind_of(file)](file, settings, settled) if file else Frame(origin, settings, settled)
-        source = Transposed(source, settings) if settings.transpose else source
+        source = Transposed(source, settings) if settings.transpose else with_partitions(source)
         profiles = profiles_of(source, settings.decimal != "auto")
         if roles is None:
             roles = assign_roles(source, profiles, settings)
@@ -156,7 +159,7 @@ def open_table(
         settled = source.settled | settled
         known = {*bindings[-1].numeric.values(), *bindings[-1].text.values(), *bindings[-1].side.values()}
         left_out = Lookup(source.names, source.where).find_all(list(roles.excluded))
-        unknown = sorted(set(profiles) - known - set(left_out))
+        unknown = sorted(set(profiles) - source.partitions - known - set(left_out))
         extra = [source.names[at] for at in unknown]
         if extra and not expected and any(profiles[at].kind == "number" for at in unknown):
             raise InputError(

@@ -18,9 +18,13 @@ _FIRST_LINES = 30
 
 
 def encoding_of(location: str, earlier: str | None) -> str:
-    """Of the encodings that can read the file's start: UTF-8, that of an earlier file, or the likeliest."""
+    """Of the encodings that can read the first text beyond ASCII: UTF-8, an earlier file's, or the likeliest."""
     with opened(location) as stream:
         start = stream.read(START_BYTES) + stream.readline(LONGEST_LINE)
+        while start.isascii() and b"\x00" not in start and (more := stream.read(START_BYTES)):
+            start = more + stream.readline(LONGEST_LINE)
+        if start.isascii() and b"\x00" not in start:
+            return "utf_8"
         start += stream.read(start.endswith(b"\x00\n"))  # the other half of a UTF-16 line feed
     readings = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS, threshold=1.0)
     possible = [name for reading in readings for name in reading.could_be_from_charset]

@@ -1,9 +1,10 @@
 """Files whose columns carry their own types: Parquet, Feather and JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import accumulate
+from contextlib import contextmanager, suppress
+from itertools import accumulate, chain, count
 from typing import Any
 
 import pyarrow as pa
@@ -19,18 +20,21 @@ from eigenline.sources.text import chunks_of
 
 BLOCK_CELLS = 2_000_000
 PART_CELLS = 25_000_000
-_INDEX = "__index_level_0__"  # pandas' name for an unnamed index
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
 
 
 class Typed(Source):
     hand_made = False
 
-    def _describe(self, names: list[str], kind: str, settings: Reading, earlier: Settled) -> None:
+    def _describe(
+        self, names: list[str], kind: str, settings: Reading, earlier: Settled, index: Sequence[str] = ()
+    ) -> None:
         self.facts, self.settled = [kind], {}
-        self.indexes = frozenset(position for position, name in enumerate(names) if name in (_INDEX, ""))
-        stand_in = "index" if "id" in names else "id"
+        unnamed = {name for name in names if not name or _UNNAMED_INDEX.fullmatch(name)}
+        self.indexes = frozenset(at for at, name in enumerate(names) if name in unnamed or name in index)
+        stand_ins = chain(["index" if "id" in names else "id"], map("index {}".format, count(2)))
         self.names = unique(
-            [stand_in if position in self.indexes else name for position, name in enumerate(names)],
+            [next(stand_ins) if name in unnamed else name for name in names],
             settings.duplicate_names == "number",
             self.where,
         )
@@ -59,7 +63,7 @@ class Parquet(Typed):
         self.location = self.where = file.location
         with self._stream() as stream:
             parquet = pq.ParquetFile(stream)
-            self._stored = parquet.schema_arrow.names
+            self._stored, index = parquet.schema_arrow.names, _saved_index(parquet.schema_arrow)
             sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
         starts = [0, *accumulate(sizes)]
         self._groups: list[list[int]] = [[]]
@@ -72,7 +76,7 @@ class Parquet(Typed):
             [starts[groups[0]] if groups else 0 for groups in self._groups],
             starts[-1],
         )
-        self._describe(self._stored, "Parquet", settings, earlier)
+        self._describe(self._stored, "Parquet", settings, earlier, index)
 
     def head(self) -> Cells:
         everything = range(len(self._stored))
@@ -103,8 +107,9 @@ class Feather(Typed):
         with self._stream() as stream:
             reader = pa.ipc.open_file(stream)
             self._schema, batches = reader.schema, reader.num_record_batches
+            index = _saved_index(self._schema)
             self.rows_estimate = batches and batches * len(reader.get_batch(0))
-        self._describe(self._schema.names, "Feather", settings, earlier)
+        self._describe(self._schema.names, "Feather", settings, earlier, index)
 
     def head(self) -> Cells:
         first = next(self.read(0, (), ()), Cells(by_position(self._schema.empty_table().columns), str))
@@ -150,6 +155,12 @@ class JsonLines(Typed):
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
         yield Cells(self._table, places("line", self._lines))
+
+
+def _saved_index(schema: pa.Schema) -> list[str]:
+    with suppress(ValueError):  # damaged metadata says nothing
+        return list((schema.pandas_metadata or {}).get("index_columns", []))
+    return []
 
 
 def arrow_column(values: list[Any]) -> pa.Array:

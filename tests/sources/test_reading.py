@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 from eigenline.errors import InputError
-from eigenline.sources import delimited, grid, text
+from eigenline.sources import delimited, text
+from eigenline.sources import workbook as workbooks
 from tests.support import factor_table, numbers, read
 
 CLEAN = {"a": [950, 1200.5, -980], "b": [1, 2, 4]}
@@ -139,7 +140,7 @@ def test_a_fault_is_named(content, options, message, save):
 
 
 def test_every_column_that_is_left_out_has_its_reason(save):
-    rows = [f"{n + 1},2026-01-01,{'ab'[n % 2]},14.62,,{n * 0.5},{100 + n},{n % 7}" for n in range(1000)]
+    rows = [f"{n + 1},2026-01-01,{'ab'[n % 2]},14.62,,{n * 0.5},{100 + n * n},{n % 7}" for n in range(1000)]
     columns = read(save("\n".join(["id,day,line,setpoint,spare,rising,whole,other", *rows]))).columns
     assert (columns.features, columns.side) == (["rising", "whole", "other"], {"id": "id"})
     reasons = {"id": "an id, which names the rows", "day": "a date or time", "line": "text", "spare": "empty"}
@@ -303,7 +304,7 @@ def test_input_past_a_limit_is_refused(save, tmp_path, monkeypatch):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(InputError, match=r"spans [\d,]+ cells"):
         read(tmp_path / "far.xlsx")
-    monkeypatch.setattr(grid, "LARGEST_WORKBOOK", 1_000_000)
+    monkeypatch.setattr(workbooks, "LARGEST_WORKBOOK", 1_000_000)
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 2_000_000)
     with pytest.raises(InputError, match="unpacks to 2 MB"):

@@ -75,6 +75,8 @@ def best_delimiter(start: str) -> str:
             merits[name] = (digits > 0, digits, fitting)
             padded = name == "tab" and any(re.search(r"\S {2,}\d", row[0]) for row in rows)
             headed = any(min(len(row), 100) == widths[0][0] for row in rows if row not in numeric)
+            if name not in RUNS and len(rows) > 2 and len(set(map(len, rows[len(rows) // 4 :]))) == 1 and not digits:
+                return name  # a table of words, or of numbers with units
             if (
                 (name in ("tab", "semicolon", "pipe") or (name == "comma" and headed))
                 and digits

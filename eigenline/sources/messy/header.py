@@ -31,7 +31,7 @@ def header_position(rows: list[Numbered], shape: Shape, asked: str, where: str) 
                 return at
         raise InputError(f"{where}: line {asked} (--header) is empty or past the start of the table.")
     if not shape.numeric:
-        return next(at for at, (_, row) in enumerate(rows) if len(row) == shape.width)
+        return _header_of_words(rows, shape)
 
     best = _best_row_of_words(rows, shape)
     commented = best is not None and is_comment(rows[best][1])
@@ -42,6 +42,13 @@ def header_position(rows: list[Numbered], shape: Shape, asked: str, where: str) 
     if _numbers_name_columns(shape, rows[shape.first_data][0], where):
         return shape.first_data
     return None if commented else best
+
+
+def _header_of_words(rows: list[Numbered], shape: Shape) -> int:
+    """In a table without numbers, the first row that spans it and is no title."""
+    fullest = max(map(shape.filled, range(len(rows))))
+    spanning = (at for at, (_, row) in enumerate(rows) if len(row) >= shape.width - 1 and not is_comment(row))
+    return next((at for at in spanning if shape.filled(at) >= max(min(2, fullest), fullest / 2)), 0)
 
 
 def two_levels(shape: Shape, at: int) -> tuple[Row, int, int] | None:

@@ -25,9 +25,10 @@ class Layout:
     named_rows: bool  # whether the first field is text, so that it may start as a comment does
     needed: int  # fields, below which a row is short
     notes: list[str]
+    word: str  # for a row of the file in messages: line, row or column
 
 
-def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> Layout:
+def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str, word: str = "line") -> Layout:
     rows = [(line, row) for line, row in numbered if any(map(str.strip, row))]
     if not rows:
         raise InputError(f"{where} is empty. It needs a header and rows of numbers.")
@@ -43,15 +44,15 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> 
         header[0] = header[0].lstrip("#/ ")
     elif header[0] == "#" and len(header) > shape.width:
         del header[0]
-    if at is not None and (levels := two_levels(shape, at)):
+    if at is not None and shape.numeric and (levels := two_levels(shape, at)):
         header, above, start = levels
         notes.append("a header of two rows, joined")
     if above:
-        notes.insert(0, f"{count(above, 'line')} above the table skipped")
+        notes.insert(0, f"{count(above, word)} above the table skipped")
     while at is not None and not settings.transpose and start < min(at + 3, len(rows) - 1):
         if not ((units := shape.is_units(start)) or shape.describes_columns(start)):
             break
-        notes.append(f"line {rows[start][0]} taken for {'units' if units else 'a part of the header'}")
+        notes.append(f"{word} {rows[start][0]} taken for {'units' if units else 'a part of the header'}")
         start += 1
     if start >= len(rows):
         raise InputError(f"{where} has a header and no rows. It needs rows of numbers.")
@@ -64,7 +65,7 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str) -> 
     needed = max(position for position, name in enumerate(names) if name) + 1
     fields = max(len(names), Counter(map(len, data)).most_common(1)[0][0])
     return Layout(
-        names + [""] * (fields - len(names)), unnamed, rows[start][0], original, 0 in shape.textual, needed, notes
+        names + [""] * (fields - len(names)), unnamed, rows[start][0], original, 0 in shape.textual, needed, notes, word
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
 from eigenline.sources.messy.layout import Layout
-from eigenline.sources.messy.numbers import looks_numeric
+from eigenline.sources.messy.numbers import looks_like_amount, looks_numeric
 from eigenline.sources.messy.shape import Numbered, Row, is_comment
 from eigenline.sources.messy.totals import summary_label
 from eigenline.sources.source import Cells, is_text, places, strings_table
@@ -28,13 +28,13 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
     filled = [(line, row) for line, row in numbered if any(map(str.strip, row))]
     rows = [(line, row) for line, row in filled if not _is_aside(row, layout)]
     asides = len(filled) - len(rows)
-    notes = [f"{count(asides, 'line')} of comments or repeated headers skipped"] if asides else []
+    notes = [f"{count(asides, layout.word)} of comments or repeated headers skipped"] if asides else []
     if empty := sum(
         len(row) > 1 and not any(map(str.strip, row)) and line < filled[-1][0] for line, row in numbered if filled
     ):
         notes.append(f"{count(empty, 'row')} with every cell empty skipped")
     for _ in range(_footnotes(rows) if last else 0):
-        notes.append(f"line {rows.pop()[0]} taken for a footnote")
+        notes.append(f"{layout.word} {rows.pop()[0]} taken for a footnote")
     width = len(layout.names)
     spare = [position for position, name in enumerate(layout.names) if not name]
     kept, short = [], 0
@@ -43,15 +43,16 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
             for position in (*spare, *range(width, len(row))):
                 if position < len(row) and row[position].strip():
                     raise InputError(
-                        f"{where}, line {line}: field {position + 1} holds {quoted(row[position])}, and the header "
-                        "has no column for it. Remove it, name its column, or quote a value that holds the delimiter."
+                        f"{where}, {layout.word} {line}: field {position + 1} holds {quoted(row[position])}, "
+                        "and the header has no column for it. Remove it, name its column, "
+                        "or quote a value that holds the delimiter."
                     )
         if len(row) < layout.needed and not (last and line == rows[-1][0] and summary_label(row)):
             if settings.short_rows == "refuse":
                 cause = "the file may be cut off" if last and line == rows[-1][0] else "its values may be misplaced"
                 raise InputError(
-                    f"{where}, line {line} has {count(len(row), 'field')} where {layout.needed} are expected, so "
-                    f"{cause}. Mend it, or pass --short-rows drop or --short-rows fill."
+                    f"{where}, {layout.word} {line} has {count(len(row), 'field')} where {layout.needed} are "
+                    f"expected, so {cause}. Mend it, or pass --short-rows drop or --short-rows fill."
                 )
             short += 1
             if settings.short_rows == "drop":
@@ -60,7 +61,7 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
     if short:
         notes.append(f"{count(short, 'short line')} {'dropped' if settings.short_rows == 'drop' else 'filled'}")
     table = strings_table([row for _, row in kept], width)
-    return Cells(table, places("line", [line for line, _ in kept]), last, notes)
+    return Cells(table, places(layout.word, [line for line, _ in kept]), last, notes)
 
 
 def is_regular(table: pa.Table, layout: Layout, last: bool) -> bool:
@@ -84,9 +85,13 @@ def is_regular(table: pa.Table, layout: Layout, last: bool) -> bool:
 
 
 def _is_aside(row: Row, layout: Layout) -> bool:
-    if is_comment(row):  # "#12" with numbers beside it is an id
-        return not (layout.named_rows and len(row) >= layout.needed and any(map(looks_numeric, row[1:])))
-    return row == layout.header and not all(map(looks_numeric, filter(None, row)))
+    if row[1:] == layout.header[1:] and (is_comment(row) or row[:1] == layout.header[:1]) and len(row) > 1:
+        return not all(map(looks_numeric, filter(None, row)))
+    if not is_comment(row) or len(row) < layout.needed:
+        return is_comment(row)
+    # "#12" or "#ff0000" with a whole row beside it is a value.
+    is_filled = 2 * sum(bool(cell.strip()) for cell in row) > layout.needed and " " not in row[0].strip()
+    return not (is_filled or (layout.named_rows and any(map(looks_numeric, row[1:]))))
 
 
 def _footnotes(rows: Sequence[Numbered]) -> int:
@@ -95,8 +100,14 @@ def _footnotes(rows: Sequence[Numbered]) -> int:
     for at in reversed(range(len(rows))):
         line, row = rows[at]
         cells = [cell.strip() for cell in row if cell.strip()]
-        if len(cells) > max(2, len(row) // 3) or any(map(looks_numeric, cells)):
+        if len(cells) > max(2, len(row) // 3) or any(map(looks_like_amount, cells)) or _is_like_the_rest(cells, rows):
             break
         if (at and line > rows[at - 1][0] + 1) or _PROSE.match(cells[0]) or summary_label(cells):
             found = len(rows) - at
     return found
+
+
+def _is_like_the_rest(cells: Row, rows: Sequence[Numbered]) -> bool:
+    """In a table of words, a last row is data if it is as full as the first."""
+    first = [cell for cell in rows[0][1] if cell.strip()]
+    return len(cells) >= len(first) and not any(map(looks_like_amount, first))

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from eigenline.sources.messy.numbers import is_missing, looks_numeric
+from eigenline.sources.messy.numbers import MEASURE, is_missing, looks_numeric
 
 Row = list[str]
 Numbered = tuple[int, Row]  # the line on which a row starts, and its fields
@@ -13,8 +13,8 @@ _MOST = 0.55  # of the numeric columns
 _YEAR = re.compile(r"(19|20)\d\d")
 _RULE = re.compile(r":?[-=+]{3,}:?")  # drawn under a header
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[%°℃µμ²³/$€].*|units?:?|단위|[kmcnMG]?(m|g|l|L|s|W|V|A|Hz|Pa|J|N|Wh|bar|cal)"
-    r"|sec|min|h|hr|rpm|ppm|ppb|psi|deg ?[CF]?|[CFK]|pts?|points|USD|EUR|KRW|years?|days?|count|-"
+    r"[(\[].*[)\]]|.*[%°℃µμ²³/$€].*|units?:?|단위|[kmcnMG]?(W|V|A|J|N)|[CFK]|pts?|points|USD|EUR|KRW|count|-"
+    rf"|(?i:{MEASURE}s?)"
 )
 
 
@@ -58,7 +58,8 @@ class Shape:
     def describes_columns(self, at: int) -> bool:
         """Under the header: a survey's questions, each in its own words, or the year of each column."""
         if set(self.among_numeric(at)) == {"t"}:
-            return len(set(self._numeric_cells(at))) == len(self.numeric) > 2
+            cells = set(self._numeric_cells(at))
+            return len(cells) == len(self.numeric) > 2 and any(" " in cell and not cell.isupper() for cell in cells)
         nameless = bool(self.textual) and "t" not in self.kinds[at]
         return nameless and self._has_years(at) and not any(map(self._has_years, range(at + 1, len(self.rows))))
 
@@ -86,7 +87,7 @@ class Shape:
         nameless = all(not row[c].strip() or _UNIT.fullmatch(row[c].strip()) for c in self.textual if c < len(row))
         if numbers := self.kinds[at].count("n"):  # a unit such as 1 or 1000 EUR
             return bool(self.textual) and nameless and known >= numbers
-        return 2 * known >= len(cells) or (nameless and len(set(cells)) > 1)
+        return 2 * known >= len(cells) or (nameless and len(set(cells)) > 1 and known > 0)
 
 
 def _kind(cell: str) -> str:
