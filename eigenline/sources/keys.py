@@ -33,12 +33,13 @@ def _words(pattern: str) -> re.Pattern[str]:
 _THING = "patient|subject|subj|participant|respondent|student|employee|customer|person|lot|batch|wafer|specimen|animal"
 _OTHER_THING = "order|account|invoice|case|record|sample|serial|roll|item|product|store|school|firm|state|county|site"
 _NUMBER = r"[ _.]?(no|nr|num|number|code|key|#)\.?"
+_RUN_IN_ID = r".*(?<![aeiouqrl])(?<!ac|ip|um|ap|ov)id"  # townid, and not paid, acid or solid
 _ID_NAME = re.compile(
     r"(?i:id|uuid|u?subjid|id[ _.][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)"
-    rf"|(?i:({_THING}|{_OTHER_THING}|pat|hh|house|fam|family)id|id(no|num|code))"
+    rf"|(?i:({_THING}|{_OTHER_THING}|user|house|family)id|uid|id(no|num|code))"
 )
 _GROUP_NAME = _words(rf"({_THING})({_NUMBER})?")
-_THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku)")
+_THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku|{_RUN_IN_ID})")
 _COUNTER_NAME = _words(rf"(row|obs|observation|line|index|idx|seq|n|s[lr]?|{_OTHER_THING})?({_NUMBER})?|번호|순번|연번")
 _KEY_NAME = _words(rf".*{_NUMBER}|.*id|n°.*|.+(nummer|번호|코드)")
 _RANK_NAME = _words(r"(.*[ _.])?(rank(ing)?|rang|platz|place|position|순위)([ _.].*)?|.*rank")
@@ -95,8 +96,10 @@ def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | Non
     # A measurement with so few possible values would have repeated about ten of them.
     by_values = unrepeated and span <= 2 * len(levels) and len(levels) ** 2 >= _LEAST_BY_VALUES * span
     counts_up = (np.diff(values) == 1).all() and (_COUNTER_NAME.fullmatch(name) or _RANK_NAME.fullmatch(name))
-    if len(levels) >= _LEAST_WITH_A_HINT and _is_numbering(name, levels, unrepeated):
+    if len(levels) >= _LEAST_WITH_A_HINT and _is_numbering(name, values, levels, counts):
         return Key.ID
+    if by_values and 1500 < levels[0] < levels[-1] < 2100:
+        return Key.DATE  # years
     return Key.SERIAL if by_values or counts_up else None
 
 
@@ -110,15 +113,17 @@ def is_doubtful(column: Profile) -> bool:
     return bool(named or numbered or column.has_leading_zeros)
 
 
-def _is_numbering(name: str, levels: Array, unrepeated: bool) -> bool:
+def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> bool:
     """Numbers that are handed out leave few gaps, or are long and alike. The weaker the name, the more must show."""
-    span, steps = levels[-1] - levels[0], np.diff(levels)
-    regular = span < 1.25 * len(levels) * steps.min()
+    span, unrepeated = levels[-1] - levels[0], len(levels) >= 0.98 * len(values)
+    in_runs, balanced = np.count_nonzero(np.diff(values)) < len(levels), np.ptp(counts[:-1]) == 0
+    regular = span < 1.25 * len(levels) * np.diff(levels).min()
     long = levels[0] > 9999 and span < 9 * levels[0]
-    if thing := _THING_NAME.fullmatch(name):
-        return bool(regular or long or (unrepeated and (thing["numbered"] or thing["sku"])))
+    if thing := _THING_NAME.fullmatch(name):  # "school" may count years, and "patient" people
+        many = regular and (balanced or len(levels) > 2 * _LEAST_BY_VALUES)
+        return bool(many or long or in_runs > unrepeated or (unrepeated and (thing["numbered"] or thing["sku"])))
     hinted = _KEY_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
-    return bool(hinted and unrepeated and (regular or (long and span < levels[0] / 10)))
+    return bool(hinted and ((regular and balanced) or (unrepeated and long and span < levels[0] / 10)))
 
 
 def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[Profile]) -> bool:
@@ -130,7 +135,11 @@ def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[
     if is_ranking and (named or len(levels) < rows):
         return True
     from_one = levels[0] == 1 and levels[-1] == len(levels) > rows / 2 and not (np.diff(column.present) > 0).all()
-    return (named or from_one) and any(_orders(column, other) for other in others if other is not column)
+    return (named or from_one) and orders_another(column, others)
+
+
+def orders_another(column: Profile, others: Iterable[Profile]) -> bool:
+    return any(_orders(column, other) for other in others if other is not column)
 
 
 def _orders(ranks: Profile, other: Profile) -> bool:

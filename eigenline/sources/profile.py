@@ -84,6 +84,8 @@ class Profile:
         classes = [word for word in words if any(map(str.isdigit, word))]  # "3+", "5 to 9", "C123"
         if len(counts) <= _MOST_CLASSES and any(counts[word] > 1 for word in classes):
             return False
+        if words and 3 * len(counts) < len(self.texts) and not any(map(looks_numeric, amounts)):  # 100m, Mile
+            return False
         if len(classes) > 2 and worded > len(self.texts) / 10:
             return False
         return 2 * worded <= len(self.texts) or len(amounts) > len(words)
@@ -94,6 +96,12 @@ class Profile:
             return False
         said = {text.lower() for text in self.texts} - {"0", "1"}
         return bool(said) and said <= {*numbers.TRUE, *numbers.FALSE}
+
+    @property
+    def has_numbers(self) -> bool:
+        """Enough of them that more, further down, would tell nothing new."""
+        found, words = numbers.count_numbers(self.cells)
+        return 3 * found > words
 
     @property
     def is_distinct(self) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from attrs import field, frozen
@@ -67,7 +68,9 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
     numeric = [profile.name for at, profile in profiles.items() if at not in excluded]
     words = [at for at, key in kinds.items() if key is Key.TEXT]
     text = [source.names[at] for at in words if at not in given.values() and not profiles[at].is_distinct]
-    unsure = frozenset(each.name for at, each in free.items() if at in words or each.kind == "empty")
+    unsure = frozenset(
+        each.name for at, each in free.items() if each.kind == "empty" or (at in words and not each.has_numbers)
+    )
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, unsure)
 
 
@@ -93,8 +96,10 @@ def _keys(source: Source, free: Mapping[int, Profile], everything: Mapping[int, 
         else:
             found[at] = {"text": Key.TEXT, "date": Key.DATE}.get(each.kind)
     ranks = [at for at, key in found.items() if key in (Key.RANK, Key.SERIAL) and free[at].present.min() < 2]
-    if len(ranks) > max(2, len(numeric) / 2):  # a table of rankings, such as one by each judge
-        found |= {at: None for at in ranks if (free[at].present[1:] < free[at].present[:-1]).any() or at != first}
+    if len(ranks) > 2:  # no table has so many serial numbers: they are scores given as ranks, such as by each judge
+        others = [each for at, each in numeric.items() if at not in ranks]
+        in_order = {at for at in ranks if (np.diff(free[at].present) == 1).all() and at == first}
+        found |= {at: None for at in ranks if at not in in_order and not keys.orders_another(free[at], others)}
     return {at: key for at, key in found.items() if key}
 
 
