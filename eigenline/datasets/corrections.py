@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from eigenline.core import AnyArray
-from eigenline.datasets.store import DataSetStore, Ledger, Night
-from eigenline.formats.stats import read_stats
+from eigenline.datasets.store import DataSetStore
+from eigenline.datasets.stored_nights import stats_or_none
+from eigenline.formats.ledger import Ledger, Night
 from eigenline.prepare.stats import TableStats
 
 
@@ -15,10 +16,10 @@ def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: Ta
     """The number of the last night of this name, if most of its rows have come again and last night's less so."""
 
     def repeated_share(night: Night) -> float:
-        if not store.night_folder(night.number).exists():
+        then = stats_or_none(store, night)
+        if then is None or then.names != tonight.names:
             return 0
-        then = read_stats(store.night_folder(night.number))
-        return float(np.isin(_row_hashes(then), _row_hashes(tonight)).mean()) if then.names == tonight.names else 0
+        return float(np.isin(_row_hashes(then), _row_hashes(tonight)).mean())
 
     earlier = next((night for night in reversed(ledger.accepted) if night.batch == title), None)
     if earlier is None or (share := repeated_share(earlier)) <= 0.5:

@@ -93,13 +93,6 @@ def missed_due_time(dataset: DataSet, ledger: Ledger) -> datetime | None:
     return None if ledger.nights and ledger.nights[-1].handled >= covered_from else due
 
 
-def check_same(files: list[File], ledger: Ledger, dataset: DataSet) -> None:
-    """A batch is recorded under its hash, so the files that were read must be those that were hashed."""
-    for file in files:
-        if ledger.hashes.get(file.location.removeprefix(dataset.inbox), ("",))[0] != file.version:
-            raise Changed(f"{file.location} changed after it was found. It will be handled next time.")
-
-
 @contextmanager
 def unchanged(batch: str, key: str, ledger: Ledger, dataset: DataSet) -> Iterator[None]:
     """Around the reading of a batch: raise `Changed` unless what was read is what was hashed.

@@ -10,7 +10,7 @@ from pathlib import Path
 from eigenline.core.monitoring.alarms import HISTORY_NIGHTS
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.order import RANKED_NIGHTS
-from eigenline.datasets.references import current, normal_nights
+from eigenline.datasets.references import current, normal_nights, registry_key
 from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.errors import InputError, ServiceError, explain
 from eigenline.formats.ledger import Ledger
@@ -93,8 +93,7 @@ def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
         return
     reference = current(ledger)
     source = ledger.nights[reference.nights[0] - 1].mlflow_run_id if reference.version == 1 else None
-    key = f"{reference.version}-{int(ledger.created)}"
-    tracker.register(key, store.reference_folder(reference.version) / "model", source)
+    tracker.register(registry_key(ledger), store.reference_folder(reference.version) / "model", source)
 
 
 def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:

@@ -1,6 +1,8 @@
 """A data set's reference: what a night is measured against, and moving it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from zipfile import BadZipFile
 
 import numpy as np
 from attrs import evolve
@@ -9,12 +11,13 @@ from eigenline.core.monitoring import alarms, drift
 from eigenline.core.rules import parse_request
 from eigenline.core.spectrum import decompose
 from eigenline.datasets.corrections import uncorrected
-from eigenline.datasets.store import DataSetStore, Ledger, Night, emptied, key_of
-from eigenline.errors import InputError
+from eigenline.datasets.store import DataSetStore, emptied, key_of
+from eigenline.datasets.stored_nights import read_night, reading_of
+from eigenline.errors import InputError, ServiceError, SetupError
 from eigenline.formats import durable
 from eigenline.formats import ledger as stored
+from eigenline.formats.ledger import Ledger, Night
 from eigenline.formats.model import read_contract, read_model, write_contract, write_model
-from eigenline.formats.stats import read_stats
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
 from eigenline.pipeline import known_outliers
@@ -30,6 +33,7 @@ from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.names import Lookup, folded
 from eigenline.sources.roles import BY_OPTION, SIDE_ROLES
+from eigenline.tracking.tracker import Tracker
 from eigenline.words import listing, quoted
 
 _TREND_NIGHTS, _PROMOTED_NIGHTS = 60, 7
@@ -42,6 +46,11 @@ def fit_key(settings: Settings) -> str:
 
 def current(ledger: Ledger) -> stored.Reference:
     return ledger.references[ledger.reference - 1]
+
+
+def registry_key(ledger: Ledger) -> str:
+    """What the current reference is known by among MLflow's versions, which may outlive the data set."""
+    return f"{ledger.reference}-{int(ledger.created)}"
 
 
 def adopt(
@@ -61,8 +70,7 @@ def adopt(
 
 def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
     """The reference, with the contract's roles unless the settings now name other columns for them."""
-    folder = store.reference_folder(ledger.reference)
-    model = read_model(folder / "model")
+    model = _read_or_restore(store, ledger)
     fitted = Settings().model_dump() | model.settings
     if edited := [name for name in _FIXED if getattr(settings, name) != fitted[name]]:
         raise InputError(
@@ -80,16 +88,38 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
     return model.with_columns(evolve(model.columns, side=side))
 
 
+def _read_or_restore(store: DataSetStore, ledger: Ledger) -> Model:
+    """A damaged model is replaced by MLflow's copy of it."""
+    folder = store.reference_folder(ledger.reference) / "model"
+    with suppress(InputError):
+        return read_model(folder)
+    with suppress(ServiceError, OSError):
+        Tracker(store.name).restore(registry_key(ledger), folder)
+    try:
+        return read_model(folder)
+    except InputError as error:
+        raise SetupError(
+            f"The reference of {quoted(store.name)} in {folder} is damaged, and MLflow gave no copy. Copy the model "
+            f"folder there from a back-up, or from the result of a night that used version {ledger.reference}."
+        ) from error
+
+
 def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings) -> Model:
     """Fit a new reference to the pooled moments of these nights."""
-    accepted = {night.number for night in ledger.accepted if store.night_folder(night.number).exists()}
+    if not numbers:
+        raise InputError(
+            f"{quoted(store.name)} has no normal night to promote: each raised an alarm or was corrected later. "
+            "Name the nights with --night, or pass --last."
+        )
+    accepted = {night.number: night for night in ledger.accepted}
     if unknown := [str(number) for number in numbers if number not in accepted]:
         raise InputError(
             f"{quoted(store.name)} has no stored night {listing(unknown)}. `eigenline status` lists the nights; "
-            "rejected ones, and old ones that --keep has deleted, cannot be promoted."
+            "rejected ones cannot be promoted."
         )
     earlier = load(store, ledger, settings)
-    stats = pool([read_stats(store.night_folder(number)) for number in numbers], bool(settings.target))
+    nights = [read_night(store, ledger, accepted[number], earlier, settings) for number in numbers]
+    stats = pool(nights, bool(settings.target))
     columns = _columns_of_pool(earlier, stats, settings, store.name)
     if len(columns.features) < 2:
         raise InputError(
@@ -171,16 +201,16 @@ def normal_nights(ledger: Ledger) -> list[Night]:
 
 def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Reference:
     """If the settings were edited, the reference is first fitted again."""
-    notes = []
-    if (edited := current(ledger)).settings != fit_key(settings):
+    notes, edited, model = [], current(ledger), load(store, ledger, settings)
+    if edited.settings != fit_key(settings) or reading_of(model.settings) != reading_of(settings.model_dump()):
         promote(store, ledger, edited.nights, settings)
         current(ledger).replaced = edited.replaced  # going back to the edited one would only fit it again
         notes.append(
             "The settings were edited, so the reference was fitted again to the same nights, "
             f"as version {ledger.reference}."
         )
-    model = load(store, ledger, settings)
-    history = [found for night in normal_nights(ledger) if (found := _measures(store, night, ledger.reference, model))]
+        model = load(store, ledger, settings)
+    history = [found for night in normal_nights(ledger) if (found := _measures(store, ledger, night, model, settings))]
     trend = [
         night.model_dump(include={"number", "batch", "status", "verdict", "first_share"})
         | {"flagged": night.flagged / night.rows}
@@ -213,17 +243,21 @@ def save_measures(store: DataSetStore, number: int, version: int, measures: alar
     draft.replace(path)
 
 
-def _measures(store: DataSetStore, night: Night, version: int, model: Model) -> alarms.Measures | None:
-    """A past night against this reference, worked out from its stored sample the first time."""
-    folder = store.night_folder(night.number)
-    if not (folder / f"measures-{version}.npz").exists():
-        stats, columns = read_stats(folder) if folder.exists() else None, model.columns
-        if stats is None or not {*columns.read_names, *columns.roles.text} <= {*stats.names, *stats.tallies}:
-            return None
-        rows = stats.select(columns.read_names).in_canonical_order().sample
-        sample = known_outliers.other_rows(model, evolve(rows, values=model.preparation.encoding.encode(rows)))
-        save_measures(
-            store, night.number, version, drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
-        )
-    with np.load(folder / f"measures-{version}.npz", allow_pickle=False) as arrays:
-        return dict(arrays)
+def _measures(
+    store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings
+) -> alarms.Measures | None:
+    """A past night against this reference, worked out from its stored sample if need be. None if that is unusable."""
+    path, columns = store.night_folder(night.number) / f"measures-{ledger.reference}.npz", model.columns
+    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stream:
+        return dict(np.load(stream, allow_pickle=False))
+    try:
+        stats = read_night(store, ledger, night, model, settings)
+    except SetupError:
+        return None
+    if not {*columns.read_names, *columns.roles.text} <= {*stats.names, *stats.tallies}:
+        return None
+    rows = stats.select(columns.read_names).in_canonical_order().sample
+    sample = known_outliers.other_rows(model, evolve(rows, values=model.preparation.encoding.encode(rows)))
+    measures = drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
+    save_measures(store, night.number, ledger.reference, measures)
+    return measures

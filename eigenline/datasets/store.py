@@ -16,8 +16,6 @@ from filelock import FileLock
 from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
-from eigenline.formats.ledger import Night as Night
-from eigenline.formats.ledger import Reference as Reference
 from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
 from eigenline.schemas.settings import DataSet, Schedule, build, read_toml

@@ -11,13 +11,14 @@ from eigenline.datasets import inbox, references
 from eigenline.datasets.corrections import corrected_night
 from eigenline.datasets.order import previous_ranking
 from eigenline.datasets.recovery import DATASET_TAG, stage_for
-from eigenline.datasets.store import DataSetStore, Ledger, Night, emptied
+from eigenline.datasets.store import DataSetStore, emptied
+from eigenline.datasets.stored_nights import write_night
 from eigenline.errors import Rejected
 from eigenline.flows.on_demand import slug, title_of
 from eigenline.flows.recording import recorded, with_verdict_as_state
 from eigenline.formats import durable
+from eigenline.formats.ledger import Ledger, Night
 from eigenline.formats.model import write_contract
-from eigenline.formats.stats import write_stats
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.moves import Previous, for_tomorrow
 from eigenline.prepare.stats import TableStats
@@ -100,7 +101,7 @@ def night(name: str, batch: str, key: str) -> Summary:
 def _remember(store: DataSetStore, ledger: Ledger, number: int, analysis: Analysis, dataset: DataSet) -> None:
     """Keep what later nights and `promote` need."""
     folder = emptied(store.night_folder(number))
-    write_stats(analysis.checked.stats, folder)
+    write_night(analysis.checked.stats, analysis.settings, folder)
     if "id" in analysis.checked.columns.side:
         for_tomorrow(analysis.ranking).to_parquet(folder / "ranking.parquet")
     if analysis.monitoring.measures:

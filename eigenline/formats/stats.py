@@ -1,6 +1,9 @@
 """What is kept of a night: ``moments.json`` and ``moments.npz``, and the rest of its sample in ``beside.parquet``."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +12,7 @@ import pyarrow.parquet as pq
 
 from eigenline.core.moments import Gaps, Mean, Moments, Rows
 from eigenline.errors import InputError
-from eigenline.formats import packing
+from eigenline.formats import durable, packing
 from eigenline.prepare.stats import TableStats, tally, thinned
 from eigenline.sources.block import Block
 
@@ -51,3 +54,15 @@ def read_stats(folder: Path) -> TableStats:
         head = sample.take(np.arange(min(len(head), len(sample))))
     tallies = {name: tally(cells) for name, cells in text.items()}
     return TableStats(stored["names"], stored["digest"], sample, head, tallies=tallies)
+
+
+def write_reading(settings: dict[str, Any], folder: Path) -> None:
+    """``reading.json``: the settings that a night was read with, by their keys in the TOML file."""
+    durable.write_whole(folder / "reading.json", json.dumps({"format": packing.FORMAT, "settings": settings}))
+
+
+def read_reading(folder: Path) -> dict[str, Any] | None:
+    """None if it is not known, as in format 1."""
+    with suppress(InputError, OSError, KeyError):
+        return dict(packing.read_json(folder / "reading.json")["settings"])
+    return None

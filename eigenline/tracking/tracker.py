@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -139,13 +140,23 @@ class Tracker:
         if self.status_of(run_id):
             get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri).delete_artifacts()
 
+    def _versions(self, key: str) -> list[Any]:
+        return list(self.client.search_model_versions(f"name = '{self.name}' and tags.eigenline_reference = '{key}'"))
+
+    @_explained
+    def restore(self, key: str, folder: Path) -> None:
+        """Copy the files of the reference known by ``key`` back into its folder, if it is registered."""
+        for version in self._versions(key)[:1]:
+            with tempfile.TemporaryDirectory() as scratch:
+                copy = get_artifact_repository(version.source, self.uri).download_artifacts("data/model", scratch)
+                shutil.copytree(copy, folder, dirs_exist_ok=True)
+
     @_explained
     def register(self, key: str, folder: Path, run_id: str | None) -> None:
         """Point the alias at the reference known by ``key``, registering it if MLflow lacks it. Safe to repeat."""
         if not self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.create_registered_model(self.name)
-        versions = self.client.search_model_versions(f"name = '{self.name}' and tags.eigenline_reference = '{key}'")
-        if versions:
+        if versions := self._versions(key):
             version = versions[0]
         else:
             source = run_id if run_id and self.status_of(run_id) else None

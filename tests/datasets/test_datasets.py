@@ -11,8 +11,9 @@ import pytest
 
 from eigenline.datasets.order import night_before
 from eigenline.datasets.references import current, nights_to_promote, promote
-from eigenline.datasets.store import DataSetStore, Night
+from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Unfinished
+from eigenline.formats.ledger import Night
 from eigenline.schemas.settings import DataSet
 from tests.support import Plant, drop, factor_table, output
 
