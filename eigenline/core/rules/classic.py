@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from eigenline.core import Array
+from eigenline.core.moments import Moments
 from eigenline.core.rules.evidence import Answer, Evidence
 
 _SLACK = 1e-9  # so that rounding does not decide an exact tie
 _MAP_PATIENCE = 25  # components past the best so far
+_STRIP = 32
 PARTIAL = Answer(None, "it needs more of the spectrum than was computed")
 
 
@@ -27,13 +30,13 @@ def jolliffe(evidence: Evidence) -> Answer:
 
 def _above(evidence: Evidence, multiple: float, reason: str) -> Answer:
     spectrum = evidence.spectrum
-    k = int((spectrum.eigenvalues > multiple * spectrum.total / evidence.columns).sum())
+    k = int((evidence.scree > multiple * evidence.total / evidence.dimensions).sum())
     return PARTIAL if spectrum.partial and k == spectrum.rank else Answer(k, reason)
 
 
 def elbow(evidence: Evidence) -> Answer:
     """The elbow is the point of the scree plot farthest below the line that joins its ends."""
-    values = evidence.spectrum.eigenvalues
+    values = evidence.scree
     if len(values) < 3:
         return Answer(None, "a scree plot of fewer than three points has no elbow")
     below = np.linspace(values[0], values[-1], len(values)) - values
@@ -43,7 +46,7 @@ def elbow(evidence: Evidence) -> Answer:
 
 
 def broken_stick(evidence: Evidence) -> Answer:
-    shares, columns = evidence.spectrum.shares, evidence.columns
+    shares, columns = evidence.scree / evidence.total, evidence.dimensions
     pieces = np.cumsum(1 / np.arange(columns, 0, -1))[::-1] / columns
     k = int(np.cumprod(shares > pieces[: len(shares)] + _SLACK).sum())
     return Answer(k, "components with a larger share than a stick broken at random gives them")
@@ -51,17 +54,34 @@ def broken_stick(evidence: Evidence) -> Answer:
 
 def velicer_map(evidence: Evidence) -> Answer:
     """Velicer (1976): remove components while the mean squared partial correlation falls."""
-    if evidence.correlation is None:
+    if not isinstance(evidence.digest, Moments):
         return Answer(None, "it needs the correlation matrix, which is not formed for a table this wide")
-    if evidence.columns < 3:
+    table = evidence.contrasts.table
+    if table.columns < 3:
         return Answer(None, "it needs at least three columns")
-    spectrum, left = evidence.standardized, evidence.correlation.copy()
-    loadings = spectrum.loadings[evidence.scaling.deviation > 0]
-    sums: list[float] = []
-    for removed in range(min(spectrum.rank, evidence.columns - 1)):
-        variances = np.diag(left)
-        if variances.min() < 1e-10 or (sums and removed - np.argmin(sums) > _MAP_PATIENCE):
-            break
-        sums.append(float((1 / variances) @ left**2 @ (1 / variances)))
-        left -= spectrum.eigenvalues[removed] * np.outer(loadings[:, removed], loadings[:, removed])
-    return Answer(int(np.argmin(sums)), "removing these leaves the smallest partial correlations")
+    values, vectors = table.eigen
+    loadings = vectors * np.sqrt(values)
+    variances = 1 - np.cumsum(loadings**2, axis=1) + loadings**2  # before each component is removed
+    most = min(int((variances.min(0) >= 1e-10).sum()), table.columns - 1)
+    left, sums = table.matrix.copy(), np.empty(0)
+    while len(sums) < (end := min(most, (int(sums.argmin()) if len(sums) else 0) + _MAP_PATIENCE + 1)):
+        step = slice(len(sums), end)
+        sums = np.append(sums, _remove(left, loadings[:, step].T.copy(), 1 / variances[:, step].T.copy()))
+    return Answer(int(sums.argmin()), "removing these leaves the smallest partial correlations")
+
+
+def _remove(left: Array, loadings: Array, weights: Array) -> Array:
+    """Take components out of the upper triangle in turn, and give the squared partial correlations before each.
+
+    A strip of rows goes through all the steps while it is in the processor's cache.
+    """
+    sums = np.zeros(len(loadings))
+    for start in range(0, len(left), _STRIP):
+        rows = slice(start, start + _STRIP)
+        strip = left[rows, start:].copy()
+        mirrored = np.where(np.arange(strip.shape[1]) < _STRIP, 1.0, 2.0)
+        for step, (loading, weight) in enumerate(zip(loadings, weights, strict=True)):
+            sums[step] += weight[rows] @ strip**2 @ (weight[start:] * mirrored)
+            strip -= np.outer(loading[rows], loading[start:])
+        left[rows, start:] = strip
+    return sums

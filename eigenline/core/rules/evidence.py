@@ -8,6 +8,8 @@ from attrs import frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest, Moments
+from eigenline.core.rules.categories import Contrasts, find_dummies
+from eigenline.core.rules.correlations import Correlations
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum, correlation_of, decompose
 
@@ -55,3 +57,50 @@ class Evidence:
         if np.isin(self.scaling.spread, (0, 1)).all():
             return self.spectrum
         return decompose(self.digest, Scaling.fit(self.digest))
+
+    @cached_property
+    def categories(self) -> list[Indices]:
+        """The varying indicator columns of each category, known or found among the numbers."""
+        varies = self.scaling.deviation > 0
+        known = [np.asarray(group)[varies[group]] for group in self.groups]
+        numbers = np.setdiff1d(np.flatnonzero(varies), np.concatenate([np.empty(0, np.intp), *known]))
+        return [group for group in known if len(group) > 1] + find_dummies(self.digest, self.sample, numbers)
+
+    @cached_property
+    def contrasts(self) -> Contrasts:
+        shared = None if self.categories else self.standardized
+        return self.contrasts_of(self.digest, self.sample, self.rows, shared)
+
+    def contrasts_of(self, source: Digest, sample: Array, rows: int, spectrum: Spectrum | None = None) -> Contrasts:
+        """The correlations of another digest of the same columns, with each category as contrasts."""
+        varies = Scaling.fit(source).deviation > 0
+        groups = [(np.cumsum(varies) - 1)[group[varies[group]]] for group in self.categories if varies[group].any()]
+        return Contrasts.of(Correlations.of(source, sample, rows, spectrum), groups)
+
+    @cached_property
+    def structure(self) -> Correlations:
+        """The correlations in which to look for factors: without any that the coding of categories makes."""
+        return self.contrasts.without_arches()
+
+    @property
+    def dimensions(self) -> int:
+        """The number of columns that vary, with a category counted as its levels less one."""
+        return self.contrasts.table.columns if self.categories and not self.spectrum.partial else self.columns
+
+    @cached_property
+    def scree(self) -> Array:
+        """The eigenvalues, without the zeros and the steps that one-hot coding makes."""
+        values = self.spectrum.eigenvalues[: self.dimensions]
+        return self.contrasts.table.eigenvalues[: len(values)] if self._scree_of_contrasts else values
+
+    @property
+    def total(self) -> float:
+        """The variance that ``scree`` shares out."""
+        return self.dimensions if self._scree_of_contrasts else self.spectrum.total
+
+    @property
+    def _scree_of_contrasts(self) -> bool:
+        if self.spectrum.partial or not self.categories:
+            return False
+        numbers = np.delete(self.scaling.spread, np.concatenate(self.categories))
+        return bool(np.allclose(numbers[numbers > 0], 1))

@@ -8,16 +8,25 @@ from eigenline.core.rules.classic import PARTIAL
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.threads import one_blas_thread
 
+_FEW = 16
+
 
 def horn(evidence: Evidence) -> Answer:
     """Parallel analysis, against the 95th percentile of seeded random tables of the same shape."""
-    values = evidence.standardized.eigenvalues
-    chance = np.quantile(_null_spectra(evidence.rows - 1, evidence.columns), 0.95, axis=0)
-    k = int(np.cumprod(values > chance[: len(values)] + 1e-9).sum())
+    if evidence.spectrum.partial:
+        values, columns = evidence.standardized.eigenvalues, evidence.columns
+    else:
+        values, columns = evidence.structure.eigenvalues, evidence.structure.columns
+    for leading in (_FEW, columns):
+        chance = np.quantile(_null_spectra(evidence.rows - 1, columns, leading), 0.95, axis=0)[: len(values)]
+        k = int(np.cumprod(values[: len(chance)] > chance + 1e-9).sum())
+        if k < len(chance):
+            break
     return Answer(k, "components larger than in 95% of random tables of this shape")
 
 
-def _null_spectra(freedom: int, columns: int) -> Array:
+def _null_spectra(freedom: int, columns: int, leading: int) -> Array:
+    """At least the ``leading`` eigenvalues of each random table."""
     rng = np.random.default_rng(0)
     short, long = sorted((freedom, columns))
     if short > 100 or short * columns > 30_000:
@@ -27,8 +36,10 @@ def _null_spectra(freedom: int, columns: int) -> Array:
         spectra = []
         for _ in range(int(np.clip(20_000 // short, 5, 100))):
             main, side = rng.chisquare(long - np.arange(short)), rng.chisquare(np.arange(short - 1, 0, -1))
-            values = eigvalsh_tridiagonal(main + np.append(0, side), np.sqrt(main[:-1] * side))[::-1]
-            spectra.append(values * columns / values.sum())
+            diagonal, beside = main + np.append(0, side), np.sqrt(main[:-1] * side)
+            few = {"select": "i", "select_range": (short - leading, short - 1), "tol": 1e-5 * long}
+            values = eigvalsh_tridiagonal(diagonal, beside, **few if 12 * leading < short else {})[::-1]
+            spectra.append(values * columns / diagonal.sum())
         return np.array(spectra)
     # Bartlett's triangular factor stands for the table, so the cost does not grow with the rows.
     roots = np.triu(rng.standard_normal((200 if short <= 40 else 100, short, columns)), 1)
@@ -42,15 +53,15 @@ def gavish_donoho(evidence: Evidence) -> Answer:
     """Gavish and Donoho (2014): the hard threshold that denoises best when the noise level is unknown."""
     if evidence.spectrum.partial:
         return PARTIAL
-    aspect = min(evidence.rows, evidence.columns) / max(evidence.rows, evidence.columns)
-    singular = np.sqrt(evidence.spectrum.eigenvalues)
+    aspect = min(evidence.rows, evidence.dimensions) / max(evidence.rows, evidence.dimensions)
+    singular = np.sqrt(evidence.scree)
     threshold = np.polyval([0.56, -0.95, 1.82, 1.43], aspect) * np.median(singular)
     return Answer(int((singular > threshold).sum()), "components above the best threshold for denoising")
 
 
 def minka(evidence: Evidence) -> Answer:
     """Minka (2000): the k with the greatest evidence under probabilistic PCA, by Laplace's approximation."""
-    values, rows, columns = evidence.spectrum.eigenvalues, evidence.rows, evidence.columns
+    values, rows, columns = evidence.scree, evidence.rows, evidence.dimensions
     if evidence.spectrum.rank < columns or columns < 2:
         return Answer(None, "it needs more rows than columns, and at least two columns that no others add up to")
     k = np.arange(1, columns)
@@ -72,7 +83,7 @@ def minka(evidence: Evidence) -> Answer:
 
 def onatski(evidence: Evidence) -> Answer:
     """Onatski (2010): the last gap between eigenvalues that is wider than the edge of the noise can make it."""
-    values = evidence.spectrum.eigenvalues[: evidence.spectrum.rank]
+    values = evidence.scree[: evidence.spectrum.rank]
     most = min(len(values) - 5, len(values) // 2, 30)
     if most < 1:
         return Answer(None, "it needs at least six components")

@@ -1,0 +1,119 @@
+"""Take out the structure that one-hot coding makes.
+
+The indicators of one category exclude each other, which looks like correlation. So a category of L levels becomes
+L - 1 uncorrelated contrasts, and only what it shares with other variables is left, as in MCA and FAMD.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import frozen
+from scipy.special import gammaln
+
+from eigenline.core import Array, Indices, Mask
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, moments_of
+from eigenline.core.rules.correlations import Correlations, falling_eigh
+from eigenline.core.sampling import evenly_spaced
+
+_BEYOND_CHANCE = np.log(1000)
+_MOST_ROWS = 20_000
+
+
+def find_dummies(digest: Digest, sample: Array, among: Indices) -> list[Indices]:
+    """The sets of two-valued columns that are never high together, where chance does not explain it."""
+    among = among[_two_valued(evenly_spaced(sample, 200)[:, among], least=0.3)]
+    if not 2 <= len(among) <= MOST_COLUMNS_FOR_MOMENTS:
+        return []
+    values = evenly_spaced(sample, _MOST_ROWS)[:, among]
+    two_valued = _two_valued(values, least=0.6)
+    among, values = among[two_valued], values[:, two_valued]
+    if len(among) < 2:
+        return []
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    span = np.where(high > low, high - low, 1.0)  # a rare level may be missing from the sample
+    ones = ((values == high) & (high > low)).astype(np.float32)
+    moments = part if isinstance(part := digest.select(among), Moments) else moments_of(part.values)
+    above = moments.mean.value - low
+    apart = (ones.T @ ones == 0) & (moments.scatter / moments.count < -0.25 * np.outer(above, above))
+    return [among[group] for group in _exclusive_sets(apart, np.clip(above / span, 0, 1), digest.count)]
+
+
+def _two_valued(values: Array, least: float) -> Mask:
+    """Whether the cells at a column's maximum make up most of its sum. The others may be filled gaps."""
+    above = values - np.fmin.reduce(values)
+    top = np.fmax.reduce(above)
+    return np.asarray((above == top).sum(0) * top >= least * np.nansum(above, axis=0))
+
+
+def _exclusive_sets(apart: Mask, shares: Array, rows: int) -> list[Indices]:
+    """Grow each set by the column that leaves it the most rows to cover."""
+    found, free = [], np.asarray(apart.any(1))
+    while free.any():
+        open_ = np.flatnonzero(free)
+        seed = open_[shares[open_].argmax()]
+        members, open_ = [seed], open_[apart[seed, open_]]
+        reach = shares[open_] + apart[np.ix_(open_, open_)] @ shares[open_]
+        while len(open_):
+            members.append(open_[np.lexsort((shares[open_], reach.round(9)))[-1]])
+            stays = apart[members[-1], open_]
+            reach = reach[stays] - apart[np.ix_(open_[stays], open_[~stays])] @ shares[open_[~stays]]
+            open_ = open_[stays]
+        free[members] = False
+        if _surprise(shares[members] * rows, rows) > _BEYOND_CHANCE + _log_choose(len(shares), len(members)):
+            found.append(np.sort(members))
+    return found
+
+
+def _surprise(counts: Array, rows: int) -> float:
+    """Minus the log of the chance that independent columns with these counts of ones never meet."""
+    orders = gammaln(rows + 1) - gammaln(np.maximum(rows - np.append(counts, counts.sum()), 0) + 1)
+    return float(orders[:-1].sum() - orders[-1])
+
+
+def _log_choose(of: int, some: int) -> float:
+    return float(gammaln(of + 1) - gammaln(some + 1) - gammaln(of - some + 1))
+
+
+@frozen(eq=False)
+class Contrasts:
+    """A table with each category as contrasts, the one that shares most with other variables first."""
+
+    table: Correlations
+    blocks: list[Indices]
+
+    @classmethod
+    def of(cls, table: Correlations, groups: Sequence[Indices]) -> "Contrasts":
+        if not groups:
+            return cls(table, [])
+        numbers = np.setdiff1d(np.arange(table.columns), np.concatenate(groups))
+        bases = []
+        for group in groups:
+            values, vectors = falling_eigh(table.between(group, group))
+            bases.append(vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]))
+
+        def recoded(bases: list[Array]) -> Correlations:
+            pairs = list(zip(groups, bases, strict=True))
+            return table.recoded(lambda rows: np.hstack([rows[:, numbers], *(rows[:, g] @ b for g, b in pairs)]))
+
+        ends = np.cumsum([len(numbers), *(basis.shape[1] for basis in bases)])
+        blocks, arbitrary = list(map(np.arange, ends[:-1], ends[1:])), recoded(bases)
+        # Along these axes the contrasts' noise is uncorrelated too, as a factor model assumes.
+        axes = [falling_eigh((shared := arbitrary.between(block)) @ shared.T)[1] for block in blocks]
+        return cls(recoded(list(map(np.matmul, bases, axes))), blocks)
+
+    def without_arches(self) -> Correlations:
+        """Drop the contrasts that only echo a category's first.
+
+        Cutting one normal factor into levels also relates its squares and cubes (Guttman's arch), by at most the
+        square of the first contrasts' correlation (Lancaster 1957). A second factor relates them by more.
+        """
+        table, blocks = self.table, [block for block in self.blocks if len(block) > 1]
+        chance = (table.columns + 4 * np.sqrt(2 * table.columns)) / table.rows
+        keep = np.ones(table.columns, bool)
+        for block in blocks:
+            squares = table.between(block) ** 2
+            squares[:, block] = 0
+            arch = sum(max(squares[0, other].sum() - 3 * len(other) / table.rows, 0) ** 2 for other in blocks)
+            if arch > 1 / table.rows:
+                keep[block[1:]] = squares[1:].sum(1) > arch + chance
+        return table.select(np.flatnonzero(keep))
