@@ -59,7 +59,7 @@ def _distinct_columns(table: Correlations) -> Indices:
     distance[np.arange(len(close)), close] = np.inf
     nearest = np.sort(distance, axis=1)[:, : min(_MOST_TWINS + 1, table.columns - 1)]
     before_gap = (nearest[:, :-1] < _TWIN_DISTANCE) & (nearest[:, 1:] > _TWIN_RATIO * nearest[:, :-1] + 1e-12)
-    reach = np.where(before_gap, nearest[:, :-1], -1.0).max(1)
+    reach = np.where(before_gap, nearest[:, :-1] + 1e-12, -1.0).max(1)  # the matrix is symmetric up to rounding
     twins = (distance[:, close] <= reach[:, None]) & (distance[:, close] <= reach)
     if twins.any(1).sum() > table.columns / 2:  # the table is made of close groups: they are its factors
         return everything
