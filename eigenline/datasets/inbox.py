@@ -41,7 +41,7 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
             found.append((location, [file] if file else files_in(location)))
         except FileNotFoundError:  # a folder that has just been renamed
             continue
-        except Unreadable:
+        except InputError:  # a folder that is closed to us, or refused as a whole: its night says why
             found.append((location, [File(location, 0, 0, "closed")]))
     settings = settings_key(dataset)
     done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}

@@ -58,19 +58,15 @@ async def serve() -> None:
 async def follow_definitions(runner: Runner, earlier: dict[str, str] | None) -> dict[str, str]:
     """Bring the deployments into line with the TOML files. One data set's fault stops no other.
 
-    Returns each data set's state as text, which the next call takes as ``earlier`` to skip those that are unchanged.
+    Returns each data set's text or its fault, which the next call takes as ``earlier`` to skip what is unchanged.
     """
     states = {}
     for store in DataSetStore.every():
         before = (earlier or {}).get(store.name)
         try:
-            schedule, problem = store.read_schedule(), _problem_of(store)
-            cron = CronSchedule(cron=schedule.cron, timezone=schedule.timezone or get_localzone_name())
-            states[store.name] = f"{cron} {problem}"
+            states[store.name] = store.definition.read_text(errors="replace")
             if states[store.name] != before:
-                await _deploy_data_set(runner, store, cron, problem)
-                if problem:
-                    log.error("%s", problem)
+                await _deploy_data_set(runner, store)
         except Exception as error:  # tried again at the next call
             states[store.name] = environment.without_login(explain(error))
             if states[store.name] != before:
@@ -80,18 +76,17 @@ async def follow_definitions(runner: Runner, earlier: dict[str, str] | None) -> 
     return states
 
 
-def _problem_of(store: DataSetStore) -> str:
+async def _deploy_data_set(runner: Runner, store: DataSetStore) -> None:
+    """An invalid definition keeps its last schedule, so that its runs fail and somebody is notified."""
+    schedule, valid = store.read_schedule(), True
     try:
         store.read()
     except InputError as error:
-        return str(error)
-    return ""
-
-
-async def _deploy_data_set(runner: Runner, store: DataSetStore, cron: CronSchedule, problem: str) -> None:
-    """An invalid definition keeps its last schedule, so that its runs fail and somebody is notified."""
+        log.error("%s", error)
+        valid = False
+    cron = CronSchedule(cron=schedule.cron, timezone=schedule.timezone or get_localzone_name())
     name, existing = await _own_deployment(flows.nightly, store.name)
-    version = existing.version if existing and problem else f"{cron.cron} {cron.timezone}"
+    version = existing.version if existing and not valid else f"{cron.cron} {cron.timezone}"
     schedules = [
         DeploymentScheduleCreate(**each.model_dump(include={"schedule", "active", "slug", "parameters"}))
         for each in (existing.schedules if existing else ())

@@ -20,10 +20,12 @@ _PATH_COLUMNS = (
 
 
 def artifact_root() -> str:
+    """The URI of the folder that holds every run's files."""
     return home.folder("mlflow", "artifacts").as_uri()
 
 
 def embedded_uri() -> str:
+    """The database's URI. It is created on first use, and its paths follow a home that was moved."""
     return _prepared(home.folder("mlflow"))
 
 

@@ -69,6 +69,16 @@ def test_links_that_loop_block_no_batch(tmp_path):
         find([found[0].location])
 
 
+def test_a_folder_that_is_refused_as_a_whole_blocks_no_batch(tmp_path):
+    drop("{}", tmp_path / "delta" / "_delta_log" / "0.json")
+    drop("a,b\n1,2\n", tmp_path / "good.csv")
+    dataset, ledger = DataSet(inbox=str(tmp_path)), Ledger(created=0)
+    (delta, good), _ = inbox.pending(dataset, ledger)
+    assert good.location.endswith("good.csv")
+    with pytest.raises(InputError, match="Delta Lake"), inbox.unchanged(delta.location, delta.key, ledger, dataset):
+        find([delta.location])
+
+
 def test_a_missing_ledger_is_refused_and_nothing_changes(used, tmp_path):
     ledger = (used.store.folder / "ledger.json").rename(tmp_path / "ledger.json")
     before = stored(used.store.folder)

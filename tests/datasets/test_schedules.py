@@ -111,6 +111,15 @@ def test_an_invalid_definition_keeps_running_and_stops_no_other(flows, tmp_path,
     }
 
 
+def test_a_deployment_of_the_first_release_is_taken_over_with_its_pause(flows, client, tmp_path, monkeypatch):
+    from prefect.schedules import Cron
+
+    untagged = flows.nightly.to_deployment("old", schedule=Cron("0 1 * * *", active=False, slug="named")).apply()
+    (home := Home(tmp_path, monkeypatch)).define("old")
+    deployment = home.poll()["old"]
+    assert (deployment.id, schedules(deployment)) == (untagged, [("0 2 * * *", False)])
+
+
 def test_two_homes_on_one_server_touch_only_their_own(client, tmp_path, monkeypatch):
     from prefect.client.orchestration import PrefectClient
 
