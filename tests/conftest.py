@@ -30,6 +30,11 @@ def reference():
 
 
 @pytest.fixture(scope="session")
+def real_tables(reference):
+    return reference.parent / "tables"
+
+
+@pytest.fixture(scope="session")
 def flows(tmp_path_factory):
     """The real flows, called in this process against one embedded Prefect API and MLflow store."""
     from eigenline.runtime import environment, startup

@@ -73,7 +73,24 @@ def expected(name):
     return json.loads((REFERENCE / "expected" / f"{name}.json").read_text())
 
 
+class Summary(dict):
+    """A summary that keeps the library's result, whose tables `output` then takes from memory."""
+
+    def __init__(self, result):
+        super().__init__(result.summary)
+        self.result = result
+
+
+def run(table, **settings):
+    """As the fixture of this name, with no flow, no server and no file."""
+    from eigenline import analyze
+
+    return Summary(analyze(table, **settings))
+
+
 def output(summary, name):
+    if isinstance(summary, Summary):
+        return summary.result.scores if name == "scores.parquet" else summary.result.table(name.removesuffix(".csv"))
     path = Path(summary["result"], name)
     return pd.read_csv(path) if name.endswith(".csv") else pd.read_parquet(path)
 

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from benchmarks.rank_intervals import coverage
 from eigenline.core.ranking import ranks_of
-from tests.support import factor_table, output
+from tests.support import factor_table, output, run
 
 
 @given(st.lists(st.integers(-5, 5), min_size=1))
@@ -16,13 +16,13 @@ def test_ties_share_the_better_rank(scores):
 
 
 @pytest.mark.parametrize("order", [["time", "points"], ["points", "time"]])
-def test_the_winner_does_not_depend_on_column_order(run, save, order):
+def test_the_winner_does_not_depend_on_column_order(save, order):
     path = save(pd.DataFrame({"time": [10, 11, 12, 13], "points": [9, 7, 6, 2]})[order])
     assert output(run(path, lower_is_better=["time"]), "ranking.csv")["row"].tolist() == [1, 2, 3, 4]
     assert output(run(path), "ranking.csv")["row"].tolist() == [1, 2, 3, 4]
 
 
-def test_the_ranking_adds_up(run, save):
+def test_the_ranking_adds_up(save):
     table = factor_table(60, 5, factors=1, seed=3)
     table = pd.concat([table * np.sign(table.corr()["x0"]), table[:1] * np.sign(table.corr()["x0"])], ignore_index=True)
     summary = run(save(table), higher_is_better=["all"], component_name=["overall size"])
@@ -36,7 +36,7 @@ def test_the_ranking_adds_up(run, save):
     assert summary["ranking"]["by"] == "PC1 (overall size)"
 
 
-def test_ranking_on_another_component_or_an_index_is_anchored(run, save):
+def test_ranking_on_another_component_or_an_index_is_anchored(save):
     path = save(factor_table(factors=3))
     second = run(path, lower_is_better=["all"], rank_by="PC2", k=3)
     index = run(path, lower_is_better=["all"], rank_by="index", k=3)
@@ -47,7 +47,7 @@ def test_ranking_on_another_component_or_an_index_is_anchored(run, save):
     np.testing.assert_allclose(by_row[1], scores @ (scores.var() / scores.var().sum()), atol=1e-10)
 
 
-def test_a_doubtful_ranking_says_so(run, save):
+def test_a_doubtful_ranking_says_so(save):
     rng = np.random.default_rng(0)
     pairs = pd.DataFrame(
         rng.normal(size=(300, 2))[:, [0, 0, 1, 1]] + 0.3 * rng.normal(size=(300, 4)), columns=list("abcd")
@@ -61,3 +61,12 @@ def test_the_interval_covers_the_true_rank_and_rows_alone_do_not():
     found = coverage(rows=50, columns=12, tables=20)
     assert 0.8 < found["both"][0] < 0.97
     assert found["rows"][0] < 0.55
+
+
+@pytest.mark.parametrize(("option", "sign"), [("higher_is_better", 1), ("lower_is_better", -1)])
+def test_one_declared_direction_is_not_outvoted(option, sign):
+    table = factor_table(100, 6, factors=1, noise=0.2)
+    table *= np.sign(table.corr()["x0"])
+    summary = run(table, **{option: "x0"})
+    assert sign * output(summary, "scores.parquet")["PC1"].corr(table["x0"]) > 0.5
+    assert summary["ranking"][option] == list(table)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits
 
-from tests.support import expected, output
+from tests.support import expected, output, run
 
 TABLES = {
     "trackrecord2005-men": [],
@@ -34,7 +34,7 @@ def assert_same(found, wanted, signs=1):
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_decomposition_and_rules_match_r(name, table, run):
+def test_decomposition_and_rules_match_r(name, table):
     r = expected(name)
     wanted = r["standardized"]
     k = max(len(wanted["loadings"][0]), len(wanted.get("scores", [[]])[0]))
@@ -69,7 +69,7 @@ def test_decomposition_and_rules_match_r(name, table, run):
 
 
 @pytest.mark.parametrize("name", ["usarrests", "gasoline", "breast_cancer"])
-def test_unstandardized_matches_r(name, table, run):
+def test_unstandardized_matches_r(name, table):
     wanted = expected(name)["unstandardized"]
     summary = run(table(name), exclude=TABLES[name], standardize=False, k=0.95)
     np.testing.assert_allclose(summary["eigenvalues"], wanted["eigenvalues"], rtol=1e-8)
@@ -79,20 +79,20 @@ def test_unstandardized_matches_r(name, table, run):
     assert ("more columns than rows" in notes) == (name == "gasoline")
 
 
-def test_track_records_rank_by_their_declared_direction(table, run):
+def test_track_records_rank_by_their_declared_direction(table):
     summary = run(table("trackrecord2005-men"), lower_is_better=["all"])
     assert output(summary, "ranking.csv")["id"].tolist() == expected("trackrecord2005-men")["ranking"]["best_first"]
     assert output(summary, "ranking.csv").set_index("id")["rank"]["Korea,South"] == 33
 
 
-def test_with_no_direction_the_first_is_highest_and_not_best(table, run):
+def test_with_no_direction_the_first_is_highest_and_not_best(table):
     summary = run(table("trackrecord2005-men"))
     ranks = output(summary, "ranking.csv").set_index("id")["rank"]
     assert (ranks["CookIslands"], ranks["Korea,South"]) == (1, 22)
     assert "highest, not best" in summary["headline"]["ranking"][0]
 
 
-def test_heptathlon_ranking_follows_the_official_score(table, run, reference):
+def test_heptathlon_ranking_follows_the_official_score(table, reference):
     import pandas as pd
 
     summary = run(table("heptathlon"), exclude=["score"], lower_is_better=["hurdles", "run200m", "run800m"])
@@ -104,7 +104,7 @@ def test_heptathlon_ranking_follows_the_official_score(table, run, reference):
 
 
 @pytest.mark.parametrize("solution", range(3))
-def test_decathlon_ranks_karpov_first_and_varimax_matches_r(solution, table, run):
+def test_decathlon_ranks_karpov_first_and_varimax_matches_r(solution, table):
     wanted = expected("decathlon")["varimax"]["solutions"][solution]
     times = ["100m", "400m", "110m.hurdle", "1500m"]
     summary = run(
