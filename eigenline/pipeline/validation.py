@@ -119,7 +119,7 @@ def validate(
     notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
     stats = stats.select(columns.read_names, columns.roles.text)
     return Checked(
-        table.keeping(columns.inputs, columns.roles.text),
+        table.having_read(scan.findings).keeping(columns.inputs, columns.roles.text),
         stats,
         columns,
         table.contract if known else _with_checks(columns.contract, checks, table),

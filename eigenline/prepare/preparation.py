@@ -106,7 +106,15 @@ def _changes(columns: Columns, block: Block, fills: bool) -> bool:
 
 def _features(encoding: Encoding, imputer: Imputer | None, block: Block) -> Array:
     values = encoding.encode(block)
-    return imputer.fill(values) if imputer else values
+    return _as_chances(encoding.columns, values, imputer.fill(values)) if imputer else values
+
+
+def _as_chances(columns: Columns, values: Array, filled: Array) -> Array:
+    """The fills of a missing category add up to 1, as its indicators do. Keeping each in range may have spoilt that."""
+    for levels in columns.level_groups.values() if filled is not values else ():
+        cells = np.ix_(np.isnan(values[:, levels[0]]), levels)
+        filled[cells] /= np.maximum(filled[cells].sum(1, keepdims=True), 1e-9)
+    return filled
 
 
 def _imputer(encoding: Encoding, sample: Block) -> Imputer:
@@ -135,15 +143,15 @@ def _digest(encoding: Encoding, imputer: Imputer | None, table_rows: int, block:
     """The moments that the block would have had with no gap: those of its fills, and what they are unsure of."""
     values, weights = encoding.encode(block), block.weights
     if weights is None and stays_rows(table_rows, values.shape[1]):
-        return Rows((imputer.fill(values) if imputer else values,))
+        return Rows((_features(encoding, imputer, block),))
     if values.shape[1] > MOST_COLUMNS_FOR_MOMENTS:
         raise InputError(f"Row weights take up to {MOST_COLUMNS_FOR_MOMENTS:,} features. Leave out --weight.")
     if imputer is None:
         return moments_of(values, weights)
     if table_rows < values.shape[1]:
-        return moments_of(imputer.fill(values), weights)
-    values, uncertainty = imputer.complete(values, weights)
-    moments = moments_of(values, weights)
+        return moments_of(_features(encoding, imputer, block), weights)
+    filled, uncertainty = imputer.complete(values, weights)
+    moments = moments_of(_as_chances(encoding.columns, values, filled), weights)
     return evolve(moments, scatter=moments.scatter + uncertainty)
 
 
