@@ -1,4 +1,4 @@
-"""AutoPCA against scikit-learn, prince and a bare matrix product."""
+"""`analyze` and AutoPCA against scikit-learn, prince and a bare matrix product."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,8 @@ import prince
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.measuring import best_of, compare
-from eigenline import AutoPCA
+from benchmarks.measuring import best_in_turns, best_of, compare
+from eigenline import AutoPCA, analyze
 from tests.support import factor_table
 
 
@@ -19,6 +19,15 @@ def race(rows, columns):
     return values, own
 
 
+def race_on_a_mixed_table(rows):
+    table = factor_table(rows, 30, 5, noise=1)
+    for name in table.columns[15:]:
+        table[name] = pd.qcut(table[name], 5, list("abcde")).astype(str)
+    works = [lambda: analyze(table, k=5, categories="all").scores, lambda: prince.FAMD(5).fit_transform(table)]
+    own, peer = best_in_turns(works, 3)
+    compare(f"FAMD, {rows:,} rows of 15 numbers and 15 categories", own, "prince", peer)
+
+
 def main():
     values, own = race(1_000_000, 100)
     compare(
@@ -28,5 +37,11 @@ def main():
         best_of(lambda: prince.PCA(n_components=10).fit_transform(pd.DataFrame(values).add_prefix("x")), 2),
     )
     compare("  fit alone", best_of(lambda: AutoPCA(10).fit(values), 7), "XᵀX", best_of(lambda: values.T @ values, 7))
+    frame = pd.DataFrame(values).add_prefix("x")
+    works = [lambda: analyze(frame).scores, lambda: PCA(10).fit_transform(StandardScaler().fit_transform(frame))]
+    own, peer = best_in_turns(works, 5)
+    compare("analyze(frame).scores, 1,000,000 x 100", own, "StandardScaler + PCA", peer)
+    for rows in (20_000, 200_000):
+        race_on_a_mixed_table(rows)
     race(100_000, 1000)
     race(500, 50_000)

@@ -73,7 +73,9 @@ def rank(checked: Checked, sample: Block, model: Model, scored: Scored, ranks: A
     adds = _contributions(scaled, weights, model.columns)
     ours |= {ADDS + name: amounts for name, amounts in adds.items()}
     id_name = distinct_names(["rank", "previous_rank", "move", "moved_by", *ours], [naming.id_name])[0]
-    frame = pd.DataFrame({"rank": ranks[rows].astype(np.int64), id_name: naming.ids(listed).to_pandas(), **ours})
+    frame = pd.DataFrame(
+        {"rank": ranks[rows].astype(np.int64), id_name: naming.ids(listed).to_pandas(integer_object_nulls=True), **ours}
+    )
     return Ranking(contracts.RANKING.validate(frame), listed, checked.rows, list(adds))
 
 

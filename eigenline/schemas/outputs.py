@@ -30,7 +30,9 @@ LOADINGS = pa.DataFrameSchema(
 )
 SCORES = pa.DataFrameSchema(
     {"flagged": pa.Column(bool), "T2": pa.Column(float, pa.Check.ge(0)), "SPE": pa.Column(float, pa.Check.ge(0))},
-    checks=pa.Check(lambda frame: _all_finite(frame.iloc[:, 1:].drop(columns=["observed", "expected"])), error="scores are finite"),
+    checks=pa.Check(
+        lambda frame: _all_finite(frame.iloc[:, 1:].drop(columns=["observed", "expected"])), error="scores are finite"
+    ),
 )
 RANKING = pa.DataFrameSchema(
     {

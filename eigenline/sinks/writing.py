@@ -56,8 +56,6 @@ def read_csv(stream: BinaryIO) -> pd.DataFrame:
         re.sub(r'"([^"]|"")*"', '"', lines[: 2**24]).splitlines()[1:2],
     )
     text = {name: "str" for row in first for name, cell in zip(names, row.split(","), strict=False) if cell == '"'}
-    frame = pd.read_csv(
-        io.StringIO(lines), dtype=text, keep_default_na=False, na_values=""
-    )
+    frame = pd.read_csv(io.StringIO(lines), dtype=text, keep_default_na=False, na_values="")
     unmarked = {name: frame[name].str.replace(_MARKED, r"\1", regex=True) for name in text}
     return frame.assign(**unmarked).rename(columns=lambda name: re.sub(_MARKED, r"\1", name))

@@ -32,9 +32,10 @@ def test_commands(page, cli, tmp_path):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem)
-def test_python_examples(page):
+def test_python_examples(page, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks(page, "python")), names := {})
-    assert "AutoPCA" in names
+    assert names.keys() & {"eigenline", "AutoPCA", "Watch"}
 
 
 def test_the_demo_finds_its_one_fault(cli):

@@ -2,12 +2,13 @@
 
 import json
 import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import ROOT, drop, output
+from tests.support import ROOT, Cli, Plant, drop, output
 
 STORED = ROOT / "tests" / "formats" / "1"
 
@@ -50,3 +51,42 @@ def test_a_newer_format_is_refused(stored, file):
     )
     done = stored("apply", stored.home / "result", STORED / "inbox" / "1.csv") if "model" in file else stored("status")
     assert (done.returncode, "has format 3, and this Eigenline reads up to 2" in done.stderr) == (2, True)
+
+
+@pytest.fixture
+def first_release(tmp_path):
+    """The command of 0.1.0, from this repository's history."""
+    archive = subprocess.run(["git", "-C", ROOT, "archive", "950716d", "eigenline"], capture_output=True)
+    if archive.returncode:
+        pytest.skip("the history of 0.1.0 is absent")
+    (folder := tmp_path / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return Cli(tmp_path / "home", PYTHONPATH=folder)
+
+
+def test_a_whole_home_of_the_first_release_goes_on(first_release, tmp_path):
+    import mlflow
+
+    plant, inbox = Plant(rows=200), tmp_path / "inbox"
+    nights = [plant.night().assign(line=["a", "b"] * 100) for _ in range(3)]
+    nights[2].iloc[3, 1] = np.nan
+    for number, night in enumerate(nights[:2]):
+        drop(night, inbox / f"{number}.csv", 50 - number)
+    assert first_release("add", "plant", inbox, "--missing=-999").returncode == 0
+    before = first_release.json("nightly", "plant")
+    assert [summary["eigenline"] for summary in before] == ["0.1.0"] * 2
+
+    drop(nights[2], inbox / "2.csv")
+    (summary,) = Cli(first_release.home).json("nightly", "plant")
+    assert (summary["night"], summary["status"], summary["reference"], summary["k"]) == (3, "ok", 1, before[0]["k"])
+    first, loadings = nights[0][plant.names], output(before[0], "loadings.csv").iloc[:, 1:].to_numpy()
+    wanted = ((nights[2][plant.names] - first.mean()) / first.std()).fillna(0) @ loadings
+    np.testing.assert_allclose(output(summary, "scores.parquet")[summary["outputs"]], wanted, atol=1e-9)
+    mlflow.set_tracking_uri(uri := f"sqlite:///{first_release.home}/mlflow/mlflow.db")
+    mlflow.set_registry_uri(uri)
+    try:
+        served = mlflow.pyfunc.load_model("models:/plant@reference").predict(nights[2].fillna(-999))
+    finally:
+        mlflow.set_tracking_uri(None)
+        mlflow.set_registry_uri(None)
+    np.testing.assert_allclose(served, wanted, atol=1e-9)
