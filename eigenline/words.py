@@ -1,6 +1,7 @@
 """Small pieces of English shared by messages, notes and the report."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 _METRIC_WORDS = {
     "neg_log_loss": "log loss",
@@ -27,6 +28,36 @@ def quoted(text: object, most: int = 60) -> str:
     """A user's text inside a message: in quotes, on one line, and not endless."""
     value = str(text)
     return repr(value if len(value) <= most else value[:most] + "…")
+
+
+def shortened(names: Sequence[str], most: int = 24) -> list[str]:
+    """Labels of at most that many characters. Names that start alike lose what they share, and not what differs."""
+    labels, seen = _cut(list(names), most), Counter[str]()
+    sizes = Counter(labels)
+    for at, label in enumerate(labels):
+        if sizes[label] > 1 and label != names[at]:
+            seen[label] += 1
+            labels[at] = f"{label[: most - 4]} #{seen[label]}"
+    return labels
+
+
+def _cut(names: list[str], most: int) -> list[str]:
+    head, alike, labels = max(most // 5, 2), defaultdict(list), {}
+    for name in dict.fromkeys(names):
+        alike[name[:head]].append(name)
+    for start, group in alike.items():
+        labels |= {name: name if len(name) <= most else name[: most - 1] + "…" for name in group}
+        if len({labels[name] for name in group}) < len(group) and most > head + 3:
+            first, last = min(group), max(group)
+            shared = first[: next((at for at, own in enumerate(first) if own != last[at]), len(first))]
+            word = len(shared) - len(shared.rstrip("0123456789"))  # a number stays whole
+            skip = min(len(shared) - word, max(map(len, group)) - (most - head - 1))
+            if skip > head:
+                rests = [start + "…" + rest for rest in _cut([name[skip:] for name in group], most - head - 1)]
+            else:  # they differ early, and again late
+                rests = [name[: most // 2] + "…" + name[most // 2 + 1 - most :] for name in group]
+            labels |= {name: rest for name, rest in zip(group, rests, strict=True) if len(name) > most}
+    return [labels[name] for name in names]
 
 
 def size(number: float) -> str:

@@ -77,3 +77,17 @@ def varimax(loadings: Array) -> Array:
         if np.abs(rotation - before).max() < 1e-12:
             break
     return rotation[:, np.argsort(-((loadings @ rotation) ** 2).sum(0), kind="stable")]
+
+
+def promax(loadings: Array) -> Array:
+    """As `varimax`, and then bent towards the fourth powers of its loadings, which lets the components correlate.
+
+    It is R's ``stats::promax``: the loadings times this matrix are the pattern.
+    """
+    orthogonal = varimax(loadings)
+    start = loadings @ orthogonal
+    relative = start / np.abs(start).max(0)
+    bend = np.linalg.lstsq(start, np.sign(relative) * relative**4)[0]
+    rotation = orthogonal @ bend * np.linalg.norm(np.linalg.inv(bend), axis=1)
+    pattern, inverse = loadings @ rotation, np.linalg.inv(rotation)
+    return rotation[:, np.argsort(-np.diag(inverse @ inverse.T @ pattern.T @ pattern), kind="stable")]

@@ -12,7 +12,15 @@ _TIE = 1e-12  # of the scores' standard deviation: rounding, not a difference
 
 
 def ranks_of(scores: Array) -> AnyArray:
-    """1 for the highest score. Ties share the better rank, and the next rank skips their number."""
+    """1 for the highest score. Ties share the better rank, and the next rank skips their number.
+
+    A row with no score comes last.
+    """
+    if np.isnan(scores.sum()):
+        known = ~np.isnan(scores)
+        ranks = np.full(len(scores), known.sum() + 1)
+        ranks[known] = ranks_of(scores[known]) if known.any() else 0
+        return ranks
     order = np.argsort(scores)[::-1]
     falling = scores[order]
     places = np.arange(1, len(scores) + 1, dtype=np.int64 if len(scores) >= 2**31 else np.int32)
@@ -35,10 +43,17 @@ class Field:
     others: Array
     rows: int
 
+    @property
+    def replicates(self) -> int:
+        return 200 if self.listed.size + self.others.size <= 200_000 else 60
+
     def ranks(self, weights: Array) -> Array:
         """The listed rows' ranks under each row of ``weights``; an estimate if some rows are only sampled."""
-        scores, sampled = weights @ self.listed.T, np.sort(weights @ self.others.T, axis=1)
-        ranks = np.array([ranks_of(row) for row in scores], dtype=np.float64)
+        return self.places(weights @ self.listed.T, weights @ self.others.T)
+
+    def places(self, scores: Array, others: Array) -> Array:
+        """The same, from the scores of the listed rows and of the others, with a row for each way of scoring."""
+        ranks, sampled = np.array([ranks_of(row) for row in scores], dtype=np.float64), np.sort(others, axis=1)
         if len(self.others):
             above = [len(rest) - np.searchsorted(rest, row, "right") for rest, row in zip(sampled, scores, strict=True)]
             ranks += np.array(above) * (self.rows - len(self.listed)) / len(self.others)
@@ -52,17 +67,19 @@ def rank_intervals(
 
     The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they were fitted to.
     """
-    replicates = 200 if field.listed.size + field.others.size <= 200_000 else 60
     resampler = Resampler(spectrum, mixture, sample, standardize)
     intervals = {}
     with one_blas_thread():
         for source, by_rows, by_columns in (("rows", True, False), ("columns", False, True), ("both", True, True)):
-            batches = (resampler.weights(by_rows, by_columns) for _ in range(replicates // BATCH))
-            places = np.vstack([field.ranks(weights) for weights in batches])
-            places.sort(axis=0)
-            low, high = places[replicates // 20], places[-1 - replicates // 20]
-            intervals[source] = np.array([np.minimum(low, ranks), np.maximum(high, ranks)]).astype(np.int64)
+            batches = (resampler.weights(by_rows, by_columns) for _ in range(field.replicates // BATCH))
+            intervals[source] = interval_of(np.vstack([field.ranks(weights) for weights in batches]), ranks)
     return intervals
+
+
+def interval_of(places: Array, *held: AnyArray) -> AnyArray:
+    """The middle 90% of each column of ``places``, as two rows, widened to hold the given ranks."""
+    places, tail = np.sort(places, axis=0), len(places) // 20
+    return np.array([np.min([places[tail], *held], 0), np.max([places[-1 - tail], *held], 0)]).astype(np.int64)
 
 
 def opposing(weights: Array, directions: Array) -> Mask:
