@@ -5,29 +5,40 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from attrs import evolve
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
-from eigenline.core import AnyArray, Array, Indices, rules
+from eigenline.core import AnyArray, Array, Indices, rules, sparse
 from eigenline.core.orientation import anchoring_signs
+from eigenline.core.rules import sparse as sparse_rules
 from eigenline.core.rules.evidence import Evidence
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import PARTIAL_COMPONENTS, Spectrum
 from eigenline.core.validation import folds
+from eigenline.core.validation.learners import select_learner
+from eigenline.core.validation.sparse import study_sparse
+from eigenline.core.validation.study import Study
 from eigenline.core.validation.target import Target, looks_like_classes
-from eigenline.pipeline.choice import Choice, by_rule, by_target, evidence_of
+from eigenline.pipeline.choice import by_rule, evidence_of
 from eigenline.pipeline.decomposition import AllRows, decompose_table
 from eigenline.pipeline.prediction import Problem, Question, contest_of, pose
 from eigenline.pipeline.scanning import Scanner
 from eigenline.prepare.columns import Columns
-from eigenline.prepare.preparation import Preparation
+from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled, TableStats
 from eigenline.sources.block import Block
 from eigenline.sources.findings import Findings
 from eigenline.sources.visiting import Visitor
+from eigenline.words import metric_name
 
 _NOT_FINITE = "X contains infinity or a value too large to square."
-_AS_NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False}  # the moments reveal an infinity
+_NOTHING_VARIES = "No column of X varies, so it has no components."
+# The moments reveal an infinity.
+_AS_NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False, "accept_sparse": "csr"}
+_MOST_TRIED_IF_SPARSE = 50
 
 
 def choose_k(X: Any, rule: str | float = "auto", standardize: bool = True) -> int:
@@ -36,13 +47,17 @@ def choose_k(X: Any, rule: str | float = "auto", standardize: bool = True) -> in
     The answer is 0 when the columns share no structure. A rule that cannot apply raises ``ValueError``.
     """
     request = rules.parse_request(rule)
-    table = _as_block(check_array(X, ensure_min_samples=2, **_AS_NUMBERS))
-    evidence = _examine(table, standardize, "model", request)[2]
+    values = check_array(X, ensure_min_samples=2, **_AS_NUMBERS)
+    if issparse(values):
+        return rules.insist(request, sparse_rules.answer(request, _sparse_rows(_as_sparse(values)), standardize)[0])
+    evidence = _examine(_as_block(values), standardize, "model", request)[2]
     return rules.insist(request, rules.answer(request, evidence))
 
 
 class AutoPCA(TransformerMixin, BaseEstimator):
     """PCA that standardizes, fills missing cells from the rest of their row, and chooses its own number of components.
+
+    A SciPy sparse matrix or array is centred implicitly and never made dense; its missing cells get the mean.
 
     Parameters
     ----------
@@ -73,7 +88,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     n_components_ : int
     reason_ : str
         Why that many.
-    eigenvalues_ : the whole spectrum
+    eigenvalues_ : the whole spectrum, or of a very large table its leading part
     components_ : array (n_components_, n_features), unit-length loadings
     explained_variance_, explained_variance_ratio_ : arrays (n_components_,)
     mean_, scale_ : arrays (n_features,)
@@ -115,38 +130,34 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {self.task!r}.")
         if self.fill not in ("model", "mean"):
             raise ValueError(f"fill must be 'model' or 'mean', not {self.fill!r}.")
-        table = self._without_codes(_as_block(validate_data(self, X, ensure_min_samples=2, **_AS_NUMBERS)))
-        if by_y := y is not None and request == "auto":
-            check_consistent_length(table.values, y, groups)
-            table = evolve(table, side=_beside(column_or_1d(np.asarray(y), warn=True), groups))
-        stats, self._preparation, evidence = _examine(
-            table, self.standardize, self.fill, request, self._is_linear(table)
-        )
-        spectrum = evidence.spectrum
-        if not spectrum.rank:
-            raise ValueError("No column of X varies, so it has no components.")
-        most = min(spectrum.rank, self.max_components or spectrum.rank)
+        values = validate_data(self, X, ensure_min_samples=2, **_AS_NUMBERS)
+        side = {}
+        if y is not None and request == "auto":
+            check_consistent_length(values, y, groups)
+            side = _beside(column_or_1d(np.asarray(y), warn=True), groups)
         for stale in ("cv_scores_", "cv_errors_"):
             self.__dict__.pop(stale, None)
-        choice = self._cross_validate(table, stats, evidence, most) if by_y else by_rule(request, evidence)
-        k, self.reason_ = choice.k, choice.reason
-        if k > most:
+        spectrum, k, self.reason_ = (self._fit_sparse if issparse(values) else self._fit_dense)(values, side, request)
+        if k > (most := self.max_components or k):
             k, self.reason_ = most, f"{most} instead of {k}, since max_components allows no more"
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
         loadings = spectrum.loadings[:, :k]
         self.components_ = (loadings * anchoring_signs(loadings, names, np.ones(len(names)))).T
         self.n_components_, self.eigenvalues_ = k, spectrum.eigenvalues
         self.explained_variance_, self.explained_variance_ratio_ = spectrum.eigenvalues[:k], spectrum.shares[:k]
-        self.mean_, self.scale_ = evidence.scaling.mean.value, evidence.scaling.scale
+        self.mean_, self.scale_ = self._preparation.scaling.mean.value, self._preparation.scaling.scale
         return self
 
     def transform(self, X: Any) -> Array:
         """The scores of the rows."""
         check_is_fitted(self)
-        table = self._without_codes(_as_block(validate_data(self, X, reset=False, **_AS_NUMBERS)))
+        values = validate_data(self, X, reset=False, **_AS_NUMBERS)
+        scaling, weights = self._preparation.scaling, self.components_.T / self._score_units
         with np.errstate(invalid="ignore"):
-            features = self._preparation.features(table)
-            scores = self._preparation.scaling.project(features, self.components_.T / self._score_units)
+            if issparse(values):
+                scores = sparse.project(_as_sparse(values, self.missing), scaling, weights)
+            else:
+                scores = scaling.project(self._preparation.features(self._without_codes(_as_block(values))), weights)
             if not np.isfinite(scores.sum()):
                 raise ValueError(_NOT_FINITE)
         return scores
@@ -164,7 +175,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     @property
@@ -189,29 +200,79 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _is_linear(self, table: Block) -> bool:
         return "target" in table.side and self.cv is None and self._task(table) == "regression"
 
-    def _cross_validate(self, table: Block, stats: TableStats, evidence: Evidence, most: int) -> Choice:
+    def _fit_dense(self, values: Array, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
+        table = evolve(self._without_codes(_as_block(values)), side=side)
+        stats, self._preparation, evidence = _examine(
+            table, self.standardize, self.fill, request, self._is_linear(table)
+        )
+        if not (rank := evidence.spectrum.rank):
+            raise ValueError(_NOTHING_VARIES)
+        if not side:
+            choice = by_rule(request, evidence)
+            return evidence.spectrum, choice.k, choice.reason
+        most = min(rank, self.max_components or rank)
         question = Question("y", self._task(table), self.estimator, self.scoring, most)
         if self.cv is None:
             problem = pose(stats, self._preparation, question)
         else:
-            known = np.flatnonzero(table.side["target"].is_valid())
+            known, target, plan = self._deal(table)
             rows = table if len(known) == len(table) else table.take(known)
-            y, groups = rows.beside("target"), rows.beside("group") if "group" in rows.side else None
-            target = Target.of_classes(y) if question.task == "classification" else Target(y.astype(np.float64))
-            plan = self._plan(target, known, len(table), groups)
             problem = Problem(
                 question, *contest_of(rows, self._preparation, plan, target, question), [], Labelled(rows, len(rows))
             )
-        curve = problem.study(most, nested=False)[0].estimate("curve", problem.metric)
+        return evidence.spectrum, *self._by_curve(problem.study(most, nested=False)[0], problem.metric)
+
+    def _fit_sparse(self, values: Any, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
+        rows = _sparse_rows(table := _as_sparse(values, self.missing))
+        scaling, names = Scaling.fit(rows, self.standardize), [f"x{number}" for number in range(table.shape[1])]
+        self._preparation = Preparation(Encoding(Columns(names, names)), None, scaling)
+        if not (rank := min(int(np.count_nonzero(scaling.deviation)), rows.count - 1)):
+            raise ValueError(_NOTHING_VARIES)
+        spectrum = None
+        if side:
+            # Dealt in the order of a fingerprint, the default folds do not depend on the order of the rows.
+            prints = sparse.project(table, scaling, np.random.default_rng(0).random((len(names), 1)))
+            known, target, plan = self._deal(Block(prints, np.arange(rows.count), side=side))
+            learner, metric = select_learner(target, self.estimator, self.scoring)
+            most = min(rank, self.max_components or _MOST_TRIED_IF_SPARSE)
+            k, reason = self._by_curve(
+                study_sparse(table[known], target, plan, learner, self.standardize, most), metric
+            )
+        else:
+            found, spectrum = sparse_rules.answer(request, rows, self.standardize)
+            k, reason = rules.insist(request, found), found.reason
+            if not k:
+                k = spectrum.rank if spectrum.solver == "covariance" else min(spectrum.rank, PARTIAL_COMPONENTS)
+                reason = "no shared structure was found, so every component that was computed is kept"
+        kept = min(k, self.max_components or k)
+        if not spectrum or not (spectrum.solver == "covariance" or isinstance(request, int)):
+            spectrum = sparse.decompose_sparse(rows, scaling, kept)
+        return spectrum, k if kept <= spectrum.rank else spectrum.rank, reason
+
+    def _by_curve(self, study: Study, metric: str) -> tuple[int, str]:
+        curve = study.estimate("curve", metric)
         self.cv_scores_, self.cv_errors_ = curve.mean, curve.error
-        return by_target(curve.smallest_good_enough() + 1, problem.metric, evidence)
+        reason = f"the smallest k within one standard error of the best held-out {metric_name(metric)}"
+        return curve.smallest_good_enough() + 1, reason
+
+    def _deal(self, table: Block) -> tuple[Indices, Target, folds.Plan]:
+        """The rows that have a target, their target, and their folds."""
+        known = np.flatnonzero(table.side["target"].is_valid())
+        if self.cv is None:
+            known = known[np.argsort(table.values[known, 0])]
+        rows = table.take(known)
+        y, groups = rows.beside("target"), rows.beside("group") if "group" in rows.side else None
+        target = Target.of_classes(y) if self._task(table) == "classification" else Target(y.astype(np.float64))
+        return known, target, self._plan(target, known, len(table), groups)
 
     def _plan(self, target: Target, known: Indices, rows: int, groups: AnyArray | None) -> folds.Plan:
         classes = target.values if target.classes else None
-        cv = self.cv
+        cv = folds.FOLDS if self.cv is None else self.cv
         if isinstance(cv, int):
             if groups is not None:
                 return folds.grouped(np.unique(groups, return_inverse=True)[1], classes, cv).without_inner()
+            if self.cv is None:
+                return folds.shuffled(len(known), classes).without_inner()
             cv = min(cv, len(known) if classes is None else max(int(np.bincount(classes).max()), 2))
         splitter = check_cv(cv, classes, classifier=classes is not None)
         pairs = splitter.split(np.empty((len(known), 0)), target.values, groups)
@@ -222,6 +283,25 @@ class AutoPCA(TransformerMixin, BaseEstimator):
 
 def _as_block(values: Array) -> Block:
     return Block(values, np.arange(len(values)))
+
+
+def _as_sparse(values: Any, missing: Any = None) -> sparse.Sparse:
+    """With each cell stored once, and NaN for the codes. The caller's arrays stay as they are."""
+    table = csr_array(values, copy=missing is not None or not values.has_canonical_format)
+    table.sum_duplicates()
+    if missing is not None:
+        if np.isin(0, missing):
+            raise ValueError("0 cannot stand for a missing cell in a sparse X, which does not store its zeros.")
+        table.data[np.isin(table.data, missing)] = np.nan
+    return table
+
+
+def _sparse_rows(table: sparse.Sparse) -> sparse.SparseRows:
+    rows = sparse.SparseRows((table,))
+    with np.errstate(invalid="ignore", over="ignore"):
+        if not np.isfinite(rows.variance).all():
+            raise ValueError(_NOT_FINITE)
+    return rows
 
 
 def _beside(y: AnyArray, groups: Any) -> dict[str, pa.Array]:

@@ -38,7 +38,7 @@ def _without_wild_rows(evidence: Evidence) -> tuple[Correlations, int]:
 
     def table_of(rows: Array) -> Correlations:
         worth = max(round(len(rows) * evidence.rows / evidence.digest.count), 2)
-        return evidence.contrasts_of(digest(rows), rows, worth).without_arches()
+        return evidence.contrasts_of(digest(rows), rows, worth).structure()
 
     partial = evidence.spectrum.partial
     sample = evenly_spaced(evidence.sample, _PARTIAL_SIDE) if partial else evidence.sample

@@ -80,16 +80,19 @@ class Contrasts:
 
     table: Correlations
     blocks: list[Indices]
+    observed: Array | None
 
     @classmethod
-    def of(cls, table: Correlations, groups: Sequence[Indices]) -> "Contrasts":
-        if not groups:
-            return cls(table, [])
+    def of(cls, table: Correlations, ranked: Sequence[tuple[Indices, int]], observed: Array | None) -> "Contrasts":
+        """From each category's columns and the most dimensions that they span."""
+        if not (groups := [group for group, _ in ranked]):
+            return cls(table, [], observed)
         numbers = np.setdiff1d(np.arange(table.columns), np.concatenate(groups))
         bases = []
-        for group in groups:
+        for group, most in ranked:
             values, vectors = falling_eigh(table.between(group, group))
-            bases.append(vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]))
+            rank = min(most, int((values > 1e-9).sum()))
+            bases.append(vectors[:, :rank] / np.sqrt(values[:rank]))
 
         def recoded(bases: list[Array]) -> Correlations:
             pairs = list(zip(groups, bases, strict=True))
@@ -99,15 +102,22 @@ class Contrasts:
         blocks, arbitrary = list(map(np.arange, ends[:-1], ends[1:])), recoded(bases)
         # Along these axes the contrasts' noise is uncorrelated too, as a factor model assumes.
         axes = [falling_eigh((shared := arbitrary.between(block)) @ shared.T)[1] for block in blocks]
-        return cls(recoded(list(map(np.matmul, bases, axes))), blocks)
+        if observed is not None:
+            of_groups = np.repeat([observed[group].mean() for group in groups], np.diff(ends))
+            observed = np.append(observed[numbers], of_groups)
+        return cls(recoded(list(map(np.matmul, bases, axes))), blocks, observed)
 
-    def without_arches(self) -> Correlations:
+    def structure(self) -> Correlations:
+        """What is left to tell of factors."""
+        return self._without_arches(self.table if self.observed is None else self.table.damped(self.observed))
+
+    def _without_arches(self, table: Correlations) -> Correlations:
         """Drop the contrasts that only echo a category's first.
 
         Cutting one normal factor into levels also relates its squares and cubes (Guttman's arch), by at most the
         square of the first contrasts' correlation (Lancaster 1957). A second factor relates them by more.
         """
-        table, blocks = self.table, [block for block in self.blocks if len(block) > 1]
+        blocks = [block for block in self.blocks if len(block) > 1]
         chance = (table.columns + 4 * np.sqrt(2 * table.columns)) / table.rows
         keep = np.ones(table.columns, bool)
         for block in blocks:

@@ -69,6 +69,19 @@ class Correlations:
         matrix = recode(self.matrix) if self.is_root else recode(recode(self.matrix).T)
         return Correlations(matrix, self.is_root, self.rows, lambda: recode(self.sample))
 
+    def damped(self, observed: Array) -> "Correlations":
+        """With noise in place of filled cells, so that chance correlations are as large in every column.
+
+        A column that was seen in few rows has correlations as uncertain as that few rows give. Scaling them all by
+        one factor for each column keeps the number of factors.
+        """
+        if self.is_root or observed.min() > 0.99:
+            return self
+        factor = np.sqrt(np.minimum(observed / np.sqrt(observed.mean()), 1))  # `rows` allows for the mean share
+        matrix = self.matrix * np.outer(factor, factor)
+        np.fill_diagonal(matrix, 1)
+        return Correlations(matrix, False, self.rows, self.draw)
+
     def select(self, columns: Indices) -> "Correlations":
         return self if len(columns) == self.columns else self.recoded(lambda rows: rows[:, columns])
 

@@ -32,6 +32,7 @@ class Evidence:
     sample: Array
     groups: Sequence[Indices] = ()  # the indicator columns of each known category
     effective_rows: float | None = None  # what weighted or partly filled rows are worth in plain, complete ones
+    observed: Array | None = None  # the share of each column's cells that a model did not fill
 
     @property
     def rows(self) -> int:
@@ -64,7 +65,8 @@ class Evidence:
         varies = self.scaling.deviation > 0
         known = [np.asarray(group)[varies[group]] for group in self.groups]
         numbers = np.setdiff1d(np.flatnonzero(varies), np.concatenate([np.empty(0, np.intp), *known]))
-        return [group for group in known if len(group) > 1] + find_dummies(self.digest, self.sample, numbers)
+        found = find_dummies(self.digest, self.sample, numbers) if len(self.sample) else []
+        return [group for group in known if len(group) > 1] + found
 
     @cached_property
     def contrasts(self) -> Contrasts:
@@ -74,13 +76,17 @@ class Evidence:
     def contrasts_of(self, source: Digest, sample: Array, rows: int, spectrum: Spectrum | None = None) -> Contrasts:
         """The correlations of another digest of the same columns, with each category as contrasts."""
         varies = Scaling.fit(source).deviation > 0
-        groups = [(np.cumsum(varies) - 1)[group[varies[group]]] for group in self.categories if varies[group].any()]
-        return Contrasts.of(Correlations.of(source, sample, rows, spectrum), groups)
+        present = [group[varies[group]] for group in self.categories if varies[group].sum() > 1]
+        # A known category has every level, even if filled gaps keep its indicators from adding up to exactly 1.
+        known = {int(column) for group in self.groups for column in group}
+        groups = [((np.cumsum(varies) - 1)[group], len(group) - (group[0] in known)) for group in present]
+        observed = None if self.observed is None else self.observed[varies]
+        return Contrasts.of(Correlations.of(source, sample, rows, spectrum), groups, observed)
 
     @cached_property
     def structure(self) -> Correlations:
-        """The correlations in which to look for factors: without any that the coding of categories makes."""
-        return self.contrasts.without_arches()
+        """The correlations in which to look for factors: without any that the coding of categories or gaps makes."""
+        return self.contrasts.structure()
 
     @property
     def dimensions(self) -> int:

@@ -13,11 +13,11 @@ _FEW = 16
 
 def horn(evidence: Evidence) -> Answer:
     """Parallel analysis, against the 95th percentile of seeded random tables of the same shape."""
-    if evidence.spectrum.partial:
+    if evidence.spectrum.partial or not (evidence.categories or evidence.observed is not None):
         values, columns = evidence.standardized.eigenvalues, evidence.columns
     else:
         values, columns = evidence.structure.eigenvalues, evidence.structure.columns
-    for leading in (_FEW, columns):
+    for leading in (_FEW, len(values)):
         chance = np.quantile(_null_spectra(evidence.rows - 1, columns, leading), 0.95, axis=0)[: len(values)]
         k = int(np.cumprod(values[: len(chance)] > chance + 1e-9).sum())
         if k < len(chance):

@@ -1,0 +1,28 @@
+"""The held-out curve over k for a sparse table, with scaling and PCA refitted in every fold."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eigenline.core.scaling import Scaling
+from eigenline.core.sparse import Sparse, SparseRows, decompose_sparse, project
+from eigenline.core.validation.folds import Cells, Plan
+from eigenline.core.validation.learners import Learner
+from eigenline.core.validation.study import Outcome, Study
+from eigenline.core.validation.target import Target
+
+_TOLERANCE = 1e-3  # components that stand out converge far beyond it, and the others' directions are chance
+
+
+def study_sparse(table: Sparse, target: Target, plan: Plan, learner: Learner, standardize: bool, most: int) -> Study:
+    def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
+        fitted = SparseRows((table[plan.rows(train)],))
+        scaling = Scaling.fit(fitted, standardize)
+        loadings = decompose_sparse(fitted, scaling, most, tolerance=_TOLERANCE).loadings[:, :most]
+        sizes, back = np.unique(np.minimum(np.arange(1, most + 1), loadings.shape[1]), return_inverse=True)
+        scores = project(table, scaling, loadings if loadings.size else np.zeros((len(loadings), 1)))
+        first, *rest = [(scores[rows], target.take(rows)) for rows in map(plan.rows, (train, *tests))]
+        found = learner.scores(first, rest, sizes.tolist())
+        return [{"curve": {metric: curve[back] for metric, curve in each.items()}} for each in found]
+
+    return Study.run(plan, trial)
