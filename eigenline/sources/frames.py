@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
+from eigenline.sources.block import BLOCK_CELLS
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
-from eigenline.sources.typed import BLOCK_CELLS, Typed, arrow_column
+from eigenline.sources.typed import Typed, arrow_column
 
 
 class Frame(Typed):

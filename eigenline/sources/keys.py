@@ -66,9 +66,9 @@ def needs_every_row(column: Profile, rows: int) -> bool:
     values = column.present
     if len(values) < _LEAST_BY_VALUES or (values % 0.5).any() or key_of(column, False, ()):
         return False
-    span, few_repeats = np.ptp(values), len(np.unique(values)) > 0.8 * len(values)
+    span = np.ptp(values)
     spread_evenly = abs(values.mean() - values.min() - span / 2) < 0.15 * span
-    return bool(_RANK_NAME.fullmatch(column.name) or (few_repeats and spread_evenly and rows / 3 < span < 20 * rows))
+    return bool(_RANK_NAME.fullmatch(column.name) or (spread_evenly and rows / 3 < span < 20 * rows))
 
 
 def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | None:
@@ -135,7 +135,8 @@ def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[
     if is_ranking and (named or len(levels) < rows):
         return True
     from_one = levels[0] == 1 and levels[-1] == len(levels) > rows / 2 and not (np.diff(column.present) > 0).all()
-    return (named or from_one) and orders_another(column, others)
+    is_serial = len(levels) == rows >= _LEAST_BY_VALUES  # and left out as that
+    return (named or (from_one and not is_serial)) and orders_another(column, others)
 
 
 def orders_another(column: Profile, others: Iterable[Profile]) -> bool:

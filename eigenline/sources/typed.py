@@ -13,12 +13,12 @@ import pyarrow.parquet as pq
 from eigenline.core.threads import thread_count
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
+from eigenline.sources.block import BLOCK_CELLS
 from eigenline.sources.files import File, filesystem, is_remote, opened
 from eigenline.sources.names import unique
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, marks_of, places
 from eigenline.sources.text import chunks_of
 
-BLOCK_CELLS = 2_000_000
 PART_CELLS = 25_000_000
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
 

@@ -176,17 +176,17 @@ def test_missing_spellings_and_a_gap_in_every_row(save):
     ],
 )
 def test_dates_in_their_usual_spellings(spelling, save):
-    times = read(save(f"t,a,b\n{spelling},1,2\n{spelling},3,5"), time="t").features.sample.beside("time")
+    times = read(save(f"t,a,b\n{spelling},1,2\n{spelling},3,5"), time="t").stats.sample.beside("time")
     assert times.tolist() == [pd.Timestamp("2026-01-13 14:05").timestamp()] * 2
 
 
 def test_dates_with_the_year_first(save):
-    sample = read(save("t,a,b\n26/01/31,1,2\n26/02/01,3,5"), time="t", dates="year-first").features.sample
+    sample = read(save("t,a,b\n26/01/31,1,2\n26/02/01,3,5"), time="t", dates="year-first").stats.sample
     assert sample.beside("time").tolist() == [pd.Timestamp(day).timestamp() for day in ("2026-01-31", "2026-02-01")]
 
 
 def test_a_month_and_a_year(save):
-    sample = read(save("t,a,b\nDec-25,1,2\nJan-26,3,5"), time="t").features.sample
+    sample = read(save("t,a,b\nDec-25,1,2\nJan-26,3,5"), time="t").stats.sample
     assert sample.beside("time").tolist() == [pd.Timestamp(day).timestamp() for day in ("2025-12-01", "2026-01-01")]
 
 
@@ -200,12 +200,12 @@ def test_a_key_or_a_counter_in_any_order_is_no_feature(name, save):
 @pytest.mark.parametrize("labels", [["Yes", "No", "Maybe"], ["1", "2", "3+"]])
 def test_classes_that_partly_look_like_numbers(labels, save):
     checked = read(save(factor_table(12, 2).assign(grade=labels * 4)), target="grade")
-    assert checked.features.sample.beside("target").tolist() == labels * 4
+    assert checked.stats.sample.beside("target").tolist() == labels * 4
 
 
 def test_a_class_is_the_same_in_a_file_that_writes_it_as_a_float(save):
     parts = save("a,b,y\n1,2,0\n3,5,1", "1.csv"), save("a,b,y\n4,2,0.0\n2,2,1.0", "2.csv")
-    assert set(read(*parts, target="y", task="classification").features.sample.beside("target")) == {"0", "1"}
+    assert set(read(*parts, target="y", task="classification").stats.sample.beside("target")) == {"0", "1"}
 
 
 def test_a_sign_must_mean_the_same_in_every_file(save, tmp_path):
@@ -242,7 +242,7 @@ def workbook(path, **sheets):
 def test_a_workbook_keeps_its_ids_and_reads_numbers_stored_as_text(tmp_path):
     rows = [["Title"], [], ["code", "a", "b"], ["007", 1.234, "2,5"], ["7", 3, "#N/A"], ["NA", 4, 6]]
     checked = read(workbook(tmp_path / "book.xlsx", notes=[["Read me"]], data=rows), id="code")
-    assert checked.features.sample.beside("id").tolist() == ["007", "7", "NA"]
+    assert checked.stats.sample.beside("id").tolist() == ["007", "7", "NA"]
     np.testing.assert_array_equal(numbers(checked), [[1.234, 2.5], [3, np.nan], [4, 6]])
 
 

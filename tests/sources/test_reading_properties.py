@@ -110,4 +110,4 @@ def test_random_damage_gives_a_result_or_a_message(tmp_path_factory, seed, kind)
     with suppress(InputError):
         checked = read(path)
         assert checked.rows >= 2
-        assert np.isfinite(checked.features.digest.variance).all()
+        assert np.isfinite(checked.stats.digest.variance).all()

@@ -57,7 +57,7 @@ def through_the_clock_change(times: Array, latest: float) -> Array:
         falls = np.flatnonzero((times < peaks) & (times // _HOUR == peaks // _HOUR))
     for hour, first in zip(*np.unique(times[falls] // _HOUR * _HOUR, return_index=True), strict=True):
         clock, start = pd.Timestamp(hour, unit="s"), falls[first]
-        if clock.month in (3, 4, 9, 10, 11) and (clock + pd.Timedelta(hours=1)).hour <= 4 and clock.dayofweek >= 3:
+        if clock.month in (3, 4, 9, 10, 11) and (clock + pd.Timedelta(hours=1)).hour <= 4 and clock.day_of_week >= 3:
             rows = start + np.flatnonzero(times[start:] // _HOUR * _HOUR == hour)
             mended[rows] = peaks[start] + (hour + _HOUR - peaks[start]) * (times[rows] - hour + 1) / (_HOUR + 1)
     return mended

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from eigenline.errors import InputError
@@ -58,8 +59,7 @@ def best_delimiter(start: str) -> str:
 
     A general sniffer takes the commas of 3,5 or of "Korea,South" for delimiters; a numeric table says better.
     """
-    lines = [line[:1000] for line in start.split("\n", 80)[:80] if line.strip()]
-    lines = [line for line in lines if not line.startswith("#")] or lines
+    lines = [found[0][:1000] for found in islice(re.finditer(r"(?m)^(?!#).*\S.*", start), 80)] or [start[:1000]]
     merits: dict[str, tuple[bool, int, float]] = {}
     for name in (name for name, mark in DELIMITERS.items() if name in RUNS or mark in start):
         try:
