@@ -33,7 +33,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 _THING = "patient|subject|subj|participant|respondent|student|employee|customer|person|lot|batch|wafer|specimen|animal"
 _OTHER_THING = "order|account|invoice|case|record|sample|serial|roll|item|product|store|school|firm|state|county|site"
 _NUMBER = r"[ _.]?(no|nr|num|number|code|key|#)\.?"
-_RUN_IN_ID = r".*(?<![aeiouqrl])(?<!ac|ip|um|ap|ov)id"  # townid, and not paid, acid or solid
+_RUN_IN_ID = r".*(?<![aeioubklmr])(?<!ac|ip|ap|ov)id"  # townid, and not paid, bid or acid
 _ID_NAME = re.compile(
     r"(?i:id|uuid|u?subjid|id[ _.][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)"
     rf"|(?i:({_THING}|{_OTHER_THING}|user|house|family)id|uid|id(no|num|code))"
@@ -41,12 +41,16 @@ _ID_NAME = re.compile(
 _GROUP_NAME = _words(rf"({_THING})({_NUMBER})?")
 _THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku|{_RUN_IN_ID})")
 _COUNTER_NAME = _words(rf"(row|obs|observation|line|index|idx|seq|n|s[lr]?|{_OTHER_THING})?({_NUMBER})?|번호|순번|연번")
-_KEY_NAME = _words(rf".*{_NUMBER}|.*id|n°.*|.+(nummer|번호|코드)")
+_KEY_NAME = re.compile(
+    r"(?i:.*[ _.](no|nr|num|number|code|key)\.?|.*#|n°.*|.+(nummer|번호|코드))|.*[a-z](No|N[Rr]|Code)"
+)
 _RANK_NAME = _words(r"(.*[ _.])?(rank(ing)?|rang|platz|place|position|순위)([ _.].*)?|.*rank")
 _CODE_NAME = _words(r"zip|(zip|post|postal)[ _]?code|plz|fips|ean|isbn|kostenstelle|우편번호")
 _PHONE_NAME = _words(r"(tele)?phone([ _](no|number))?|전화번호")
-_DATE_NAME = _words(r"(?!.*to.?date).*(date|datum|timestamp|epoch|unix|날짜|일자|일시).*")
-_TIME_NAME = _words(r".*(day|time|month|week|_at$).*")
+_DATE_NAME = re.compile(
+    r"(?i:(.*(?<!to)[ _.])?(date|datum|timestamp|unixtime)([ _.].*|time)?|.*(날짜|일자|일시))|.*[a-z](?<!To)Date"
+)
+_TIME_NAME = _words(r"day|month|week|time|epoch|.*[ _](day|at|on)")
 _DOUBTFUL_NAME = _words(r"year|jahr|année|month|week|class|연도|년도|반")
 _LEAST_WITH_A_HINT, _LEAST_BY_VALUES = 8, 20  # distinct values
 _SERIAL_DAYS, _UNIX_SECONDS = (32_874, 54_789), (6e8, 2.5e9)  # both from about 1990 to 2050
@@ -64,11 +68,12 @@ def may_name_groups(name: str) -> bool:
 def needs_every_row(column: Profile, rows: int) -> bool:
     """Whether the first rows look drawn from a numbering of about that many rows, which only all of them can prove."""
     values = column.present
-    if len(values) < _LEAST_BY_VALUES or (values % 0.5).any() or key_of(column, False, ()):
+    if len(values) < _LEAST_BY_VALUES or (values % 0.5).any():
         return False
-    span = np.ptp(values)
-    spread_evenly = abs(values.mean() - values.min() - span / 2) < 0.15 * span
-    return bool(_RANK_NAME.fullmatch(column.name) or (spread_evenly and rows / 3 < span < 20 * rows))
+    low, span = values.min(), np.ptp(values)
+    drawn_evenly = rows / 3 < span < 20 * rows and abs(values.mean() - low - span / 2) < 0.15 * span
+    could_be = low <= span / 10 or len(set(values)) > 0.9 * len(values)  # a rank, or a serial number
+    return bool((drawn_evenly and could_be) or _RANK_NAME.fullmatch(column.name)) and not key_of(column, False, ())
 
 
 def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | None:
@@ -84,9 +89,8 @@ def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | Non
     whole = not (levels % 1).any()
     if whole and (is_id_name(name) or (first and column.has_leading_zeros)):
         return Key.ID
-    if whole and (
-        (_CODE_NAME.fullmatch(name) and levels[-1] > 999) or (_PHONE_NAME.fullmatch(name) and levels[0] > 1e6)
-    ):
+    is_code = (_CODE_NAME.fullmatch(name) and levels[-1] > 999) or (_PHONE_NAME.fullmatch(name) and levels[0] > 1e6)
+    if whole and is_code:
         return Key.CODE
     if _is_rank(column, levels, counts, others):
         return Key.RANK
@@ -95,7 +99,7 @@ def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | Non
     span, unrepeated = levels[-1] - levels[0] + 1, len(levels) >= 0.98 * len(values)
     # A measurement with so few possible values would have repeated about ten of them.
     by_values = unrepeated and span <= 2 * len(levels) and len(levels) ** 2 >= _LEAST_BY_VALUES * span
-    counts_up = (np.diff(values) == 1).all() and (_COUNTER_NAME.fullmatch(name) or _RANK_NAME.fullmatch(name))
+    counts_up = (_COUNTER_NAME.fullmatch(name) or _RANK_NAME.fullmatch(name)) and (np.diff(values) == 1).all()
     if len(levels) >= _LEAST_WITH_A_HINT and _is_numbering(name, values, levels, counts):
         return Key.ID
     if by_values and 1500 < levels[0] < levels[-1] < 2100:
@@ -115,28 +119,32 @@ def is_doubtful(column: Profile) -> bool:
 
 def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> bool:
     """Numbers that are handed out leave few gaps, or are long and alike. The weaker the name, the more must show."""
+    thing = _THING_NAME.fullmatch(name)
+    if not (thing or _KEY_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)):
+        return False
     span, unrepeated = levels[-1] - levels[0], len(levels) >= 0.98 * len(values)
-    in_runs, balanced = np.count_nonzero(np.diff(values)) < len(levels), np.ptp(counts[:-1]) == 0
-    regular = span < 1.25 * len(levels) * np.diff(levels).min()
-    long = levels[0] > 9999 and span < 9 * levels[0]
-    if thing := _THING_NAME.fullmatch(name):  # "school" may count years, and "patient" people
-        many = regular and (balanced or len(levels) > 2 * _LEAST_BY_VALUES)
-        return bool(many or long or in_runs > unrepeated or (unrepeated and (thing["numbered"] or thing["sku"])))
-    hinted = _KEY_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)
-    return bool(hinted and ((regular and balanced) or (unrepeated and long and span < levels[0] / 10)))
+    dense, balanced = span < 1.25 * len(levels), np.ptp(counts[:-1]) == 0
+    same_prefix = levels[0] > max(9999, 100 * span)
+    if not thing:
+        return bool((dense and balanced) or (unrepeated and same_prefix))
+    # A bare noun may count something: years of school, or patients.
+    in_runs = not unrepeated and np.count_nonzero(np.diff(values)) < len(levels)
+    many = dense and (balanced or len(levels) > 2 * _LEAST_BY_VALUES)
+    numbered = (thing["numbered"] or thing["sku"]) and (unrepeated or levels[0] > 9999)
+    return bool(many or in_runs or numbered or same_prefix or levels[0] > 1e6)
 
 
 def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[Profile]) -> bool:
     """Each tie is followed by a gap of its size, or the numbers start at 1 and put another column in order."""
-    if levels[0] < 1 or len(levels) < _LEAST_WITH_A_HINT:
+    rows, named = len(column.present), bool(_RANK_NAME.fullmatch(column.name))
+    if levels[0] < 1 or len(levels) < _LEAST_WITH_A_HINT or not (named or levels[0] <= counts[0]):
         return False
-    last, named, rows = np.cumsum(counts), bool(_RANK_NAME.fullmatch(column.name)), counts.sum()
+    last = np.cumsum(counts)
     is_ranking = any((levels == last - share * (counts - 1)).all() for share in (0, 0.5, 1))
-    if is_ranking and (named or len(levels) < rows):
-        return True
-    from_one = levels[0] == 1 and levels[-1] == len(levels) > rows / 2 and not (np.diff(column.present) > 0).all()
-    is_serial = len(levels) == rows >= _LEAST_BY_VALUES  # and left out as that
-    return (named or (from_one and not is_serial)) and orders_another(column, others)
+    if is_ranking and (named or rows >= _LEAST_BY_VALUES):
+        return named or len(levels) < rows  # without ties, it is a serial number
+    from_one = levels[-1] == len(levels) > rows / 2 and not (np.diff(column.present) > 0).all()
+    return (named or from_one) and orders_another(column, others)
 
 
 def orders_another(column: Profile, others: Iterable[Profile]) -> bool:
@@ -157,15 +165,15 @@ def _is_date(name: str, values: Array) -> bool:
         return False
     if _DATE_NAME.fullmatch(name):
         return True
-    levels, hinted = np.unique(values), bool(_TIME_NAME.fullmatch(name))
+    (levels, counts), hinted = np.unique(values, return_counts=True), bool(_TIME_NAME.fullmatch(name))
     enough = len(levels) >= _LEAST_WITH_A_HINT
-    if (hinted or enough) and not (levels % 1).any() and all(is_compact_date(f"{day:.0f}") for day in levels):
+    if (hinted or enough) and all(is_compact_date(f"{day:.15g}") for day in levels):
         return True
     scale = 1000.0 ** max(np.log10(low) // 3 - 3, 0)  # of milliseconds and finer
     stamps = _UNIX_SECONDS[0] < low / scale < _UNIX_SECONDS[1]
     if not enough or not (stamps or _SERIAL_DAYS[0] < low <= high < _SERIAL_DAYS[1]):
         return False
-    steps = np.diff(levels) / (86_400 * scale if stamps else 1)  # in days
-    usual = np.median(steps)
-    on_a_clock = usual <= 31 and (np.abs(steps - usual) <= 0.1 * usual).mean() > 0.7
-    return bool(on_a_clock or (hinted and steps.sum() < 3660))
+    steps = np.diff(levels) * (1 / scale if stamps else 86_400)  # in seconds
+    usual, evenly_filled = np.median(steps), len(levels) >= _LEAST_BY_VALUES and not np.ptp(counts[1:-1])
+    on_a_clock = 0.99 < usual < 32 * 86_400 and (np.abs(steps - usual) <= 0.05 * usual).mean() > 0.7
+    return bool((on_a_clock and evenly_filled) or (hinted and (stamps or high - low < 3660)))

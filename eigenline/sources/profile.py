@@ -135,8 +135,9 @@ def in_full(source: Source, profiles: Mapping[int, Profile], positions: Sequence
     """Those columns read to the end, in one pass. Of a column of yes and no, only each block's spellings are kept."""
     pieces: dict[int, list[pa.Array]] = {at: [] for at in positions}
     spelled = {at for at in positions if profiles[at].is_yes_or_no}
+    plain = [at for at, each in profiles.items() if at not in pieces and each.numbers is not None]  # for speed
     for part in range(len(source.first_rows) if positions else 0):
-        for cells in source.read(part, positions, ()):
+        for cells in source.read(part, positions, plain):
             rows = _above_the_foot(cells)
             for at, own in pieces.items():
                 own.append(pc.unique(cells.column(at)[:rows]) if at in spelled else cells.column(at)[:rows])

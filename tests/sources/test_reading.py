@@ -48,6 +48,8 @@ FORMS = {
     "line break in a cell": 'n,a,b\n"two\nlines",950,1\ny,1200.5,2\nz,-980,4',
     "ids like comments": "n,a,b\n# 1,950,1\n//x,1200.5,2\n# a remark\nz,-980,4",
     "dashes for units": "n,a,b\n,-,-\nx,950,1\ny,1200.5,2\nz,-980,4",
+    "dashes for units, and no names": "a,b\n-,-\n950,1\n1200.5,2\n-980,4",
+    "a markdown fence": "```csv\na,b\n950,1\n1200.5,2\n-980,4\n```\n",
     "a rating called average": "rating,a,b\nAverage,950,1\nGood,1200.5,2\nAverage,-980,4",
     "mean and sd": "n,a,b\nx,950,1\ny,1200.5,2\nz,-980,4\nMean,390.17,2.33\nSD,1193,1.5",
     "a person called Max": "n,a,b\nx,950,1\ny,1200.5,2\nMax,-980,4",

@@ -19,11 +19,21 @@ def rng():
     return np.random.default_rng(1)
 
 
-@pytest.mark.parametrize("name", ["lines_of_code", "votes_no", "Reynolds number", "days", "sales_to_date", "position"])
+@pytest.mark.parametrize(
+    "name",
+    ["lines_of_code", "votes_no", "Reynolds number", "days", "sales_to_date", "position", "bid", "updates", "invoice"],
+)
 @pytest.mark.parametrize("span", [(100, 9000), (20_000, 39_000)])
 def test_a_measurement_is_not_dropped_for_its_name(name, span, save):
     frame = table(**{name: rng().choice(np.arange(*span), 60, replace=False)})
     assert read(save(frame[[name, *FEATURES]])).columns.features == [name, *FEATURES]
+
+
+@pytest.mark.parametrize("offset", [45_000, 1e9, 1.7e12])
+def test_nor_for_its_size_or_for_being_swept_in_steps(offset, save):
+    frame = table(300).assign(x0=lambda frame: (8 * frame.x0).round()) + offset
+    frame["Reynolds number"] = 1000 * (1 + np.arange(300) % 12)
+    assert read(save(frame)).columns.features == list(frame)
 
 
 @pytest.mark.parametrize("name", ["school", "rank", "code", "paid"])
@@ -87,6 +97,7 @@ def test_a_saved_index_names_the_rows(form, tmp_path):
         ["NO"] * 60,
         ["0", "1", "2", "3+"] * 15,
         ["<5", ">5"] * 30,
+        ["3G", "4G", "5G"] * 20,
         ["100m", "200m", "400m", "Mile"] * 15,
     ],
     ids=lambda cells: cells[-1],

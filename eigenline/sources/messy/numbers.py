@@ -28,6 +28,7 @@ _BASE = (
 )
 MEASURE = f"(?:{_BASE})[23]?(?:/(?:{_BASE})[23]?)?"  # in lower case
 _MEASURED = re.compile(rf"(.*\d) ?{MEASURE}s?")
+_NO_AMOUNT = re.compile(rf"(?i:{'|'.join(TRUE + FALSE)})|\d+[A-Z]")  # seat 12B, or 4G
 CLOCK = r"^(?:(?P<days>\d+) days?,? )?(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>[0-5]\d(?:[.,]\d+)?)$"
 # These need a space beside the number, since KR001 and AUD17 are codes.
 _SPACED_CURRENCY = "(?:kr[.]?|rs[.]?|zł|kč|lei|cad|aud|nzd|sgd|hkd|cny|inr|sek|nok|dkk|pln|czk|huf|brl|mxn|zar)"
@@ -64,7 +65,7 @@ def looks_numeric(text: str) -> bool:
 def looks_like_amount(text: str) -> bool:
     """Whether a cell is a number, with or without a unit of measure, and no yes or no."""
     measured = _MEASURED.fullmatch(unicodedata.normalize("NFKC", text).lower())
-    return looks_numeric(measured[1] if measured else text) and text.lower() not in (*TRUE, *FALSE)
+    return looks_numeric(measured[1] if measured else text) and not _NO_AMOUNT.fullmatch(text)
 
 
 def digits_if_number(text: str) -> int:

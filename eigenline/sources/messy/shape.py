@@ -20,7 +20,7 @@ _UNIT = re.compile(
 
 def is_comment(row: Row) -> bool:
     first = row[0].lstrip() if row else ""
-    return first.startswith(("#", "//")) and not is_missing(first)
+    return first.startswith(("#", "//", "```")) and not is_missing(first)
 
 
 class Shape:
@@ -76,7 +76,7 @@ class Shape:
 
     def is_units(self, at: int) -> bool:
         kinds, row = self.among_numeric(at), self.rows[at]
-        if {cell.strip() for cell in row} <= {"", "-"} and self.textual:  # no units, and no name either
+        if {cell.strip() for cell in row} <= {"", "-"}:  # no units, and no name either
             return True
         if all(_RULE.fullmatch(cell.strip()) for cell in row if cell.strip()):
             return True

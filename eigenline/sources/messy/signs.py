@@ -1,5 +1,6 @@
 """What a model remembers of each column: its range, and its sign or unit, which must be the same in every file."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -40,6 +41,8 @@ def _check(where: str, sizes: Mapping[str, float]) -> None:
             f"{where} has percents such as {sizes['%']:.3g}% in one file, and fractions such as {sizes['']:.3g} in "
             "another (a workbook stores 20% as 0.2). Save this file as the first was saved."
         )
-    if len(sizes) == 2 and all(sizes):
+    if (
+        len(sizes) == 2 and all(sizes) and len({unicodedata.category(sign[-1]) == "Sc" for sign in sizes}) == 1
+    ):  # $ may be usd
         first, own = sizes
         raise InputError(f"{where} is in {own}, and the first file's is in {first}. Convert it to one unit.")
