@@ -4,7 +4,7 @@ The values decide. A name counts only where they could be either, as whole numbe
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 
 import numpy as np
@@ -52,7 +52,7 @@ _DATE_NAME = re.compile(
 )
 _TIME_NAME = _words(r"day|month|week|time|epoch|.*[ _](day|at|on)")
 _DOUBTFUL_NAME = _words(r"year|jahr|année|month|week|class|연도|년도|반")
-_LEAST_WITH_A_HINT, _LEAST_BY_VALUES = 8, 20  # distinct values
+_LEAST_WITH_A_HINT, _LEAST_AT_THE_LEFT, _LEAST_BY_VALUES = 8, 10, 20  # distinct values
 _SERIAL_DAYS, _UNIX_SECONDS = (32_874, 54_789), (6e8, 2.5e9)  # both from about 1990 to 2050
 
 
@@ -76,7 +76,7 @@ def needs_every_row(column: Profile, rows: int) -> bool:
     return bool((drawn_evenly and could_be) or _RANK_NAME.fullmatch(column.name)) and not key_of(column, False, ())
 
 
-def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | None:
+def key_of(column: Profile, first: bool, others: Collection[Profile]) -> Key | None:
     """What a column of numbers is, if no measurement. It may be the rank of one of the ``others``."""
     name, values = column.name, column.present
     if not len(values):
@@ -100,6 +100,7 @@ def key_of(column: Profile, first: bool, others: Iterable[Profile]) -> Key | Non
     # A measurement with so few possible values would have repeated about ten of them.
     by_values = unrepeated and span <= 2 * len(levels) and len(levels) ** 2 >= _LEAST_BY_VALUES * span
     counts_up = (_COUNTER_NAME.fullmatch(name) or _RANK_NAME.fullmatch(name)) and (np.diff(values) == 1).all()
+    by_values |= first and len(others) > 3 and levels[-1] == span == len(levels) == len(values) >= _LEAST_AT_THE_LEFT
     if len(levels) >= _LEAST_WITH_A_HINT and _is_numbering(name, values, levels, counts):
         return Key.ID
     if by_values and 1500 < levels[0] < levels[-1] < 2100:
@@ -129,7 +130,7 @@ def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> 
         return bool((dense and balanced) or (unrepeated and same_prefix))
     # A bare noun may count something: years of school, or patients.
     in_runs = not unrepeated and np.count_nonzero(np.diff(values)) < len(levels)
-    many = dense and (balanced or len(levels) > 2 * _LEAST_BY_VALUES)
+    many = (dense and (balanced or len(levels) > 2 * _LEAST_BY_VALUES)) or (unrepeated and span < 4 * len(levels))
     numbered = (thing["numbered"] or thing["sku"]) and (unrepeated or levels[0] > 9999)
     return bool(many or in_runs or numbered or same_prefix or levels[0] > 1e6)
 

@@ -15,6 +15,7 @@ from eigenline.core import Array
 from eigenline.sources.messy import dates, numbers
 from eigenline.sources.messy.numbers import Style, is_missing, looks_numeric
 from eigenline.sources.messy.totals import MOST_SUMMARY_ROWS, summary_label
+from eigenline.sources.names import Lookup
 from eigenline.sources.source import Cells, Source, is_text
 
 _MOST_CLASSES = 10
@@ -131,18 +132,21 @@ def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, Profile]:
     }
 
 
-def in_full(source: Source, profiles: Mapping[int, Profile], positions: Sequence[int]) -> dict[int, Profile]:
-    """Those columns read to the end, in one pass. Of a column of yes and no, only each block's spellings are kept."""
-    pieces: dict[int, list[pa.Array]] = {at: [] for at in positions}
-    spelled = {at for at in positions if profiles[at].is_yes_or_no}
+def in_full(sources: Sequence[Source], profiles: Mapping[int, Profile], wanted: Sequence[int]) -> dict[int, Profile]:
+    """Those columns through every file, in one pass. Of a column of yes and no, only the spellings are kept."""
+    spelled = {at for at in wanted if profiles[at].is_yes_or_no}
+    pieces = {at: [profiles[at].cells] if at in spelled else [] for at in wanted}
     plain = [at for at, each in profiles.items() if at not in pieces and each.numbers is not None]  # for speed
-    for part in range(len(source.first_rows) if positions else 0):
-        for cells in source.read(part, positions, plain):
-            rows = _above_the_foot(cells)
-            for at, own in pieces.items():
-                own.append(pc.unique(cells.column(at)[:rows]) if at in spelled else cells.column(at)[:rows])
-    for at in spelled:
-        pieces[at].insert(0, profiles[at].cells)
+    for source in sources if wanted else ():
+        found = Lookup(source.names, source.where).find_all([profiles[at].name for at in wanted])
+        positions = {at: own for at, own in zip(wanted, found, strict=True) if own is not None}
+        for part in range(len(source.first_rows)):
+            for cells in source.read(part, list(positions.values()), plain if source.names == sources[0].names else ()):
+                rows = _above_the_foot(cells)
+                for at, own in positions.items():
+                    column = cells.column(own)[:rows]
+                    if column.type == profiles[at].cells.type:
+                        pieces[at].append(pc.unique(column) if at in spelled else column)
     return {at: evolve(profiles[at], cells=pa.concat_arrays(own)) for at, own in pieces.items()}
 
 

@@ -39,7 +39,9 @@ class Roles:
     unsure: frozenset[str] = field(factory=frozenset)  # only the first rows say whether these are text or numbers
 
 
-def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Settings) -> Roles:
+def assign_roles(sources: Sequence[Source], profiles: Mapping[int, Profile], settings: Settings) -> Roles:
+    """The ``profiles`` are those of the first source."""
+    source = sources[0]
     lookup = Lookup(source.names, source.where)
     given = {
         role: lookup.require(getattr(settings, role), f"--{role}") for role in SIDE_ROLES if getattr(settings, role)
@@ -51,7 +53,7 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
         name = source.names[min(both)]
         raise InputError(f"{quoted(name)} is in --include, but is also {excluded[min(both)]}. Give it one role.")
     free = {at: profile for at, profile in profiles.items() if at not in excluded and at not in included}
-    kinds = _keys(source, free, profiles)
+    kinds = _keys(sources, free, profiles)
     excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if _may_name_rows(profiles[at], key)]
@@ -74,14 +76,13 @@ def assign_roles(source: Source, profiles: Mapping[int, Profile], settings: Sett
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, unsure)
 
 
-def _keys(source: Source, free: Mapping[int, Profile], everything: Mapping[int, Profile]) -> dict[int, Key]:
+def _keys(sources: Sequence[Source], free: Mapping[int, Profile], everything: Mapping[int, Profile]) -> dict[int, Key]:
     """Of the columns that no option speaks of, those that are no measurement."""
-    if not source.head_is_whole:
+    source, rows = sources[0], sum(each.rows_estimate for each in sources)
+    if len(sources) > 1 or not source.head_is_whole:
         numeric = {at: each for at, each in free.items() if each.kind == "number"}
-        open_ = [
-            at for at, each in numeric.items() if each.is_yes_or_no or keys.needs_every_row(each, source.rows_estimate)
-        ]
-        free = {**free, **in_full(source, free, open_)}
+        open_ = [at for at, each in numeric.items() if each.is_yes_or_no or keys.needs_every_row(each, rows)]
+        free = {**free, **in_full(sources, free, open_)}
     first = next((at for at in everything if at not in source.indexes), None)
     numeric = {at: each for at, each in {**everything, **free}.items() if each.kind == "number"}
     found: dict[int, Key | None] = {}

@@ -139,12 +139,11 @@ def open_table(
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
     roles = expected
-    for number, file in enumerate(files or [None]):
-        source = _SOURCES[kind_of(file)](file, settings, settled) if file else Frame(origin, settings, settled)
-        source = Transposed(source, settings) if settings.transpose else with_partitions(source)
+    sources = list(_sources(files or [None], origin, settings, settled))
+    for number, source in enumerate(sources):
         profiles = profiles_of(source, settings.decimal != "auto")
         if roles is None:
-            roles = assign_roles(source, profiles, settings)
+            roles = assign_roles(sources, profiles, settings)
             _refuse_a_matrix(source, [each for each in profiles.values() if each.name not in roles.excluded])
             notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
@@ -169,6 +168,13 @@ def open_table(
         notes += [f"Ignored as not part of the model: {listing(extra)}."] if extra else []
     assert roles is not None
     return Table(files, bindings, roles, settings.lags, list(dict.fromkeys(notes)), target_head)
+
+
+def _sources(files: Sequence[File | None], frame: Any, settings: Settings, settled: Settled) -> Iterator[Source]:
+    for file in files:
+        source = _SOURCES[kind_of(file)](file, settings, settled) if file else Frame(frame, settings, settled)
+        settled = {**source.settled, **settled}
+        yield Transposed(source, settings) if settings.transpose else with_partitions(source)
 
 
 def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:

@@ -48,11 +48,17 @@ def test_a_shuffled_serial_number_names_the_rows(rows, kind, save):
     assert (columns.features, columns.side) == ([*FEATURES, "price"], {"id": "entry"})
 
 
+def test_several_files_are_judged_as_one(save):
+    frame = table(120, entry=rng().permutation(120) + 501, answer=["yes", "no"] * 59 + ["maybe"] * 2)
+    columns = read(*(save(frame[at : at + 30], f"{at}.csv") for at in range(0, 120, 30))).columns
+    assert (columns.features, columns.excluded["answer"]) == (FEATURES, "text")
+
+
 @pytest.mark.parametrize("rows", [60, 3000])
 @pytest.mark.parametrize("method", ["min", "max", "average", "dense", "first"])
 @pytest.mark.parametrize("name", ["rank", "standing"])
 def test_the_rank_of_another_column_is_no_feature(name, method, rows, save):
-    frame = factor_table(rows, 4).round(3 if rows > 60 else 1)
+    frame = (3 * factor_table(rows, 4)).round(3 if rows > 60 else 1)
     assert read(save(frame.assign(**{name: frame.x0.rank(method=method)}))).columns.features == FEATURES
 
 
