@@ -10,6 +10,8 @@ from eigenline.core import Array, Indices
 from eigenline.core.monitoring.monitor import Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
+from eigenline.core.validation.predictors import Predicted
+from eigenline.model.predictor import Predictor
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Preparation
 from eigenline.sources.block import Block
@@ -31,6 +33,12 @@ class Output:
         kept = values[:, self.columns]
         return np.where(np.isnan(kept), scaling.mean.value[self.columns], kept)
 
+    def scaled(self, outputs: Array, scaling: Scaling) -> Array:
+        """What a learner is given: the first k outputs, with features that were kept as they are scaled too."""
+        if self.columns is None:
+            return outputs[:, : self.k]
+        return (outputs - scaling.mean.value[self.columns]) / scaling.scale[self.columns]
+
 
 @frozen(eq=False)
 class Model:
@@ -46,6 +54,7 @@ class Model:
     known_outliers: dict[str, float]  # the severity, by id, of the gross outliers that it was fitted without
     settings: dict[str, Any]  # those it was fitted with
     settled: dict[str, str]  # what its files showed about their own form
+    predictor: Predictor | None = None  # with a target, since format 2
 
     @property
     def columns(self) -> Columns:
@@ -63,6 +72,11 @@ class Model:
     def scores(self, block: Block) -> Array:
         """Rows by ``output.names``."""
         return self.output.of(self.preparation.features(block), self.scaling)
+
+    def predict(self, outputs: Array) -> Predicted:
+        """The target, from rows of `scores`."""
+        assert self.predictor
+        return self.predictor.fitted.predict(self.output.scaled(outputs, self.scaling))
 
     @cached_property
     def ranking_weights(self) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from eigenline.core import AnyArray, rules
 from eigenline.core.diagnostics import Adequacy, adequacy
@@ -63,7 +63,10 @@ class Analysis:
     @cached_property
     def checked(self) -> validation.Checked:
         step = self.runner("validate", validation.validate)
-        return step(self.origin, self.settings, self.reference, self.checks, self.visitor, self.key)
+        settings, predictor = self.settings, self.reference.model.predictor if self.reference else None
+        if predictor and predictor.classes:  # so that a new class among numbered ones may be a word
+            settings = settings.model_copy(update={"task": "classification"})
+        return step(self.origin, settings, self.reference, self.checks, self.visitor, self.key)
 
     @cached_property
     def _standardized(self) -> tuple[Preparation, TableStats]:
@@ -96,9 +99,9 @@ class Analysis:
         evidence = choice.evidence_of(self.preparation, self.features, self.spectrum)
         request, question = rules.parse_request(self.settings.k), Question.of(self.settings)
         if self.reference:
-            return self.runner("choose_k", choice.own_choice)(
-                self.checked.stats, self.preparation, evidence, request, question
-            )
+            # A night chooses as its reference did. Rows that are only applied have no groups to deal folds by.
+            stats = evolve(self.checked.stats, labelled=None) if self.reference.history is None else self.checked.stats
+            return self.runner("choose_k", choice.own_choice)(stats, self.preparation, evidence, request, question)
         step = self.runner("choose_k", choice.choose_k)
         return step(self.checked.stats, self.preparation, evidence, request, question, self.settings.method)
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 from attrs import evolve
 
 from eigenline.core.lags import with_lags
 from eigenline.errors import InputError
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
+from eigenline.pipeline.naming import distinct_names
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Reading, Settings, build
 from eigenline.sources.block import join
@@ -31,19 +33,29 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
 
 def as_reference(model: Model, contract: Contract) -> Reference:
     """For rows that are scored by themselves, with no folds to deal."""
-    side = {role: name for role, name in model.columns.side.items() if role not in ("target", "group")}
+    unwanted = ("group",) if model.predictor else ("group", "target")
+    side = {role: name for role, name in model.columns.side.items() if role not in unwanted}
     return Reference(model.with_columns(evolve(model.columns, side=side)), contract)
 
 
 def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
-    """The model's outputs alone, for a frame that is read as `apply` reads a file. Lags follow its order."""
+    """The outputs and predictions alone, for a frame that is read as `apply` reads a file. Lags follow its order."""
     settings, findings = Settings(missing=model.settings["missing"]), Findings()
     table = open_table(frame, settings, evolve(model.columns.roles, side={}), model.settled)
     blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
     if problems := findings.messages(findings.faults):
         raise InputError("\n".join(problems))
+    predicted = model.predictor.names if model.predictor else []
     if not blocks:
-        return pd.DataFrame(columns=model.output.names, dtype=float)
+        return pd.DataFrame(columns=[*output_headings(model), *predicted], dtype=float)
     block = join(blocks)
     scores = model.scores(evolve(block, values=with_lags(block.values, model.columns.lags)))
-    return pd.DataFrame(scores, frame.index, model.output.names)
+    outputs = pd.DataFrame(scores, columns=output_headings(model))
+    if model.predictor:
+        outputs = outputs.join(pa.table(model.predictor.columns(model.predict(scores))).to_pandas())
+    return outputs.set_axis(frame.index)
+
+
+def output_headings(model: Model) -> list[str]:
+    """What `transform` calls the outputs: a kept column with the name of a prediction's gives way."""
+    return distinct_names(model.predictor.names if model.predictor else (), model.output.names)

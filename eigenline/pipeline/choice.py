@@ -12,8 +12,8 @@ from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.model.findings import Finding
-from eigenline.pipeline import comparison
-from eigenline.pipeline.prediction import Question, cross_validate, pose
+from eigenline.pipeline import comparison, learning
+from eigenline.pipeline.prediction import Problem, Question, cross_validate, pose
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.words import metric_name
@@ -28,6 +28,8 @@ class Choice:
     findings: Sequence[Finding] = ()
     cv: dict[str, Any] | None = None
     entry: comparison.Entry | None = None  # of the method that takes PCA's place
+    problem: Problem | None = None  # with a target
+    held_out: learning.HeldOut | None = None  # the predictions of the outputs that are kept
 
     @cached_property
     def answers(self) -> dict[str, Answer]:
@@ -78,7 +80,18 @@ def choose_k(
             findings += [Finding("still rising", figures={"k": cv["best_k"]})] * (cv["best_k"] == question.most < rank)
     if method != "pca":
         entry = comparison.enter(method, problem, comparison.limits_for(problem, request), preparation, math.inf)
-    return evolve(choice, findings=[*findings, *choice.findings], cv=cv, entry=entry)
+    choice = evolve(choice, findings=[*findings, *choice.findings], cv=cv, entry=entry)
+    return _with_predictions(choice, problem, cv) if cv else choice
+
+
+def _with_predictions(choice: Choice, problem: Problem, cv: dict[str, Any]) -> Choice:
+    held_out = learning.nested(problem, "pca", cv)
+    cv = cv | ({"nested_auc": held_out.scores["auc"]} if "auc" in held_out.scores else {})
+    if choice.entry:
+        held_out = learning.nested(problem, choice.entry.facts["name"], choice.entry.facts)
+    elif choice.rule != "target":
+        held_out = learning.at_fixed_size(problem, cv, choice.k)
+    return evolve(choice, cv=cv, problem=problem, held_out=held_out)
 
 
 def own_choice(

@@ -96,7 +96,7 @@ def enter(method: str, problem: Problem, limits: Limits, preparation: Preparatio
     if columns is not None:
         votes = Counter(int(at) for split in contest.plan.splits for at in np.asarray(kept[split.train][position]))
         steadiness = {names[at]: votes[int(at)] / len(contest.plan.splits) for at in columns}
-    facts = problem.describe(study, choices)
+    facts = problem.describe(study, choices, sizes)
     facts |= {
         "name": method,
         "k": k,

@@ -1,23 +1,25 @@
 """Choosing k by how well the components predict the target, and what is reported about that."""
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Indices
 from eigenline.core.reducers.trial import RECONSTRUCTION, Contest
 from eigenline.core.validation import folds
 from eigenline.core.validation.components import Scope, study_components, study_moments
-from eigenline.core.validation.learners import Linear, select_learner
+from eigenline.core.validation.learners import Learner, Linear, select_learner
+from eigenline.core.validation.predictors import named_estimator
 from eigenline.core.validation.study import Estimate, Study
 from eigenline.core.validation.target import Target, looks_like_classes
 from eigenline.errors import InputError
 from eigenline.model.findings import Finding
+from eigenline.model.predictor import as_numbers
 from eigenline.prepare.identity import canonical_order, copies
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import Labelled, TableStats
@@ -59,19 +61,32 @@ class Problem:
         contest, labelled = self.contest, self.labelled
         assert contest.target and contest.learner and labelled
         scope, plan = Scope(contest.standardize, most, nested, contest.refit), contest.plan
-        sampled = len(labelled.sample) < labelled.count
-        if labelled.folds and sampled and isinstance(contest.learner, Linear) and not contest.refit:
+        if self.uses_moments:
             plan = folds.each_fold_once(np.arange(folds.FOLDS), plan.kind)
             return study_moments(labelled.folds, plan if nested else plan.without_inner(), scope), labelled.count
         plan = plan if nested else plan.without_inner()
         return study_components(contest.values, contest.target, plan, contest.learner, scope), len(contest.values)
 
     @property
+    def uses_moments(self) -> bool:
+        """Whether the regression is worked out from the moments of all rows, where the sample has only some."""
+        labelled, contest = self.labelled, self.contest
+        sampled = labelled is not None and bool(labelled.folds) and len(labelled.sample) < labelled.count
+        return sampled and isinstance(contest.learner, Linear) and not contest.refit
+
+    @cached_property
+    def kept_learner(self) -> Learner:
+        """The model's. It is the contest's, unless only an unusual scorer made that one scikit-learn's."""
+        target = self.contest.target
+        assert target
+        return select_learner(target, _estimator(self.question.model, target))[0]
+
+    @property
     def companion(self) -> str:
         """The metric that is shown beside the one that chooses."""
         return self.contest.target.metrics[1] if self.contest.target else self.metric
 
-    def describe(self, study: Study, choices: list[int]) -> dict[str, Any]:
+    def describe(self, study: Study, choices: list[int], sizes: Sequence[int] = ()) -> dict[str, Any]:
         """What every study reports: its curve, and the nested score beside the dummy's."""
         target, learner = self.contest.target, self.contest.learner
         curve, nested = study.estimate("curve", self.metric), study.nested(self.metric, choices)
@@ -86,6 +101,7 @@ class Problem:
             "nested_error": nested.error[0],
             "dummy_score": study.estimate("dummy", self.metric, study.nested_splits).mean[0],
             "predictable": nested.beats(study.estimate("dummy", self.metric, study.nested_splits)),
+            "nested_k": [sizes[at] if sizes else at + 1 for at in choices],
             "companion": self.companion,
             f"curve_{self.companion}": study.estimate("curve", self.companion).mean,
             f"nested_{self.companion}": study.nested(self.companion, choices).mean[0],
@@ -97,6 +113,8 @@ def pose(stats: TableStats, preparation: Preparation, question: Question) -> Pro
     """From the columns as they were read. Without a target the problem is to reconstruct the rows."""
     labelled, target, findings = stats.labelled, None, list[Finding]()
     sample = labelled.sample if labelled else stats.sample
+    if labelled and sample.weights is not None:
+        sample = sample.take(np.flatnonzero(sample.weights))
     if "time" not in sample.side and len(sample):
         sample = sample.take(canonical_order(sample))
     if labelled:
@@ -123,6 +141,7 @@ def contest_of(
     """These rows and folds as features, with the preparation to be refitted in each fold; and the metric."""
     learner, metric = None, RECONSTRUCTION
     if target:
+        target = target if rows.weights is None else evolve(target, weights=rows.weights / rows.weights.mean())
         learner, metric = select_learner(target, _estimator(question.model, target), question.scoring)
     refit = partial(preparation.for_fold, rows) if preparation.changes(rows) else None
     observed = ~np.isnan(preparation.encoding.encode(rows)) if refit else None
@@ -157,7 +176,8 @@ def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int |
     curve = study.estimate("curve", metric)
     if not np.isfinite(curve.mean).any():
         raise InputError(f"The score {metric} is undefined on these folds. Choose another --scoring.")
-    found = problem.describe(study, study.inner_choices(metric))
+    found = problem.describe(study, choices := study.inner_choices(metric))
+    everything = study.estimate("all", metric, study.nested_splits)
     k = curve.smallest_good_enough() + 1
     reached = {rule: own for rule, own in rule_answers.items() if own is not None and own <= len(curve.mean)}
 
@@ -174,7 +194,8 @@ def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int |
         "sampled": sampled,
         "k": k,
         "best_k": int(np.nanargmax(curve.mean)) + 1,
-        "all_columns_score": study.estimate("all", metric, study.nested_splits).mean[0],
+        "all_columns_score": everything.mean[0],
+        "all_columns_win": everything.beats(study.nested(metric, choices)),
         f"all_columns_{companion}": study.estimate("all", companion, study.nested_splits).mean[0],
         "alone": study.estimate("alone", metric).mean,
         f"alone_{companion}": study.estimate("alone", companion).mean,
@@ -189,7 +210,7 @@ def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, lis
     """The rows that can be used, their target, and what to say about it."""
     rows, name, inferred = np.arange(len(present)), quoted(question.target), question.task == "auto"
     if present.dtype == object and question.task != "classification":  # numbers whose first cells were empty
-        numbers = pd.to_numeric(pd.Series(present, dtype="str").str.replace(",", "."), errors="coerce").to_numpy(float)
+        numbers = as_numbers(present)
         present = numbers if np.isfinite(numbers).all() else present
     if len(set(present[:100_000])) < 2:
         raise InputError(f"The target {name} has fewer than two different values, so there is nothing to predict.")
@@ -224,20 +245,8 @@ def _group_codes(sample: Block) -> Indices:
 
 
 def _estimator(name: Any, target: Target) -> Any:
-    """Only scikit-learn's own classes can be named, since a setting must not import code of its choosing."""
     if not isinstance(name, str):
         return name
     if name.lower() in ("", "lda", "logistic" if target.classes else "linear"):
         return "lda" if name.lower() == "lda" else None
-    from sklearn.utils import all_estimators
-
-    kind = "classifier" if target.classes else "regressor"
-    known = dict(all_estimators(kind))
-    try:
-        estimator = known[name.rpartition(".")[2]]()
-    except (KeyError, TypeError):
-        example = "SVC or RandomForestClassifier" if target.classes else "Ridge or RandomForestRegressor"
-        raise InputError(
-            f"--model {name} is no scikit-learn {kind} that works with its defaults. Try {example}."
-        ) from None
-    return estimator.set_params(random_state=0) if "random_state" in estimator.get_params() else estimator
+    return named_estimator(name, target.classes)

@@ -21,9 +21,13 @@ def of_run(summary: Mapping[str, Any]) -> Iterator[Point]:
     yield from _scalars("", summary["monitoring"], "flagged")
     if cv := summary.get("cv"):
         yield from of_study(cv, "cv_")
-        yield from _scalars("cv_", cv, "k", "all_columns_score", f"all_columns_{cv['companion']}")
+        yield from _scalars("cv_", cv, "k", "nested_auc", "all_columns_score", f"all_columns_{cv['companion']}")
         yield from _scalars("cv_score_", {rule: found["score"] for rule, found in cv["by_rule"].items()})
         yield from _series({"cv_alone": cv["alone"], f"cv_alone_{cv['companion']}": cv[f"alone_{cv['companion']}"]})
+    if prediction := summary.get("prediction"):
+        yield from _scalars("held_out_", prediction["held_out"])
+        yield from _scalars("prediction_", prediction["scores"] or {})
+        yield from _scalars("prediction_", prediction, "rows")
     if "method_cv" in summary:
         yield from of_study(summary["method_cv"], "method_")
     if drift := summary.get("drift"):

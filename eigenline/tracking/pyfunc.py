@@ -10,8 +10,11 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 
 from eigenline.formats.model import read_model
 from eigenline.model.model import Model
-from eigenline.pipeline.applying import transform
+from eigenline.model.predictor import PREDICTION
+from eigenline.pipeline.applying import output_headings, transform
 from eigenline.version import __version__
+
+_TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 
 
 class Scorer:
@@ -27,7 +30,10 @@ def save(model_folder: Path, destination: Path) -> None:
     model = read_model(model_folder)
     # Any type, since MLflow would refuse whole numbers for a double, and the model reads cells as a file's are read.
     inputs = Schema([ColSpec(AnyType(), name) for name in model.columns.names])
-    signature = ModelSignature(inputs, Schema([ColSpec("double", name) for name in model.output.names]))
+    types = dict.fromkeys([*output_headings(model), *(model.predictor.names if model.predictor else ())], "double")
+    if model.predictor and model.predictor.classes:
+        types[PREDICTION] = _TYPES[type(model.predictor.classes[0])]
+    signature = ModelSignature(inputs, Schema([ColSpec(kind, name) for name, kind in types.items()]))
     requirements = [f"eigenline=={__version__}"]
     environment = {"name": "eigenline", "dependencies": ["python", "pip", {"pip": requirements}]}
     mlflow.pyfunc.save_model(

@@ -8,7 +8,8 @@ import numpy as np
 
 from eigenline.core import Array
 from eigenline.core.validation.logistic import fit_path, log_probabilities
-from eigenline.core.validation.target import Scores, Target, stack
+from eigenline.core.validation.predictors import Coefficients, Fitted, TrainingRows, fit_estimator
+from eigenline.core.validation.target import AUC, Scores, Target, stack
 from eigenline.errors import InputError
 
 Labelled = tuple[Array, Target]
@@ -22,51 +23,83 @@ class Learner(ABC):
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
         """For each test set, the scores of a model fitted on each number of leading columns (0 is the dummy)."""
 
+    @abstractmethod
+    def fit(self, features: Array, target: Target) -> Fitted:
+        """The model on all these columns."""
+
 
 class Linear(Learner):
     name = "linear regression"
 
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
-        features, target = train
-        centre, level = features.mean(0), target.values.mean()
+        centre, level, scatter, products = self._sums(*train)
+        weights = _least_squares(scatter, products, sizes)
+        return [truth.score_numbers(level + (rows - centre) @ weights) for rows, truth in tests]
+
+    def fit(self, features: Array, target: Target) -> Coefficients:
+        return self.from_sums(*self._sums(features, target))
+
+    @staticmethod
+    def from_sums(centre: Array, level: Array, scatter: Array, products: Array) -> Coefficients:
+        """From the means of the columns and of the target, and their centred sums of products."""
+        weights = _least_squares(scatter, products, [len(centre)])
+        return Coefficients(np.vstack([level - centre @ weights, weights]))
+
+    @staticmethod
+    def _sums(features: Array, target: Target) -> tuple[Array, Array, Array, Array]:
+        centre, level = target.mean(features), target.mean(target.values)
         centred = features - centre
-        whitening = prefix_whitening(centred.T @ centred)
-        weights = (target.values - level) @ centred @ whitening
-        results = []
-        for rows, truth in tests:
-            steps = np.pad((rows - centre) @ whitening * weights, ((0, 0), (1, 0)))
-            predictions = level + np.cumsum(steps, axis=1)
-            results.append(stack([truth.score(predictions[:, size]) for size in sizes]))
-        return results
+        weighted = centred if target.weights is None else centred * target.weights[:, None]
+        return centre, level, weighted.T @ centred, (target.values - level) @ weighted
+
+
+def _least_squares(scatter: Array, products: Array, sizes: Sequence[int]) -> Array:
+    """A column of coefficients for each number of leading features."""
+    whitening = prefix_whitening(scatter)
+    return whitening @ ((products @ whitening)[:, None] * (np.arange(len(scatter))[:, None] < np.array(sizes)))
 
 
 class _Classifier(Learner):
+    def __init__(self, with_auc: bool = False) -> None:
+        self.with_auc = with_auc
+
     @abstractmethod
-    def weights(self, features: Array, codes: np.ndarray, classes: int, sizes: Sequence[int]) -> Iterator[Array]:
-        """For each size, the intercepts and weights of the logits."""
+    def weights(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
+        """For each size, the intercepts and weights of the logits. Every class has rows."""
 
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
-        features, target = train
-        seen, codes = np.unique(target.values, return_inverse=True)
-        path = self.weights(features, codes, len(seen), sizes) if len(seen) > 1 else None
         transposed = [np.ascontiguousarray(rows.T) for rows, _ in tests]
         each: list[list[dict[str, float]]] = [[] for _ in tests]
-        for size in sizes:
-            weights = next(path) if path else None
+        for weights in self._path(*train, sizes):
             for found, rows, (_, truth) in zip(each, transposed, tests, strict=True):
-                # A class that training never saw gets half a row's worth of probability.
-                predicted = np.full((target.classes, rows.shape[1]), np.log(0.5 / len(codes)))
-                logits = None if weights is None else weights[0][:, None] + weights[1:].T @ rows[:size]
-                predicted[seen] = 0 if logits is None else log_probabilities(logits)
-                found.append(truth.score(predicted))
+                logits = weights[0][:, None] + weights[1:].T @ rows[: len(weights) - 1]
+                found.append(truth.score_classes(log_probabilities(logits), self.with_auc))
         return [stack(found) for found in each]
+
+    def fit(self, features: Array, target: Target) -> Coefficients:
+        return Coefficients(next(self._path(features, target, [features.shape[1]])), target.classes)
+
+    def _path(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
+        present = np.bincount(target.values, minlength=target.classes) > 0
+        if present.all():
+            yield from self.weights(features, target, sizes)
+            return
+        seen = np.flatnonzero(present)
+        own = Target(np.searchsorted(seen, target.values), seen, target.weights)
+        for weights in self.weights(features, own, sizes) if len(seen) > 1 else (np.zeros((k + 1, 1)) for k in sizes):
+            logits = np.pad(weights, ((0, 0), (len(seen) - weights.shape[1], 0)))
+            # A class that training never saw is a very rare case of the commonest: half a row's worth.
+            whole = np.repeat(logits[:, [np.bincount(own.values).argmax()]], target.classes, 1)
+            whole[0] += np.log(0.5 / len(features))
+            whole[:, seen] = logits
+            yield whole
 
 
 class Logistic(_Classifier):
     name = "logistic regression"
 
-    def weights(self, features: Array, codes: np.ndarray, classes: int, sizes: Sequence[int]) -> Iterator[Array]:
-        return fit_path(features, codes, classes, sizes)
+    def weights(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
+        return fit_path(features, target.values, target.classes, sizes, target.weights)
 
 
 class Discriminant(_Classifier):
@@ -74,14 +107,15 @@ class Discriminant(_Classifier):
 
     name = "linear discriminant analysis"
 
-    def weights(self, features: Array, codes: np.ndarray, classes: int, sizes: Sequence[int]) -> Iterator[Array]:
-        counts = np.bincount(codes)
-        means = (codes == np.arange(classes)[:, None]) @ features / counts[:, None]
-        within = features - means[codes]
-        whitening = prefix_whitening(within.T @ within / len(codes))
+    def weights(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
+        weights = np.ones(len(features)) if target.weights is None else target.weights
+        counts = np.bincount(target.values, weights)
+        means = (target.values == np.arange(target.classes)[:, None]) * weights @ features / counts[:, None]
+        within = (features - means[target.values]) * np.sqrt(weights / counts.sum())[:, None]
+        whitening = prefix_whitening(within.T @ within)
         centres = means @ whitening
         for size in sizes:
-            intercepts = np.log(counts / len(codes)) - (centres[:, :size] ** 2).sum(1) / 2
+            intercepts = np.log(counts / counts.sum()) - (centres[:, :size] ** 2).sum(1) / 2
             yield np.vstack([intercepts, whitening[:size, :size] @ centres[:, :size].T])
 
 
@@ -105,16 +139,24 @@ class ScikitLearn(Learner):
         each: list[list[dict[str, float]]] = [[] for _ in tests]
         for size in sizes:
             try:
-                model = clone(self.estimator if size else dummy).fit(features[:, : size or 1], labels(target))
+                model = clone(self.estimator if size else dummy)
+                fit_estimator(model, features[:, : size or 1], labels(target), target.weights)
                 for found, (rows, truth) in zip(each, tests, strict=True):
                     given = (model, rows[:, : size or 1], labels(truth))
-                    found.append({metric: float(score(*given)) for metric, score in self.scorers.items()})
+                    weighted = {} if truth.weights is None else {"sample_weight": truth.weights}
+                    found.append({metric: float(score(*given, **weighted)) for metric, score in self.scorers.items()})
+            except InputError:
+                raise
             except (ValueError, AttributeError, TypeError) as error:
                 raise InputError(
                     f"{self.name} could not be fitted and scored by {next(iter(self.scorers))}: {error} "
                     "Choose another model or scorer."
                 ) from error
         return [stack(found) for found in each]
+
+    def fit(self, features: Array, target: Target) -> TrainingRows:
+        """With the class's default parameters."""
+        return TrainingRows(self.name, np.ascontiguousarray(features), target.values, target.weights, target.classes)
 
 
 def prefix_whitening(scatter: Array) -> Array:
@@ -129,8 +171,8 @@ def select_learner(target: Target, model: Any = None, scoring: Any = None) -> tu
     lda = isinstance(model, str) and model == "lda"
     if lda and not target.classes:
         raise InputError("The model lda predicts classes, and the target holds numbers. Leave the model out.")
-    if (model is None or lda) and scoring in (None, *target.metrics):
-        built_in = Discriminant() if lda else Logistic() if target.classes else Linear()
+    if (model is None or lda) and scoring in (None, *target.metrics, *[AUC] * (target.classes == 2)):
+        built_in = (Discriminant if lda else Logistic)(scoring == AUC) if target.classes else Linear()
         return built_in, scoring or target.metrics[0]
 
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis

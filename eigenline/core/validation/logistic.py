@@ -27,10 +27,15 @@ def log_probabilities(logits: Array) -> Array:
     return shifted - np.log(np.exp(shifted).sum(0))
 
 
-def fit_path(features: Array, codes: Indices, classes: int, sizes: Sequence[int]) -> Iterator[Array]:
-    """For each rising size, the weights (intercept first, by outputs) on that many leading columns."""
-    problem = _Problem(features, codes, classes)
-    shares = np.log(np.bincount(codes, minlength=classes))
+def fit_path(
+    features: Array, codes: Indices, classes: int, sizes: Sequence[int], counts: Array | None = None
+) -> Iterator[Array]:
+    """For each rising size, the weights (intercept first, by outputs) on that many leading columns.
+
+    ``counts`` is how much each row counts, if not once.
+    """
+    problem = _Problem(features, codes, classes, counts)
+    shares = np.log(np.bincount(codes, counts, classes))
     weights = (shares[1:] - shares[0] if classes == 2 else shares - shares.mean())[None, :]
     fitted = problem.evaluate(weights)
     hessian, steps = None, 0
@@ -49,7 +54,8 @@ def fit_path(features: Array, codes: Indices, classes: int, sizes: Sequence[int]
 class _Problem:
     """Columns of unit size in single precision, which halves the work. Sums and weights stay in double."""
 
-    def __init__(self, features: Array, codes: Indices, classes: int) -> None:
+    def __init__(self, features: Array, codes: Indices, classes: int, counts: Array | None) -> None:
+        self.counts = np.ones(len(codes), np.float32) if counts is None else counts.astype(np.float32)
         sizes = np.sqrt(np.einsum("ij,ij->j", features, features) / len(codes))
         self.unit = np.append(1, np.where(sizes > 1e-100, sizes, 1))[:, None]
         self.penalty = np.vstack([[0], self.unit[1:] ** -2])
@@ -68,11 +74,12 @@ class _Problem:
         if len(logits) == 1:  # the other class has the logit 0
             total += np.exp(-np.minimum(largest, 60))
             own -= (1 - self.truth[0]) * largest
-        loss = (np.log(total) - own).sum(dtype=np.float64)
+        loss = ((np.log(total) - own) * self.counts).sum(dtype=np.float64)
         return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), odds / total
 
     def gradient(self, weights: Array, probabilities: Array) -> Array:
-        return self.design[: len(weights)] @ (probabilities - self.truth).T + self.penalty[: len(weights)] * weights
+        errors = (probabilities - self.truth) * self.counts
+        return self.design[: len(weights)] @ errors.T + self.penalty[: len(weights)] * weights
 
 
 class _Hessian:
@@ -84,8 +91,8 @@ class _Hessian:
     def __init__(self, problem: _Problem, columns: int, probabilities: Array) -> None:
         stride = -(-problem.design.shape[1] // _MANY_ROWS)
         design, probabilities = np.ascontiguousarray(problem.design[:columns, ::stride]), probabilities[:, ::stride]
-        factors = []
-        for row_weights in np.sqrt(np.maximum(probabilities * (1 - probabilities), 1e-12) * stride):
+        factors, counts = [], problem.counts[::stride] * stride
+        for row_weights in np.sqrt(np.maximum(probabilities * (1 - probabilities), 1e-12) * counts):
             weighted = design * row_weights
             block = (weighted @ weighted.T).astype(np.float64)
             block += np.diag(problem.penalty[: len(block), 0] + 1e-4 * np.diag(block) + 1e-9)

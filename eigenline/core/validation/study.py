@@ -14,6 +14,7 @@ from eigenline.core.validation.target import Scores
 # "curve" has a score for each size. An outer split may add "alone" (each component), "all" (columns) and "dummy".
 Outcome = dict[str, Scores]
 Trial = Callable[[Cells, Sequence[Cells]], list[Outcome]]  # train once, test on each
+_LARGE_LOSS = 0.02  # of the best score
 
 
 @frozen(eq=False)
@@ -32,11 +33,19 @@ class Estimate:
         return self.by_split.std(0, ddof=1) / np.sqrt(splits) if splits > 1 else np.zeros_like(self.mean)
 
     def smallest_good_enough(self) -> int:
-        """The first position within one standard error of the best."""
+        """The first position within one standard error of the best.
+
+        Folds that differ in difficulty swell that error without making the comparison any less sure. So where the
+        choice loses much, and does so fold after fold, the error is that of its difference from the best.
+        """
         mean = np.nan_to_num(self.mean, nan=-np.inf)
         best = int(mean.argmax())
         rounding = 1e-7 * np.abs(self.mean[np.isfinite(mean)]).max(initial=0)
-        return int(np.argmax(mean >= mean[best] - np.nan_to_num(self.error[best]) - rounding))
+        within = mean >= mean[best] - np.nan_to_num(self.error[best]) - rounding
+        first, loss = int(within.argmax()), Estimate(self.by_split[:, [best]] - self.by_split)
+        if loss.mean[first] > max(2 * loss.error[first], _LARGE_LOSS * abs(mean[best]), rounding):
+            return int(np.argmax(within & (loss.mean <= loss.error + rounding)))
+        return first
 
     def beats(self, other: "Estimate") -> bool:
         """Whether the advantage, split by split, is more than two standard errors."""

@@ -1,14 +1,18 @@
 """The thing to predict, and the scores of predicting it, by scikit-learn's names and signs: higher is better."""
 
+from functools import cached_property
+
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import AnyArray, Array, Indices
+from eigenline.core import AnyArray, Array, Indices, Mask
 
 Scores = dict[str, Array]  # metric to one value for each model tried
 
 CLASS_METRICS = ("neg_log_loss", "accuracy", "balanced_accuracy")
 NUMBER_METRICS = ("neg_root_mean_squared_error", "r2", "neg_mean_squared_error")
+AUC = "roc_auc"
+LEAST_LOG_PROBABILITY = np.log(np.finfo(float).eps)
 _MOST_NUMBERED_CLASSES = 20
 
 
@@ -27,6 +31,7 @@ class Target:
 
     values: AnyArray
     labels: AnyArray | None = None
+    weights: Array | None = None  # of the rows, all above 0
 
     @classmethod
     def of_classes(cls, labels: AnyArray) -> "Target":
@@ -43,29 +48,56 @@ class Target:
         return CLASS_METRICS if self.classes else NUMBER_METRICS
 
     def take(self, rows: Indices) -> "Target":
-        return Target(self.values[rows], self.labels)
+        return Target(self.values[rows], self.labels, None if self.weights is None else self.weights[rows])
 
     def as_matrix(self) -> Array:
         """The numbers as one column, or a 0/1 column for each class."""
         return np.eye(self.classes)[self.values] if self.classes else self.values[:, None]
 
-    def score(self, predicted: Array) -> dict[str, float]:
-        """Score predicted numbers, or log-probabilities (classes by rows)."""
-        rows = len(self.values)
-        if not self.classes:
-            squares = np.array(((predicted - self.values) ** 2).sum())
-            return {
-                name: float(value) for name, value in number_scores(squares, self.values.var() * rows, rows).items()
-            }
-        own = predicted[self.values, np.arange(rows)]
+    def mean(self, values: AnyArray) -> AnyArray:
+        """Of values that have a row for each of the target's."""
+        return values.mean(0) if self.weights is None else self.weights @ values / self.weights.sum()
+
+    def score_numbers(self, predicted: Array) -> Scores:
+        """The scores of each column of predictions."""
+        spread = self.mean((self.values - self.mean(self.values)) ** 2)
+        return number_scores(self.mean((predicted - self.values[:, None]) ** 2), float(spread), 1)
+
+    def score_classes(self, predicted: Array, with_auc: bool = False) -> dict[str, float]:
+        """The scores of log-probabilities (classes by rows)."""
+        own = predicted.ravel()[self._own_cells]
         hits = (predicted[1] > predicted[0] if self.classes == 2 else predicted.argmax(0)) == self.values
-        sizes = np.bincount(self.values)
-        recalls = np.bincount(self.values, hits)[sizes > 0] / sizes[sizes > 0]
-        log_likelihood = np.maximum(own, np.log(np.finfo(float).eps)).mean()
-        return dict(zip(CLASS_METRICS, map(float, (log_likelihood, hits.mean(), recalls.mean())), strict=True))
+        sizes = self._sizes
+        recalled = np.bincount(self.values, hits if self.weights is None else hits * self.weights)
+        found = (
+            self.mean(np.maximum(own, LEAST_LOG_PROBABILITY)),
+            recalled.sum() / sizes.sum(),
+            (recalled[sizes > 0] / sizes[sizes > 0]).mean(),
+        )
+        auc = {AUC: area_under_roc(predicted[1] - predicted[0], self.values == 1, self.weights)} if with_auc else {}
+        return dict(zip(CLASS_METRICS, map(float, found), strict=True)) | auc
+
+    @cached_property
+    def _own_cells(self) -> Indices:
+        return self.values * len(self.values) + np.arange(len(self.values))
+
+    @cached_property
+    def _sizes(self) -> AnyArray:
+        return np.bincount(self.values, self.weights)
 
 
-def number_scores(squared_error: Array, spread: float, rows: int) -> Scores:
+def area_under_roc(margins: Array, positive: Mask, weights: Array | None = None) -> float:
+    """The chance that a positive row has a larger margin than a negative one; a tie is half. NaN with one class."""
+    if positive.all() or not positive.any():
+        return np.nan
+    order = np.argsort(margins[~positive])
+    negatives, weights = margins[~positive][order], np.ones(len(margins)) if weights is None else weights
+    below = np.append(0, np.cumsum(weights[~positive][order]))
+    beaten = sum(below[np.searchsorted(negatives, margins[positive], side)] for side in ("left", "right")) / 2
+    return float(np.average(beaten, weights=weights[positive]) / below[-1])
+
+
+def number_scores(squared_error: Array, spread: float, rows: float) -> Scores:
     """The scores of sums of squared errors, given the sum of squares of the true values about their mean."""
     error = np.maximum(squared_error, 0)
     r2 = 1 - error / spread if spread > 0 else np.zeros_like(error)

@@ -1,0 +1,91 @@
+"""A learner once it is fitted. It is arrays and names, so that it can be stored with no pickle."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import AnyArray, Array
+from eigenline.core.validation.logistic import log_probabilities
+from eigenline.errors import InputError
+
+
+class Predicted(NamedTuple):
+    values: AnyArray  # numbers, or class codes
+    log_probabilities: Array | None = None  # classes by rows
+
+
+@frozen(eq=False)
+class Coefficients:
+    """An intercept and a weight for each column: of a number, of one logit for two classes, or of one for each."""
+
+    weights: Array
+    classes: int = 0
+
+    has_probabilities = property(lambda self: bool(self.classes))
+
+    def predict(self, features: Array) -> Predicted:
+        sums = self.weights[0][:, None] + self.weights[1:].T @ features.T
+        if not self.classes:
+            return Predicted(sums[0])
+        found = log_probabilities(sums)
+        return Predicted(found.argmax(0), found)
+
+
+@frozen(eq=False, slots=False)
+class TrainingRows:
+    """A scikit-learn class, kept as its name and the rows to fit it to. That is done, seeded, when it is first used."""
+
+    name: str
+    features: Array
+    target: AnyArray  # numbers, or class codes
+    weights: Array | None = None
+    classes: int = 0
+
+    @cached_property
+    def estimator(self) -> Any:
+        return fit_estimator(named_estimator(self.name, self.classes), self.features, self.target, self.weights)
+
+    @property
+    def has_probabilities(self) -> bool:
+        return hasattr(self.estimator, "predict_proba") and bool(self.classes)
+
+    def predict(self, features: Array) -> Predicted:
+        try:
+            values = np.ravel(self.estimator.predict(features))
+            if not self.has_probabilities:
+                return Predicted(values.astype(np.intp if self.classes else float))
+            probabilities = np.zeros((self.classes, len(features)))
+            probabilities[self.estimator.classes_] = self.estimator.predict_proba(features).T
+        except ValueError as error:
+            raise InputError(f"{self.name} cannot predict these rows: {error} Fit another --model.") from error
+        return Predicted(values, np.log(np.maximum(probabilities, np.finfo(float).tiny)))
+
+
+Fitted = Coefficients | TrainingRows
+
+
+def named_estimator(name: str, classes: int) -> Any:
+    """Only scikit-learn's own classes can be named, since a setting must not import code of its choosing."""
+    from sklearn.utils import all_estimators
+
+    kind = "classifier" if classes else "regressor"
+    try:
+        estimator = dict(all_estimators(kind))[name.rpartition(".")[2]]()
+    except (KeyError, TypeError):
+        example = "SVC or RandomForestClassifier" if classes else "Ridge or RandomForestRegressor"
+        raise InputError(
+            f"--model {name} is no scikit-learn {kind} that works with its defaults. Try {example}."
+        ) from None
+    return estimator.set_params(random_state=0) if "random_state" in estimator.get_params() else estimator
+
+
+def fit_estimator(estimator: Any, features: Array, target: AnyArray, weights: Array | None) -> Any:
+    from sklearn.utils.validation import has_fit_parameter
+
+    if weights is None:
+        return estimator.fit(features, target)
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(f"{type(estimator).__name__} takes no row weights. Choose another --model, or drop --weight.")
+    return estimator.fit(features, target, sample_weight=weights)

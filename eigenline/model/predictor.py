@@ -1,0 +1,77 @@
+"""The part of a model that predicts its target."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from attrs import frozen
+
+from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.validation.predictors import Fitted, Predicted
+from eigenline.core.validation.target import Target
+from eigenline.sources.block import Block
+
+PREDICTION = "prediction"
+_TRUTHS = {"true": True, "false": False}
+
+
+def as_numbers(target: AnyArray) -> Array:
+    """A target that may have been read as text; NaN where it is no number."""
+    if target.dtype != object:
+        return target
+    return pd.to_numeric(pd.Series(target, dtype="str").str.replace(",", "."), errors="coerce").to_numpy(float)
+
+
+def as_written(labels: AnyArray) -> list[Any]:
+    """Classes in the type that the user knows them by: whole numbers, other numbers, booleans or text."""
+    if labels.dtype == object and sorted(label.casefold() for label in labels) == ["false", "true"]:
+        return [_TRUTHS[label.casefold()] for label in labels]
+    numbers = as_numbers(labels)
+    if not (np.abs(numbers) < 2**53).all():
+        return list(labels.tolist())
+    typed = numbers.astype(np.int64) if (numbers == numbers.round()).all() else numbers
+    spelled = [f"{number:.15g}" for number in numbers]
+    return list((typed if labels.dtype != object or spelled == labels.tolist() else labels).tolist())  # 007 is text
+
+
+@frozen(eq=False)
+class Predictor:
+    target: str
+    learner: str
+    fitted: Fitted
+    classes: list[Any]  # none for numbers
+    rows: int  # that it was fitted to
+    held_out: dict[str, float]  # its cross-validated scores, by metric
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the columns that it adds to the scores."""
+        return [PREDICTION, *(f"p_{label}" for label in self.classes if self.fitted.has_probabilities)]
+
+    def columns(self, predicted: Predicted) -> dict[str, pa.Array]:
+        values, logs = pa.array(predicted.values), predicted.log_probabilities
+        first = pa.array(self.classes).take(values) if self.classes else values
+        return dict(zip(self.names, [first, *map(pa.array, () if logs is None else np.exp(logs))], strict=True))
+
+    def observed(self, block: Block) -> tuple[Indices, Target]:
+        """The rows that have a target and a weight, and that target. An unknown class is one past the last code."""
+        values = block.beside("target") if self.classes else as_numbers(block.beside("target"))
+        weights = block.weights
+        rows = np.flatnonzero(pd.notna(values) & (True if weights is None else weights > 0))
+        weights = None if weights is None else weights[rows]
+        if not self.classes:
+            return rows, Target(values[rows], None, weights)
+        codes, spellings = pd.factorize(values[rows])
+        return rows, Target(self.codes(spellings)[codes], np.array(self.classes), weights)
+
+    def codes(self, spellings: AnyArray) -> Indices:
+        if isinstance(self.classes[0], bool):
+            keys: list[Any] = [_TRUTHS.get(str(text).casefold()) for text in spellings]
+        elif isinstance(self.classes[0], str):
+            keys = [text if isinstance(text, str) else f"{text:.15g}" for text in spellings]
+        else:
+            keys = as_numbers(spellings).tolist()
+        position = {label: code for code, label in enumerate(self.classes)}
+        return np.array([position.get(key, len(position)) for key in keys], np.intp)
