@@ -8,6 +8,8 @@ _METRIC_WORDS = {
     "neg_root_mean_squared_error": "RMSE",
     "neg_reconstruction_rmse": "reconstruction error",
     "r2": "R²",
+    "auc": "AUC",
+    "roc_auc": "AUC",
 }
 
 

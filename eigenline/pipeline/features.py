@@ -1,16 +1,15 @@
 """Which of a table's columns become features, and as what: from the settings and from the values."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pandas as pd
 from attrs import evolve
 
-from eigenline.core import Array
 from eigenline.core.scaling import is_constant
 from eigenline.errors import InputError
 from eigenline.model.findings import Finding
+from eigenline.pipeline.leaks import copies_of_target
 from eigenline.pipeline.scanning import MOST_SPELLINGS
 from eigenline.prepare.categories import UNSEEN, Category, declared, known_scales, nominal
 from eigenline.prepare.columns import Columns
@@ -24,7 +23,6 @@ from eigenline.words import listing, quoted
 _BEARING = re.compile(
     r"(?i)direction|bearing|heading|azimuth|aspect|course|richtung|(^|[^a-z])(w|wind)?_?dir|^wd\b|풍향"
 )
-_LEAST_ROWS_FOR_A_COPY, _COPY = 10, 1 - 1e-5  # the squared correlation
 
 
 def choose_columns(
@@ -56,32 +54,6 @@ def choose_columns(
     circles = [name for name, kind in columns.transforms.items() if kind == CIRCLE]
     findings = [Finding("target copied", copies)] * bool(copies) + [Finding("circles", circles)] * bool(circles)
     return columns, [each for each in unordered if each.name not in chosen], findings
-
-
-def copies_of_target(inputs: Sequence[str], stats: TableStats) -> Iterator[str]:
-    """The columns that are the target again: in other units, as its logarithm, or with other names for its classes."""
-    if not stats.labelled or len(sample := stats.labelled.sample) < _LEAST_ROWS_FOR_A_COPY:
-        return
-    sample = sample.take(np.arange(min(len(sample), 5000)))
-    target, values = sample.beside("target"), sample.values[:, : len(inputs)]
-    classes = pd.factorize(target)[0]
-    if 1 < classes.max() + 1 <= len(classes) / 5:
-        columns = {**dict(zip(inputs, values.T, strict=True)), **{n: c.to_pandas() for n, c in sample.text.items()}}
-        yield from (name for name, own in columns.items() if np.array_equal(pd.factorize(own)[0], classes))
-    elif target.dtype != object:
-        with np.errstate(all="ignore"):
-            fits = [
-                _agreement(*pair) for pair in ((values, target), (np.log(values), target), (values, np.log(target)))
-            ]
-        yield from (name for name, fit in zip(inputs, np.fmax.reduce(fits), strict=True) if fit > _COPY)
-
-
-def _agreement(values: Array, target: Array) -> Array:
-    """Each column's squared correlation with the target, on the rows that it has."""
-    present = np.isfinite(values)
-    x, y = (np.where(present, own, 0) for own in (values, target[:, None]))
-    x, y = ((own - own.sum(0) / present.sum(0)) * present for own in (x, y))
-    return (x * y).sum(0) ** 2 / ((x**2).sum(0) * (y**2).sum(0)) * (present.sum(0) >= _LEAST_ROWS_FOR_A_COPY)
 
 
 def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where: str) -> dict[str, Category]:

@@ -126,7 +126,14 @@ def pose(stats: TableStats, preparation: Preparation, question: Question) -> Pro
         raise InputError(f"Cross-validation needs at least {_LEAST_ROWS} usable rows, and there are {len(sample)}.")
     twins = copies(sample)
     findings += [Finding("copies", figures={"rows": len(twins) - twins.max() - 1})] * bool(twins.max() + 1 < len(twins))
-    plan = _deal(sample, twins, target.values if target and target.classes else None)
+    groups = twins if twins.max() + 1 < len(twins) else None
+    if "group" in sample.side:
+        groups = _group_codes(sample) if groups is None else _linked(_group_codes(sample), groups)
+        if groups is None:  # the copies tie the groups into one, so each counts once
+            rows = np.sort(np.unique(twins, return_index=True)[1])
+            sample, target = sample.take(rows), target and target.take(rows)
+            groups = _group_codes(sample)
+    plan = _deal(sample, groups, target.values if target and target.classes else None)
     if min(len(plan.rows(split.train)) for split in plan.splits) < 2:
         raise InputError("A training fold would have a single row. Cross-validation needs more rows, or more groups.")
     if labelled and labelled.folds and not preparation.changes(sample):
@@ -149,23 +156,19 @@ def contest_of(
     return Contest(preparation.features(rows), target, learner, plan, standardize, refit, observed), metric
 
 
-def _deal(sample: Block, twins: Indices, classes: Indices | None) -> folds.Plan:
-    """Rows of one group stay in one fold, and so do copies of a row."""
-    groups = twins if twins.max() + 1 < len(twins) else None
-    if "group" in sample.side:
-        groups = _group_codes(sample) if groups is None else _linked(_group_codes(sample), groups)
+def _deal(sample: Block, groups: Indices | None, classes: Indices | None) -> folds.Plan:
     if "time" in sample.side:
         return folds.forward(sample.beside("time"), groups)
     return folds.shuffled(len(sample), classes) if groups is None else folds.grouped(groups, classes)
 
 
-def _linked(first: Indices, second: Indices) -> Indices:
-    """Groups in which two rows are together if they are in either grouping."""
+def _linked(first: Indices, second: Indices) -> Indices | None:
+    """Groups in which two rows are together if they are in either grouping; None if one would fill a fold."""
     from scipy.sparse import coo_array, csgraph
 
     links = coo_array((np.ones(len(first)), (first, second + len(first))), (2 * len(first),) * 2)
     linked = np.unique(csgraph.connected_components(links, directed=False)[1][first], return_inverse=True)[1]
-    return linked if np.bincount(linked).max() <= max(np.bincount(first).max(), len(first) / folds.FOLDS) else first
+    return linked if np.bincount(linked).max() <= max(np.bincount(first).max(), len(first) / folds.FOLDS) else None
 
 
 def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int | None]) -> dict[str, Any]:
