@@ -30,6 +30,7 @@ from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled, TableStats
 from eigenline.sources.block import Block
+from eigenline.sources.codes import without_codes
 from eigenline.sources.findings import Findings
 from eigenline.sources.visiting import Visitor
 from eigenline.words import metric_name
@@ -81,7 +82,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     fill : "model" or "mean"
         Where a missing cell's value comes from.
     missing : numbers, optional
-        Codes that stand for a missing cell, such as -999.
+        Codes that stand for a missing cell, such as -1. In a dense X, the usual ones such as -999 are also found from
+        the values, as in ``run``; an empty list turns that off.
 
     Attributes
     ----------
@@ -132,6 +134,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             raise ValueError(f"fill must be 'model' or 'mean', not {self.fill!r}.")
         values = validate_data(self, X, ensure_min_samples=2, **_AS_NUMBERS)
         side = {}
+        self._ranges: Array | None = None
         if y is not None and request == "auto":
             check_consistent_length(values, y, groups)
             side = _beside(column_or_1d(np.asarray(y), warn=True), groups)
@@ -157,7 +160,9 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             if issparse(values):
                 scores = sparse.project(_as_sparse(values, self.missing), scaling, weights)
             else:
-                scores = scaling.project(self._preparation.features(self._without_codes(_as_block(values))), weights)
+                scores = scaling.project(
+                    self._preparation.features(self._without_codes(values, self._ranges)[0]), weights
+                )
             if not np.isfinite(scores.sum()):
                 raise ValueError(_NOT_FINITE)
         return scores
@@ -182,10 +187,14 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _score_units(self) -> Array:
         return np.sqrt(self.explained_variance_) if self.whiten else np.ones(self.n_components_)
 
-    def _without_codes(self, table: Block) -> Block:
-        if self.missing is None:
-            return table
-        return evolve(table, values=np.where(np.isin(table.values, self.missing), np.nan, table.values))
+    def _without_codes(self, values: Array, known: Array | None = None) -> tuple[Block, Array | None]:
+        """The rows with NaN for each code, and the ranges by which codes are told in later rows."""
+        if self.missing is not None:
+            if not np.size(self.missing):
+                return _as_block(values), None
+            values = np.where(np.isin(values, self.missing), np.nan, values)
+        values, ranges, _ = without_codes(values, known)
+        return _as_block(values), ranges
 
     def _task(self, table: Block) -> str:
         if self.task == "auto" and self.estimator is not None:
@@ -201,7 +210,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         return "target" in table.side and self.cv is None and self._task(table) == "regression"
 
     def _fit_dense(self, values: Array, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
-        table = evolve(self._without_codes(_as_block(values)), side=side)
+        table, self._ranges = self._without_codes(values)
+        table = evolve(table, side=side)
         stats, self._preparation, evidence = _examine(
             table, self.standardize, self.fill, request, self._is_linear(table)
         )

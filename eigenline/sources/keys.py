@@ -111,7 +111,7 @@ def key_of(column: Profile, first: bool, others: Collection[Profile]) -> Key | N
 def is_doubtful(column: Profile) -> bool:
     """Whether a column that is taken for a measurement may well be none."""
     values = column.present
-    if (values % 1).any() or len(levels := np.unique(values)) < 3:
+    if column.style.unit or (values % 1).any() or len(levels := np.unique(values)) < 3:
         return False
     named = any(pattern.fullmatch(column.name) for pattern in (_DOUBTFUL_NAME, _KEY_NAME, _THING_NAME))
     numbered = len(values) == len(levels) >= _LEAST_WITH_A_HINT and np.ptp(values) < 1.25 * len(values)

@@ -76,6 +76,15 @@ def test_a_saved_model_judges_a_single_row_by_all_the_rows_that_it_was_fitted_on
     assert scores(age=99) != scores(age=np.nan)
 
 
+def test_the_estimator_agrees():
+    frame = factor_table(200, 5).assign(answer=np.arange(200) % 5 + 1.0)
+    coded, gappy = (frame.assign(x1=frame.x1.mask(frame.index % 15 == 3, gap)) for gap in (-999, np.nan))
+    first, second = eigenline.AutoPCA(2).fit(coded), eigenline.AutoPCA(2).fit(gappy)
+    row = frame[:1]
+    np.testing.assert_allclose(first.transform(row.assign(answer=99)), second.transform(row.assign(answer=np.nan)))
+    assert eigenline.AutoPCA(2, missing=[]).fit(coded).mean_[1] == pytest.approx(coded.x1.mean())
+
+
 def test_no_night_of_a_real_stream_has_a_code(reference):
     for path in sorted((REFERENCE.parent / "streams").glob("*.parquet")):
         frame, known = pd.read_parquet(path), None

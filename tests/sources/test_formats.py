@@ -127,10 +127,11 @@ def test_a_row_of_status_words_is_no_row_of_units(row, save):
 
 @pytest.mark.parametrize("mark", [",", ";", "\t"])
 @pytest.mark.parametrize("title", ["", "A survey of tea\n\n"])
-def test_a_table_of_words(mark, title, save):
+@pytest.mark.parametrize("index", [False, True])
+def test_a_table_of_words(mark, title, index, save):
     cells = ["tea bag", "#loose", "not at all: never", "one or the other of them"]
     frame = pd.DataFrame(np.random.default_rng(0).choice(cells, (200, 2)), columns=["how made", "how bought"])
-    checked = read(save(title + frame.to_csv(index=False, sep=mark)))
+    checked = read(save(title + frame.to_csv(index=index, sep=mark)))
     assert (checked.rows, [each.name for each in checked.columns.categories]) == (200, list(frame))
 
 

@@ -41,7 +41,10 @@ def are_durations(name: str, texts: Sequence[str]) -> bool:
     steps = np.diff(
         [3600 * int(each["hours"] or 0) + 60 * int(each["minutes"]) + int(each["seconds"][:2]) for each in found]
     )
-    is_a_log = (steps >= 0).mean() > 0.9 if len(steps) else True  # which may begin at midnight
+    # A log may begin at midnight, and a list of results is in order too.
+    is_a_log = not len(steps) or (
+        (steps >= 0).mean() > 0.9 and (re.match(r"0\d", found[0][0]) or len(set(steps)) <= len(steps) / 2)
+    )
     return leading < _FIRST_WORKING_HOUR and not is_a_log
 
 

@@ -72,6 +72,7 @@ class Shape:
 
     def could_be_header(self, at: int) -> bool:
         wordy = "t" in self.among_numeric(at) or self.kinds[at].count("t") > len(self.textual)
+        wordy |= at < self.first_data and self.kinds[at].count("t") == len(self.textual) > len(self.numeric)
         return wordy and self.filled(at) > _MOST * len(self.numeric)
 
     def is_units(self, at: int) -> bool:
@@ -85,9 +86,10 @@ class Shape:
         cells = [row[column].strip() for column, kind in zip(self.numeric, kinds, strict=True) if kind == "t"]
         known = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
         nameless = all(not row[c].strip() or _UNIT.fullmatch(row[c].strip()) for c in self.textual if c < len(row))
+        unnamed_row = bool(self.textual) and not all(map(str.isupper, cells))  # ERR and OFF are readings
         if numbers := self.kinds[at].count("n"):  # a unit such as 1 or 1000 EUR
             return bool(self.textual) and nameless and known >= numbers
-        return 2 * known >= len(cells) or (nameless and len(set(cells)) > 1 and known > 0)
+        return 2 * known >= len(cells) or (nameless and len(set(cells)) > 1 and (known > 0 or unnamed_row))
 
 
 def _kind(cell: str) -> str:
