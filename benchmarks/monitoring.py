@@ -11,13 +11,18 @@ from eigenline.core.moments import digest
 from eigenline.core.monitoring import alarms, drift
 from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
+from eigenline.core.scaling import Coding, Scaling
+from eigenline.core.spectrum import decompose
 from tests.support import REFERENCE, Plant
 
 
-def monitor_for(values):
-    """As a run with default settings makes it."""
-    detector = Detector.fit(digest(values), True, choose_k(values) or values.shape[1])
-    return calibrate(detector, values, values[:2000], 0.01, True)
+def monitor_for(values, k=None, times=None, indicators=0):
+    """As a run with default settings makes it. The last ``indicators`` columns are the levels of categories."""
+    summary, columns = digest(values), values.shape[1]
+    scaling = Scaling.fit(summary, True, Coding(np.arange(columns - indicators, columns)))
+    spectrum = decompose(summary, scaling)
+    detector = Detector(scaling, spectrum, min(k or choose_k(values) or columns, spectrum.rank))
+    return calibrate(detector, values, values[:2000], 0.01, times=times)
 
 
 def judge(monitor, values, history):
@@ -34,7 +39,7 @@ def simulate(serial, seeds, rows=1440, columns=12, rare=0.0):
     found = defaultdict(list)
     for seed in seeds:
         plant = Plant(seed, serial, rows, columns, rare)
-        monitor, history = monitor_for(plant.values()), []
+        monitor, history = monitor_for(plant.values(), times=np.arange(float(rows))), []
         for _ in range(9):
             measures, alarm, _, _ = judge(monitor, plant.values(), history)
             history += [] if alarm else [measures]

@@ -5,9 +5,10 @@ from typing import Any
 
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import Mean
-from eigenline.core.monitoring.detector import Detector
+from eigenline.core.monitoring.detector import Detector, Index
 from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.monitoring.monitor import Baseline, Monitor
+from eigenline.core.monitoring.series import Series
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
@@ -38,10 +39,12 @@ LAYOUT: packing.Layout = {
     "Mean": (Mean, "origin offset"),
     "Spectrum": (Spectrum, "eigenvalues loadings total rows solver"),
     "Output": (Output, "method k names weights columns"),
-    "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events"),
+    "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events series"),
     "Detector": (Detector, "scaling spectrum k"),
     "Baseline": (Baseline, "serial kurtosis repeats surprise burst peak"),
-    "RareEvents": (RareEvents, "columns usual lowest highest"),
+    "RareEvents": (RareEvents, "columns usual lowest highest partners"),
+    "Series": (Series, "row window jump pause"),
+    "Index": (Index, "loadings weights outside"),
 }
 
 

@@ -54,8 +54,8 @@ def fit_model(
         features.sample.values,
         features.head.values,
         settings.false_alarm_rate,
-        settings.standardize,
         features.nights,
+        features.sample.beside("time") if "time" in features.sample.side else None,
     )
     return Model(
         preparation=preparation,

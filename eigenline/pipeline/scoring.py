@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import groupby
 from operator import add
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from attrs import frozen
+from attrs import Factory, define, frozen
 
 from eigenline.core import AnyArray, Array
-from eigenline.core.monitoring.detector import STATISTICS
+from eigenline.core.monitoring.detector import MOST_BLAMED, STATISTICS
 from eigenline.core.monitoring.monitor import Verdicts
+from eigenline.core.monitoring.series import HISTORY
 from eigenline.errors import ServiceError
 from eigenline.model.model import Model
 from eigenline.pipeline.naming import Naming
@@ -19,7 +21,7 @@ from eigenline.pipeline.scanning import Shortlist, joined_lists
 from eigenline.pipeline.validation import Checked
 from eigenline.schemas import outputs as contracts
 from eigenline.sinks.parts import Part, Spool
-from eigenline.sources.block import Block
+from eigenline.sources.block import Block, join
 from eigenline.sources.files import check_unchanged
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import Visitor, each_block
@@ -39,7 +41,7 @@ class Scored:
     severity: list[AnyArray]
     times: list[Array]
     blamed: list[AnyArray]  # for each flagged row: twice its feature's index, plus one if it is high
-    lists: dict[str, Shortlist]  # "top", "bottom" and "worst"
+    lists: dict[str, Shortlist]  # "top", "bottom" and "worst", whose rows have their verdicts beside them
 
 
 def lists_every_row(rows: int, columns: int) -> bool:
@@ -53,8 +55,12 @@ def output_names(checked: Checked, model: Model) -> list[str]:
 
 def score(checked: Checked, model: Model, spool: Spool, visitor: Visitor) -> Scored:
     whole = lists_every_row(checked.rows, len(model.columns.features))
-    scorer = _Scorer(model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled))
-    scored = visitor.reduce(scorer, _combine, checked.table.pieces)
+    pieces, files = checked.table.pieces, {}
+    if model.monitor.series and "time" in checked.columns.side:
+        files = {number: list(own) for number, own in groupby(pieces, lambda piece: piece.binding.number)}
+        pieces = [own[0] for own in files.values()]
+    scorer = _Scorer(model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled), files)
+    scored = visitor.reduce(scorer, _combine, pieces)
     check_unchanged(checked.table.files)
     if scored.rows != checked.rows_by_piece:
         raise ServiceError(f"{checked.table.where} changed while it was being read. Run again once it is complete.")
@@ -68,18 +74,23 @@ class _Scorer:
     spool: Spool
     listed: int  # the number of rows if all are listed, else 0
     has_gaps: bool
+    files: dict[int, list[Piece]]  # for a series, whose rows need those before them, all the pieces of each file
 
     def __call__(self, piece: Piece) -> Scored:
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
         found = Scored([], [], [], [], [], [], lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
 
-        def each() -> Iterator[pa.Table]:
-            for block, (table, ranking, severity, codes) in each_block(self._score, piece.blocks()):
-                keys = {"top": -ranking, "bottom": ranking, "worst": -severity}
+        pasts = _Pasts()
+
+        def each(blocks: Iterator[Block]) -> Iterator[pa.Table]:
+            scored = each_block(partial(self._score, pasts.by_first_row), pasts.noted(blocks) if self.files else blocks)
+            for block, (table, ranking, severity, codes, flagged) in scored:
+                offers = {"top": (block, -ranking), "bottom": (block, ranking)}
+                offers["worst"] = (flagged, -flagged.beside("severity"))
                 for name, shortlist in found.lists.items():
-                    shortlist.offer(block, keys[name])
+                    shortlist.offer(*offers[name])
                 if not found.score:
-                    contracts.SCORES.validate(table.slice(0, 1000).to_pandas())
+                    contracts.SCORES.validate(table.slice(0, 1000).to_pandas(integer_object_nulls=True))
                 found.score.append(ranking)
                 # Half the bytes, rounded so that a flagged row stays above 1.
                 found.severity.append(
@@ -89,19 +100,30 @@ class _Scorer:
                 found.times.extend([block.beside("time")] if "time" in block.side else [])
                 yield table
 
-        found.parts.append(self.spool.keep(each()))
-        found.rows.append(sum(map(len, found.score)))
+        for own in self.files.get(piece.binding.number, [piece]):
+            found.parts.append(self.spool.keep(each(own.blocks())))
+            found.rows.append(sum(map(len, found.score)) - sum(found.rows))
         return found
 
-    def _score(self, block: Block) -> tuple[pa.Table, Array, Array, AnyArray]:
-        model = self.model
-        features = model.preparation.features(block)
-        outputs, ranking = self._project(features)
-        verdicts = model.monitor.judge(features)
-        blame, codes = self._blame(features, verdicts)
+    def _score(self, pasts: dict[int, Block], block: Block) -> tuple[pa.Table, Array, Array, AnyArray, Block]:
+        model, imputer = self.model, self.model.preparation.imputer
+        known = join([pasts.pop(block.position[0]), block]) if block.position[0] in pasts else block
+        encoded, earlier = model.preparation.encoding.encode(known), len(known) - len(block)
+        features = imputer.fill(encoded) if imputer else encoded
+        verdicts = model.monitor.judge(
+            encoded, known.beside("time") if "time" in known.side else None, earlier, features
+        )
+        outputs, ranking = self._project(features[earlier:])
+        observed, expected = _in_own_units(model, features[earlier:], verdicts)
+        blame = self._blame(verdicts, observed[:, 0], expected[:, 0])
         filled = model.columns.gaps(block).sum(1, dtype=np.int32) if self.has_gaps else np.zeros(len(block), np.int32)
         ours = dict(zip(_OUR_COLUMNS, (verdicts.flagged, *verdicts.statistics.T, *blame, filled), strict=True))
-        return self.naming.table(block, model.output.names, outputs, ours), ranking, verdicts.severity, codes
+        codes = (2 * verdicts.blamed[:, 0] + (observed > expected)[:, 0]).astype(np.int32)
+        flagged = block.take(np.flatnonzero(verdicts.flagged))
+        for role, each in {"blamed": verdicts.blamed, "observed": observed, "expected": expected}.items():
+            flagged.side[role] = pa.FixedSizeListArray.from_arrays(each.ravel(), MOST_BLAMED)
+        flagged.side["severity"] = pa.array(verdicts.severity[verdicts.flagged])
+        return self.naming.table(block, model.output.names, outputs, ours), ranking, verdicts.severity, codes, flagged
 
     def _project(self, values: Array) -> tuple[Array, Array]:
         model = self.model
@@ -110,11 +132,9 @@ class _Scorer:
             return outputs, outputs[:, : len(model.mixture)] @ model.mixture
         return outputs, model.scaling.project(values, model.ranking_weights[:, None])[:, 0]
 
-    def _blame(self, features: Array, verdicts: Verdicts) -> tuple[list[pa.Array], AnyArray]:
-        """Why each row is flagged (blamed, observed and expected), and the code of its first column."""
-        columns, first = self.model.columns, verdicts.blamed[:, 0]
-        observed, expected = (own[:, 0] for own in in_own_units(self.model, features, verdicts))
-        names = pa.array(columns.features)
+    def _blame(self, verdicts: Verdicts, observed: Array, expected: Array) -> list[pa.Array]:
+        """Why each row is flagged: the columns blamed, and the first one's observed and expected value."""
+        names = pa.array(self.model.columns.features)
         each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
         values = (
             pc.binary_join_element_wise(*each, ", ", null_handling="skip"),
@@ -122,11 +142,29 @@ class _Scorer:
             pa.array(expected),
         )
         spread = pa.array(np.cumsum(verdicts.flagged) - 1, mask=~verdicts.flagged)
-        codes = 2 * first + (observed > expected)
-        return [column.take(spread) for column in values], codes.astype(np.int32)
+        return [column.take(spread) for column in values]
 
 
-def in_own_units(model: Model, features: Array, verdicts: Verdicts) -> tuple[Array, Array]:
+@define
+class _Pasts:
+    """The last rows of a file before each of its blocks, which are scored side by side."""
+
+    by_first_row: dict[int, Block] = Factory(dict)
+    latest: Block | None = None
+
+    def noted(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        for block in blocks:
+            if self.latest:
+                self.by_first_row[block.position[0]] = self.latest
+            self.latest = _last(join([self.latest, _last(block)]) if self.latest else block)
+            yield block
+
+
+def _last(block: Block) -> Block:
+    return block.take(np.arange(max(len(block) - HISTORY, 0), len(block)))
+
+
+def _in_own_units(model: Model, features: Array, verdicts: Verdicts) -> tuple[Array, Array]:
     """For each flagged row, the observed and the expected value of each feature that is blamed."""
     observed, at = features[verdicts.flagged], verdicts.blamed
     expected = observed.copy()

@@ -10,11 +10,12 @@ from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.monitoring.alarms import Measures
+from eigenline.core.monitoring.detector import MOST_BLAMED
 from eigenline.core.sampling import smallest
 from eigenline.model.model import Model
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.naming import Naming, distinct_names
-from eigenline.pipeline.scoring import Scored, in_own_units
+from eigenline.pipeline.scoring import Scored
 from eigenline.pipeline.validation import Checked
 from eigenline.sources.block import Block
 
@@ -107,16 +108,14 @@ def _episodes(
 
 
 def _blame_table(model: Model, block: Block, naming: Naming) -> pd.DataFrame:
-    features = model.preparation.features(block)
-    verdicts = model.monitor.judge(features)
-    observed, expected = in_own_units(model, features, verdicts)
-    rows, slots = np.nonzero(verdicts.blamed >= 0)
-    at, columns = np.flatnonzero(verdicts.flagged)[rows], verdicts.blamed[rows, slots]
+    blamed, observed, expected = (block.side[role].flatten().to_numpy() for role in ("blamed", "observed", "expected"))
+    named = np.flatnonzero(blamed >= 0)
+    at = named // MOST_BLAMED
     ours = {
-        "severity": verdicts.severity[at],
-        "column": pd.array(np.array(model.columns.features)[columns], "str"),
-        "observed": observed[rows, slots],
-        "expected": expected[rows, slots],
+        "severity": block.beside("severity")[at],
+        "column": pd.array(np.array(model.columns.features)[blamed[named]], "str"),
+        "observed": observed[named],
+        "expected": expected[named],
     }
     lead = naming.table(block.take(at), [], np.empty((len(at), 0)), {}).to_pandas()
     lead.columns = distinct_names(ours, lead.columns)

@@ -11,6 +11,7 @@ from eigenline.core.moments import digest
 from eigenline.core.orientation import match_to_reference
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
+from eigenline.formats.model import read_model
 from tests.support import Plant, factor_table, output
 
 
@@ -36,14 +37,12 @@ def test_statistics_and_textbook_limits_match_an_independent_calculation(run, sa
 
 
 def test_tennessee_eastman(run, reference):
-    from eigenline.model.model import Model
-
     summary = run(reference / "tep" / "normal_1.parquet", reference / "tep" / "normal_2.parquet")
-    monitor = Model.load(Path(summary["result"], "model")).monitor
+    monitor = read_model(Path(summary["result"], "model")).monitor
     flags = np.array(
         [monitor.judge(pd.read_parquet(path).to_numpy()).flagged for path in reference.glob("tep/fault_*")]
     )
-    assert (len(flags), summary["monitoring"]["limits_from"]) == (21, "held-out blocks")
+    assert (len(flags), summary["monitoring"]["limits_from"]) == (21, "held-out rows")
     assert flags[:, :160].mean() <= 0.01
     assert flags[:, 160:].mean() >= 0.78
 

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 from attrs import frozen
+from numpy.typing import NDArray
 
 from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest
@@ -17,6 +18,7 @@ MOST_BLAMED = 3
 _LEAST_VARIANCE = 1e-7  # of the average column's: an exact relation may be off by rounding and still hold
 _RIVAL = 0.9
 _MOST_REBUILT = 64
+_LARGE_FIT = 2e9  # rows times columns squared
 
 
 @frozen(eq=False)
@@ -33,6 +35,12 @@ class Detector:
         spectrum = decompose(digest, scaling)
         return cls(scaling, spectrum, min(k, spectrum.rank))
 
+    def refit(self, digest: Digest) -> "Detector":
+        """As many components under the same kind of scaling, for other rows."""
+        scaling = self.scaling.refit(digest)
+        spectrum = decompose(digest, scaling)
+        return Detector(scaling, spectrum, min(self.k, spectrum.rank))
+
     @property
     def has_residual_space(self) -> bool:
         return self.k < self.spectrum.columns
@@ -42,6 +50,12 @@ class Detector:
         varying = self.scaling.spread[self.scaling.spread > 0]
         return _LEAST_VARIANCE * float(varying.min() ** 2 if len(varying) else 1)
 
+    @property
+    def noise(self) -> float:
+        """The mean variance of the discarded directions."""
+        discarded = self.spectrum.total - self.spectrum.eigenvalues[: self.k].sum()
+        return max(discarded / max(self.spectrum.columns - self.k, 1), self.least_variance)
+
     @cached_property
     def weights(self) -> tuple[Array, Array]:
         """Each statistic's weight on each squared score, and on the squared distance from all the components."""
@@ -50,35 +64,76 @@ class Detector:
         kept = np.arange(len(variances)) < self.k
         on_scores = np.column_stack([kept / variances, ~kept, ~kept / np.maximum(variances, self.least_variance)])
         unseen = spectrum.columns - len(variances)
-        outside = self.least_variance
-        if spectrum.partial or len(variances) == spectrum.rows - 1:  # unseen for want of rows, not for a relation
-            outside = max((spectrum.total - variances[kept].sum()) / max(spectrum.columns - self.k, 1), outside)
+        for_want_of_rows = spectrum.partial or len(variances) == spectrum.rows - 1  # and not for an exact relation
+        outside = self.noise if for_want_of_rows else self.least_variance
         return on_scores, np.array([0, 1, 1 / outside]) * (unseen > 0)
+
+    @cached_property
+    def _whitening(self) -> Array:
+        """From centred rows to scores of unit variance."""
+        loadings = self.spectrum.loadings
+        return loadings / self.scaling.scale[:, None] / np.sqrt(self.spectrum.eigenvalues[: loadings.shape[1]])
+
+    @cached_property
+    def _single(self) -> NDArray[np.float32] | None:
+        """`_whitening` in single precision, for a fit that is large enough to gain and loses under three digits."""
+        spectrum, scaling = self.spectrum, self.scaling
+        large = spectrum.rows * spectrum.columns**2 > _LARGE_FIT and spectrum.rank == spectrum.columns
+        if not large or spectrum.eigenvalues[-1] < 1e-6 * spectrum.eigenvalues[0]:
+            return None
+        in_range = (np.abs(np.log10(scaling.deviation)) < 20) & (np.abs(scaling.mean.value) < 1e8 * scaling.deviation)
+        return self._whitening.astype(np.float32) if in_range.all() else None
 
     def statistics(self, values: Array) -> Array:
         """Rows by T², SPE and residual."""
         on_scores, on_outside = self.weights
-        per_unit = self.spectrum.loadings / self.scaling.scale[:, None]
-        result = np.empty((len(values), 3))
+        variances = self.spectrum.eigenvalues[: len(on_scores)]
+        on_squares, result = on_scores * variances[:, None], np.empty((len(values), 3))
         for rows in chunks(*values.shape):
             centred = self.scaling.mean.deviations(values[rows])
-            squares = per_unit.T @ centred.T
+            squares = centred @ self._whitening
             squares *= squares
-            result[rows] = (on_scores.T @ squares).T
+            result[rows] = squares @ on_squares
             if on_outside.any():
-                outside = (centred * centred) @ self.scaling.scale**-2.0 - squares.sum(0)
+                centred *= centred
+                outside = centred @ self.scaling.scale**-2.0 - squares @ variances
                 result[rows] += np.outer(np.maximum(outside, 0), on_outside)
+        return result
+
+    @property
+    def estimates(self) -> bool:
+        """Whether `estimate` differs from `statistics`."""
+        return self._single is not None
+
+    def estimate(self, values: Array) -> Array:
+        """`statistics` to about five digits, in half the time where the fit is large."""
+        if self._single is None:
+            return self.statistics(values)
+        unit = np.array([1, self.noise, 1])
+        on_squares = (self.weights[0] * self.spectrum.eigenvalues[:, None] / unit).astype(np.float32)
+        mean, result = self.scaling.mean.value, np.empty((len(values), 3))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for rows in chunks(*values.shape):
+                centred = (values[rows] - mean).astype(np.float32)
+                if np.isnan(centred.max()):
+                    centred[np.isnan(centred)] = 0
+                squares = centred @ self._single
+                squares *= squares
+                result[rows] = squares @ on_squares
+        result *= unit
+        overflowed = np.flatnonzero(~np.isfinite(result @ np.ones(3)))
+        result[overflowed] = self.statistics(values[overflowed])
         return result
 
     def relations(self, watched: int) -> "Index":
         """The inverse covariance, which predicts a column from the others. SPE pools the discarded part."""
-        spectrum = self.spectrum
-        noise = (spectrum.total - spectrum.eigenvalues[: self.k].sum()) / max(spectrum.columns - self.k, 1)
-        return self.index(np.array([1, 1 / max(noise, self.least_variance), 0] if watched == SPE else [1.0, 0, 1]))
+        return self.index(np.array([1, 1 / self.noise, 0] if watched == SPE else [1.0, 0, 1]))
 
     def index(self, mix: Array) -> "Index":
         """The weighted sum of the three statistics."""
         on_scores, on_outside = self.weights
+        if mix[SPE] and not mix[RESIDUAL]:  # all that is discarded weighs alike, so the kept loadings are enough
+            return Index(self.spectrum.loadings[:, : self.k], on_scores[: self.k] @ mix - mix[SPE], float(mix[SPE]))
         outside = float(on_outside @ mix)
         return Index(self.spectrum.loadings, on_scores @ mix - outside, outside)
 
@@ -97,6 +152,9 @@ class Index:
 
     def times(self, scaled: Array) -> Array:
         return (scaled @ self.loadings * self.weights) @ self.loadings.T + self.outside * scaled
+
+    def of(self, scaled: Array) -> Array:
+        return np.einsum("ij,ij->i", self.times(scaled), scaled)
 
     def surprises(self, scaled: Array) -> Array:
         """How far each cell is from what the rest of its row predicts."""

@@ -1,71 +1,121 @@
 """Set a monitor's limits, from rows that the fit did not see wherever there are enough of them."""
 
 import numpy as np
-from scipy.special import chdtri, fdtri, ndtri
+from attrs import evolve
+from scipy.special import fdtri, ndtri
 
 from eigenline.core import Array, Indices
 from eigenline.core.lags import serial_correlation
-from eigenline.core.moments import digest, merge
-from eigenline.core.monitoring.detector import RESIDUAL, SPE, Detector
+from eigenline.core.moments import Rows, digest
+from eigenline.core.monitoring import held_out
+from eigenline.core.monitoring.detector import RESIDUAL, SPE, T2, Detector
 from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, longest_repeat, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
+from eigenline.core.monitoring.series import Series
+from eigenline.core.monitoring.tails import independent_values, upper_limit
 from eigenline.core.sampling import evenly_spaced
 
 BURST_ROWS = 5
 SMALL_TABLE = 100
+_LEAST_ROWS = 10  # to hold any out
 _ROWS_FOR_EACH_COLUMN = 4  # with fewer, the discarded eigenvalues are too poorly known to divide by
 _LEAST_NIGHTS = 3
-_STRONGLY_SERIAL = 0.7
+_SERIAL, _STRONGLY_SERIAL = 0.5, 0.7
 _MEMORIES_IN_A_BLOCK = 8
+_ROWS_FOR_TEXTBOOK = 8  # for each column
+_AGREEMENT = 1.5  # held-out limits up to this many times the textbook's bear them out
 
 
 def calibrate(
-    detector: Detector, sample: Array, head: Array, rate: float, standardize: bool, nights: Indices | None = None
+    detector: Detector,
+    sample: Array,
+    head: Array,
+    rate: float,
+    nights: Indices | None = None,
+    times: Array | None = None,
 ) -> Monitor:
-    """``sample`` is in table order, ``head`` is consecutive rows, and ``nights`` is where each sampled row is from."""
-    gross = gross_outliers(sample)
+    """Limits that flag about ``rate`` of new rows like those of ``sample``, which are from ``detector``'s fit.
+
+    ``head`` is consecutive rows, and ``nights`` is where each sampled row is from. With ``times`` the sample is in
+    their order; without them its order plays no part in the limits.
+    """
+    complete, gross = len(sample) == detector.spectrum.rows, gross_outliers(sample)
     clean = sample[~gross] if gross.any() else sample
-    summary = digest(clean)
+    variance = Rows((clean,)).variance
     # An outlier that the sample missed still shows in the whole table's variance.
-    if gross.any() or (detector.scaling.deviation**2 > 4 * summary.variance)[summary.variance > 0].any():
-        refitted = Detector.fit(summary, standardize, detector.k)
-        if refitted.k:
-            detector = refitted
-    (rows, columns), events = clean.shape, RareEvents.find(clean)
+    if gross.any() or (detector.scaling.deviation**2 > 4 * variance)[variance > 0].any():
+        refitted = detector.refit(digest(clean))
+        detector = refitted if refitted.k else detector
+    (rows, columns), events = clean.shape, RareEvents.find(clean, detector)
+    watched = SPE if rows < max(_ROWS_FOR_EACH_COLUMN * columns, _LEAST_ROWS) else RESIDUAL
+    judged = _as_judged(clean, events, detector, watched)
     share = rate / 2 if detector.has_residual_space else rate
-    # Of the noise, since a table that is merely sorted has serial columns too.
-    serial = float(np.median(serial_correlation(detector.relations(SPE).surprises(detector.scaling.apply(head)))))
-    textbook = rows < 10 or (2 * columns < rows < SMALL_TABLE and not (rows >= 50 and serial > _STRONGLY_SERIAL))
-    watched = SPE if textbook or rows < _ROWS_FOR_EACH_COLUMN * columns else RESIDUAL
-    limits, seen = textbook_limits(detector, share), detector.statistics(clean)
-    if textbook:
-        method, statistics = "textbook", seen
-        surprises = detector.relations(watched).surprises(detector.scaling.apply(clean)) * rows / max(rows - columns, 1)
+    serial = serial_correlation(head)
+
+    limits = textbook_limits(detector, share)
+    method, blocks = _plan(detector, head, serial, rows, None if nights is None else nights[~gross], times is not None)
+    if method == "textbook":
+        statistics = detector.statistics(judged)
+        surprises = detector.relations(SPE).surprises(detector.scaling.apply(judged)) * rows / max(rows - columns, 1)
+    elif blocks is None:
+        statistics, surprises = held_out.one_by_one(detector, judged, watched)
+        found = _upper_limits(detector, statistics, share, serial=False) * held_out.margin_for_kin(detector, clean)
+        if _ROWS_FOR_TEXTBOOK * columns <= rows < SMALL_TABLE and (found <= _AGREEMENT * limits)[[T2, SPE]].all():
+            method, watched, surprises = "textbook", SPE, held_out.one_by_one(detector, judged, SPE)[1]
+        else:
+            limits = found
     else:
-        method, block_of_row = _blocks(rows, columns, serial, None if nights is None else nights[~gross])
-        statistics, surprises = _held_out(clean, block_of_row, detector, standardize, watched)
-        complete = ~np.isnan(events.as_gaps(clean)).any(1)
-        usable = complete if complete.sum() >= max(min(SMALL_TABLE, 0.7 * rows), rows / 10) else np.ones(rows, bool)
-        # A limit estimated from few independent rows is too low more often than it is too high.
-        centred = statistics[usable] - statistics[usable].mean(0)
-        persistence = np.clip((centred[1:] * centred[:-1]).sum(0) / ((centred**2).sum(0) + 1e-300), 0, 0.99)
-        shares = share / (1 + 60 * (1 + persistence) / (1 - persistence) / usable.sum())
-        found = np.maximum(_upper_limits(statistics[usable], shares), _upper_limits(seen[usable], shares))
-        limits = np.where(np.isfinite(limits), np.maximum(found, _floors(detector)), np.inf)
-        statistics = statistics[usable]
+        statistics, surprises = held_out.in_blocks(detector, clean, judged, blocks, watched)
+        both = (statistics, detector.statistics(judged))
+        limits = np.maximum(*(_upper_limits(detector, each, share, serial=True) for each in both))
 
     severity = severity_of(statistics, mix_of(limits, watched))
-    squares = detector.scaling.apply(clean) ** 2
     baseline = Baseline(
-        serial=serial_correlation(head),
-        kurtosis=np.maximum((squares**2).mean(0) / np.maximum(squares.mean(0) ** 2, 1e-300), 3),
+        serial=serial,
+        kurtosis=_kurtosis(detector.scaling.apply(clean)),
         repeats=_repeats(head, sample),
-        surprise=np.sqrt((surprises**2).mean(0)),
+        surprise=np.sqrt(np.einsum("ij,ij->j", surprises, surprises) / len(surprises)),
         burst=highest_run(severity, BURST_ROWS),
         peak=highest_run(severity, 1),
     )
-    return Monitor(detector, limits, watched, method, rate, int(gross.sum()), baseline, events)
+    monitor = Monitor(detector, limits, watched, method, rate, int(gross.sum()), baseline, events)
+    if times is None or not complete:
+        return monitor
+    floor = np.full(columns, detector.least_variance)
+    return evolve(monitor, series=Series.fit(detector.scaling.apply(judged), times[~gross], floor, rate))
+
+
+def _as_judged(values: Array, events: RareEvents, detector: Detector, watched: int) -> Array:
+    """The rows with their gaps and rare events rebuilt, as a new row's will be."""
+    masked = events.as_gaps(values)
+    gappy = np.flatnonzero(np.isnan(masked.sum(1)))
+    if not len(gappy):
+        return values
+    scaling, judged = detector.scaling, values.copy()
+    judged[gappy] = scaling.undo(
+        detector.relations(watched).fill_gaps(scaling.apply(masked[gappy]), np.isnan(masked[gappy]))
+    )
+    return judged
+
+
+def _upper_limits(detector: Detector, statistics: Array, share: float, serial: bool) -> Array:
+    discarded = detector.spectrum.eigenvalues[detector.k : detector.spectrum.rank]
+    # Satterthwaite's degrees of freedom for SPE, less the spread that few rows alone give to eigenvalues.
+    uneven = (discarded**2).sum() / (discarded.sum() ** 2 or 1) - 1 / max(detector.spectrum.rows - detector.k - 1, 1)
+    freedoms = (detector.k, 1 / max(uneven, 1 / detector.spectrum.columns), len(discarded))
+    limits = np.full(3, np.inf)
+    for kind in (T2, SPE, RESIDUAL) if detector.has_residual_space else (T2,):
+        floor = _floors(detector)[kind]
+        values = np.maximum(statistics[:, kind], floor / 100)
+        independent = independent_values(values) if serial else None
+        limits[kind] = max(upper_limit(values, share, max(freedoms[kind], 1), independent), floor)
+    return limits
+
+
+def _kurtosis(scaled: Array) -> Array:
+    scaled *= scaled
+    return np.maximum(np.einsum("ij,ij->j", scaled, scaled) * len(scaled) / np.maximum(scaled.sum(0) ** 2, 1e-300), 3)
 
 
 def _repeats(head: Array, sample: Array) -> Array:
@@ -100,37 +150,20 @@ def _floors(detector: Detector) -> Array:
     return np.array([1e-6, 8 * detector.least_variance, 8])
 
 
-def _blocks(rows: int, columns: int, serial: float, nights: Indices | None) -> tuple[str, Indices]:
-    most = 10 if columns <= 300 else 5
+def _plan(
+    detector: Detector, head: Array, serial: Array, rows: int, nights: Indices | None, timed: bool
+) -> tuple[str, Indices | None]:
+    """How rows are held out, and each one's block if they go in blocks."""
+    blocks = 10 if len(serial) <= 300 else 4
+    if rows < _LEAST_ROWS:
+        return "textbook", None
     if nights is not None and len(distinct := np.unique(nights)) >= _LEAST_NIGHTS:
-        return "held-out nights", np.searchsorted(distinct, nights) * min(most, len(distinct)) // len(distinct)
-    # A block that is short beside the series' memory has been seen through its neighbours.
-    blocks = int(np.clip(rows * (1 - serial) / _MEMORIES_IN_A_BLOCK, 3, most)) if serial > _STRONGLY_SERIAL else most
+        return "held-out nights", np.searchsorted(distinct, nights) * min(blocks, len(distinct)) // len(distinct)
+    if timed and np.mean(serial > _SERIAL) > 0.1:
+        # A block that is short beside the memory of the noise has been seen through its neighbours.
+        noise = np.median(serial_correlation(detector.relations(SPE).surprises(detector.scaling.apply(head))))
+        if noise > _STRONGLY_SERIAL:
+            blocks = int(np.clip(rows * (1 - noise) / _MEMORIES_IN_A_BLOCK, 3, blocks))
+    elif 2 * detector.k < detector.spectrum.rows:  # with more, one row moves the components too far for its leverage
+        return "held-out rows", None
     return "held-out blocks", np.arange(rows) * blocks // rows
-
-
-def _held_out(
-    values: Array, block_of_row: Indices, final: Detector, standardize: bool, watched: int
-) -> tuple[Array, Array]:
-    """Each block's statistics and surprises under a fit to the other blocks."""
-    members = [np.flatnonzero(block_of_row == block) for block in range(block_of_row.max() + 1)]
-    digests = [digest(values[rows]) for rows in members]
-    statistics, surprises = np.empty((len(values), 3)), np.empty_like(values)
-    columns = values.shape[1]
-    for block, rows in enumerate(members):
-        detector = Detector.fit(merge(digests[:block] + digests[block + 1 :]), standardize, final.k)
-        # A column that varies in this block alone says nothing about how far new rows lie.
-        held = np.where(detector.scaling.deviation > 0, values[rows], np.nan)
-        statistics[rows] = detector.statistics(held)
-        surprises[rows] = detector.relations(watched).surprises(detector.scaling.apply(held))
-        if detector.spectrum.rows > 2 * columns:  # a fit to fewer rows than the final one misses by more
-            statistics[rows, RESIDUAL] *= (1 - columns / detector.spectrum.rows) / (1 - columns / final.spectrum.rows)
-    return statistics, surprises
-
-
-def _upper_limits(statistics: Array, shares: Array) -> Array:
-    """The observed quantile, or that of a chi-square with the same mean and variance where that is higher."""
-    capped = np.minimum(statistics, np.quantile(statistics, 0.99, axis=0))
-    mean, variance = np.maximum(capped.mean(0), 1e-150), np.maximum(capped.var(0), 1e-300)
-    fitted = variance / (2 * mean) * chdtri(np.clip(2 * mean**2 / variance, 0.1, 1e9), shares)
-    return np.maximum(np.diag(np.quantile(statistics, 1 - shares, axis=0)), fitted)

@@ -1,4 +1,6 @@
-"""A detector with its limits: the verdict on a row depends on that row and on this alone."""
+"""A detector with its limits: a row's verdict depends on this, that row, and in a series the rows before it."""
+
+from functools import cached_property
 
 import numpy as np
 from attrs import frozen
@@ -6,6 +8,7 @@ from attrs import frozen
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.monitoring.detector import MOST_BLAMED, T2, Detector, Index
 from eigenline.core.monitoring.events import RareEvents
+from eigenline.core.monitoring.series import Series
 from eigenline.core.threads import chunks
 
 _NORMAL_INDEX = 1.5  # both statistics at three quarters of their limits
@@ -47,37 +50,59 @@ class Monitor:
     detector: Detector
     limits: Array  # for T², SPE and the residual; infinite where there is nothing to measure
     watched: int  # which of SPE and the residual flags rows, beside T²
-    method: str  # "held-out blocks", "held-out nights" or "textbook"
+    method: str  # "held-out rows", "held-out blocks", "held-out nights" or "textbook"
     rate: float
     set_aside: int  # gross outliers left out of the fit
     baseline: Baseline
     events: RareEvents
+    series: Series | None = None
 
     @property
     def mix(self) -> Array:
         return mix_of(self.limits, self.watched)
 
-    @property
+    @cached_property
     def index(self) -> Index:
         return self.detector.index(self.mix)
 
-    def measure(self, values: Array) -> tuple[Array, Array]:
-        """Each row's statistics and severity. A row over a limit is measured again with its gaps rebuilt."""
-        statistics = self.detector.statistics(values)
-        over = np.flatnonzero(severity_of(statistics, self.mix) > 1)
+    def measure(self, values: Array, filled: Array | None = None) -> tuple[Array, Array]:
+        """Each row's statistics and severity, by itself, with its gaps as ``filled`` or else at the mean.
+
+        A row over a limit is measured again with its gaps rebuilt, so that no fill gets it flagged.
+        """
+        detector, filled = self.detector, values if filled is None else filled
+        statistics = detector.estimate(filled)
+        severity = severity_of(statistics, self.mix)
+        if detector.estimates:  # no flag may hang on single precision
+            close = np.flatnonzero(np.abs(severity - 1) < 0.01)
+            statistics[close] = detector.statistics(filled[close])
+            severity[close] = severity_of(statistics[close], self.mix)
+        over = np.flatnonzero(severity > 1)
         gappy = over[np.isnan(self.events.as_gaps(values[over])).any(1)]
         if len(gappy):
-            statistics[gappy] = self.detector.statistics(self.detector.scaling.undo(self.scaled(values[gappy])))
-        return statistics, severity_of(statistics, self.mix)
+            statistics[gappy] = detector.statistics(detector.scaling.undo(self.scaled(values[gappy])))
+            severity[gappy] = severity_of(statistics[gappy], self.mix)
+        return statistics, severity
 
-    def judge(self, values: Array) -> Verdicts:
-        statistics, severity = self.measure(values)
-        flagged = np.flatnonzero(severity > 1)
+    def judge(
+        self, values: Array, times: Array | None = None, earlier: int = 0, filled: Array | None = None
+    ) -> Verdicts:
+        """The verdicts on ``values[earlier:]``. With ``times``, the last `HISTORY` rows before a row have a say."""
+        statistics, severity = self.measure(values, filled)
+        shifted, means = np.zeros(len(values), bool), values[:0]
+        if self.series and times is not None:
+            severity, shifted, means = self.series.judge(self.scaled(values), times, severity)
+        flagged = earlier + np.flatnonzero(severity[earlier:] > 1)
         blamed, expected = np.empty((len(flagged), MOST_BLAMED), np.intp), np.empty((len(flagged), MOST_BLAMED))
-        index, scaling = self.index, self.detector.scaling
-        for part in chunks(len(flagged), values.shape[1]):
-            blamed[part], expected[part] = index.blame(self.scaled(values[flagged[part]]), _NORMAL_INDEX)
-        return Verdicts(statistics, severity, blamed, expected * scaling.scale[blamed] + scaling.mean.value[blamed])
+        together = shifted[flagged]
+        alone, scaling = np.flatnonzero(~together), self.detector.scaling
+        for part in chunks(len(alone), values.shape[1]):
+            rows = alone[part]
+            blamed[rows], expected[rows] = self.index.blame(self.scaled(values[flagged[rows]]), _NORMAL_INDEX)
+        if self.series and together.any():
+            blamed[together], expected[together] = self.series.window.blame(means[-together.sum() :], 1.0)
+        expected = expected * scaling.scale[blamed] + scaling.mean.value[blamed]
+        return Verdicts(statistics[earlier:], severity[earlier:], blamed, expected)
 
     def scaled(self, values: Array) -> Array:
         """Scaled rows, with their gaps and their rare events rebuilt from the other cells."""

@@ -1,6 +1,7 @@
 """Find the gross outliers of a reference, which would otherwise stretch the fit until it covers them."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from eigenline.core import Array, Mask
 from eigenline.core.sampling import evenly_spaced
@@ -9,39 +10,49 @@ _LEAST_ROWS = 12
 _MOST_SHARE = 0.2
 _MOST_COLUMNS_TOGETHER = 300
 _CORE_ROWS = 5000
+_RIDGE = 0.01  # of a column's variance: a break in a relation is gross only if it is large in the columns' units
+_LEAST_TAIL = 10
+_GAP = 2.5  # times the tail's weight, which is the usual step between its two highest values
+_LEAST_GAP = np.log(1.5)
+_FAR = 6.0  # times the median distance, which is squared
 
 
 def gross_outliers(values: Array) -> Mask:
-    """Rows far beyond the tail of the rest, by a Mahalanobis distance fitted to the most typical three quarters."""
+    """Rows that stand apart from the tail of the rest, by a Mahalanobis distance fitted to the typical rows."""
     rows, columns = values.shape
     if rows < _LEAST_ROWS:
         return np.zeros(rows, bool)
     scaled = _robustly_scaled(values)
-    distances = (scaled**2).sum(1)
-    if columns <= _MOST_COLUMNS_TOGETHER and rows >= 5 * columns:
-        gaps = np.isnan(values).any(1)
-        together = distances
-        for _ in range(3):
-            together = _mahalanobis(scaled, np.flatnonzero(together <= np.quantile(together, 0.75)))
-        # A gap filled with the median looks odd among correlated columns, and is no outlier.
-        gross = np.where(gaps, _beyond_tail(distances), _beyond_tail(together))
-    else:
-        gross = _beyond_tail(distances)
-    return gross if gross.mean() <= _MOST_SHARE else np.zeros(rows, bool)
+    distances = np.einsum("ij,ij->i", scaled, scaled)
+    if columns > _MOST_COLUMNS_TOGETHER or rows < 5 * columns:
+        return _beyond_tail(distances)
+    together = distances
+    for _ in range(2):
+        together = _mahalanobis(scaled, np.flatnonzero(together <= np.quantile(together, 0.75)))
+    together = _mahalanobis(scaled, np.flatnonzero(together <= np.quantile(together, 0.5) * 4))
+    # A gap filled with the median looks odd among correlated columns, and is no outlier.
+    gaps = np.isnan(values).any(1)
+    return _beyond_tail(np.where(gaps, np.minimum(distances, together), together))
 
 
 def _robustly_scaled(values: Array) -> Array:
-    """Scaled by the middle 60% of each column, or by all of it where that part is one value."""
-    some = evenly_spaced(values, _CORE_ROWS)
-    present = ~np.isnan(some)
+    """Scaled by the middle of each column. An indicator, or a column of nearly all one value, has no tail and is 0."""
+    some = evenly_spaced(values, max(min(_CORE_ROWS, 1_000_000 // values.shape[1]), 100))
     ordered = np.sort(some, axis=0)
-    low, middle, high = (
-        np.take_along_axis(ordered, (np.maximum(present.sum(0) - 1, 0) * share).round().astype(int)[None], 0)[0]
-        for share in (0.2, 0.5, 0.8)
-    )
-    centred = np.nan_to_num(values - middle)
-    spread = np.where(high > low, (high - low) / 1.683, np.abs(centred).max(0) / 3)
-    return centred / np.where(spread > 0, spread, 1)
+    last = np.maximum((~np.isnan(some)).sum(0) - 1, 0)
+
+    def quantile(share: Array | float) -> Array:
+        return np.take_along_axis(ordered, (last * share).round().astype(int)[None], 0)[0]
+
+    middle = quantile(0.5)
+    # Where many rows share a value, the middle of a column says little about how far its values lie apart.
+    outer = np.where((some == middle).sum(0) > last / 4, 0.03, 0.2)
+    spread = (quantile(1 - outer) - quantile(outer)) / (-2 * ndtri(outer))
+    measured = (spread > 0) & ((ordered[1:] > ordered[:-1]).sum(0) > 1)
+    scaled = values - middle
+    scaled *= np.divide(1, spread, out=np.zeros_like(spread), where=measured)
+    scaled[np.isnan(scaled)] = 0
+    return scaled
 
 
 def _mahalanobis(scaled: Array, typical: np.ndarray) -> Array:
@@ -49,12 +60,23 @@ def _mahalanobis(scaled: Array, typical: np.ndarray) -> Array:
     centre = core.mean(0)
     covariance = (core - centre).T @ (core - centre) / len(core)
     # A rare value is not an outlier, even where the typical rows never have it.
-    covariance += np.diag(np.where(np.diag(covariance) < 0.05, 1.0, 1e-4))
+    covariance += np.diag(np.where(np.diag(covariance) < 0.05, 1.0, _RIDGE))
     return (((scaled - centre) @ np.linalg.inv(np.linalg.cholesky(covariance)).T) ** 2).sum(1)
 
 
 def _beyond_tail(distances: Array) -> Mask:
-    """On the log scale, so that a table with naturally heavy tails widens its own fence."""
+    """The rows above the first gap that is too wide for the tail below it, so that a heavy tail widens its own fence.
+
+    The tail's weight is Hill's estimate: the mean of its log distances over the lowest of them.
+    """
     logs = np.log(distances + 1e-12)
-    middle, upper = np.quantile(logs, [0.5, 0.75])
-    return logs > middle + max(8 * (upper - middle), np.log(6))
+    rising, rows = np.sort(logs), len(logs)
+    below = np.arange(rows - int(_MOST_SHARE * rows), rows)
+    tail = np.minimum(np.maximum(below // 10, _LEAST_TAIL), below // 2)
+    sums = np.append(0, np.cumsum(rising))
+    weight = (sums[below] - sums[below - tail]) / tail - rising[below - tail - 1]
+    # Gaps narrow further down a tail, so one that has several rows above it need be less wide.
+    above = rows - below
+    widest = np.maximum(weight * (_GAP + np.log(above)) / np.sqrt(above), _LEAST_GAP)
+    apart = (rising[below] - rising[below - 1] > widest) & (rising[below] > np.median(logs) + np.log(_FAR))
+    return logs >= rising[below[apart.argmax()]] if apart.any() else np.zeros(rows, bool)
