@@ -12,6 +12,7 @@ NAMES = (
     "runs",
     "rank_intervals",
     "monitoring",
+    "row_limits",
     "faults",
     "operation",
 )
