@@ -13,7 +13,7 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import LARGEST_EXACT_SIDE, Spectrum, decompose
 
 Sparse = Any  # a scipy.sparse.csr_array of float64, with each cell stored once
-_QUICK_SIDE = 1000  # up to here the whole spectrum costs no more than a few components
+QUICK_SIDE = 1000  # up to here the whole spectrum costs no more than a few components
 
 
 class SparseRows(Rows):
@@ -77,8 +77,8 @@ def decompose_sparse(
 ) -> Spectrum:
     """At least ``most`` components. Every eigenvalue comes too if that is quick, or if possible and ``whole``."""
     count, width = rows.count, len(scaling.scale)
-    exact = LARGEST_EXACT_SIDE if whole else max(_QUICK_SIDE, 3 * most)
-    if width <= exact and width <= max(count, _QUICK_SIDE):
+    exact = LARGEST_EXACT_SIDE if whole else max(QUICK_SIDE, 3 * most)
+    if width <= exact and width <= max(count, QUICK_SIDE):
         return decompose(rows.moments, scaling)
     table, centre = rows.scaled(scaling)
     total = float((scaling.spread**2).sum())

@@ -40,7 +40,7 @@ class Choice:
 def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectrum) -> Evidence:
     groups = list(preparation.columns.level_groups.values())
     sample, rows = features.sample.values, features.effective_rows
-    return Evidence(features.digest, preparation.scaling, spectrum, sample, groups=groups, effective_rows=rows)
+    return Evidence(features.digest, preparation.scaling, spectrum, sample, groups, rows, features.observed)
 
 
 def by_rule(request: rules.Request, evidence: Evidence) -> Choice:

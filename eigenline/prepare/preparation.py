@@ -136,7 +136,8 @@ def _as_features(
     sample, head = (evolve(own, values=_features(encoding, imputer, own)) for own in (stats.sample, stats.head))
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     worth = rows * weights.mean() ** 2 / np.mean(weights**2) * (1 - columns.gaps(stats.sample).mean())  # Kish's
-    return TableStats(columns.features, finished, sample, head, nights=stats.nights, effective_rows=float(worth))
+    features = TableStats(columns.features, finished, sample, head, nights=stats.nights, effective_rows=float(worth))
+    return evolve(features, observed=np.isfinite(encoding.encode(stats.sample)).mean(0) if imputer else None)
 
 
 def _digest(encoding: Encoding, imputer: Imputer | None, table_rows: int, block: Block) -> Digest:

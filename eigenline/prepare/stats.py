@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import Factory, evolve, frozen
 
-from eigenline.core import Indices
+from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest, Moments, merge
 from eigenline.core.sampling import sample_capacity, smallest
 from eigenline.prepare.identity import canonical_order, sampling_keys
@@ -37,6 +37,7 @@ class TableStats:
     nights: Indices | None = None  # where each sampled row is from, after pooling
     tallies: Mapping[str, Tally] = Factory(dict)  # by text column
     effective_rows: float | None = None  # what weighted or filled rows are worth; None for columns as they were read
+    observed: Array | None = None  # the share of each feature's cells that the imputer did not fill
 
     @property
     def is_complete(self) -> bool:

@@ -126,3 +126,12 @@ def test_map_matches_its_definition_across_strips():
     loadings = (vectors * np.sqrt(variances))[:, ::-1]
     lefts = [correlation - loadings[:, :k] @ loadings[:, :k].T for k in range(60)]
     assert choose_k(values, "map") == np.argmin([(left**2 / np.outer(*[np.diag(left)] * 2)).sum() for left in lefts])
+
+
+@pytest.mark.parametrize(("columns", "seen"), [(6, 50), (1, 15), (7, 150)])
+def test_columns_seen_in_few_rows_make_no_component(columns, seen):
+    rng = np.random.default_rng(8)
+    noise = rng.normal(size=(500, 21))
+    noise[seen:, :columns] = np.nan
+    factors = rng.normal(size=(500, 3))[:, np.arange(21) % 3]
+    assert [choose_k(noise), choose_k(noise, "horn"), choose_k(noise + factors)] == [0, 0, 3]

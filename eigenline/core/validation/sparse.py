@@ -11,7 +11,7 @@ from eigenline.core.validation.learners import Learner
 from eigenline.core.validation.study import Outcome, Study
 from eigenline.core.validation.target import Target
 
-_TOLERANCE = 1e-3  # components that stand out converge far beyond it, and the others' directions are chance
+_TOLERANCE = 1e-2  # components that stand out converge far beyond it, and the others' directions are chance
 
 
 def study_sparse(table: Sparse, target: Target, plan: Plan, learner: Learner, standardize: bool, most: int) -> Study:
