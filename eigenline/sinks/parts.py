@@ -13,7 +13,7 @@ from attrs import frozen
 
 from eigenline.core import AnyArray
 from eigenline.sinks.folder import Stage, remove
-from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.files import as_os_errors, filesystem, is_remote
 from eigenline.sources.visiting import Visitor
 
 _ROW_GROUP_BYTES = 32_000_000
@@ -60,7 +60,7 @@ def as_frame(parts: Sequence[Part], ranks: AnyArray) -> pd.DataFrame:
 def _writing(location: str) -> Iterator[Any]:
     system, path = filesystem(location)
     system.makedirs(path.rpartition("/")[0], exist_ok=True)
-    with system.open(path, "wb") if is_remote(location) else pa.OSFile(path, "wb") as stream:
+    with as_os_errors(location), system.open(path, "wb") if is_remote(location) else pa.OSFile(path, "wb") as stream:
         yield stream
 
 
@@ -107,7 +107,7 @@ def _row_groups(location: str | pa.Table) -> Iterator[pa.Table]:
         return
     system, path = filesystem(location)
     batches: list[pa.RecordBatch] = []
-    with system.open(path, "rb") if is_remote(location) else pa.OSFile(path) as stream:
+    with as_os_errors(location), system.open(path, "rb") if is_remote(location) else pa.OSFile(path) as stream:
         for batch in pa.ipc.open_stream(stream):
             batches.append(batch)
             if sum(each.get_total_buffer_size() for each in batches) > _ROW_GROUP_BYTES:

@@ -3,6 +3,7 @@
 import errno
 import gzip
 import hashlib
+import inspect
 import io
 import posixpath
 import re
@@ -68,7 +69,7 @@ def filesystem(location: str) -> tuple[Any, str]:
         if "://" not in location:  # not through fsspec's URL syntax, which gives :: a meaning
             local = url_to_fs("/")[0]
             return local, local._strip_protocol(location)
-        with _as_os_errors(location):
+        with as_os_errors(location):
             system, path = url_to_fs(location)
     except (ImportError, ValueError) as error:
         raise SetupError(f"{location} cannot be opened: {error}. For s3://, install the s3 extra.") from error
@@ -76,19 +77,21 @@ def filesystem(location: str) -> tuple[Any, str]:
     return _RemoteSystem(system, location) if is_remote(location) else system, path
 
 
-@frozen
 class _RemoteSystem:
     """An fsspec file system whose methods fail as a disk's do, and name the location."""
 
-    system: Any
-    location: str
+    def __init__(self, system: Any, location: str) -> None:
+        self._system, self._location = system, location
 
-    def __getattr__(self, name: str) -> Any:
-        return _as_os_errors(self.location)(getattr(self.system, name))
+    def __getattribute__(self, name: str) -> Any:  # __class__ too, so that pandas and Arrow take it for the real one
+        own = object.__getattribute__(self, "__dict__")
+        found = getattr(own["_system"], name)
+        return as_os_errors(own["_location"])(found) if inspect.isroutine(found) else found
 
 
 @contextmanager
-def _as_os_errors(location: str) -> Iterator[None]:
+def as_os_errors(location: str) -> Iterator[None]:
+    """Turn a store's refusal into a PermissionError, and its client's other failures into a ConnectionError."""
     try:
         yield
     except PermissionError as error:
@@ -202,7 +205,7 @@ def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
         raise Unreadable(f"{location} is not a regular file. A table is read twice, so save it to a file first.")
     try:
         with (
-            _as_os_errors(location),
+            as_os_errors(location),
             io.BufferedReader(system.open(path, "rb") if is_remote(location) else io.FileIO(path)) as stream,
         ):
             packed = unpack and stream.read(2) == b"\x1f\x8b"

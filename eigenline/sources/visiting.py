@@ -3,6 +3,8 @@
 import functools
 import importlib.util
 import logging
+import pkgutil
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -86,37 +88,42 @@ def visitor_for(address: str) -> Iterator[Visitor]:
                 own = LocalCluster(n_workers=thread_count(), threads_per_worker=1, scheduler_kwargs=_QUIET, **options)
                 cluster = stack.enter_context(own)
             client = stack.enter_context(Client(cluster, timeout=15, set_as_default=False))
+            if address != "local":
+                _check_versions(client, address)
             client.wait_for_workers(1, timeout=120)
+        except SetupError:
+            raise
         except ValueError as error:
             raise SetupError(
                 f"--dask {address} is no scheduler address ({error}). Try tcp://HOST:8786 or local."
             ) from error
         except OSError as error:
             raise ServiceError(f"No Dask scheduler with a worker answers at {address}: {error}") from error
-        if address != "local":
-            check_versions(client.get_versions(packages=["eigenline"]), address)
         yield DaskVisitor(client)
 
 
-def check_versions(found: dict[str, Any], address: str) -> None:
-    """Refuse a cluster, as `Client.get_versions` describes it, on which our tasks could not be unpickled.
+def _check_versions(client: Any, address: str) -> None:
+    """Refuse a cluster that could not unpickle our tasks, which its scheduler does too.
 
-    The scheduler unpickles them too. Other libraries' versions may differ harmlessly, so they are only logged.
+    Other libraries' versions may differ harmlessly, so they are only logged.
     """
-    ours = found["client"]["packages"]
-    machines = {"scheduler": found["scheduler"]} | {f"worker {name}": each for name, each in found["workers"].items()}
-    for machine, described in machines.items():
-        theirs = described["packages"]
-        if (version := theirs.get("eigenline")) != __version__:
+    ask = (pkgutil.resolve_name, "eigenline:__version__")  # a call that needs nothing of ours to be unpickled
+    try:
+        found = {"scheduler": client.run_on_scheduler(*ask)}
+    except (ImportError, AttributeError):
+        found = {"scheduler": None}
+    found |= {f"worker {name}": answer for name, answer in client.run(*ask, on_error="return").items()}
+    for machine, version in found.items():
+        if version != __version__:
+            has = f"Eigenline {version}" if isinstance(version, str) else "no Eigenline"
             raise SetupError(
-                f"The Dask {machine} of {address} has {f'Eigenline {version}' if version else 'no Eigenline'}. "
+                f"The Dask {machine} of {address} has {has}. "
                 f"Install Eigenline {__version__} on the scheduler and on every worker, and restart them."
             )
-        for name in ("python", "distributed", "numpy", "pandas"):
-            if theirs.get(name) != ours.get(name):
-                logging.getLogger("eigenline").warning(
-                    "The Dask %s has %s %s, and this machine %s.", machine, name, theirs.get(name), ours.get(name)
-                )
+    with warnings.catch_warnings(record=True, action="always") as mismatches:  # the command mutes warnings
+        client.get_versions(check=True)
+    for mismatch in mismatches:
+        logging.getLogger("eigenline").warning("%s", mismatch.message)
 
 
 _QUIET = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # its HTTP port would be open on all interfaces

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+import pandas as pd
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
@@ -15,9 +16,9 @@ from eigenline.errors import SetupError, explain
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.schemas.settings import DataSet
 from eigenline.sinks.folder import Stage, remove
-from eigenline.sources.files import Changed, check_unchanged, entries, find
+from eigenline.sources.files import Changed, check_unchanged, entries, filesystem, find
 from eigenline.sources.visiting import visitor_for
-from tests.support import free_port
+from tests.support import BIN, factor_table, free_port, server
 
 
 class Bucket(BaseHTTPRequestHandler):
@@ -134,6 +135,13 @@ def test_no_credentials_and_no_endpoint_are_named_as_faults_that_may_pass(bucket
         assert fault in explain(failure.value)
 
 
+def test_pandas_takes_a_remote_file_system_for_what_it_is():
+    system, path = filesystem("memory://stores/table.parquet")
+    system.pipe_file(path, (table := factor_table(5)).to_parquet())
+    assert pd.read_parquet(path, filesystem=system).equals(table)
+    remove("memory://stores")
+
+
 @pytest.mark.parametrize("form", ["%Y%m%d%H%M%S", "%Y%m%d%H%M%S.%f", "%b %d %H:%M"])
 def test_ftp_gives_a_files_time_as_modify(monkeypatch, form):
     class Ftp(MemoryFileSystem):
@@ -145,16 +153,16 @@ def test_ftp_gives_a_files_time_as_modify(monkeypatch, form):
     assert file.modified == pytest.approx(time.time(), abs=62)
 
 
-@pytest.mark.parametrize(("version", "said"), [(None, "no Eigenline"), ("0.0.1", "Eigenline 0.0.1")])
-def test_a_dask_scheduler_that_could_not_unpickle_our_tasks_is_named(version, said):
-    from distributed import LocalCluster
-
-    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=1, processes=False, scheduler_kwargs=quiet, **local) as cluster:
-        with visitor_for(cluster.scheduler_address) as visitor:
-            assert visitor.distributed
-        cluster.scheduler.handlers["versions"] = lambda packages: {"packages": {"eigenline": version}}
-        remedy = f"scheduler .* has {said}. Install Eigenline {__version__}"
-        with pytest.raises(SetupError, match=remedy), visitor_for(cluster.scheduler_address):
-            pass
+def test_a_dask_scheduler_that_could_not_unpickle_our_tasks_is_named(tmp_path):
+    address, package = f"tcp://127.0.0.1:{(port := free_port())}", tmp_path / "eigenline.py"
+    options = ["--host", "127.0.0.1", "--port", port, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    package.write_text("raise ModuleNotFoundError")
+    with server(BIN / "dask", "scheduler", *options, port=port, cwd=tmp_path, PYTHONPATH=tmp_path):
+        for source, said in (
+            ("raise ModuleNotFoundError", "no Eigenline"),
+            ("__version__ = '0.0.1'", "Eigenline 0.0.1"),
+        ):
+            package.write_text(source)  # which hides the installed one
+            remedy = f"scheduler of {address} has {said}. Install Eigenline {__version__}"
+            with pytest.raises(SetupError, match=remedy), visitor_for(address):
+                pass
