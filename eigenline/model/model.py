@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from attrs import evolve, frozen
 
-from eigenline.core import Array, Indices
+from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.monitoring.monitor import Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.core.validation.predictors import Predicted
+from eigenline.model.index import CompositeIndex
 from eigenline.model.predictor import Predictor
+from eigenline.model.segments import SEGMENT, Segments
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Preparation
 from eigenline.sources.block import Block
@@ -55,6 +57,8 @@ class Model:
     settings: dict[str, Any]  # those it was fitted with
     settled: dict[str, str]  # what its files showed about their own form
     predictor: Predictor | None = None  # with a target, since format 2
+    index: CompositeIndex | None = None  # ranks in place of the mixture
+    segments: Segments | None = None
 
     @property
     def columns(self) -> Columns:
@@ -77,6 +81,19 @@ class Model:
         """The target, from rows of `scores`."""
         assert self.predictor
         return self.predictor.fitted.predict(self.output.scaled(outputs, self.scaling))
+
+    def kept_scores(self, features: Array) -> Array:
+        """On the first k components, whatever the output is."""
+        return self.scaling.project(features, self.spectrum.loadings[:, : self.k])
+
+    @property
+    def placing_names(self) -> list[str]:
+        return [*(self.index.structure.score_names if self.index else ()), *[SEGMENT] * bool(self.segments)]
+
+    def placings(self, block: Block, features: Array) -> dict[str, AnyArray]:
+        """Each row's pillars, index and segment, as far as the model has those, by `placing_names`."""
+        scores = self.index.scores(self.preparation.encoding, block) if self.index else {}
+        return scores | ({SEGMENT: self.segments.of(self.kept_scores(features))} if self.segments else {})
 
     @cached_property
     def ranking_weights(self) -> Array:

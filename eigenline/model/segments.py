@@ -1,0 +1,19 @@
+"""Groups of rows on the kept components."""
+
+from attrs import frozen
+
+from eigenline.core import Array, Indices
+from eigenline.core.clustering import nearest
+
+SEGMENT = "segment"
+
+
+@frozen(eq=False)
+class Segments:
+    centres: Array  # segments by kept components
+    labels: Indices
+    islands: Indices  # a number that segments share if they run into each other; -1 for one too small to tell
+
+    def of(self, scores: Array) -> Indices:
+        """Each row's label: that of the nearest centre."""
+        return self.labels[nearest(scores, self.centres)]
