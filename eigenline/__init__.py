@@ -10,6 +10,7 @@ _HOMES = {
     "analyze": "library.result",
     "load": "library.result",
     "Result": "library.result",
+    "Watch": "library.watch",
     "AutoPCA": "estimator",
     "choose_k": "estimator",
 }

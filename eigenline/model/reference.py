@@ -7,7 +7,21 @@ from attrs import frozen
 
 from eigenline.core.monitoring.alarms import Measures
 from eigenline.model.model import Model
+from eigenline.prepare.columns import Columns
 from eigenline.schemas.contract import Contract
+
+
+@frozen(eq=False)
+class Form:
+    """What a first batch fixed, which is all that reading a later one needs."""
+
+    columns: Columns
+    settled: dict[str, str]
+    contract: Contract
+
+    @property
+    def model(self) -> "Form":
+        return self
 
 
 @frozen(eq=False)

@@ -42,7 +42,7 @@ class Columns:
         reasons = {name: f"constant at {value:g}" for name, value in constants.items()}
         transforms = {name: kind for name, kind in self.transforms.items() if name not in constants}
         columns = evolve(self, constants=constants, excluded=self.excluded | reasons, transforms=transforms)
-        varying = [name for name, feature in columns._layout.items() if feature.column not in constants]
+        varying = [name for name, feature in columns.layout.items() if feature.column not in constants]
         return evolve(columns, features=varying)
 
     @property
@@ -77,7 +77,7 @@ class Columns:
         return self.slots_of(CIRCLE)
 
     @cached_property
-    def _layout(self) -> dict[str, Feature]:
+    def layout(self) -> dict[str, Feature]:
         names, origins = self.read_names, [(name, "") for name in self.inputs * (self.lags + 1)]
         for slot in self.circles:
             names[slot], cosine = f"{names[slot]} (sin)", f"{names[slot]} (cos)"
@@ -95,7 +95,7 @@ class Columns:
     @cached_property
     def origins(self) -> list[Feature]:
         """Where each feature comes from."""
-        return [self._layout[name] for name in self.features]
+        return [self.layout[name] for name in self.features]
 
     @cached_property
     def feature_positions(self) -> Indices:

@@ -25,6 +25,7 @@ class Night:
 
     number: float  # its place in the order of nights
     name: str
+    arrival: int  # how many batches had come by then, which stays its own whatever its place
     profile: Profile
     fit: dict[str, Array] = Factory(dict)
     outliers: dict[int, float] = Factory(dict)  # the distance of each flagged row, by the hash of its id
@@ -64,7 +65,7 @@ class Baseline:
     def week_before(self, tonight: Profile) -> Mask:
         """Which nights fell on tonight's weekday, one or two weeks ago. Nights with no dates count as daily."""
         ago = tonight.day - np.array([night.profile.day for night in self.nights])
-        ago = np.where(ago == ago, ago.round(), np.arange(len(ago), 0, -1))
+        ago = np.where(np.abs(ago) > 0, ago.round(), np.arange(len(ago), 0, -1))
         return (ago == WEEK) | (ago == 2 * WEEK)
 
     @cached_property

@@ -28,7 +28,7 @@ def in_the_batch(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
     nights, settled = baseline.nights, baseline.whole & baseline.since_accepted(Kind.STALE, Kind.REPEATED)
     shared = most_shared(tonight, baseline)
     usually = np.fmax.reduce(np.append(baseline.fit("shared")[settled], -1))
-    varied = tonight["distinct"].sum() >= LEAST_ROWS and tonight["distinct"].max() > min(tonight.rows - 1, 2)
+    varied = tonight["distinct"].sum() >= LEAST_ROWS and tonight["distinct"].max() >= min(tonight.rows, 2)
     if varied and ((shared == 1 and usually < 1) or (shared > _SAME_ROWS and 0 <= usually < _SAME_ROWS / 2)):
         yield Finding(Kind.STALE, (), shared, max(usually, 0))
     usually = max((night.profile.repeated for night, counts in zip(nights, settled, strict=True) if counts), default=0)

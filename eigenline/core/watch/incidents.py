@@ -62,6 +62,11 @@ class Incident:
         return evolve(self, nights=tuple(number for number in self.nights if number in numbers))
 
 
-def opened(findings: Sequence[Finding], first_id: int, name: str, number: float) -> list[Incident]:
-    kinds = list(dict.fromkeys(finding.kind for finding in findings))
-    return [Incident(first_id + kinds.index(finding.kind), finding, name, (number,)) for finding in findings]
+def opened(
+    findings: Sequence[Finding], last_id: int, name: str, number: float, withdrawn: Sequence[Incident]
+) -> list[Incident]:
+    """What a night's first sending had found too keeps its id."""
+    ids = {each.finding.kind: each.id for each in withdrawn}
+    new = [kind for kind in dict.fromkeys(finding.kind for finding in findings) if kind not in ids]
+    ids |= {kind: last_id + 1 + at for at, kind in enumerate(new)}
+    return [Incident(ids[finding.kind], finding, name, (number,)) for finding in findings]

@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array, Mask
-from eigenline.core.sampling import sample_positions, scramble
+from eigenline.core.sampling import row_hashes, sample_positions, scramble
 from eigenline.core.watch import robust
 
 DAY = 86400.0
@@ -131,6 +131,4 @@ def _last_digit(ordered: Array, is_new: Mask) -> Array:
 
 
 def _row_hashes(values: Array) -> Array:
-    bits = np.ascontiguousarray(np.where(values == values, values + 0.0, np.inf)).view(np.uint64)
-    odd = (scramble(np.arange(values.shape[1])) * 2.0**62).astype(np.uint64) | np.uint64(1)
-    return scramble(((bits ^ (bits >> np.uint64(32))) * odd).sum(1))
+    return scramble(row_hashes(values))

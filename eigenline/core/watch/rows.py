@@ -24,6 +24,7 @@ class Flags:
     severity: AnyArray  # over 1 for a flagged row
     distance: AnyArray  # squared Mahalanobis
     blamed: AnyArray  # the column most to blame, or -1
+    high: Mask  # whether that column is higher than its row predicts
     ids: AnyArray | None
 
 
@@ -57,12 +58,13 @@ class RowLimits:
 
     def flags(self, values: Array, clock: Array | None, ids: AnyArray | None) -> Flags:
         severity, distance, _ = self.measure(values, clock)
-        blamed, flagged = np.full(len(values), -1, np.int32), severity > 1
+        blamed, high, flagged = np.full(len(values), -1, np.int32), np.zeros(len(values), bool), severity > 1
         if flagged.any():
             index = self.relations.index
             pull = index.times(self.scaled(values[flagged], None if clock is None else clock[flagged]))
             blamed[flagged] = (pull**2 / index.diagonal).argmax(1)
-        return Flags(severity, distance, blamed, ids)
+            high[flagged] = pull[np.arange(len(pull)), blamed[flagged]] > 0
+        return Flags(severity, distance, blamed, high, ids)
 
 
 def row_limits(compared: Comparison, moved: Mask, rate: float) -> RowLimits:

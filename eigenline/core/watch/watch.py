@@ -13,10 +13,19 @@ from eigenline.core.watch.findings import BROKEN, SPOILS_COLUMN, SPOILS_NIGHT, F
 from eigenline.core.watch.incidents import Incident, State, opened
 from eigenline.core.watch.lasting import is_undone, lasts
 from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.profile import Batch, profile_of
+from eigenline.core.watch.profile import DAY, Batch, Profile, profile_of
 
 _LEEWAY = 3.0  # on limits for a change, when only a part of a night arrived
 _SAME_EPISODE = 1.5  # times the strength of last night's
+
+
+@frozen
+class Sending:
+    """What is known of a batch apart from its rows. Where those have dates, the dates say more."""
+
+    arrival: int
+    name: str
+    replaces: int | None = None  # the arrival of an earlier sending of the same night
 
 
 @frozen(eq=False)
@@ -24,7 +33,8 @@ class Verdict:
     findings: tuple[Finding, ...]  # what began tonight, the gravest first
     incidents: tuple[Incident, ...]  # those that are open, and those that closed tonight
     memory: Memory  # with tonight in it
-    replaced: str = ""  # the name of the night of which this is a second sending
+    replaced: Night | None  # the night of which this is a second sending
+    news: Mask  # the rows that are not far out on every night
 
     @property
     def status(self) -> str:
@@ -42,11 +52,13 @@ class Examined:
 
     memory: Memory  # without a first sending of this night
     name: str
+    arrival: int
     number: float
-    replaced: str
+    replaced: Night | None
+    withdrawn: tuple[Incident, ...]  # those that the first sending opened
     compared: Comparison
-    lasting: tuple[Incident, ...]
-    findings: tuple[Finding, ...]
+    lasting: Sequence[Incident]
+    findings: Sequence[Finding]
     limits: rows.RowLimits
     rate: float
 
@@ -55,18 +67,22 @@ class Examined:
         return all(night.number < self.number for night in self.memory.nights)
 
 
-def examine(
-    memory: Memory, batch: Batch, name: str, muted: Collection[str] = (), rate: float = 0.01, replaces: str = ""
-) -> Examined:
-    """``replaces`` names an earlier sending of this night. One with the same times is known without it."""
-    tonight = profile_of(batch)
-    first_sending = memory.same_period(tonight) or next((n for n in memory.nights if n.name == replaces != ""), None)
+def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[str], rate: float) -> Examined:
+    """``rate`` is the share of an ordinary night's rows that may be flagged."""
+    tonight, name = profile_of(batch), sending.name
+    first_sending = next((night for night in memory.nights if night.arrival == sending.replaces), None)
+    if memory.keeps_time(tonight):
+        first_sending, name = memory.same_period(tonight), _date_of(tonight)
+    number, withdrawn = memory.place_of(tonight), tuple[Incident, ...]()
     if first_sending:
+        number = first_sending.number
+        withdrawn = tuple(each for each in memory.incidents if each.nights == (number,) and each.length == 1)
         memory = memory.without(first_sending)
-    number = first_sending.number if first_sending else _number_for(tonight.end, memory)
     memory = _without_undone(memory, Comparison(batch, tonight, memory.baseline, memory.baseline.among(muted)))
     # The first night has only itself to be held against, which is enough to flag its rows.
-    baseline = memory.baseline if memory.baseline.whole.any() else Baseline(memory.columns, [Night(0, "", tonight)], [])
+    baseline = (
+        memory.baseline if memory.baseline.whole.any() else Baseline(memory.columns, [Night(0, "", 0, tonight)], [])
+    )
     compared = Comparison(batch, tonight, baseline, baseline.among(muted))
     lasting = [each for each in memory.incidents if each.is_open and lasts(each.finding, compared, muted)]
     findings: list[Finding] = []
@@ -74,8 +90,16 @@ def examine(
         compared, findings = _check_columns(compared, [each.finding for each in lasting])
     findings = [each for each in findings if _is_new(each, lasting) and not set(each.columns) & set(muted)]
     limits = rows.row_limits(compared, baseline.among(c for each in findings for c in each.columns), rate)
-    replaced = first_sending.name if first_sending else ""
-    return Examined(memory, name, number, replaced, compared, tuple(lasting), tuple(findings), limits, rate)
+    return Examined(
+        memory, name, sending.arrival, number, first_sending, withdrawn, compared, lasting, findings, limits, rate
+    )
+
+
+def _date_of(tonight: Profile) -> str:
+    """With the hour, for a batch that covers a small part of a day."""
+    brief = 0 < tonight.end - tonight.start < DAY / 3
+    moment = np.datetime64(int(tonight.start if brief else tonight.day * DAY), "s")
+    return str(np.datetime_as_string(moment, "m" if brief else "D")).replace("T", " ")
 
 
 def _without_undone(memory: Memory, compared: Comparison) -> Memory:
@@ -83,15 +107,6 @@ def _without_undone(memory: Memory, compared: Comparison) -> Memory:
     undone = [each for each in memory.incidents if each.state == State.ABSORBED and is_undone(each.finding, compared)]
     incidents = tuple(evolve(each, state=State.ENDED) if each in undone else each for each in memory.incidents)
     return evolve(memory, incidents=incidents) if undone else memory
-
-
-def _number_for(end: float, memory: Memory) -> float:
-    """A night's place among the others: after the last, unless it arrives late."""
-    earlier = [night.number for night in memory.nights if not night.profile.start > end]
-    later = [night.number for night in memory.nights if night.profile.start > end]
-    if not later or not earlier:  # a stream that starts over, further back than is remembered, goes by arrival
-        return memory.last_number + 1
-    return (min(later) + max((number for number in earlier if number < min(later)), default=min(later) - 1)) / 2
 
 
 def _check_columns(compared: Comparison, known: Sequence[Finding]) -> tuple[Comparison, list[Finding]]:
@@ -134,7 +149,7 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
             findings += [] if again else [found]
     findings.sort(key=lambda each: list(Kind).index(each.kind) if each.kind in BROKEN else 100 + 1 / each.strength)
 
-    new = opened(findings, memory.last_incident + 1, night.name, night.number)
+    new = opened(findings, memory.last_incident, night.name, night.number, night.withdrawn)
     if night.is_latest:
         old = [each.after(night.name, night.number, each in lasting) for each in memory.incidents]
         before_last = memory.incidents
@@ -142,8 +157,11 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
         old = [each.covering(night.number) if each in lasting else each for each in memory.incidents]
         new, before_last = [each.after(night.name, night.number, lasts=False) for each in new], memory.before_last
     told = [now for now, then in zip(old, memory.incidents, strict=True) if then.is_open] + new
-    remembered = Night(night.number, night.name, compared.tonight, fit, rows.outliers_by_id(flags))
-    return Verdict(tuple(findings), tuple(told), memory.with_night(remembered, old + new, before_last), night.replaced)
+    gone = [each for each in night.withdrawn if each.is_open and each.id not in {own.id for own in new}]
+    told += [each.after(night.name, night.number, lasts=False) for each in gone]
+    remembered = Night(night.number, night.name, night.arrival, compared.tonight, fit, rows.outliers_by_id(flags))
+    memory = memory.with_night(remembered, old + new, before_last)
+    return Verdict(tuple(findings), tuple(told), memory, night.replaced, news)
 
 
 def _same_episode(earlier: Finding, now: Finding) -> bool:
@@ -165,12 +183,3 @@ def _fit(night: Examined, flags: rows.Flags, news: Mask) -> dict[str, Array]:
         return fit
     most = {f"most {kind}": each.max(keepdims=True) for kind, each in changes.novelties(compared).items()}
     return fit | most | compared.fit | {"shared": np.array([broken.most_shared(compared.tonight, compared.baseline)])}
-
-
-def judge(
-    memory: Memory, batch: Batch, name: str, muted: Collection[str] = (), rate: float = 0.01
-) -> tuple[Verdict, rows.Flags]:
-    """A night that is all in ``batch``."""
-    night = examine(memory, batch, name, muted, rate)
-    flags = night.limits.flags(batch.values, batch.clock, batch.ids)
-    return conclude(night, flags), flags

@@ -1,0 +1,91 @@
+"""`Watch`: the nightly watch for batches in Python, with no server and no home folder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+from numpy.typing import NDArray
+
+from eigenline.core.watch.memory import Memory
+from eigenline.core.watch.watch import Sending
+from eigenline.errors import InputError
+from eigenline.library.result import _origin as origin_of
+from eigenline.model.reference import Form
+from eigenline.pipeline import nights
+from eigenline.pipeline.validation import validate
+from eigenline.prepare.watched import WatchedColumns
+from eigenline.report import alarms
+from eigenline.schemas.settings import Settings, build
+from eigenline.sources.visiting import Visitor
+
+
+@frozen(eq=False)
+class Verdict:
+    status: str  # "alarm" if something new began on this night, else "ok"
+    verdict: str  # in one sentence
+    columns: list[str]  # most to blame first
+    flagged: NDArray[np.bool_] = field(repr=False)  # for each row, in the batch's order
+    incidents: list[dict[str, Any]] = field(repr=False)  # open, or closed on this night; as in summary.json
+
+    def __str__(self) -> str:
+        return f"{self.status}: {self.verdict}"
+
+
+class Watch:
+    """Judges each night against what the nights before it did, exactly as ``eigenline nightly`` does.
+
+    A batch is a pandas or Polars frame, an Arrow table or a path. The keywords are the options of ``eigenline run``,
+    such as ``time``, ``id`` and ``exclude``. A column in ``mute`` never alarms. A watch can be pickled.
+    """
+
+    def __init__(self, *, mute: str | Sequence[str] = (), **settings: Any) -> None:
+        self._settings = nights.for_nights(build(Settings, settings, "Watch"))
+        self._muted = [mute] if isinstance(mute, str) else list(mute)
+        self._memory, self._arrivals = Memory(()), 0
+        self._known: tuple[Form, WatchedColumns] | None = None
+        self._incidents: list[dict[str, Any]] = []
+
+    def judge(self, batch: Any) -> Verdict:
+        """The verdict on a night. Nothing is learned from it."""
+        return _verdict(self._watch(batch)[0])
+
+    def observe(self, batch: Any) -> Verdict:
+        """Judge a night, and then learn from it. A night with the times of an earlier one replaces that."""
+        night, form = self._watch(batch)
+        self._known, self._memory, self._arrivals = (form, night.columns), night.verdict.memory, self._arrivals + 1
+        self._incidents = [each for each in alarms.incidents(night) if each["state"] == "open"]
+        return _verdict(night)
+
+    @property
+    def incidents(self) -> list[dict[str, Any]]:
+        """Those that are open."""
+        return list(self._incidents)
+
+    def ack(self, incident: int | None = None) -> None:
+        """Accept an open incident, by its id, as the new normal. By default all of them."""
+        ids = [each["id"] for each in self._incidents if incident in (None, each["id"])]
+        if incident is not None and not ids:
+            raise InputError(f"No incident {incident} is open. `Watch.incidents` lists those that are.")
+        self._memory = self._memory.accepting(ids)
+        self._incidents = [each for each in self._incidents if each["id"] not in ids]
+
+    def _watch(self, batch: Any) -> tuple[nights.WatchedNight, Form]:
+        origin, settings, visitor = origin_of(batch), self._settings, Visitor()
+        if self._known:
+            form, columns = self._known
+            checked = nights.with_late_columns(origin, settings, columns, form.settled, visitor)
+            checked = checked or validate(origin, settings, form, None, visitor)  # type: ignore[arg-type]
+        else:
+            checked = validate(origin, settings, None, None, visitor)
+            form, columns = (
+                Form(checked.columns, checked.table.settled, checked.contract),
+                nights.watched_columns(checked),
+            )
+        past = nights.Past(self._memory, Sending(self._arrivals + 1, f"night {self._arrivals + 1}"), self._muted)
+        return nights.watch_table(checked, columns, past, settings.false_alarm_rate, visitor), form
+
+
+def _verdict(night: nights.WatchedNight) -> Verdict:
+    sentence = alarms.night_sentence(night)
+    return Verdict(night.verdict.status, sentence, night.alarm_columns, night.flagged, alarms.incidents(night))
