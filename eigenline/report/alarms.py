@@ -138,9 +138,10 @@ def _times(factor: float) -> str:
 
 def _level(finding: Finding) -> str:
     figures = f"{finding.observed:.4g}, usually {finding.usual:.4g}"
+    apart = f", out of line with {listing(finding.partners)}" * bool(finding.partners)
     if not finding.sigmas:
         return f"moved to {figures}"
-    return f"{'up' if finding.sigmas > 0 else 'down'} {abs(round(finding.sigmas, 1)):.4g}σ ({figures})"
+    return f"{'up' if finding.sigmas > 0 else 'down'} {abs(round(finding.sigmas, 1)):.4g}σ ({figures}){apart}"
 
 
 def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, dated: bool) -> str:

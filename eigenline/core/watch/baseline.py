@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from attrs import Factory, frozen
 
-from eigenline.core import Array, Mask
+from eigenline.core import Array, Indices, Mask
 from eigenline.core.watch import robust
 from eigenline.core.watch.findings import SPOILS_COLUMN, SPOILS_NIGHT, Kind
 from eigenline.core.watch.incidents import Incident, State
@@ -48,9 +48,11 @@ class Baseline:
         found[self._refitted] = np.nan
         for incident in self.incidents:
             if incident.is_normal_now and measure in _OUTDATES.get(incident.finding.kind, ()):
-                found[np.ix_(self._numbers < incident.nights[0], self._columns_of(incident) if by_column else [0])] = (
-                    np.nan
-                )
+                found[
+                    np.ix_(
+                        self._numbers < incident.nights[0], self._columns_of(incident) if by_column else np.arange(1)
+                    )
+                ] = np.nan
         return np.where(self.sound if by_column else self.whole[:, None], found, np.nan)
 
     @cached_property
@@ -82,7 +84,13 @@ class Baseline:
                 sound[np.ix_(np.isin(self._numbers, incident.nights), self._columns_of(incident))] = False
         return sound
 
-    def times_ended(self, kind: Kind) -> Array:
+    @cached_property
+    def in_episode(self) -> Mask:
+        """The nights that alarmed for a few rows, unless that has become normal."""
+        episodes = [each for each in self.incidents if each.finding.kind == Kind.EPISODE and not each.is_normal_now]
+        return np.isin(self._numbers, [number for each in episodes for number in each.nights])
+
+    def times_ended(self, kind: Kind) -> Indices:
         """How many incidents of a kind each column has come out of."""
         ended = [each for each in self.incidents if each.finding.kind == kind and each.state == State.ENDED]
         return np.bincount([at for each in ended for at in self._columns_of(each)], minlength=len(self.columns))
@@ -137,14 +145,16 @@ class Baseline:
         rare = np.fmax.reduce(self["reach"]) / _USUAL_REACH * 2
         scale = np.where(self.lively, scale, np.maximum(scale, rare))
         scale[self.indicator | ~(scale > 2 * _ROUNDING * np.abs(self.level))] = np.nan
-        clock = np.concatenate([self.nights[at].profile.clock for at in np.flatnonzero(self.whole & ~self._refitted)])
+        clock = np.concatenate(
+            [self.nights[at].profile.clock for at in np.flatnonzero(self.whole & ~self._refitted).tolist()]
+        )
         return Relations.fit(self._pooled, clock, self.level, scale, self.wandering / len(self.nights) ** 2)
 
     @cached_property
     def _pooled(self) -> Array:
         factor, offset = np.where(self.sound, self._moves[0], np.nan), self._moves[1]
         used = np.flatnonzero(self.whole & ~self._refitted)
-        return np.vstack([self.nights[at].profile.sample * factor[at] + offset[at] for at in used])
+        return np.vstack([self.nights[at].profile.sample * factor[at] + offset[at] for at in used.tolist()])
 
     @cached_property
     def _numbers(self) -> Array:
@@ -156,8 +166,8 @@ class Baseline:
         earlier = ~self.since_accepted(Kind.SWAPPED, Kind.MISJOINED, Kind.STUCK)
         return earlier if (self.whole & ~earlier).any() else np.zeros(len(earlier), bool)
 
-    def _columns_of(self, incident: Incident) -> list[int]:
-        return [self.positions[name] for name in incident.finding.columns]
+    def _columns_of(self, incident: Incident) -> Indices:
+        return np.array([self.positions[name] for name in incident.finding.columns], np.intp)
 
     def _as_measured(self, statistic: str) -> Array:
         return np.where(self.sound, [night.profile[statistic] for night in self.nights], np.nan)

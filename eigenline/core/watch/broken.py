@@ -43,16 +43,14 @@ def most_shared(tonight: Profile, baseline: Baseline) -> float:
 
 
 def _row_count(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
-    counts = np.log([night.profile.rows for night in baseline.nights])
-    past = counts[baseline.whole & baseline.since_accepted(Kind.SHORT, Kind.LONG)][:, None]
+    usable = baseline.whole & baseline.since_accepted(Kind.SHORT, Kind.LONG)
+    past = np.log([night.profile.rows for night in baseline.nights])[usable, None]
     if not len(past):
         return
     now, usual = np.log(tonight.rows), float(robust.median(past)[0])
     chance = max(np.exp(-usual / 2) * 0.7 * (len(past) < 5 or np.ptp(past) > 0), 0.02)
-    far = novelty(np.array([now]), past, np.zeros(len(past), bool), chance, 0.2)[0] > 4
-    # Every weekend may be short. The first was an incident, and so is not in the baseline.
-    weekly = (np.abs(counts[baseline.week_before(tonight)] - now) < min(np.log(_ROW_RATIO), abs(now - usual) / 3)).any()
-    if far and abs(now - usual) > np.log(_ROW_RATIO) and not weekly:
+    far = novelty(np.array([now]), past, baseline.week_before(tonight)[usable], chance, 0.2)[0] > _OUT_OF_PLACE
+    if far and abs(now - usual) > np.log(_ROW_RATIO):
         yield Finding(Kind.SHORT if now < usual else Kind.LONG, (), tonight.rows, round(np.exp(usual)))
 
 
@@ -82,7 +80,7 @@ def _odds(share: Array) -> Array:
 
 
 def _each(kind: Kind, found: Mask, baseline: Baseline, observed: Array, usual: Array) -> Iterator[Finding]:
-    for at in np.flatnonzero(found)[np.argsort(-observed[found], kind="stable")]:
+    for at in np.flatnonzero(found)[np.argsort(-observed[found], kind="stable")].tolist():
         yield Finding(kind, (baseline.columns[at],), float(observed[at]), float(np.nan_to_num(usual[at])))
 
 
@@ -90,7 +88,7 @@ def swapped(compared: Comparison) -> Iterator[Finding]:
     """Two columns that are out of place, and would both be in place if they were exchanged."""
     baseline, level = compared.baseline, compared.tonight["level"]
     odd = np.maximum(compared.level, compared.relation)
-    suspects = [at for at in np.argsort(-odd, kind="stable")[:_MOST_SWAPPED] if odd[at] > _IN_PLACE]
+    suspects = [at for at in np.argsort(-odd, kind="stable")[:_MOST_SWAPPED].tolist() if odd[at] > _IN_PLACE]
     taken: set[int] = set()
     for first in suspects:
         now, past = level[first] - level, baseline["level"][:, [first]] - baseline["level"]
@@ -151,7 +149,7 @@ def misjoined(compared: Comparison) -> Iterator[Finding]:
     if (found := np.flatnonzero(evidence > 1)).size:
         # A column's only partner stops following it just as much, so both are named.
         found = found[np.argsort(-evidence[found], kind="stable")]
-        first = found[0]
+        first = int(found[0])
         partners = tuple(baseline.columns[at] for at in baseline.relations.partners(first))
-        columns = tuple(baseline.columns[at] for at in found)
+        columns = tuple(baseline.columns[at] for at in found.tolist())
         yield Finding(Kind.MISJOINED, columns, float(follows[first]), float(usually[first]), evidence[first], partners)

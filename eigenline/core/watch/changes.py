@@ -32,12 +32,13 @@ def changed(compared: Comparison, leeway: float) -> Iterator[Finding]:
     level, spread, relation, loosened = found / (leeway * np.clip(own, limits, 2 * limits))[:, None]
     names, relations = baseline.columns, baseline.relations
 
-    for at in np.flatnonzero(level > 1):
+    for at in np.flatnonzero(level > 1).tolist():
         now, usual = tonight["level"][at], baseline.level[at]
         sigmas = (now - usual) / baseline.deviation[at] if baseline.lively[at] else 0
-        yield Finding(Kind.LEVEL, (names[at],), now, usual, max(level[at], relation[at]), sigmas=sigmas)
+        left = tuple(names[each] for each in relations.partners(at) if level[each] <= 1) if relation[at] > 1 else ()
+        yield Finding(Kind.LEVEL, (names[at],), now, usual, max(level[at], relation[at]), left, sigmas)
     usual_deviation = robust.median(baseline["deviation"])
-    for at in np.flatnonzero((spread > 1) & (level <= 1)):
+    for at in np.flatnonzero((spread > 1) & (level <= 1)).tolist():
         yield Finding(Kind.SPREAD, (names[at],), tonight["deviation"][at], usual_deviation[at], spread[at])
 
     # One column out of place puts its partners' predictions out too, so only the likeliest culprit is named.
@@ -60,5 +61,5 @@ def new_categories(compared: Comparison) -> Iterator[Finding]:
     usual = np.nan_to_num(robust.quantile(baseline["unseen"], 0.9))
     usual = np.fmax(usual, baseline["unseen"][-1])
     limit = 1.5 * usual + np.maximum(_UNSEEN, 4 * np.sqrt((usual + 1 / compared.tonight.rows) / compared.tonight.rows))
-    for at in np.flatnonzero((now > limit) & ~compared.ignored):
+    for at in np.flatnonzero((now > limit) & ~compared.ignored).tolist():
         yield Finding(Kind.UNSEEN, (baseline.columns[at],), now[at], usual[at], now[at] / limit[at])

@@ -8,27 +8,41 @@ from attrs import frozen
 from eigenline.core import Array, Mask
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.watch import robust
-from eigenline.core.watch.baseline import Baseline
+from eigenline.core.watch.baseline import WEEK, Baseline
 from eigenline.core.watch.profile import LEAST_ROWS, Batch, Profile
 
 # However steady a stream has been, its nights are taken to vary by this much: in the rows' deviations, then in logs.
 _LEAST_LEVEL, _LEAST_OFFSET, _LEAST_SPREAD, _LEAST_ERROR = 0.15, 0.1, 0.12, 0.15
 _LEAST_SHARE = 0.01  # the same for an indicator
 _FEW_NIGHTS = 8  # whose spread counts double
+_RHYTHM = 0.4  # of the nights' spread, that a weekly rhythm may leave
 _RECENT = 1.3  # one night is a noisier yardstick than the median of many
 _OUTSIDE, _OUTSIDE_NIGHTS, _OUTSIDE_WEIGHT = 1.2, 12, 1.7
 _MEASURED_CELLS, _LEAST_MEASURED_ROWS = 200_000, 200
 
 
-def novelty(now: Array, past: Array, week: Mask, least: Array | float, at_first: Array | float) -> Array:
+def departures(past: Array) -> Array:
+    """Each night's distance from the usual or, in a column with a clear weekly rhythm, from a week before."""
+    plain = past - robust.median(past)
+    if len(past) < 2 * WEEK:
+        return plain
+    weekly = np.vstack([np.full((WEEK, past.shape[1]), np.nan), past[WEEK:] - past[:-WEEK]])
+    return np.where(robust.spread(weekly) < _RHYTHM * robust.spread(plain), weekly, plain)
+
+
+def novelty(
+    now: Array, past: Array, week: Mask, least: Array | float, at_first: Array | float, chance: Array | float = 0
+) -> Array:
     """Tonight's distance from the usual, from last night or from the same weekday, whichever is least.
 
     The unit is the spread of the past nights, or their tail on tonight's side, and at least ``least``. A few nights
-    understate it, so it is widened, and is no less than ``at_first`` shared among them.
+    understate what it has beyond ``chance``, so that is widened, and is no less than ``at_first`` shared among them.
     """
     usual, nights = robust.median(past), np.maximum(robust.known(past), 1)
-    spread = robust.spread(past - usual) * (1 + (_FEW_NIGHTS / nights) ** 2)
-    tail = robust.quantile(np.sign(now - usual) * (past - usual), 0.95) / 2.5
+    errors = departures(past)
+    spread = robust.spread(errors)
+    spread += np.maximum(spread - chance, 0) * (_FEW_NIGHTS / nights) ** 2
+    tail = robust.quantile(np.sign(now - usual) * errors, 0.95) / 2.5
     unit = np.fmax(np.fmax(spread, tail), np.maximum(least, at_first / nights))
     recent = np.fmin.reduce(np.abs(now - np.vstack([past[-1], past[week]])))
     return np.nan_to_num(np.fmin(np.abs(now - usual), _RECENT * recent) / np.maximum(unit, 1e-150))
@@ -61,13 +75,13 @@ class Comparison:
     def _restlessness(self) -> float:
         """Most of how much a typical column's nights differ, which the quieter columns are granted too."""
         baseline = self.baseline
-        between = robust.ratio(robust.spread(baseline["level"] - baseline.level), baseline.deviation)
+        between = robust.ratio(robust.spread(departures(baseline["level"])), baseline.deviation)
         return 0.7 * float(np.nan_to_num(robust.median(between[baseline.lively])))
 
     def _soaring(self, level: Array) -> Array:
         """A column whose highs soar on some nights, as wind or delays do, can stay up there for a whole night."""
         ends = np.where(level > self.baseline.level, self.baseline["high"], -self.baseline["low"])
-        return robust.quantile(ends - robust.median(ends), 0.95) / 3
+        return robust.quantile(departures(ends), 0.95) / 3
 
     def level_novelty(self, level: Array) -> Array:
         baseline = self.baseline
@@ -76,7 +90,14 @@ class Comparison:
         least = np.fmax(least, self._soaring(level))
         of_share = np.maximum(np.maximum(_LEAST_LEVEL / 2, self._chance) * baseline.deviation, _LEAST_SHARE)
         least = np.where(baseline.indicator, of_share, least)
-        return novelty(level, baseline["level"], self.week, least, self._at_first * baseline.deviation)
+        return novelty(
+            level,
+            baseline["level"],
+            self.week,
+            least,
+            self._at_first * baseline.deviation,
+            self._chance * baseline.deviation,
+        )
 
     @cached_property
     def level(self) -> Array:

@@ -62,7 +62,7 @@ def episode(
     if max(far, many) > 1:
         grave = severity > (1 if many > 1 else max(1, severity.max() / 4))
         each = np.bincount(flags.blamed[grave], severity[grave], len(each))
-    named = [at for at in np.argsort(-each, kind="stable")[:_MOST_NAMED] if each[at] > each.max() / 2]
+    named = [int(at) for at in np.argsort(-each, kind="stable")[:_MOST_NAMED] if each[at] > each.max() / 2]
     yield Finding(Kind.EPISODE, tuple(baseline.columns[at] for at in named), severity.max(), 1, max(wide, far, many))
 
 
@@ -76,6 +76,7 @@ def _past_own_peaks(peaks: dict[str, Array], measure: str, soft: float, baseline
 
 def _past_row_peaks(peaks: dict[str, Array], measure: str, soft: float, baseline: Baseline) -> float:
     past = np.log(baseline.fit(measure) + soft)
+    past[baseline.in_episode] = np.nan
     usual, nights = robust.median(past), np.maximum(robust.known(past), 1)
     unit = np.fmax(robust.spread(past - usual), 0.15) * (1 + 6 / nights)
     return float(np.nan_to_num((np.log(peaks[measure] + soft) - usual) / unit)[0])

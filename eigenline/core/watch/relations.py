@@ -51,12 +51,12 @@ class Relations:
         """How far each cell is from what the rest of its row predicts. Gaps stay."""
         return self.index.surprises(self.filled(scaled)) + 0 * scaled
 
-    def partners(self, column: int) -> Indices:
+    def partners(self, column: int) -> list[int]:
         """The columns that do most to predict this one."""
         weights = np.abs(self.index.times(np.eye(1, len(self.scale), column))[0]) / self.index.diagonal[column]
         weights[column] = 0
         best = np.argsort(-weights, kind="stable")[:_PARTNERS]
-        return best[weights[best] > max(weights.max() / 2, 0.05)]
+        return [int(at) for at in best if weights[at] > max(weights.max() / 2, 0.05)]
 
 
 def _hours(clock: Array) -> Indices:

@@ -13,9 +13,11 @@ from eigenline.core.watch.findings import BROKEN, SPOILS_COLUMN, SPOILS_NIGHT, F
 from eigenline.core.watch.incidents import Incident, State, opened
 from eigenline.core.watch.lasting import is_undone, lasts
 from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.profile import DAY, Batch, Profile, profile_of
+from eigenline.core.watch.profile import Batch, Profile, profile_of
 
 _LEEWAY = 3.0  # on limits for a change, when only a part of a night arrived
+_WEEKEND = 3  # nights
+_GIANT = 8.0  # deviations
 _SAME_EPISODE = 1.5  # times the strength of last night's
 
 
@@ -69,20 +71,18 @@ class Examined:
 
 def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[str], rate: float) -> Examined:
     """``rate`` is the share of an ordinary night's rows that may be flagged."""
-    tonight, name = profile_of(batch), sending.name
+    tonight = profile_of(batch)
     first_sending = next((night for night in memory.nights if night.arrival == sending.replaces), None)
-    if memory.keeps_time(tonight):
-        first_sending, name = memory.same_period(tonight), _date_of(tonight)
+    if timed := memory.keeps_time(tonight):
+        first_sending = memory.same_period(tonight)
     number, withdrawn = memory.place_of(tonight), tuple[Incident, ...]()
     if first_sending:
         number = first_sending.number
         withdrawn = tuple(each for each in memory.incidents if each.nights == (number,) and each.length == 1)
         memory = memory.without(first_sending)
-    memory = _without_undone(memory, Comparison(batch, tonight, memory.baseline, memory.baseline.among(muted)))
-    # The first night has only itself to be held against, which is enough to flag its rows.
-    baseline = (
-        memory.baseline if memory.baseline.whole.any() else Baseline(memory.columns, [Night(0, "", 0, tonight)], [])
-    )
+    name = _date_of(tonight, memory) if timed else sending.name
+    memory = _in_hindsight(memory, Comparison(batch, tonight, memory.baseline, memory.baseline.among(muted)))
+    baseline = memory.baseline if memory.baseline.whole.any() else _by_itself(batch, tonight, memory)
     compared = Comparison(batch, tonight, baseline, baseline.among(muted))
     lasting = [each for each in memory.incidents if each.is_open and lasts(each.finding, compared, muted)]
     findings: list[Finding] = []
@@ -95,18 +95,31 @@ def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[st
     )
 
 
-def _date_of(tonight: Profile) -> str:
-    """With the hour, for a batch that covers a small part of a day."""
-    brief = 0 < tonight.end - tonight.start < DAY / 3
-    moment = np.datetime64(int(tonight.start if brief else tonight.day * DAY), "s")
-    return str(np.datetime_as_string(moment, "m" if brief else "D")).replace("T", " ")
+def _date_of(tonight: Profile, memory: Memory) -> str:
+    """With the hour, if the day has had another batch."""
+    day = str(np.datetime64(int(tonight.day // 1), "D"))
+    taken = any(night.name == day for night in memory.nights)
+    return str(np.datetime64(int(tonight.start // 60), "m")).replace("T", " ") if taken else day
 
 
-def _without_undone(memory: Memory, compared: Comparison) -> Memory:
-    """A return to the level before an absorbed change is no news."""
-    undone = [each for each in memory.incidents if each.state == State.ABSORBED and is_undone(each.finding, compared)]
-    incidents = tuple(evolve(each, state=State.ENDED) if each in undone else each for each in memory.incidents)
-    return evolve(memory, incidents=incidents) if undone else memory
+def _by_itself(batch: Batch, tonight: Profile, memory: Memory) -> Baseline:
+    """A first night has only itself to be held against. Its giants, if they have ids, are taken to be standing."""
+    gross = (np.abs(batch.values - tonight["level"]) > _GIANT * tonight["deviation"]) & (tonight["deviation"] > 0)
+    giants = {} if batch.ids is None else dict.fromkeys(batch.ids[gross.any(1)].tolist(), np.inf)
+    return Baseline(memory.columns, [Night(0, "", 0, tonight, outliers=giants)], [])
+
+
+def _in_hindsight(memory: Memory, compared: Comparison) -> Memory:
+    """An absorbed change that is undone was no new level, and few rows on the same weekday again were no fault."""
+    weekday = {night.number for night, alike in zip(memory.nights, compared.week, strict=True) if alike}
+    incidents = []
+    for each in memory.incidents:
+        if each.state == State.ABSORBED and is_undone(each.finding, compared):
+            each = evolve(each, state=State.ENDED)
+        again = each.state == State.ENDED and each.finding.kind == Kind.SHORT and weekday & set(each.nights)
+        if not (again and each.length <= _WEEKEND and lasts(each.finding, compared, ())):
+            incidents.append(each)
+    return memory if tuple(incidents) == memory.incidents else evolve(memory, incidents=tuple(incidents))
 
 
 def _check_columns(compared: Comparison, known: Sequence[Finding]) -> tuple[Comparison, list[Finding]]:
@@ -124,7 +137,9 @@ def _check_columns(compared: Comparison, known: Sequence[Finding]) -> tuple[Comp
         compared = without(SPOILS_COLUMN - {Kind.EMPTY})
         found += check(compared)
     compared = without(SPOILS_COLUMN)
-    partial = any(each.kind in SPOILS_NIGHT for each in (*known, *found))
+    if any(each.kind in SPOILS_NIGHT for each in known):  # such nights are in no baseline to show what is usual
+        return compared, found
+    partial = any(each.kind in SPOILS_NIGHT for each in found)
     return compared, [*found, *changes.new_categories(compared), *changes.changed(compared, _LEEWAY if partial else 1)]
 
 
@@ -142,7 +157,7 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
     baseline = compared.baseline
     news = rows.are_news(flags.distance, flags.ids, baseline)
     fit = _fit(night, flags, news)
-    if baseline is memory.baseline and not findings:
+    if baseline is memory.baseline and not findings and not any(each.finding.kind in SPOILS_NIGHT for each in lasting):
         for found in episodes.episode(fit, flags, news, night.limits, baseline):
             again = [each for each in memory.incidents if each.is_open and _same_episode(each.finding, found)]
             lasting += again
