@@ -15,6 +15,10 @@ class ServiceError(RuntimeError):
     """Something outside the data failed, such as a server or a disk. Trying again may help."""
 
 
+class Interrupted(ServiceError):
+    """A database dropped the connection, or is busy. The step is tried again."""
+
+
 class Rejected(InputError):
     """Bad input that was recorded as a run."""
 

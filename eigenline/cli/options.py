@@ -17,6 +17,8 @@ _PLACEHOLDERS = {
     "order": "[COL=]LOW,...,HIGH",
     "out": "DIR",
     "dask": "ADDRESS",
+    "query": "SQL",
+    "to": "URL",
     "header": "LINE|none",
     "index": "FILE",
     "segments": "auto|N",
@@ -59,7 +61,7 @@ def parser() -> argparse.ArgumentParser:
             _add_settings(own, model)
         return own
 
-    table, dataset = {"paths": "The table: one or more files, or a folder."}, {"name": "The data set."}
+    table, dataset = {"paths": "The table: one or more files, a folder, or a database's URL."}, {"name": "The data set."}
     command("run", "Reduce one table", schema.Settings, table)
     command("check", "Say how a table would be read and whether it is valid", schema.Settings, table)
     command(

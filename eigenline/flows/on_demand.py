@@ -19,9 +19,11 @@ from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.applying import as_reference, settings_for
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.runtime import home
-from eigenline.schemas.settings import Applying, Settings, without_secret
+from eigenline.schemas.settings import Applying, Settings
+from eigenline.schemas.urls import is_database, without_secret
 from eigenline.sinks.folder import Stage, local_model
 from eigenline.sources.files import absolute
+from eigenline.tasks.databases import check_database, deliver
 from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import Record, publish, report, track
 from eigenline.tracking.tracker import ON_DEMAND
@@ -31,7 +33,7 @@ MorePaths = Annotated[list[str], Field(description="Further parts of the same ta
 
 
 def title_of(path: str) -> str:
-    return path.rstrip("/").rpartition("/")[2]
+    return (path.partition("?")[0] if is_database(path) else path).rstrip("/").rpartition("/")[2]
 
 
 def run_name() -> str:
@@ -49,7 +51,7 @@ def on_demand(
 ) -> Iterator[tuple[Analysis, Record]]:
     """An analysis that is yet to start, and a record in the experiment of on-demand runs."""
     located = [absolute(without_secret(path)) for path in paths]
-    title = title_of(located[0])
+    title = settings.table or title_of(located[0])
     default = home.home() / "runs" / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(title)}-{secrets.token_hex(2)}"
     stage = Stage(absolute(settings.out) if settings.out else str(default))
     with crash_recorded() as liveness:
@@ -59,6 +61,8 @@ def on_demand(
             recorded(ON_DEMAND, title, located, settings, stage, tags) as record,
             analysis_in_tasks(located, settings, stage, reference=reference) as analysis,
         ):
+            if settings.to:
+                check_database(settings.to, settings.to_table, stage)
             yield analysis, record
 
 
@@ -70,6 +74,7 @@ def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths =
         summary = of_analysis(analysis.complete()) | record.links
         report(analysis, summary, record)
         track(summary, record, with_model=True)
+        deliver(analysis, record.stage)
         publish(summary, record)
     return summary
 
@@ -91,5 +96,6 @@ def apply(
         summary = of_analysis(analysis.complete()) | record.links
         report(analysis, summary, record, reconstruct=settings.reconstruct)
         track(summary, record)
+        deliver(analysis, record.stage)
         publish(summary, record)
     return summary

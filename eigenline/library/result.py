@@ -15,10 +15,13 @@ from eigenline.model.model import Model
 from eigenline.pipeline import applying
 from eigenline.pipeline.analysis import Analysis
 from eigenline.schemas.contract import Contract
-from eigenline.schemas.settings import Applying, Settings, build, without_secret
-from eigenline.sinks import parts, writing
+from eigenline.schemas.settings import Applying, Settings, build
+from eigenline.schemas.urls import without_secret
+from eigenline.sinks import parts, sql, writing
 from eigenline.sinks.folder import Stage, local_model, read_summary
 from eigenline.sources.files import absolute, filesystem, opened
+from eigenline.sources.sql.database import Database
+from eigenline.pipeline.fetching import input_name
 from eigenline.sources.visiting import Visitor, visitor_for
 
 
@@ -65,7 +68,7 @@ class Result(ABC):
         finally:
             stage.discard()
 
-    def apply(self, table: Any, **settings: Any) -> "Result":
+    def apply(self, table: Any, /, **settings: Any) -> "Result":
         """Score, rank and check new rows with this result's model. The keywords are the options of `apply`."""
         asked, (model, contract) = build(Applying, settings, "apply"), self._model
         merged = applying.settings_for(model, asked.model_dump(exclude={"reconstruct"}, exclude_unset=True))
@@ -87,10 +90,10 @@ class Result(ABC):
         return "\n".join([*sentences, f"Verdict: {self.summary['verdict']}"])
 
 
-def analyze(table: Any, **settings: Any) -> Result:
+def analyze(table: Any, /, **settings: Any) -> Result:
     """Validate a table now, and work out each part of its PCA when that is asked for. Nothing is written until `save`.
 
-    ``table`` is a path or a list of them, a pandas or Polars frame, or an Arrow table. The keywords are the options
+    ``table`` is a path or a list of them, a database's URL, a pandas or Polars frame, or an Arrow table. The keywords are the options
     of ``eigenline run``, with underscores. Bad input raises ``ValueError`` with the column, the row and the remedy.
     """
     return _started(Analysis(_origin(table), build(Settings, settings, "analyze")))
@@ -115,6 +118,9 @@ def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
     analysis.visitor, result = Visitor(), _Computed(analysis, reconstruct)
     if analysis.settings.out:
         result.save(analysis.settings.out)
+    if analysis.settings.to:
+        scores = parts.with_ranks(analysis.scored.parts, analysis.ranks)
+        sql.replace_rows(Database(analysis.settings.to), analysis.settings.to_table, input_name(analysis.checked), None, [scores])
     return result
 
 
@@ -123,7 +129,7 @@ class _Computed(Result):
 
     def __init__(self, analysis: Analysis, reconstruct: bool) -> None:
         self._analysis, self._reconstruct = analysis, reconstruct
-        self._title = next((file.name for file in analysis.checked.table.files), "Table")
+        self._title = next((file.name for file in analysis.checked.table.files), analysis.settings.table or "Table")
 
     @cached_property
     def summary(self) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def of_table(analysis: Analysis) -> Summary:
         "format": FORMAT,
         "eigenline": __version__,
         "status": "ok",
-        "inputs": [file.location for file in table.files],
+        "inputs": table.inputs,
         "read_as": table.facts,
         "rows": checked.rows,
         "features": checked.columns.features,

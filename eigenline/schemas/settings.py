@@ -7,11 +7,11 @@ import codecs
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from eigenline.errors import InputError
+from eigenline.schemas.urls import is_database, without_secret
 
 Method = Literal["pca", "pls", "loadings", "information-gain", "stepwise", "lasso", "genetic"]
 Event = Literal["alarm", "rejected", "crashed", "overdue"]
@@ -21,8 +21,10 @@ M = TypeVar("M", bound=BaseModel)
 class Reading(BaseModel):
     """How to read a table. Each of these is worked out from the file unless it is given."""
 
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, defer_build=True, hide_input_in_errors=True)
 
+    table: str = Field(default="", description="The table or view to read from a database, as NAME or SCHEMA.NAME.")
+    query: str = Field(default="", description="A SELECT whose rows are read from a database.")
     sheet: str = Field(default="", description="The workbook sheet to read, by name or number.")
     encoding: str = Field(default="", description="The text encoding, such as cp949 or latin-1.")
     delimiter: Literal["auto", "comma", "semicolon", "tab", "pipe", "space"] = Field(
@@ -62,6 +64,12 @@ class Reading(BaseModel):
             key: [own] if key in lists and isinstance(own, str | int | float) else own for key, own in given.items()
         }
 
+    @model_validator(mode="after")
+    def _one_way_to_read(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("give either --table or --query")
+        return self
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:
@@ -88,6 +96,26 @@ class Running(BaseModel):
     @classmethod
     def _no_secret(cls, value: str) -> str:
         return without_secret(value)
+
+
+class Delivering(Running):
+    to: str = Field(default="", description="A postgresql:// or sqlite:/// URL where the scores are written as well.")
+    to_table: str = Field(
+        default="", description="The table for them, which Eigenline creates. By default eigenline_scores."
+    )
+
+    @field_validator("to")
+    @classmethod
+    def _a_database(cls, value: str) -> str:
+        if without_secret(value) and not is_database(value):
+            raise ValueError("give a URL such as postgresql://user@host/database or sqlite:///scores.db")
+        return value
+
+    @model_validator(mode="after")
+    def _goes_somewhere(self) -> Self:
+        if self.to_table and not self.to:
+            raise ValueError("--to-table needs --to, the database's URL")
+        return self
 
 
 class Fitting(BaseModel):
@@ -187,7 +215,7 @@ class Presenting(BaseModel):
     )
 
 
-class Settings(Reading, Running, Presenting, Fitting):
+class Settings(Reading, Delivering, Presenting, Fitting):
     """What to do with the table, and how to read it. The defaults suit most tables."""
 
     @model_validator(mode="after")
@@ -201,7 +229,7 @@ class Settings(Reading, Running, Presenting, Fitting):
         return self
 
 
-class Applying(Reading, Running):
+class Applying(Reading, Delivering):
     """How to read the new rows, and what to write."""
 
     reconstruct: bool = Field(
@@ -276,16 +304,6 @@ class DataSet(Schedule):
 
     def settings(self) -> Settings:
         return Settings(**self.model_dump(include=set(Settings.model_fields)))
-
-
-def without_secret(location: str) -> str:
-    """Locations are logged, so one that carries credentials is refused without being repeated."""
-    if "://" in location and ((url := urlsplit(location)).password or url.query):
-        raise InputError(
-            "A URL holds a password or a query string, which would be logged. "
-            "Put credentials in the environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for s3://."
-        )
-    return location
 
 
 def read_toml(path: Path) -> dict[str, Any]:

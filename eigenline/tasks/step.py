@@ -9,6 +9,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 
+from eigenline.errors import Interrupted
 from eigenline.progress import progress
 from eigenline.runtime import startup
 
@@ -40,4 +41,6 @@ def step(doing: str, retry: bool = False, name: str | None = None) -> Callable[[
 
 
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+    if isinstance(state.data, Interrupted):
+        return True
     return isinstance(state.data, OSError) and state.data.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -1,0 +1,60 @@
+"""Which URLs name a database, and which are safe to store and to log."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from eigenline.errors import InputError
+
+SECRET_OPTION = "secret_block"
+_DATABASE = re.compile(r"(postgres(ql)?|sqlite)(\+\w+)?://", re.IGNORECASE)  # SQLAlchemy's +driver is ignored
+_HARMLESS_OPTIONS = {
+    *("host", "hostaddr", "port", "dbname", "user", "passfile", "service", "options", "application_name"),
+    *("sslmode", "sslrootcert", "sslcert", "sslkey", "sslcrl", "sslsni", "sslnegotiation", "channel_binding"),
+    *("gssencmode", "krbsrvname", "require_auth", "target_session_attrs", "load_balance_hosts", "connect_timeout"),
+    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout", SECRET_OPTION),
+}
+WHERE_PASSWORDS_GO = (
+    f"Put the password in PGPASSWORD or ~/.pgpass, or in a Prefect secret block that the URL names as "
+    f"?{SECRET_OPTION}=NAME."
+)
+
+
+def is_database(location: str) -> bool:
+    return bool(_DATABASE.match(location))
+
+
+def is_sqlite(location: str) -> bool:
+    return is_database(location) and location.lower().startswith("sqlite")
+
+
+def sqlite_path(url: str) -> Path:
+    """As in SQLAlchemy, three slashes lead a relative path and four an absolute one."""
+    return Path(re.sub(r"(?i)^sqlite(\+\w+)?:///?", "", url)).expanduser().absolute()
+
+
+def options_of(url: str) -> dict[str, str]:
+    """What follows the question mark. As in libpq, a plus sign is no space."""
+    pairs = (option.partition("=") for option in url.partition("?")[2].split("&") if option)
+    return {unquote(key): unquote(value) for key, _, value in pairs}
+
+
+def without_secret(location: str) -> str:
+    """Locations are logged, so one that carries credentials is refused without being repeated."""
+    if is_sqlite(location):
+        return location
+    if is_database(location) or re.search(r"(^|[\s;])password\s*=.*", location, re.IGNORECASE):
+        # Not by urlsplit, which loses a password that holds an unescaped / or #.
+        if re.search(r"://.*:.*@|password\s*=", unquote(location.replace("%40", "")), re.IGNORECASE | re.DOTALL):
+            raise InputError(f"A database's address holds a password, which would be logged. {WHERE_PASSWORDS_GO}")
+        if options_of(location).keys() - _HARMLESS_OPTIONS:
+            raise InputError(
+                "A database's URL has an option that is unknown or may hold a secret. "
+                f"These are taken: {', '.join(sorted(_HARMLESS_OPTIONS))}."
+            )
+    elif "://" in location and ((url := urlsplit(location)).password or url.query):
+        raise InputError(
+            "A URL holds a password or a query string, which would be logged. "
+            "Put credentials in the environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for s3://."
+        )
+    return location

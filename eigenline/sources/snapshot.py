@@ -1,0 +1,143 @@
+"""Rows that can be had only once, such as a query's, kept on disk so that every pass sees the same."""
+
+import hashlib
+import os
+import secrets
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from itertools import accumulate
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+
+from eigenline.progress import progress
+from eigenline.schemas.settings import Reading
+from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
+from eigenline.sources.typed import PART_CELLS, Typed
+
+_WIDENING = [pa.null(), pa.int64(), pa.float64(), pa.string(), pa.binary()]
+
+
+class _Stored(NamedTuple):
+    start: int
+    size: int
+    rows: int
+    schema: pa.Schema
+
+
+class Snapshot:
+    """Arrow batches in a temporary file. A column's type may widen from one batch to the next.
+
+    The file has no name, so that nobody else can open it and it is gone even after a kill. Only if it is ``shared``
+    with workers does it get one, and then whoever owns ``folder`` removes it.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        batches: Iterable[pa.RecordBatch],
+        location: str,
+        where: str,
+        kind: str,
+        index: Sequence[str] = (),
+        folder: str = "",
+        shared: bool = False,
+    ) -> None:
+        """``location`` is for the summary, ``where`` for messages, and ``index`` the columns that are a key."""
+        self.names, self.location, self.where, self.kind, self.index = list(names), location, where, kind, index
+        self.types, self._stored = [pa.null()] * len(names), list[_Stored]()
+        self._path, self._descriptor = "", -1
+        with ExitStack() as until_dropped, ExitStack() as until_written:
+            if shared:
+                folder = folder or until_dropped.enter_context(tempfile.TemporaryDirectory(prefix="eigenline-"))
+                self._path = f"{folder}/{secrets.token_hex(8)}.snapshot"
+                system, path = filesystem(self._path)
+                system.makedirs(path.rpartition("/")[0], exist_ok=True)
+                stream = until_written.enter_context(system.open(path, "wb"))
+            else:
+                beside = Path(folder) if folder and not is_remote(folder) else Path(tempfile.gettempdir())
+                beside.mkdir(parents=True, exist_ok=True)
+                stream = until_dropped.enter_context(tempfile.TemporaryFile(dir=beside))
+                self._descriptor = stream.fileno()
+            self._write(batches, stream)
+            weakref.finalize(self, until_dropped.pop_all().close)
+
+    def _write(self, batches: Iterable[pa.RecordBatch], stream: IO[bytes]) -> None:
+        start = 0
+        for batch in filter(len, batches):
+            start += (size := stream.write(batch.serialize()))
+            unchanged = self._stored and self._stored[-1].schema == batch.schema
+            self._stored.append(
+                _Stored(start - size, size, len(batch), self._stored[-1].schema if unchanged else batch.schema)
+            )
+            self.types = list(map(_wider, self.types, batch.schema.types))
+            progress.advance(len(batch))
+        stream.flush()
+
+    @property
+    def batch_rows(self) -> list[int]:
+        return [stored.rows for stored in self._stored]
+
+    @property
+    def rows(self) -> int:
+        return sum(self.batch_rows)
+
+    def batches(self, numbers: Iterable[int] | None = None) -> Iterator[pa.Table]:
+        """Those batches, or all, with each column in its widest type."""
+        for stored in self._stored if numbers is None else (self._stored[number] for number in numbers):
+            batch = pa.ipc.read_record_batch(pa.py_buffer(self._bytes(stored)), stored.schema)
+            columns = [
+                column if column.type == kind else _widened(column, kind)
+                for column, kind in zip(batch.columns, self.types, strict=True)
+            ]
+            yield pa.table(columns, names=self.names)
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256(repr(self.names).encode())
+        for stored in self._stored:
+            digest.update(self._bytes(stored))
+        return digest.hexdigest()
+
+    def _bytes(self, stored: _Stored) -> Any:
+        if not self._path:
+            return os.pread(self._descriptor, stored.size, stored.start)
+        system, path = filesystem(self._path)
+        return system.cat_file(path, start=stored.start, end=stored.start + stored.size)
+
+
+def _wider(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    return second if first in (second, pa.null()) else max(first, second, key=_WIDENING.index)
+
+
+def _widened(column: pa.Array, kind: pa.DataType) -> pa.Array:
+    return (column.cast(pa.string()) if kind == pa.binary() else column).cast(kind, safe=False)
+
+
+class SnapshotSource(Typed):
+    """Its parts are runs of batches."""
+
+    def __init__(self, snapshot: Snapshot, settings: Reading, earlier: Settled) -> None:
+        self.snapshot, self.location, self.where = snapshot, snapshot.location, snapshot.where
+        starts, self._parts = [0, *accumulate(snapshot.batch_rows)], dict[int, list[int]]()
+        for number, start in enumerate(starts[:-1]):
+            self._parts.setdefault(start * len(snapshot.names) // PART_CELLS, []).append(number)
+        self.first_rows, self.rows_estimate = [starts[part[0]] for part in self._parts.values()], starts[-1]
+        self._describe(snapshot.names, snapshot.kind, settings, earlier, snapshot.index)
+
+    def head(self) -> Cells:
+        tables = list[pa.Table]()
+        for table in self.snapshot.batches():
+            tables.append(by_position(table.columns))
+            if sum(map(len, tables)) >= HEAD_ROWS:
+                break
+        return Cells(pa.concat_tables(tables).slice(0, HEAD_ROWS), places("row", range(1, HEAD_ROWS + 1)))
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        first = self.first_rows[part] + 1
+        for table in self.snapshot.batches(list(self._parts.values())[part]):
+            yield Cells(by_position(table.columns), places("row", range(first, first + len(table))))
+            first += len(table)

@@ -1,0 +1,64 @@
+"""A table's or a query's rows, read once."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, cast
+
+from eigenline.errors import SetupError
+from eigenline.sources.names import Lookup
+from eigenline.sources.snapshot import Snapshot
+from eigenline.sources.sql.connection import Condition, TableName
+from eigenline.sources.sql.database import Database, find_table
+from eigenline.words import listing, quoted
+
+_FIRST_WORD = re.compile(r"(?:\s|\(|--.*|/\*(?s:.*?)\*/)*+(\w*)")
+_FINAL_SEMICOLON = re.compile(r";(?:[\s;]|--[^\n'\"]*+)*+\Z")
+
+
+def take_snapshot(
+    database: Database,
+    table: str = "",
+    query: str = "",
+    conditions: Sequence[Condition] = (),
+    order_by: str = "",
+    folder: str = "",
+    shared: bool = False,
+) -> Snapshot:
+    """The rows that meet all the ``conditions``, as of one moment. There may be none.
+
+    ``folder`` and ``shared`` say where they are kept, as for `Snapshot`.
+    """
+    with database.transaction() as connection:
+        if query:
+            sql, key, what = _only_a_select(query), [], "the query"
+            location = f"{database.address}#{' '.join(sql.split())}"
+        else:
+            found = _require_table(table, connection.tables(), database.address)
+            sql, key = f"SELECT * FROM {found.sql}", connection.primary_key(found)
+            what, location = f"table {quoted(found.spellings[0])}", f"{database.address}#{found.spellings[0]}"
+        where, names = f"{database.address}, {what}", connection.names(sql)
+        lookup = Lookup(names, where)
+        placed = [(lookup.require(each.column, "to select rows by"), each) for each in conditions]
+        order = lookup.require(order_by, "to sort by") if order_by else None
+        with closing(cast(Any, connection.batches(sql, placed, order))) as batches:
+            return Snapshot(names, batches, location, where, connection.kind, key * (len(key) == 1), folder, shared)
+
+
+def _only_a_select(query: str) -> str:
+    """For a clear message. What keeps a query from writing is the read-only transaction."""
+    if _FIRST_WORD.findall(query)[0].upper() not in ("SELECT", "WITH", "VALUES", "TABLE"):
+        raise SetupError(f"--query takes one SELECT, and the database is only read. This is {quoted(query)}.")
+    return _FINAL_SEMICOLON.sub("", query)
+
+
+def _require_table(name: str, tables: Sequence[TableName], address: str) -> TableName:
+    if found := find_table(name, tables):
+        return found
+    names = [table.spellings[0] for table in tables]
+    close = [table.spellings[0] for table in tables if table.name == name] or difflib.get_close_matches(name, names, 1)
+    has = f"It has {listing(map(quoted, names), 12) or 'no tables'}."
+    if not name:
+        raise SetupError(f"{address} is a database. Say what to read with --table or --query. {has}")
+    raise SetupError(f"{address} has no table {quoted(name)}. " + (f"Did you mean {quoted(close[0])}?" if close else has))
