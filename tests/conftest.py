@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.postgres import PASSWORD, running_postgres
 from tests.support import REFERENCE, Cli
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
@@ -117,6 +118,22 @@ def browser():
             return pool.submit(session).result()
 
     return drive
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if not shutil.which("postgres"):
+        pytest.skip("PostgreSQL is not on PATH")
+    with running_postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """An empty database, with its password in the environment."""
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    postgres_server.execute("DROP SCHEMA public CASCADE", "CREATE SCHEMA public")
+    return postgres_server
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tests.support import free_port, wait_for
 
-PASSWORD = "s3cr3t/p@ss w%rd#"
+PASSWORD = "qu1nce/p@ss w%rd#"
 
 
 class Postgres:
@@ -61,7 +61,9 @@ def running_postgres():
         Path(folder, "password").write_text(PASSWORD)
         options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL}
         login = ["--username=analyst", "--pwfile=password", "--auth=scram-sha-256"]
-        subprocess.run([programs / "initdb", "data", *login, "--no-sync", "--no-locale", "-EUTF8"], check=True, **options)
+        subprocess.run(
+            [programs / "initdb", "data", *login, "--no-sync", "--no-locale", "-EUTF8"], check=True, **options
+        )
         server = Postgres(free_port())
         listening = ["-h", "127.0.0.1", "-p", str(server.port), "-k", ""]
         process = subprocess.Popen(

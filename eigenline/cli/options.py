@@ -11,6 +11,7 @@ from eigenline.version import __version__
 
 _PLACEHOLDERS = {
     **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include"), "COL"),
+    **dict.fromkeys(("names_from", "values_from"), "COL"),
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",
     "transform": "[COL=]KIND",
@@ -61,7 +62,10 @@ def parser() -> argparse.ArgumentParser:
             _add_settings(own, model)
         return own
 
-    table, dataset = {"paths": "The table: one or more files, a folder, or a database's URL."}, {"name": "The data set."}
+    table, dataset = (
+        {"paths": "The table: one or more files, a folder, or a database's URL."},
+        {"name": "The data set."},
+    )
     command("run", "Reduce one table", schema.Settings, table)
     command("check", "Say how a table would be read and whether it is valid", schema.Settings, table)
     command(

@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from eigenline.errors import InputError
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.model import Model
 from eigenline.pipeline import applying
 from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.fetching import input_name
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Applying, Settings, build
 from eigenline.schemas.urls import without_secret
@@ -21,7 +23,6 @@ from eigenline.sinks import parts, sql, writing
 from eigenline.sinks.folder import Stage, local_model, read_summary
 from eigenline.sources.files import absolute, filesystem, opened
 from eigenline.sources.sql.database import Database
-from eigenline.pipeline.fetching import input_name
 from eigenline.sources.visiting import Visitor, visitor_for
 
 
@@ -93,8 +94,9 @@ class Result(ABC):
 def analyze(table: Any, /, **settings: Any) -> Result:
     """Validate a table now, and work out each part of its PCA when that is asked for. Nothing is written until `save`.
 
-    ``table`` is a path or a list of them, a database's URL, a pandas or Polars frame, or an Arrow table. The keywords are the options
-    of ``eigenline run``, with underscores. Bad input raises ``ValueError`` with the column, the row and the remedy.
+    ``table`` is a path or a list of them, a database's URL, a pandas or Polars frame, or an Arrow table. The keywords
+    are the options of ``eigenline run``, with underscores. Bad input raises ``ValueError`` with the column, the row and
+    the remedy.
     """
     return _started(Analysis(_origin(table), build(Settings, settings, "analyze")))
 
@@ -119,8 +121,10 @@ def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
     if analysis.settings.out:
         result.save(analysis.settings.out)
     if analysis.settings.to:
-        scores = parts.with_ranks(analysis.scored.parts, analysis.ranks)
-        sql.replace_rows(Database(analysis.settings.to), analysis.settings.to_table, input_name(analysis.checked), None, [scores])
+        scores = pa.table(parts.as_frame(analysis.scored.parts, analysis.ranks))
+        sql.replace_rows(
+            Database(analysis.settings.to), analysis.settings.to_table, input_name(analysis.checked), None, [scores]
+        )
     return result
 
 
@@ -143,7 +147,7 @@ class _Computed(Result):
     @cached_property
     def scores(self) -> pd.DataFrame:
         scores, frame = parts.as_frame(self._analysis.scored.parts, self._analysis.ranks), self._analysis.origin
-        if not isinstance(frame, pd.DataFrame):
+        if not isinstance(frame, pd.DataFrame) or len(frame) != len(scores):  # as when it was long
             return scores
         return scores.drop(columns=scores.columns[:1].intersection(frame.index.names)).set_axis(frame.index)
 

@@ -19,6 +19,7 @@ from eigenline.pipeline import (
     choice,
     decomposition,
     description,
+    fetching,
     fitting,
     moves,
     ranking,
@@ -31,6 +32,7 @@ from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Check, Settings
 from eigenline.sinks.parts import Spool
+from eigenline.sources.sql.database import Secrets, no_secrets
 from eigenline.sources.visiting import Visitor
 
 # Takes a step's name and its function, and gives what to call. The flows make Prefect tasks of them.
@@ -44,7 +46,7 @@ class Analysis:
     Without a ``reference`` a model is fitted to the table; with one, the table is held against that model.
     """
 
-    origin: Any  # a list of paths, or a frame
+    origin: Any  # a list of paths or one database's URL, a snapshot of one, or a frame
     settings: Settings
     reference: Reference | None = None
     checks: Mapping[str, Check] | None = None  # a data set's
@@ -53,6 +55,7 @@ class Analysis:
     visitor: Visitor = Factory(Visitor)
     spool: Spool = Factory(Spool)
     runner: Runner = lambda name, function: function
+    secrets: Secrets = no_secrets
 
     def complete(self) -> "Analysis":
         """Take every step now, in this order."""
@@ -66,7 +69,13 @@ class Analysis:
         settings, predictor = self.settings, self.reference.model.predictor if self.reference else None
         if predictor and predictor.classes:  # so that a new class among numbered ones may be a word
             settings = settings.model_copy(update={"task": "classification"})
-        return step(self.origin, settings, self.reference, self.checks, self.visitor, self.key)
+        return step(self._fetched(), settings, self.reference, self.checks, self.visitor, self.key)
+
+    def _fetched(self) -> Any:
+        if not fetching.is_in_a_database(self.origin, self.settings):
+            return self.origin
+        step = self.runner("fetch", fetching.fetch)
+        return step(self.origin, self.settings, self.secrets, self.spool.folder, self.visitor.distributed)
 
     @cached_property
     def _standardized(self) -> tuple[Preparation, TableStats]:

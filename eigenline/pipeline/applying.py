@@ -19,7 +19,7 @@ from eigenline.sources.findings import Findings
 from eigenline.sources.table import open_table
 
 # A model remembers these of its reading options. The rest depend on the file.
-_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose"}
+_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose", "names_from", "values_from"}
 
 
 def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
@@ -28,7 +28,7 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
         name: own for name, own in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
     }
     fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")
-    return build(Settings, fitted | dict(given))
+    return build(Settings, fitted | {"to": "", "to_table": ""} | dict(given))
 
 
 def as_reference(model: Model, contract: Contract) -> Reference:

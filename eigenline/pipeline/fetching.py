@@ -24,7 +24,9 @@ def fetch(paths: Sequence[str], settings: Settings, secrets: Secrets, folder: st
     order = settings.time if settings.lags else ""  # a table's rows have no order of their own
     snapshot = take_snapshot(Database(paths[0], secrets), settings.table, settings.query, (), order, folder, shared)
     if not snapshot.rows:
-        raise InputError(f"{snapshot.where} has no rows. Check {'its conditions' if settings.query else 'that it is loaded'}.")
+        raise InputError(
+            f"{snapshot.where} has no rows. Check {'its conditions' if settings.query else 'that it is loaded'}."
+        )
     return snapshot
 
 

@@ -26,6 +26,7 @@ from eigenline.sources.block import Block
 from eigenline.sources.files import content_key, sha256
 from eigenline.sources.frames import Frame
 from eigenline.sources.names import Lookup
+from eigenline.sources.snapshot import SnapshotSource
 from eigenline.sources.table import Table, open_table, too_few_columns
 from eigenline.sources.typed import Parquet
 from eigenline.sources.visiting import Visitor
@@ -136,6 +137,8 @@ def _hash_in_background(table: Table, visitor: Visitor) -> Callable[[], str]:
     def work() -> str:
         return content_key(visitor.map(sha256, table.files) if visitor.distributed else list(map(sha256, table.files)))
 
+    if table.snapshot:
+        return ThreadPoolExecutor(1).submit(table.snapshot.sha256).result
     return ThreadPoolExecutor(1).submit(work).result if table.files else str
 
 
@@ -160,7 +163,7 @@ def _scanner(table: Table, settings: Settings) -> Scanner:
     target, sources = table.target_head, [binding.source for binding in table.bindings]
     numbers = target.numbers if target and table.bindings[0].side_kinds["target"] == "number" else None
     regression = settings.task == "regression" or (numbers is not None and not looks_like_classes(numbers))
-    counted = all(isinstance(source, Parquet | Frame) for source in sources)
+    counted = all(isinstance(source, Parquet | Frame | SnapshotSource) for source in sources)
     linear = bool(target) and regression and not settings.time
     return Scanner(len(table.columns), sum(source.rows_estimate for source in sources), counted, linear)
 

@@ -38,6 +38,8 @@ class Reading(BaseModel):
         default="auto", pattern=r"^(auto|none|[1-9][0-9]*)$", description="The line with the column names, or none."
     )
     transpose: bool = Field(default=False, description="The samples are in columns and the measurements in rows.")
+    names_from: str = Field(default="", description="In a long table, the column that says what each value is of.")
+    values_from: str = Field(default="", description="In a long table, the column of values.")
     duplicate_names: Literal["refuse", "number"] = Field(
         default="refuse", description="What to do when two columns have the same name."
     )
@@ -68,6 +70,10 @@ class Reading(BaseModel):
     def _one_way_to_read(self) -> Self:
         if self.table and self.query:
             raise ValueError("give either --table or --query")
+        if bool(self.names_from) != bool(self.values_from):
+            raise ValueError("a long table needs both --names-from and --values-from")
+        if self.names_from and self.names_from.lower() == self.values_from.lower():
+            raise ValueError("--names-from and --values-from are two different columns")
         return self
 
     @field_validator("encoding")

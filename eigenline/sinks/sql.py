@@ -53,7 +53,9 @@ def check_writable(database: Database, table: str) -> None:
 def staged_scores(stage: Stage) -> Iterator[pa.Table]:
     """The scores.parquet of a result that is not published yet."""
     local = stage.folder / "scores.parquet"
-    return stored_scores([str(local)] if local.is_file() else [each.location for each in files_in(f"{stage.shared}/{local.name}")])
+    return stored_scores(
+        [str(local)] if local.is_file() else [each.location for each in files_in(f"{stage.shared}/{local.name}")]
+    )
 
 
 def stored_scores(files: Sequence[str]) -> Iterator[pa.Table]:

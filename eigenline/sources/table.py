@@ -20,12 +20,15 @@ from eigenline.sources.files import File, find, kind_of
 from eigenline.sources.findings import Findings
 from eigenline.sources.frames import Frame
 from eigenline.sources.grid import Sheet, Transposed
+from eigenline.sources.long import Widened, is_long
+from eigenline.sources.long_signs import refuse_long
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.signs import agreeing_signs, ranges_to_remember, remembered_ranges
 from eigenline.sources.names import Lookup
 from eigenline.sources.partitions import with_partitions
 from eigenline.sources.profile import Profile, profiles_of
 from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
+from eigenline.sources.snapshot import Snapshot, SnapshotSource
 from eigenline.sources.source import Settled, Source, is_text
 from eigenline.sources.statistical import READERS, statistical_file
 from eigenline.sources.typed import Feather, JsonLines, Parquet
@@ -68,7 +71,12 @@ class Table:
     lags: int
     notes: list[str]
     target_head: Profile | None
+    snapshot: Snapshot | None = None  # in place of files
     ranges: Mapping[str, Sequence[float]] = Factory(dict)  # over all rows, once they have been read
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.snapshot.location] if self.snapshot else [file.location for file in self.files]
 
     @property
     def contract(self) -> Contract:
@@ -88,7 +96,7 @@ class Table:
 
     @property
     def where(self) -> str:
-        return self.bindings[0].source.where + (f" and {len(self.files) - 1} more" if len(self.files) > 1 else "")
+        return self.bindings[0].source.where + (f" and {more} more" if (more := len(self.bindings) - 1) else "")
 
     @property
     def settled(self) -> dict[str, str]:
@@ -138,8 +146,10 @@ def open_table(
     files, settled = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
-    roles = expected
+    roles, snapshot = expected, origin if isinstance(origin, Snapshot) else None
     sources = list(_sources(files or [None], origin, settings, settled))
+    if settings.names_from and (not expected or is_long(sources[0], settings)):
+        sources = [Widened(sources, settings, settled, expected)]
     for number, source in enumerate(sources):
         profiles = profiles_of(source, settings.decimal != "auto")
         if roles is None:
@@ -150,6 +160,8 @@ def open_table(
             roles = _present(expected, source, settings)
             absent = [f"{name} ({role})" for role, name in expected.side.items() if role not in roles.side]
             notes += [f"Absent from this table: {listing(absent)}."] if absent else []
+        if not number and not isinstance(source, Widened):
+            refuse_long(source, profiles, roles, settings, expected)
         if len(roles.numeric) + len(roles.text) < 2:
             raise too_few_columns(source.where, roles.numeric, roles.excluded)
         bindings.append(_bind(source, number, profiles, roles, settings, settled, bindings[:1]))
@@ -167,12 +179,13 @@ def open_table(
             )
         notes += [f"Ignored as not part of the model: {listing(extra)}."] if extra else []
     assert roles is not None
-    return Table(files, bindings, roles, settings.lags, list(dict.fromkeys(notes)), target_head)
+    return Table(files, bindings, roles, settings.lags, list(dict.fromkeys(notes)), target_head, snapshot)
 
 
 def _sources(files: Sequence[File | None], frame: Any, settings: Settings, settled: Settled) -> Iterator[Source]:
+    whole = SnapshotSource if isinstance(frame, Snapshot) else Frame
     for file in files:
-        source = _SOURCES[kind_of(file)](file, settings, settled) if file else Frame(frame, settings, settled)
+        source = _SOURCES[kind_of(file)](file, settings, settled) if file else whole(frame, settings, settled)
         settled = {**source.settled, **settled}
         yield Transposed(source, settings) if settings.transpose else with_partitions(source)
 
@@ -181,6 +194,9 @@ def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, s
     found = f"only one numeric column that varies, {quoted(numeric[0])}" if numeric else "no numeric column that varies"
     reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
     remedy = f"Left out: {reasons}. " * bool(excluded) + "If it is misread, pass --delimiter, --header or --include."
+    remedy += " If it is long, with a row for each value, pass --names-from and --values-from." * bool(
+        numeric and excluded
+    )
     return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
 
 

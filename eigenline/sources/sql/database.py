@@ -1,9 +1,7 @@
 """A database by its URL."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from pathlib import Path
 
 from eigenline.errors import SetupError
 from eigenline.schemas.urls import SECRET_OPTION, is_database, is_sqlite, options_of, sqlite_path, without_secret
@@ -34,7 +32,9 @@ class Database:
     @property
     def address(self) -> str:
         """The URL without the options that only say how to connect."""
-        which = [f"{key}={own}" for key, own in options_of(self.url).items() if key in ("host", "port", "dbname", "service")]
+        which = [
+            f"{key}={own}" for key, own in options_of(self.url).items() if key in ("host", "port", "dbname", "service")
+        ]
         return self.url if self.path else "?".join(filter(None, [self.url.partition("?")[0], "&".join(which)]))
 
     def transaction(self, writing: bool = False) -> AbstractContextManager[Connection]:

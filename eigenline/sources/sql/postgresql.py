@@ -15,7 +15,12 @@ from eigenline.schemas.urls import SECRET_OPTION, WHERE_PASSWORDS_GO, options_of
 from eigenline.sources.sql.connection import OUR_MARK, Condition, Connection, TableName, identifier
 
 # Without keepalives, a server that vanishes leaves a night waiting for hours.
-_DEFAULTS = {"connect_timeout": "20", "keepalives_idle": "60", "keepalives_interval": "15", "application_name": "eigenline"}
+_DEFAULTS = {
+    "connect_timeout": "20",
+    "keepalives_idle": "60",
+    "keepalives_interval": "15",
+    "application_name": "eigenline",
+}
 _AS_THEY_ARE = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "numeric", "text", "bytea"}
 _FINITE = "CASE WHEN isfinite({0}) THEN {0} END"  # 'infinity' is no date that Arrow has
 _SELECTED_AS = {
@@ -66,16 +71,18 @@ def transaction(url: str, password: str, writing: bool) -> Iterator["Postgres"]:
             if writing:
                 connection.commit()
         return
-    except (dbapi.Error, OSError) as error:
+    except (dbapi.Error, OSError, pa.ArrowInvalid) as error:
         if getattr(error, "errno", None):  # of a disk here
             raise
-        said = str(error).replace(uri, url)
+        said = re.sub(r"(?s)Failed to execute query '.*': ", "", str(error).replace(uri, url))
     raise _explained(f"{url} {stage}", said)  # outside the handler, so that no traceback holds the driver's words
 
 
 def _explained(what: str, said: str) -> Exception:
-    reason = re.split(r"(?:ERROR|FATAL):  |, port \d+ failed: |Failed to connect: |\[libpq\] ", said.partition("\n")[0])[-1]
-    if _PASSING.search(said) or "ERROR:  " not in said and what.endswith(("read", "written")):
+    reason = re.split(
+        r"(?:ERROR|FATAL):  |, port \d+ failed: |Failed to connect: |\[libpq\] ", said.partition("\n")[0]
+    )[-1]
+    if _PASSING.search(said) or ("ERROR:  " not in said and what.endswith(("read", "written"))):
         return Interrupted(f"{what}: {reason.rstrip('.')}. Nothing was lost; run again once the server answers.")
     remedy = WHERE_PASSWORDS_GO if "password" in reason else "".join(re.findall(r"(?m)^HINT:  (.*)", said))
     return SetupError(f"{what}: {reason.removeprefix('fe_sendauth: ').rstrip('.')}. {remedy}".strip())
@@ -128,7 +135,8 @@ class Postgres(Connection):
         )
         tests = [self._test(number, at, types[at], each) for number, (at, each) in enumerate(conditions)]
         sql = f"SELECT {selected} FROM {relation} WHERE {' AND '.join(tests) or 'true'}"
-        for batch in self._cursor.execute(sql + ("" if order is None else f" ORDER BY q.c{order}")).fetch_record_batch():
+        sql += "" if order is None else f" ORDER BY q.c{order}"
+        for batch in self._cursor.execute(sql).fetch_record_batch():
             arrays = [
                 _as_numbers(own.storage) if kind in ("numeric", "money") else own
                 for own, kind in zip(batch.columns, types, strict=True)
@@ -169,7 +177,13 @@ class Postgres(Connection):
         return dict(found)
 
     def type_for(self, kind: pa.DataType) -> str:
-        tests = (pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_date, pa.types.is_timestamp)
+        tests = (
+            pa.types.is_boolean,
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_date,
+            pa.types.is_timestamp,
+        )
         return next((name for name, test in zip(_WRITTEN_AS, tests, strict=False) if test(kind)), "text")
 
     def widen(self, table: TableName, column: str, present: str, coming: str) -> str:

@@ -61,4 +61,6 @@ def _require_table(name: str, tables: Sequence[TableName], address: str) -> Tabl
     has = f"It has {listing(map(quoted, names), 12) or 'no tables'}."
     if not name:
         raise SetupError(f"{address} is a database. Say what to read with --table or --query. {has}")
-    raise SetupError(f"{address} has no table {quoted(name)}. " + (f"Did you mean {quoted(close[0])}?" if close else has))
+    raise SetupError(
+        f"{address} has no table {quoted(name)}. " + (f"Did you mean {quoted(close[0])}?" if close else has)
+    )

@@ -1,4 +1,4 @@
-"""SQLite through the standard library. ADBC fixes a column's type at its first rows, and SQLite promises no such thing."""
+"""SQLite through the standard library, since ADBC takes a column's first rows for the type of all the rest."""
 
 import secrets
 import sqlite3
@@ -72,7 +72,9 @@ class Sqlite(Connection):
     ) -> Iterator[pa.RecordBatch]:
         names = self.names(query)  # SQLite has numbered any that repeat
         bound = [each.value for _, each in conditions if each.operator != "IS NULL"]
-        tests = [f"{identifier(names[at])} {each.operator}{' ?' * (each.operator != 'IS NULL')}" for at, each in conditions]
+        tests = [
+            f"{identifier(names[at])} {each.operator}{' ?' * (each.operator != 'IS NULL')}" for at, each in conditions
+        ]
         cursor = self._connection.execute(
             f"SELECT * FROM ({query}\n) WHERE {' AND '.join(tests) or 1}"
             + ("" if order is None else f" ORDER BY {order + 1}"),

@@ -1,0 +1,76 @@
+"""Telling a long table that came without --names-from, whose PCA would be of a clock and a mixture of units."""
+
+import re
+import shlex
+from collections.abc import Mapping
+
+import numpy as np
+
+from eigenline.errors import InputError
+from eigenline.schemas.settings import Settings
+from eigenline.sources.long import codes_of, combined, row_key
+from eigenline.sources.names import Lookup
+from eigenline.sources.profile import Profile, in_full
+from eigenline.sources.roles import Roles
+from eigenline.sources.source import Source
+from eigenline.words import quoted
+
+_NAMES = re.compile(
+    r"(.*[ _.])?(name|variable|var|key|sensor|tag|metric|measure(ment)?|indicator|parameter|series|channel|signal|item"
+    r"|question|test|analyte|feature|attribute|field|gene)([ _.]?(id|name|code))?",
+    re.IGNORECASE,
+)
+_VALUES = re.compile(r"(obs)?_?(value|val|reading|result|wert|valeur|valor|값)", re.IGNORECASE)
+_MOST_COLUMNS, _MOST_NUMERIC, _MOST_ROWS = 20, 4, 1_000_000
+
+
+def refuse_long(
+    source: Source, profiles: Mapping[int, Profile], roles: Roles, settings: Settings, expected: Roles | None
+) -> None:
+    """Raise if one numeric column holds values and the rest only say where each belongs.
+
+    A table is taken as it is if the user has spoken of a target or of columns to include, or if a model expects it so.
+    """
+    lacking = expected and None in Lookup(source.names, source.where).find_all(expected.numeric)
+    if not lacking and (expected or settings.include or settings.target):
+        return
+    numeric = {each.name for each in profiles.values() if each.kind == "number"} if expected else set(roles.numeric)
+    measured = {at: each for at, each in profiles.items() if each.name in numeric and len(each.present)}
+    if not 0 < len(measured) <= _MOST_NUMERIC or len(profiles) > _MOST_COLUMNS:
+        return
+    named = [at for at, each in measured.items() if _VALUES.fullmatch(each.name)]
+    loose = [at for at, each in measured.items() if not _is_stepped(each)]
+    if len(named) != 1 and len(loose) > 1:
+        return
+    value = named[0] if len(named) == 1 else loose[0] if loose else max(measured)
+    others = {at: each for at, each in profiles.items() if at != value}
+    if not source.head_is_whole and source.rows_estimate <= _MOST_ROWS:  # one name's rows may fill the head
+        whole = in_full([source], profiles, [at for at, each in others.items() if not each.is_yes_or_no])
+        others = whole if len({len(each.cells) for each in whole.values()}) == 1 else others
+    codes = {each.name: codes_of(each.cells) for each in others.values()}
+    likely = [each for each in others.values() if each.kind == "text" or _NAMES.fullmatch(each.name)]
+    for each in sorted(likely, key=lambda each: bool(_NAMES.fullmatch(each.name)))[::-1]:
+        names, rest = codes[each.name], {name: own for name, own in codes.items() if name != each.name}
+        if not rest or not 0 < names.max(initial=0) < len(names) / 2:
+            continue
+        key = row_key(rest, names)
+        rows = combined([rest[name] for name in key], len(names))
+        cells, grid = combined([rows, names], len(names)).max() + 1, (int(rows.max()) + 1) * (int(names.max()) + 1)
+        by_name = bool(named) and bool(_NAMES.fullmatch(each.name))
+        crossed = (
+            cells >= 0.95 * len(names) and cells > (0.2 if by_name else 0.7) * grid and cells > 1.5 * (rows.max() + 1)
+        )
+        if crossed and (by_name or all(own.name in (*key, each.name) for at, own in measured.items() if at != value)):
+            values = profiles[value].name
+            otherwise = "" if expected else f", or --include {shlex.quote(values)} to take it as it is"
+            raise InputError(
+                f"{source.where} is a long table: {quoted(values)} holds a value for each {quoted(each.name)}, and PCA "
+                f"needs those side by side. Pass --names-from {shlex.quote(each.name)} --values-from "
+                f"{shlex.quote(values)}{otherwise}."
+            )
+
+
+def _is_stepped(column: Profile) -> bool:
+    """Whether it could be a clock or a number that was handed out."""
+    steps = np.diff(np.unique(column.present))
+    return not (column.present % 1).any() or bool(np.allclose(steps, steps[:1], rtol=1e-3))
