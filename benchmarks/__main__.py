@@ -10,6 +10,7 @@ NAMES = (
     "library",
     "reading",
     "runs",
+    "sql",
     "rank_intervals",
     "monitoring",
     "row_limits",

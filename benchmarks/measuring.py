@@ -52,21 +52,23 @@ def measured(process):
 
 
 def warmed(path):
-    """Read once, so that both sides find the file in the page cache."""
+    """Read once, so that both sides find the file in the page cache. A URL is left alone."""
+    if isinstance(path, str):
+        return path
     with path.open("rb") as stream:
         while stream.read(2**24):
             pass
     return path
 
 
-def ours(cli, path):
-    seconds, peak = measured(process := cli.start("run", warmed(path), "--out", "result"))
+def ours(cli, path, *options):
+    seconds, peak = measured(process := cli.start("run", warmed(path), *options, "--out", "result"))
     assert process.returncode == 0, process.stderr.read()
     return seconds, peak
 
 
-def plain(folder, path):
-    command = [sys.executable, Path(__file__).with_name("plain_script.py"), warmed(path), folder]
+def plain(folder, path, *table):
+    command = [sys.executable, Path(__file__).with_name("plain_script.py"), warmed(path), folder, *table]
     environment = clean_environment(
         PREFECT_HOME=folder / "prefect", PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS=120
     )

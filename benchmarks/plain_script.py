@@ -1,6 +1,6 @@
 """The peer: what an analyst would write on stock Prefect, pandas, scikit-learn and MLflow.
 
-Usage: python plain_script.py TABLE FOLDER
+Usage: python plain_script.py PATH FOLDER, or python plain_script.py URL FOLDER TABLE [ADBC]
 """
 
 import sys
@@ -21,6 +21,16 @@ def load(path):
 
 
 @task
+def query(url, table, driver):
+    if driver == "ADBC":
+        from adbc_driver_postgresql.dbapi import connect
+
+        with connect(url) as connection:
+            return pd.read_sql(f"SELECT * FROM {table}", connection)
+    return pd.read_sql(f"SELECT * FROM {table}", url)
+
+
+@task
 def fit(table):
     return make_pipeline(StandardScaler(), PCA(0.8)).fit(table)
 
@@ -33,11 +43,11 @@ def score(model, table, folder):
 
 
 @flow
-def reduce_table(path, folder):
+def reduce_table(path, folder, name="", driver=""):
     folder = Path(folder)
     mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
     with mlflow.start_run():
-        table = load(path)
+        table = query(path, name, driver) if name else load(path)
         model = fit(table)
         score(model, table, folder)
         mlflow.log_metric("k", model[-1].n_components_)
