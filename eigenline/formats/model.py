@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from eigenline.core.composite import Level
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import Mean
 from eigenline.core.monitoring.detector import Detector, Index
@@ -13,7 +14,9 @@ from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.formats import durable, packing
+from eigenline.model.index import CompositeIndex, Structure
 from eigenline.model.model import Model, Output
+from eigenline.model.segments import Segments
 from eigenline.prepare.categories import Category
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
@@ -23,7 +26,8 @@ from eigenline.schemas.contract import Contract
 LAYOUT: packing.Layout = {
     "Model": (
         Model,
-        "preparation spectrum k k_rule k_reason output mixture directions monitor known_outliers settings settled",
+        "preparation spectrum k k_rule k_reason output mixture directions index segments "
+        "monitor known_outliers settings settled",
     ),
     "Preparation": (Preparation, "encoding imputer scaling"),
     "Encoding": (Encoding, "columns transforms"),
@@ -39,6 +43,10 @@ LAYOUT: packing.Layout = {
     "Mean": (Mean, "origin offset"),
     "Spectrum": (Spectrum, "eigenvalues loadings total rows solver"),
     "Output": (Output, "method k names weights columns"),
+    "CompositeIndex": (CompositeIndex, "structure normalize mean deviation lowest highest"),
+    "Structure": (Structure, "indicators directions pillars subindices levels"),
+    "Level": (Level, "groups weights"),
+    "Segments": (Segments, "centres labels islands"),
     "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events series"),
     "Detector": (Detector, "scaling spectrum k"),
     "Baseline": (Baseline, "serial kurtosis repeats surprise burst peak"),

@@ -5,14 +5,18 @@ import numpy as np
 from eigenline.core import Array
 from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
-from eigenline.core.orientation import anchoring_signs, varimax
+from eigenline.core.orientation import anchoring_signs
 from eigenline.core.reducers.extraction import Pls
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
+from eigenline.model.index import CompositeIndex
 from eigenline.model.model import Model, Output
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
 from eigenline.pipeline.directions import declared_directions
+from eigenline.pipeline.rotation import rotated_loadings as rotated_loadings
+from eigenline.pipeline.rotation import rotated_weights
+from eigenline.pipeline.segmenting import with_segments
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Settings
@@ -21,7 +25,7 @@ from eigenline.schemas.settings import Settings
 FIT_SETTINGS = frozenset(
     {"exclude", "lower_is_better", "higher_is_better", "k", "standardize", "task", "model", "scoring"}
     | {"max_components", "method", "rotate", "component_name", "rank_by", "false_alarm_rate"}
-    | {"fill", "transform"}
+    | {"index", "normalize", "segments", "fill", "transform"}
 )
 
 
@@ -32,10 +36,13 @@ def fit_model(
     settings: Settings,
     settled: dict[str, str],
     earlier: Model | None = None,
+    index: CompositeIndex | None = None,
 ) -> Model:
     """With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did."""
     columns, scaling, spectrum, k = preparation.columns, preparation.scaling, choice.evidence.spectrum, choice.k
     directions = declared_directions(columns, settings.lower_is_better, settings.higher_is_better, "The table")
+    if index:
+        directions = index.structure.directions[list(map(index.structure.indicators.index, columns.features))]
     names, linear = np.array(columns.features), columns.coding.linear(len(columns.features))
     mixture = _mixture(settings.rank_by, spectrum, k)
     anchored = sorted({0, *np.flatnonzero(mixture).tolist()})
@@ -57,7 +64,7 @@ def fit_model(
         features.nights,
         features.sample.beside("time") if "time" in features.sample.side else None,
     )
-    return Model(
+    model = Model(
         preparation=preparation,
         spectrum=spectrum,
         k=k,
@@ -70,7 +77,9 @@ def fit_model(
         known_outliers=known_outliers.find(monitor, features.sample, earlier.known_outliers if earlier else {}),
         settings=settings.model_dump(exclude={"out", "dask"}),
         settled=settled,
+        index=index,
     )
+    return with_segments(model, features.sample, settings.segments, earlier)
 
 
 def _signs_towards(spectrum: Spectrum, features: list[str], earlier: Model) -> Array:
@@ -100,18 +109,7 @@ def _output(spectrum: Spectrum, choice: Choice, names: np.ndarray, towards: Arra
         return Output(settings.method, k, names[kept].tolist(), columns=kept)
     k = choice.k
     titles, weights = [f"PC{number + 1}" for number in range(k)], spectrum.loadings[:, :k]
-    if settings.rotate == "varimax":
-        deviations = np.sqrt(spectrum.eigenvalues[:k])
-        rotation = varimax(weights * deviations)
-        rotation *= anchoring_signs(weights * deviations @ rotation, names, towards, range(k))
+    if settings.rotate != "none":
         titles += [f"RC{number + 1}" for number in range(k)]
-        weights = np.hstack([weights, weights / deviations @ rotation])
+        weights = np.hstack([weights, rotated_weights(spectrum, k, settings.rotate, names, towards)])
     return Output("pca", k, titles, weights)
-
-
-def rotated_loadings(model: Model) -> Array | None:
-    """The varimax loadings, on the scale of eigenvectors times the square roots of their eigenvalues."""
-    if model.output.weights is None or len(model.output.names) == model.output.k:
-        return None
-    kept = model.spectrum.loadings[:, : model.k]
-    return kept * model.spectrum.eigenvalues[: model.k] @ (kept.T @ model.output.weights[:, model.k :])

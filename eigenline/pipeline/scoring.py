@@ -8,14 +8,16 @@ from operator import add
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from attrs import Factory, define, frozen
+from attrs import Factory, define, fields_dict, frozen
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.monitoring.detector import MOST_BLAMED, STATISTICS
 from eigenline.core.monitoring.monitor import Verdicts
 from eigenline.core.monitoring.series import HISTORY
 from eigenline.errors import ServiceError
+from eigenline.model.index import SCORE
 from eigenline.model.model import Model
+from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.naming import Naming
 from eigenline.pipeline.scanning import Shortlist, joined_lists
 from eigenline.pipeline.validation import Checked
@@ -28,6 +30,7 @@ from eigenline.sources.visiting import Visitor, each_block
 
 RANKED_ROWS, RANKED_CELLS, END_ROWS = 100_000, 20_000_000, 1000
 WORST_ROWS = 1000
+_LAST = np.finfo(float).max  # where a row with no score is listed
 _OUR_COLUMNS = ("flagged", *STATISTICS, "blamed", "observed", "expected", "filled_cells")
 
 
@@ -42,6 +45,8 @@ class Scored:
     times: list[Array]
     blamed: list[AnyArray]  # for each flagged row: twice its feature's index, plus one if it is high
     lists: dict[str, Shortlist]  # "top", "bottom" and "worst", whose rows have their verdicts beside them
+    pca_score: list[Array] = Factory(list)  # where ``score`` is an index's
+    segment_sizes: list[AnyArray] = Factory(list)  # by label, for each block
 
 
 def lists_every_row(rows: int, columns: int) -> bool:
@@ -50,7 +55,9 @@ def lists_every_row(rows: int, columns: int) -> bool:
 
 def output_names(checked: Checked, model: Model) -> list[str]:
     """What scores.parquet calls the model's outputs."""
-    return Naming(checked).headings(model.output.names, _OUR_COLUMNS)[1 : 1 + len(model.output.names)]
+    return Naming(checked).headings(model.output.names, [*model.placing_names, *_OUR_COLUMNS])[
+        1 : 1 + len(model.output.names)
+    ]
 
 
 def score(checked: Checked, model: Model, spool: Spool, visitor: Visitor) -> Scored:
@@ -85,7 +92,14 @@ class _Scorer:
         def each(blocks: Iterator[Block]) -> Iterator[pa.Table]:
             scored = each_block(partial(self._score, pasts.by_first_row), pasts.noted(blocks) if self.files else blocks)
             for block, (table, ranking, severity, codes, flagged) in scored:
-                offers = {"top": (block, -ranking), "bottom": (block, ranking)}
+                if self.model.segments:
+                    found.segment_sizes.append(
+                        np.bincount(table[SEGMENT], minlength=self.model.segments.labels.max() + 1)
+                    )
+                if self.model.index:
+                    found.pca_score.append(ranking)
+                    ranking = table[SCORE].to_numpy()
+                offers = {"top": (block, np.fmin(-ranking, _LAST)), "bottom": (block, ranking)}
                 offers["worst"] = (flagged, -flagged.beside("severity"))
                 for name, shortlist in found.lists.items():
                     shortlist.offer(*offers[name])
@@ -118,6 +132,7 @@ class _Scorer:
         blame = self._blame(verdicts, observed[:, 0], expected[:, 0])
         filled = model.columns.gaps(block).sum(1, dtype=np.int32) if self.has_gaps else np.zeros(len(block), np.int32)
         ours = dict(zip(_OUR_COLUMNS, (verdicts.flagged, *verdicts.statistics.T, *blame, filled), strict=True))
+        ours = model.placings(block, features[earlier:]) | ours
         codes = (2 * verdicts.blamed[:, 0] + (observed > expected)[:, 0]).astype(np.int32)
         flagged = block.take(np.flatnonzero(verdicts.flagged))
         for role, each in {"blamed": verdicts.blamed, "observed": observed, "expected": expected}.items():
@@ -175,12 +190,8 @@ def _in_own_units(model: Model, features: Array, verdicts: Verdicts) -> tuple[Ar
 
 
 def _combine(first: Scored, second: Scored) -> Scored:
-    lists = joined_lists(first.lists, second.lists)
-    joined = (
-        getattr(first, name) + getattr(second, name)
-        for name in ("parts", "rows", "score", "severity", "times", "blamed")
-    )
-    return Scored(*joined, lists)  # type: ignore[call-arg]
+    joined = {name: getattr(first, name) + getattr(second, name) for name in fields_dict(Scored) if name != "lists"}
+    return Scored(**joined, lists=joined_lists(first.lists, second.lists))
 
 
 def derive(

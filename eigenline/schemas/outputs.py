@@ -5,6 +5,12 @@ import pandas as pd
 import pandera.pandas as pa
 
 
+def _scores_are_finite(frame: pd.DataFrame) -> bool:
+    """But for the id, what only a flagged row has, and the parts of an index, which skips gaps."""
+    may_lack = frame.columns.str.fullmatch("observed|expected|score|(pillar|subindex): .*")
+    return _all_finite(frame.loc[:, ~may_lack].iloc[:, 1:])
+
+
 def _all_finite(frame: pd.DataFrame) -> bool:
     return bool(np.isfinite(frame.select_dtypes("float").to_numpy()).all())
 
@@ -30,9 +36,7 @@ LOADINGS = pa.DataFrameSchema(
 )
 SCORES = pa.DataFrameSchema(
     {"flagged": pa.Column(bool), "T2": pa.Column(float, pa.Check.ge(0)), "SPE": pa.Column(float, pa.Check.ge(0))},
-    checks=pa.Check(
-        lambda frame: _all_finite(frame.iloc[:, 1:].drop(columns=["observed", "expected"])), error="scores are finite"
-    ),
+    checks=pa.Check(_scores_are_finite, error="scores are finite"),
 )
 RANKING = pa.DataFrameSchema(
     {

@@ -11,6 +11,7 @@ from mlflow.types.schema import AnyType, ColSpec, Schema
 from eigenline.formats.model import read_model
 from eigenline.model.model import Model
 from eigenline.model.predictor import PREDICTION
+from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.applying import output_headings, transform
 from eigenline.version import __version__
 
@@ -30,7 +31,9 @@ def save(model_folder: Path, destination: Path) -> None:
     model = read_model(model_folder)
     # Any type, since MLflow would refuse whole numbers for a double, and the model reads cells as a file's are read.
     inputs = Schema([ColSpec(AnyType(), name) for name in model.columns.names])
-    types = dict.fromkeys([*output_headings(model), *(model.predictor.names if model.predictor else ())], "double")
+    types = dict.fromkeys([*output_headings(model), *model.placing_names], "double")
+    types |= {SEGMENT: "long"} if model.segments else {}
+    types |= dict.fromkeys(model.predictor.names if model.predictor else (), "double")
     if model.predictor and model.predictor.classes:
         types[PREDICTION] = _TYPES[type(model.predictor.classes[0])]
     signature = ModelSignature(inputs, Schema([ColSpec(kind, name) for name, kind in types.items()]))

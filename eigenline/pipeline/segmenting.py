@@ -1,0 +1,85 @@
+"""Segments of the rows: finding them, keeping their labels from one model to the next, and describing them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from attrs import evolve
+
+from eigenline.core import Array
+from eigenline.core.clustering import TREE_ROWS, hcpc, islands, matched_labels, nearest, v_tests
+from eigenline.core.sampling import scramble
+from eigenline.errors import SetupError
+from eigenline.model.model import Model
+from eigenline.model.segments import Segments
+from eigenline.prepare.categories import Category, nominal
+from eigenline.prepare.stats import tally
+from eigenline.sources.block import Block
+from eigenline.words import count
+
+_SIGNIFICANT = 1.959964  # a v-test with p under 0.05
+
+
+def with_segments(model: Model, sample: Block, asked: str, earlier: Model | None) -> Model:
+    """``sample`` holds features. A segment takes the label of the ``earlier`` model's that had most of its rows."""
+    if asked == "none":
+        return model
+    if "time" in sample.side and len(sample) > TREE_ROWS:  # it is in time order, and the tree takes the first rows
+        sample = sample.take(np.argsort(scramble(np.arange(len(sample)))))
+    scores, wanted = model.kept_scores(sample.values), 0 if asked == "auto" else int(asked)
+    if (distinct := len(np.unique(scores[:TREE_ROWS].round(9), axis=0))) < max(wanted, 3):
+        raise SetupError(f"The table has only {count(distinct, 'different row')}. Ask for fewer segments, or none.")
+    centres = hcpc(scores, wanted, sample.weights)
+    labels = np.arange(1, len(centres) + 1)
+    if earlier and earlier.segments:
+        overlap = _overlap(model, sample.values, nearest(scores, centres), earlier, earlier.segments)
+        labels = matched_labels(overlap, earlier.segments.labels)
+    return evolve(model, segments=Segments(centres, labels, islands(scores, centres)))
+
+
+def _overlap(model: Model, features: Array, now: np.ndarray, earlier: Model, segments: Segments) -> Array:
+    """The rows that each new segment shares with each earlier one.
+
+    Rows count as the earlier model labels them, and again by where they stand among the others, which a shift of
+    them all or a new transform does not change.
+    """
+
+    def as_earlier(values: Array) -> Array:
+        return pd.DataFrame(values, columns=model.columns.features).reindex(columns=earlier.columns.features).to_numpy()
+
+    standing = np.nan_to_num(as_earlier(model.scaling.apply(features))) @ earlier.spectrum.loadings[:, : earlier.k]
+    overlap = np.zeros((now.max() + 1, len(segments.labels)))
+    for scores in (earlier.kept_scores(as_earlier(features)), standing):
+        np.add.at(overlap, (now, nearest(scores, segments.centres)), 1)
+    return overlap
+
+
+def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> pd.DataFrame | None:
+    """What sets each segment apart, most telling first: means in the user's units, and the shares of levels."""
+    if not model.segments:
+        return None
+    labels = model.segments.of(model.kept_scores(model.preparation.features(sample)))
+    columns, numbers = model.columns, dict(zip(model.columns.inputs, sample.values.T, strict=False))
+    values = {(name, ""): own for name, own in numbers.items() if columns.transforms.get(name) != "circle"}
+    texts = [(each, sample.text[each.name]) for each in (*columns.categories, *supplementary)]
+    for role in sorted({"label", "target"} & sample.side.keys()):
+        name, cells = columns.side[role], sample.side[role]
+        if pa.types.is_floating(cells.type):
+            values[name, ""] = sample.beside(role)
+        elif found := nominal(name, tally(cells := cells.cast(pa.string()))):
+            texts.append((found, cells))
+    for category, cells in texts:
+        levels = category.levels if category.steps is None else [""]
+        values |= {(category.name, level): own for level, own in zip(levels, category.encode(cells).T, strict=True)}
+    matrix, weights = (
+        np.column_stack(list(values.values())),
+        np.ones(len(sample)) if sample.weights is None else sample.weights,
+    )
+    names, frames = pd.DataFrame(list(values), columns=["column", "level"]), []
+    for label in np.unique(labels):
+        inside, overall, v_test = v_tests(matrix, labels == label, weights)
+        frame = names.assign(in_segment=inside, overall=overall, v_test=v_test)
+        frame.insert(0, "segment", label)
+        frames.append(frame[np.abs(v_test) > _SIGNIFICANT].sort_values("v_test", key=lambda v: -v.abs(), kind="stable"))
+    return pd.concat(frames, ignore_index=True)
