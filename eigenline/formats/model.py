@@ -12,10 +12,12 @@ from eigenline.core.monitoring.monitor import Baseline, Monitor
 from eigenline.core.monitoring.series import Series
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import Spectrum
+from eigenline.core.validation.predictors import Coefficients, TrainingRows
 from eigenline.errors import InputError
 from eigenline.formats import durable, packing
 from eigenline.model.index import CompositeIndex, Structure
 from eigenline.model.model import Model, Output
+from eigenline.model.predictor import Predictor
 from eigenline.model.segments import Segments
 from eigenline.prepare.categories import Category
 from eigenline.prepare.columns import Columns
@@ -27,7 +29,7 @@ LAYOUT: packing.Layout = {
     "Model": (
         Model,
         "preparation spectrum k k_rule k_reason output mixture directions index segments "
-        "monitor known_outliers settings settled",
+        "monitor known_outliers settings settled predictor",
     ),
     "Preparation": (Preparation, "encoding imputer scaling"),
     "Encoding": (Encoding, "columns transforms"),
@@ -47,6 +49,9 @@ LAYOUT: packing.Layout = {
     "Structure": (Structure, "indicators directions pillars subindices levels"),
     "Level": (Level, "groups weights"),
     "Segments": (Segments, "centres labels islands"),
+    "Predictor": (Predictor, "target learner fitted classes rows held_out"),
+    "Coefficients": (Coefficients, "weights classes"),
+    "TrainingRows": (TrainingRows, "name features target weights classes"),
     "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events series"),
     "Detector": (Detector, "scaling spectrum k"),
     "Baseline": (Baseline, "serial kurtosis repeats surprise burst peak"),

@@ -9,6 +9,7 @@ import pyarrow as pa
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.validation.performance import Performance, performance
 from eigenline.core.validation.predictors import Fitted, Predicted
 from eigenline.core.validation.target import Target
 from eigenline.sources.block import Block
@@ -54,6 +55,12 @@ class Predictor:
         values, logs = pa.array(predicted.values), predicted.log_probabilities
         first = pa.array(self.classes).take(values) if self.classes else values
         return dict(zip(self.names, [first, *map(pa.array, () if logs is None else np.exp(logs))], strict=True))
+
+    def judge(self, block: Block, predicted: Predicted) -> list[Performance]:
+        """How well the rows that have a target were predicted; empty if none has."""
+        rows, truth = self.observed(block)
+        logs = None if predicted.log_probabilities is None else predicted.log_probabilities[:, rows]
+        return [performance(truth, Predicted(predicted.values[rows], logs))] if len(rows) else []
 
     def observed(self, block: Block) -> tuple[Indices, Target]:
         """The rows that have a target and a weight, and that target. An unknown class is one past the last code."""

@@ -123,7 +123,7 @@ class Analysis:
 
     @cached_property
     def scored(self) -> scoring.Scored:
-        return self.runner("score", scoring.score)(self.checked, self.model, self.spool, self.visitor)
+        return self.runner("score", scoring.score)(self.checked, self.model, self.spool, self.visitor, not self.own_fit)
 
     @cached_property
     def ranks(self) -> AnyArray:

@@ -14,6 +14,7 @@ from eigenline.model.model import Model, Output
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
 from eigenline.pipeline.directions import declared_directions
+from eigenline.pipeline.learning import fit_predictor
 from eigenline.pipeline.rotation import rotated_loadings as rotated_loadings
 from eigenline.pipeline.rotation import rotated_weights
 from eigenline.pipeline.segmenting import with_segments
@@ -70,13 +71,14 @@ def fit_model(
         k=k,
         k_rule=choice.rule,
         k_reason=choice.reason,
-        output=_output(spectrum, choice, names, towards, settings),
+        output=(output := _output(spectrum, choice, names, towards, settings)),
         mixture=mixture,
         directions=directions,
         monitor=monitor,
         known_outliers=known_outliers.find(monitor, features.sample, earlier.known_outliers if earlier else {}),
         settings=settings.model_dump(exclude={"out", "dask"}),
         settled=settled,
+        predictor=fit_predictor(choice.problem, choice.held_out, output, scaling),
         index=index,
     )
     return with_segments(model, features.sample, settings.segments, earlier)

@@ -5,12 +5,14 @@ from operator import add
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.moments import Mean, Moments, merge
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
+from eigenline.core.reducers.trial import Contest
+from eigenline.core.sampling import evenly_spaced
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.threads import in_parallel
@@ -22,6 +24,8 @@ from eigenline.core.validation.target import AUC
 from eigenline.model.model import Output
 from eigenline.model.predictor import Predictor, as_written
 from eigenline.pipeline.prediction import Problem
+
+_CHART_ROWS, _CHART_ROWS_A_COLUMN = 10_000, 100
 
 
 @frozen(eq=False)
@@ -36,7 +40,10 @@ class HeldOut:
 
 def held_out(problem: Problem, method: str, sizes: list[int], known: dict[str, float]) -> HeldOut:
     """Each fold with its own number of outputs. The ``known`` scores, of a study of the same fits, stand."""
-    contest, plan, target = problem.contest, problem.contest.plan, problem.contest.target
+    contest = problem.contest
+    if problem.uses_moments and method == "pca":  # the scores are known from all rows, and a chart needs few
+        contest = _thinned(contest, max(_CHART_ROWS, _CHART_ROWS_A_COLUMN * contest.values.shape[1]))
+    plan, target = contest.plan, contest.target
     assert target
     splits = [split for split, inner in zip(plan.splits, plan.inner, strict=True) if inner]
 
@@ -62,6 +69,12 @@ def held_out(problem: Problem, method: str, sizes: list[int], known: dict[str, f
     return HeldOut(target.values[np.concatenate(rows)], values, reduce(add, each), means | known)
 
 
+def _thinned(contest: Contest, most: int) -> Contest:
+    rows = evenly_spaced(np.arange(len(contest.values)), most)
+    plan = evolve(contest.plan, cell_of_row=contest.plan.cell_of_row[rows])
+    return evolve(contest, values=contest.values[rows], target=contest.target and contest.target.take(rows), plan=plan)
+
+
 def nested(problem: Problem, method: str, study: dict[str, Any]) -> HeldOut:
     """Each fold at the size that its own training rows chose in a ``study``, as `Problem.describe` gives it."""
     known = {problem.metric: study["nested_score"], problem.companion: study[f"nested_{problem.companion}"]}
@@ -74,8 +87,10 @@ def at_fixed_size(problem: Problem, cv: dict[str, Any], k: int) -> HeldOut:
     return held_out(problem, "pca", [k] * len(problem.contest.plan.splits), known)
 
 
-def fit_predictor(problem: Problem, output: Output, scaling: Scaling, scores: dict[str, float]) -> Predictor:
+def fit_predictor(problem: Problem | None, tried: HeldOut | None, output: Output, scaling: Scaling) -> Predictor | None:
     """On the outputs of the sampled rows that have a target or, from their moments, of all of them."""
+    if not problem or not tried:
+        return None
     target, learner, labelled = problem.contest.target, problem.kept_learner, problem.labelled
     assert target and labelled
     if problem.uses_moments:
@@ -87,7 +102,7 @@ def fit_predictor(problem: Problem, output: Output, scaling: Scaling, scores: di
         inputs = output.scaled(output.of(problem.contest.values, scaling), scaling)
         fitted, rows = learner.fit(inputs, target), len(inputs)
     classes = [] if target.labels is None else as_written(target.labels)
-    return Predictor(problem.question.target, learner.name, fitted, classes, rows, scores)
+    return Predictor(problem.question.target, learner.name, fitted, classes, rows, tried.scores)
 
 
 def _from_moments(moments: Moments, output: Output, scaling: Scaling) -> Coefficients:

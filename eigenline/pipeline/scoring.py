@@ -1,7 +1,7 @@
 """The second pass: score and check every row, and keep only what the ranking and the verdict need."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import partial, reduce
 from itertools import groupby
 from operator import add
 
@@ -14,6 +14,7 @@ from eigenline.core import AnyArray, Array
 from eigenline.core.monitoring.detector import MOST_BLAMED, STATISTICS
 from eigenline.core.monitoring.monitor import Verdicts
 from eigenline.core.monitoring.series import HISTORY
+from eigenline.core.validation.performance import Performance
 from eigenline.errors import ServiceError
 from eigenline.model.index import SCORE
 from eigenline.model.model import Model
@@ -47,6 +48,7 @@ class Scored:
     lists: dict[str, Shortlist]  # "top", "bottom" and "worst", whose rows have their verdicts beside them
     pca_score: list[Array] = Factory(list)  # where ``score`` is an index's
     segment_sizes: list[AnyArray] = Factory(list)  # by label, for each block
+    performance: list[Performance] = Factory(list)  # of the predictions, where new rows have their target
 
 
 def lists_every_row(rows: int, columns: int) -> bool:
@@ -55,18 +57,20 @@ def lists_every_row(rows: int, columns: int) -> bool:
 
 def output_names(checked: Checked, model: Model) -> list[str]:
     """What scores.parquet calls the model's outputs."""
-    return Naming(checked).headings(model.output.names, [*model.placing_names, *_OUR_COLUMNS])[
-        1 : 1 + len(model.output.names)
-    ]
+    ours = [*(model.predictor.names if model.predictor else ()), *model.placing_names, *_OUR_COLUMNS]
+    return Naming(checked).headings(model.output.names, ours)[1 : 1 + len(model.output.names)]
 
 
-def score(checked: Checked, model: Model, spool: Spool, visitor: Visitor) -> Scored:
+def score(checked: Checked, model: Model, spool: Spool, visitor: Visitor, new_rows: bool = False) -> Scored:
+    """Predictions are held against the target only for ``new_rows``, which the model was not fitted to."""
+    predicted = model.predictor.names if model.predictor else []  # which also fits a learner that waits, once
     whole = lists_every_row(checked.rows, len(model.columns.features))
     pieces, files = checked.table.pieces, {}
     if model.monitor.series and "time" in checked.columns.side:
         files = {number: list(own) for number, own in groupby(pieces, lambda piece: piece.binding.number)}
         pieces = [own[0] for own in files.values()]
-    scorer = _Scorer(model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled), files)
+    judged = new_rows and bool(predicted) and "target" in checked.columns.side
+    scorer = _Scorer(model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled), files, judged)
     scored = visitor.reduce(scorer, _combine, pieces)
     check_unchanged(checked.table.files)
     if scored.rows != checked.rows_by_piece:
@@ -82,6 +86,7 @@ class _Scorer:
     listed: int  # the number of rows if all are listed, else 0
     has_gaps: bool
     files: dict[int, list[Piece]]  # for a series, whose rows need those before them, all the pieces of each file
+    judged: bool  # whether the predictions are held against the target
 
     def __call__(self, piece: Piece) -> Scored:
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
@@ -91,7 +96,8 @@ class _Scorer:
 
         def each(blocks: Iterator[Block]) -> Iterator[pa.Table]:
             scored = each_block(partial(self._score, pasts.by_first_row), pasts.noted(blocks) if self.files else blocks)
-            for block, (table, ranking, severity, codes, flagged) in scored:
+            for block, (table, ranking, severity, codes, flagged, performance) in scored:
+                found.performance[:] = [reduce(add, own)] if (own := found.performance + performance) else []
                 if self.model.segments:
                     found.segment_sizes.append(
                         np.bincount(table[SEGMENT], minlength=self.model.segments.labels.max() + 1)
@@ -119,7 +125,9 @@ class _Scorer:
             found.rows.append(sum(map(len, found.score)) - sum(found.rows))
         return found
 
-    def _score(self, pasts: dict[int, Block], block: Block) -> tuple[pa.Table, Array, Array, AnyArray, Block]:
+    def _score(
+        self, pasts: dict[int, Block], block: Block
+    ) -> tuple[pa.Table, Array, Array, AnyArray, Block, list[Performance]]:
         model, imputer = self.model, self.model.preparation.imputer
         known = join([pasts.pop(block.position[0]), block]) if block.position[0] in pasts else block
         encoded, earlier = model.preparation.encoding.encode(known), len(known) - len(block)
@@ -138,7 +146,15 @@ class _Scorer:
         for role, each in {"blamed": verdicts.blamed, "observed": observed, "expected": expected}.items():
             flagged.side[role] = pa.FixedSizeListArray.from_arrays(each.ravel(), MOST_BLAMED)
         flagged.side["severity"] = pa.array(verdicts.severity[verdicts.flagged])
-        return self.naming.table(block, model.output.names, outputs, ours), ranking, verdicts.severity, codes, flagged
+        predictions, performance = self._predict(block, outputs)
+        table = self.naming.table(block, model.output.names, outputs, predictions | ours)
+        return table, ranking, verdicts.severity, codes, flagged, performance
+
+    def _predict(self, block: Block, outputs: Array) -> tuple[dict[str, pa.Array], list[Performance]]:
+        if not (predictor := self.model.predictor):
+            return {}, []
+        predicted = self.model.predict(outputs)
+        return predictor.columns(predicted), predictor.judge(block, predicted) if self.judged else []
 
     def _project(self, values: Array) -> tuple[Array, Array]:
         model = self.model

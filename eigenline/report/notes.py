@@ -12,7 +12,7 @@ from eigenline.model.findings import Finding
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.description import decisive_rows
 from eigenline.prepare.categories import RARE_SHARE
-from eigenline.words import count, listing, metric_name, quoted, shown
+from eigenline.words import count, listing, quoted
 
 _FEW_ROWS = 60
 _WEAK_SHARE = 0.4
@@ -194,32 +194,3 @@ def about_ranking(analysis: Analysis) -> Iterator[str]:
         )
     elif len(repeated := ranking.ids[ranking.ids.duplicated()].dropna().unique()):
         yield f"Some ids name more than one row: {listing(map(str, repeated), 3)}."
-
-
-def about_prediction(cv: dict[str, Any], shares: np.ndarray) -> list[str]:
-    companion, metric = cv["companion"], cv["metric"]
-
-    def both(prefix: str) -> str:
-        return (
-            f"{shown(companion, cv[f'{prefix}_{companion}'])} ({metric_name(metric)} "
-            f"{shown(metric, cv[f'{prefix}_score'])})"
-        )
-
-    sentences = [
-        f"Held out, in nested cross-validation, {cv['model']} predicts {cv['target']} with {metric_name(companion)} "
-        f"{both('nested')}. All columns with no PCA give {both('all_columns')}, and a guess {both('dummy')}."
-    ]
-    if not cv["predictable"]:
-        sentences.append(
-            f"{cv['target']} cannot be predicted from these columns: nothing beats the guess by more than noise."
-        )
-    elif cv["variance_rule_loses"]:
-        eighty, alone = cv["by_rule"]["cumulative"], int(np.argmax(cv["alone"]))
-        sentences.append(
-            f"The 80% rule would keep {count(eighty['k'], 'component')} and lose much: {metric_name(companion)} "
-            f"{shown(companion, eighty[companion])} against {shown(companion, cv[f'curve_{companion}'][cv['k'] - 1])}. "
-            f"The best single predictor is PC{alone + 1}, with {shares[alone]:.1%} of the variance."
-        )
-    if cv["sampled"]:
-        sentences.append(f"The held-out scores come from a seeded sample of {count(cv['rows'], 'row')}.")
-    return sentences

@@ -11,7 +11,7 @@ from eigenline.formats.packing import FORMAT
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fitting import rotated_loadings
 from eigenline.pipeline.scoring import output_names
-from eigenline.report import notes, verdict
+from eigenline.report import notes, predictions, verdict
 from eigenline.report.components import by_categories, in_words, leading
 from eigenline.sinks.writing import plain
 from eigenline.version import __version__
@@ -86,6 +86,8 @@ def of_analysis(analysis: Analysis) -> Summary:
     }
     if own.cv:
         summary["cv"] = own.cv
+    if model.predictor:
+        summary["prediction"] = predictions.section(analysis)
     if own.entry:
         summary["method_cv"] = own.entry.facts
     if watch.drift:
@@ -210,6 +212,6 @@ def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
             f"{each['name']} ({each['share']:.1%}) is {each['meaning']}." for each in summary["components"][:3]
         ]
         + (by_categories(*analysis.categories) if analysis.categories else []),
-        "target": notes.about_prediction(own.cv, analysis.spectrum.shares) if own.cv else [],
+        "target": predictions.sentences(analysis, summary.get("prediction")),
         "ranking": [about_rank],
     }

@@ -6,7 +6,13 @@ from attrs import frozen
 from eigenline.core import AnyArray, Array
 from eigenline.core.moments import Moments, merge, moments_of
 from eigenline.core.validation.predictors import Predicted
-from eigenline.core.validation.target import LEAST_LOG_PROBABILITY, Target, area_under_roc, number_scores
+from eigenline.core.validation.target import (
+    LEAST_LOG_PROBABILITY,
+    NUMBER_METRICS,
+    Target,
+    area_under_roc,
+    number_scores,
+)
 
 
 @frozen(eq=False)
@@ -24,7 +30,7 @@ class Residuals:
     def scores(self) -> dict[str, float]:
         scatter, weight = self.moments.scatter, self.moments.count
         found = number_scores(scatter[1, 1] + weight * self.moments.mean.value[1] ** 2, scatter[0, 0], weight)
-        return {name: float(score) for name, score in found.items() if name != "r2" or scatter[0, 0] > 0}
+        return {name: float(found[name]) for name in NUMBER_METRICS[: 2 if scatter[0, 0] > 0 else 1]}  # R² needs spread
 
 
 @frozen(eq=False)

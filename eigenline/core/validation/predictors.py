@@ -23,7 +23,9 @@ class Coefficients:
     weights: Array
     classes: int = 0
 
-    has_probabilities = property(lambda self: bool(self.classes))
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(self.classes)
 
     def predict(self, features: Array) -> Predicted:
         sums = self.weights[0][:, None] + self.weights[1:].T @ features.T
