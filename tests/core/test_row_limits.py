@@ -48,7 +48,7 @@ def test_an_upper_limit_is_passed_about_as_often_as_asked(tail):
 
 def test_leverage_gives_the_distance_that_a_refit_would():
     values = factor_table(40, 5).to_numpy()
-    held = held_out.one_by_one(Detector.fit(digest(values), True, 2), values, RESIDUAL)[0]
+    held = held_out.one_by_one(Detector.fit(digest(values), True, 2), values, values, RESIDUAL)[0]
     for row, (t2, _, residual) in enumerate(held):
         others = np.delete(values, row, 0)
         away = values[row] - others.mean(0)
@@ -82,6 +82,28 @@ def test_a_rare_level_is_no_outlier_and_hides_no_fault(shares):
     assert applied.scores["flagged"].mean() < 0.02
     assert applied.scores["flagged"][new.iloc[:, -1] == 1].mean() < 0.25
     assert result.apply(new.assign(x0=new["x0"] + 6 * numbers["x0"].std())).scores["flagged"].mean() > 0.95
+
+
+def test_levels_too_rare_for_a_column_make_no_outliers_of_the_others(reference):
+    table = pd.read_parquet(reference.parent / "tables" / "ames.parquet").sample(
+        frac=1, random_state=0, ignore_index=True
+    )
+    result = eigenline.analyze(table[:1465], categories="all")
+    assert result.summary["monitoring"]["set_aside"] < 15
+    assert result.apply(table[1465:]).scores["flagged"].mean() < 0.025
+
+
+def test_a_wrong_level_is_blamed_and_not_a_number():
+    rng, table = np.random.default_rng(0), factor_table(600, 3, 1, noise=0.1)
+    side = rng.choice(["left", "right"], 600)
+    table = table.add(4.0 * (side == "left"), axis=0).assign(side=side, shift=rng.choice(["am", "pm", "night"], 600))
+    new = table[:40].copy()
+    new.loc[:19, "side"] = new["side"][:20].map({"left": "right", "right": "left"})
+    new.loc[20:, "x1"] += 3
+    scores = eigenline.analyze(table, categories="all").apply(new).scores
+    assert scores["blamed"][:20].tolist() == ("side = " + new["side"][:20]).tolist()
+    np.testing.assert_allclose(scores[["observed", "expected"]][:20], [[1, 0]] * 20, atol=1e-9)
+    assert scores["blamed"][20:].str.startswith("x1").all()
 
 
 def test_a_gap_in_an_exact_relation_is_not_flagged():

@@ -1,4 +1,7 @@
-"""The statistics that the reference's rows would have had as new rows, and their cells' surprises."""
+"""The statistics that the reference's rows would have had as new rows, and their cells' surprises.
+
+``values`` are the rows as they were fitted, and ``judged`` the same with their gaps and rare events rebuilt.
+"""
 
 import numpy as np
 
@@ -13,9 +16,9 @@ _BY_CHANCE, _MOST_KINSHIP = 1.1, 3.0
 _MARGIN = 9.0  # for each unit of kinship and of mean leverage, as AR(1) rows of 5 to 30 columns need
 
 
-def one_by_one(detector: Detector, values: Array, watched: int) -> tuple[Array, Array]:
+def one_by_one(detector: Detector, values: Array, judged: Array, watched: int) -> tuple[Array, Array]:
     """Each row left out of ``detector``'s fit in turn. Its leverage gives that without a refit, in any row order."""
-    rows, statistics = detector.spectrum.rows, detector.statistics(values)
+    rows, statistics = detector.spectrum.rows, detector.statistics(judged)
     t2, spe, residual = statistics.T
 
     def left(distance: Array) -> Array:
@@ -25,11 +28,11 @@ def one_by_one(detector: Detector, values: Array, watched: int) -> tuple[Array, 
     on_kept, on_all = left(t2), left(t2 + residual)
     held = np.empty_like(statistics)
     held[:, T2] = t2 / on_kept
-    held[:, SPE] = (spe + _narrower_scales(detector, values)) / on_kept**2
+    held[:, SPE] = (spe + _narrower_scales(detector, judged)) / on_kept**2
     if detector.spectrum.rank < rows - 1:
         held[:, RESIDUAL] = np.maximum((t2 + residual) / on_all - held[:, T2], residual)
     else:
-        held[:, RESIDUAL] = _residual_of_wide(detector, values)
+        held[:, RESIDUAL] = _residual_of_wide(detector, judged)
     some = evenly_spaced(np.arange(len(values)), _SURPRISE_ROWS)
     surprises = detector.relations(watched).surprises(detector.scaling.apply(values[some]))
     return held, surprises / (on_kept if watched == SPE else on_all)[some, None]
@@ -79,7 +82,7 @@ def _residual_of_wide(detector: Detector, values: Array) -> Array:
 
 
 def in_blocks(detector: Detector, values: Array, judged: Array, blocks: Indices, watched: int) -> tuple[Array, Array]:
-    """Each block of ``judged`` under a fit to the other blocks of ``values``. ``blocks`` has each row's number."""
+    """Each block under a fit to the other blocks. ``blocks`` has each row's number."""
     members = [np.flatnonzero(blocks == block) for block in np.unique(blocks)]
     digests = [digest(values[rows]) for rows in members]
     statistics, surprises = np.empty((len(values), 3)), np.empty_like(values)
@@ -87,8 +90,8 @@ def in_blocks(detector: Detector, values: Array, judged: Array, blocks: Indices,
     for block, rows in enumerate(members):
         other = detector.refit(merge(digests[:block] + digests[block + 1 :]))
         # A column that varies in this block alone says nothing about how far new rows lie.
-        held = np.where(other.scaling.deviation > 0, judged[rows], np.nan)
-        statistics[rows] = other.statistics(held)
+        held, rebuilt = (np.where(other.scaling.deviation > 0, own[rows], np.nan) for own in (values, judged))
+        statistics[rows] = other.statistics(rebuilt)
         surprises[rows] = other.relations(watched).surprises(other.scaling.apply(held))
         if other.spectrum.rows > 2 * columns:  # a fit to fewer rows than the final one misses by more
             statistics[rows, RESIDUAL] *= (1 - columns / other.spectrum.rows) / (1 - columns / detector.spectrum.rows)

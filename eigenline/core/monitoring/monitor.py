@@ -8,6 +8,7 @@ from attrs import frozen
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.monitoring.detector import MOST_BLAMED, T2, Detector, Index
 from eigenline.core.monitoring.events import RareEvents
+from eigenline.core.monitoring.levels import blame_with_levels
 from eigenline.core.monitoring.series import Series
 from eigenline.core.threads import chunks
 
@@ -98,7 +99,8 @@ class Monitor:
         alone, scaling = np.flatnonzero(~together), self.detector.scaling
         for part in chunks(len(alone), values.shape[1]):
             rows = alone[part]
-            blamed[rows], expected[rows] = self.index.blame(self.scaled(values[flagged[rows]]), _NORMAL_INDEX)
+            scaled = self.scaled(values[flagged[rows]])
+            blamed[rows], expected[rows] = blame_with_levels(self.index, scaling, scaled, _NORMAL_INDEX)
         if self.series and together.any():
             blamed[together], expected[together] = self.series.window.blame(means[-together.sum() :], 1.0)
         expected = expected * scaling.scale[blamed] + scaling.mean.value[blamed]

@@ -1,7 +1,6 @@
 """Find the gross outliers of a reference, which would otherwise stretch the fit until it covers them."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from eigenline.core import Array, Mask
 from eigenline.core.sampling import evenly_spaced
@@ -36,19 +35,24 @@ def gross_outliers(values: Array) -> Mask:
 
 
 def _robustly_scaled(values: Array) -> Array:
-    """Scaled by the middle of each column. An indicator, or a column of nearly all one value, has no tail and is 0."""
+    """Scaled by the middle of each column. An indicator has no tail, and is 0."""
     some = evenly_spaced(values, max(min(_CORE_ROWS, 1_000_000 // values.shape[1]), 100))
     ordered = np.sort(some, axis=0)
     last = np.maximum((~np.isnan(some)).sum(0) - 1, 0)
 
-    def quantile(share: Array | float) -> Array:
+    def quantile(share: float) -> Array:
         return np.take_along_axis(ordered, (last * share).round().astype(int)[None], 0)[0]
 
     middle = quantile(0.5)
-    # Where many rows share a value, the middle of a column says little about how far its values lie apart.
-    outer = np.where((some == middle).sum(0) > last / 4, 0.03, 0.2)
-    spread = (quantile(1 - outer) - quantile(outer)) / (-2 * ndtri(outer))
-    measured = (spread > 0) & ((ordered[1:] > ordered[:-1]).sum(0) > 1)
+    spread = (quantile(0.8) - quantile(0.2)) / 1.683
+    # Where many rows share a value the middle says little: the unit is at least the usual step away from that value.
+    ties = (some == middle).sum(0)
+    tied = np.flatnonzero(ties > last / 4)
+    steps = np.sort(np.abs(some[:, tied] - middle[tied]), axis=0)
+    usual = steps[(ties + last)[tied] // 2, np.arange(len(tied))]
+    spread[tied] = np.maximum(usual, (quantile(0.97) - quantile(0.03))[tied] / 3.762)
+    is_indicator = (quantile(0) == 0) & (quantile(1) == 1) & (ties > last / 4)  # with fractions where it was filled
+    measured = (spread > 0) & ~is_indicator
     scaled = values - middle
     scaled *= np.divide(1, spread, out=np.zeros_like(spread), where=measured)
     scaled[np.isnan(scaled)] = 0
