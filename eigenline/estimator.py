@@ -39,7 +39,7 @@ _NOT_FINITE = "X contains infinity or a value too large to square."
 _NOTHING_VARIES = "No column of X varies, so it has no components."
 # The moments reveal an infinity.
 _AS_NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False, "accept_sparse": "csr"}
-_MOST_TRIED_IF_SPARSE = 50
+_TRIED_IF_SPARSE = 20, 100  # components: the second only if the best of the first are their last
 
 
 def choose_k(X: Any, rule: str | float = "auto", standardize: bool = True) -> int:
@@ -244,10 +244,12 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             prints = sparse.project(table, scaling, np.random.default_rng(0).random((len(names), 1)))
             known, target, plan = self._deal(Block(prints, np.arange(rows.count), side=side))
             learner, metric = select_learner(target, self.estimator, self.scoring)
-            most = min(rank, self.max_components or _MOST_TRIED_IF_SPARSE)
-            k, reason = self._by_curve(
-                study_sparse(table[known], target, plan, learner, self.standardize, most), metric
-            )
+            quick = len(names) <= sparse.QUICK_SIDE
+            for tried in [self.max_components] if self.max_components else _TRIED_IF_SPARSE[quick:]:
+                study = study_sparse(table[known], target, plan, learner, self.standardize, min(rank, tried))
+                k, reason = self._by_curve(study, metric)
+                if k <= 0.75 * tried:
+                    break
         else:
             found, spectrum = sparse_rules.answer(request, rows, self.standardize)
             k, reason = rules.insist(request, found), found.reason

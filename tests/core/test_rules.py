@@ -135,3 +135,16 @@ def test_columns_seen_in_few_rows_make_no_component(columns, seen):
     noise[seen:, :columns] = np.nan
     factors = rng.normal(size=(500, 3))[:, np.arange(21) % 3]
     assert [choose_k(noise), choose_k(noise, "horn"), choose_k(noise + factors)] == [0, 0, 3]
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_categories_with_many_rare_levels_are_told_apart(drop_first):
+    for seed in range(5):
+        blocks = k_unseen.one_hot(np.random.default_rng(seed).integers(0, 60, (600, 3)), drop_first)
+        found = evidence(np.hstack(blocks)).categories
+        assert sorted(map(len, found)) == sorted(block.shape[1] for block in blocks)
+
+
+@pytest.mark.parametrize(("rows", "columns", "factors"), [(300, 130, 60), (40, 400, 20)])
+def test_auto_counts_many_factors_before_a_cliff(rows, columns, factors):
+    assert [choose_k(factor_table(rows, columns, factors, seed=seed, noise=0.1)) for seed in range(4)] == [factors] * 4

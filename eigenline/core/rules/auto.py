@@ -12,7 +12,7 @@ from eigenline.core.sampling import evenly_spaced
 from eigenline.words import count
 
 _STAND_OUT = 5.0  # on the Tracy-Widom law's scale, where 2 is the upper 1% point
-_GAP, _LEAST_WORTH = 2.0, 1.15
+_GAP, _CLIFF, _LEAST_WORTH = 2.0, 4.0, 1.15
 _WIDE_MARGIN = 1.5  # in a very wide table, loadings below this are over two thirds noise
 _TWIN_DISTANCE, _TWIN_RATIO, _MOST_TWINS = 0.05, 20.0, 4
 _PARTIAL_SIDE = 2000
@@ -93,8 +93,8 @@ def _why_keep(table: Correlations, left: list[Leftover], k: int, detectable: int
         # A spectrum that fades smoothly also ends in noise, but late; and skewed columns echo their factors weakly.
         if k == detectable and (k == 1 or (3 * k <= min(rows, columns) and this > 2 * (tails - 1))):
             return "what is left looks like noise"
-        # Nor is a gap rare in such a spectrum, so a factor before one must hold more variance than a single row.
-        if this > _GAP * after and (k == detectable or table.eigenvalues[k - 1] > columns / rows):
+        # Nor is a gap rare in such a spectrum, so a factor with less variance than a single row needs a cliff.
+        if this > after * (_GAP if k == detectable or table.eigenvalues[k - 1] > columns / rows else _CLIFF):
             return "the next is less than half as strong"
     if table.eigenvalues[k - 1] > _one_column(table, k, tails):
         return "each is worth more than one column"

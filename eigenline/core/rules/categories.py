@@ -16,6 +16,7 @@ from eigenline.core.rules.correlations import Correlations, falling_eigh
 from eigenline.core.sampling import evenly_spaced
 
 _BEYOND_CHANCE = np.log(1000)
+_RIDGE = 1e-3
 _MOST_ROWS = 20_000
 
 
@@ -35,7 +36,8 @@ def find_dummies(digest: Digest, sample: Array, among: Indices) -> list[Indices]
     moments = part if isinstance(part := digest.select(among), Moments) else moments_of(part.values)
     above = moments.mean.value - low
     apart = (ones.T @ ones == 0) & (moments.scatter / moments.count < -0.25 * np.outer(above, above))
-    return [among[group] for group in _exclusive_sets(apart, np.clip(above / span, 0, 1), digest.count)]
+    shares = np.clip(above / span, 0, 1)
+    return [among[group] for group in _exclusive_sets(apart, moments.scatter, shares, digest.count)]
 
 
 def _two_valued(values: Array, least: float) -> Mask:
@@ -45,19 +47,23 @@ def _two_valued(values: Array, least: float) -> Mask:
     return np.asarray((above == top).sum(0) * top >= least * np.nansum(above, axis=0))
 
 
-def _exclusive_sets(apart: Mask, shares: Array, rows: int) -> list[Indices]:
-    """Grow each set by the column that leaves it the most rows to cover."""
-    found, free = [], np.asarray(apart.any(1))
+def _exclusive_sets(apart: Mask, scatter: Array, shares: Array, rows: int) -> list[Indices]:
+    """Grow each set by the column that the members so far do most to determine.
+
+    Rare levels of different categories often never meet either, but only a category's own add up to a constant.
+    """
+    found: list[Indices] = []
+    if not (free := np.asarray(apart.any(1))).any():
+        return found
+    deviation = np.sqrt(np.diag(scatter))
+    precision = np.linalg.inv(scatter / np.outer(deviation, deviation) + _RIDGE * np.eye(len(scatter)))
+    precision /= np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
     while free.any():
-        open_ = np.flatnonzero(free)
-        seed = open_[shares[open_].argmax()]
-        members, open_ = [seed], open_[apart[seed, open_]]
-        reach = shares[open_] + apart[np.ix_(open_, open_)] @ shares[open_]
-        while len(open_):
-            members.append(open_[np.lexsort((shares[open_], reach.round(9)))[-1]])
-            stays = apart[members[-1], open_]
-            reach = reach[stays] - apart[np.ix_(open_[stays], open_[~stays])] @ shares[open_[~stays]]
-            open_ = open_[stays]
+        members = [np.where(free, shares, -1).argmax()]
+        open_, pull = free & apart[members[0]], precision[members[0]]
+        while open_.any():
+            members.append(np.where(open_, pull, -np.inf).argmax())
+            open_, pull = open_ & apart[members[-1]], pull + precision[members[-1]]
         free[members] = False
         if _surprise(shares[members] * rows, rows) > _BEYOND_CHANCE + _log_choose(len(shares), len(members)):
             found.append(np.sort(members))
