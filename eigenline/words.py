@@ -44,7 +44,7 @@ def shortened(names: Sequence[str], most: int = 24) -> list[str]:
 
 
 def _cut(names: list[str], most: int) -> list[str]:
-    head, alike, labels = max(most // 5, 2), defaultdict(list), {}
+    head, alike, labels = max(most // 5, 2), defaultdict(list), dict[str, str]()
     for name in dict.fromkeys(names):
         alike[name[:head]].append(name)
     for start, group in alike.items():

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.text import Text
 
 from eigenline.progress import progress
-from eigenline.words import count, listing, metric_name, shown
+from eigenline.words import count, listing, metric_name, shortened, shown
 
 Summary = dict[str, Any]
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -109,35 +109,48 @@ def print_summary(summary: Summary) -> None:
 
 
 def _print_reduction(summary: Summary) -> None:
-    headline, ranking, k = summary["headline"], summary["ranking"], summary["own_k"]
-    shown = min(len(summary["shares"]), max(k + 2, 4), 10)
-    spectrum = [
-        [
-            f"PC{n + 1}",
-            f"{summary['eigenvalues'][n]:.7g}",
-            f"{share:.2%}",
-            f"{sum(summary['shares'][: n + 1]):.2%}",
-            "kept" * (n < k),
-        ]
-        for n, share in enumerate(summary["shares"][:shown])
+    """The answer to the question that was asked, and then the other subjects."""
+    headline, is_verdict = summary["headline"], summary["question"] == "verdict"
+    say()
+    if is_verdict:
+        _print_verdict(summary, "Verdict")
+    for subject, sentences in headline.items():
+        for sentence in sentences:
+            say(sentence, "bold" * (sentence == summary["answer"][0]), wrap=True)
+        if subject == "k" and not is_verdict:
+            _print_spectrum(summary)
+        elif subject == "ranking" and (
+            summary["ranking"]["anchored"] or summary["question"] == "ranking" or "id" in summary["roles"]
+        ):
+            _print_ranking(summary)
+        elif sentences:
+            say()
+    if not is_verdict:
+        _print_verdict(summary, "Verdict")
+
+
+def _print_spectrum(summary: Summary) -> None:
+    k, shares = summary["own_k"], summary["shares"]
+    rows = [
+        [f"PC{n}", f"{eigenvalue:.7g}", f"{share:.2%}", f"{sum(shares[:n]):.2%}", "kept" * (n <= k)]
+        for n, eigenvalue, share in zip(
+            range(1, min(max(k + 2, 4), 10) + 1), summary["eigenvalues"], shares, strict=False
+        )
     ]
-    _table(["", "eigenvalue", "share", "cumulative", ""], spectrum, left=[0])
-    say(" ".join(headline["k"]), "bold", wrap=True)
-    answers = (f"{rule} {'abstains' if own is None else own}" for rule, own in summary["k_by_rule"].items())
-    say(f"By rule: {', '.join(answers)}.", wrap=True)
-    for sentence in headline["components"] + headline["target"]:
-        say(sentence, wrap=True)
-    say("\n" + " ".join(headline["ranking"]), wrap=True)
-    ends = [
-        [
-            [row["rank"], str(row["id"])[:50], f"{row['score']:.3f}", f"{row['rank_low']}-{row['rank_high']}"]
-            for row in ranking[end]
-        ]
-        for end in ("top", "bottom")
+    _table(["", "eigenvalue", "share", "cumulative", ""], rows, left=[0])
+
+
+def _print_ranking(summary: Summary) -> None:
+    ranking, by_pca = summary["ranking"], ["rank_pca"] * ("index" in summary)
+    ends = ranking["top"] + ranking["bottom"]
+    rows = [
+        [row["rank"], name, row["score_text"], f"{row['rank_low']}-{row['rank_high']}", *map(row.get, by_pca)]
+        for row, name in zip(ends, shortened([str(row["id"]) for row in ends], 50), strict=True)
     ]
-    gap = [["...", "", "", ""]] * (summary["rows"] > len(ends[0]) + len(ends[1]))
-    _table(["rank", ranking["id"], "score", "90% interval"], ends[0] + gap + ends[1], left=[1])
-    _print_verdict(summary, "Verdict")
+    header = ["rank", ranking["id"], "score", "90% interval", *["by PCA"] * len(by_pca)]
+    if summary["rows"] > len(rows):
+        rows.insert(len(ranking["top"]), ["...", *[""] * (len(header) - 1)])
+    _table(header, rows, left=[1])
 
 
 def _print_verdict(summary: Summary, subject: str) -> None:

@@ -4,13 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from attrs import Factory, define, evolve
 
 from eigenline.core import AnyArray, rules
 from eigenline.core.diagnostics import Adequacy, adequacy
-from eigenline.core.ranking import ranks_of
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
@@ -21,9 +19,11 @@ from eigenline.pipeline import (
     description,
     fetching,
     fitting,
+    indexing,
     moves,
     ranking,
     scoring,
+    segmenting,
     validation,
     watching,
 )
@@ -109,7 +109,7 @@ class Analysis:
         request, question = rules.parse_request(self.settings.k), Question.of(self.settings)
         if self.reference:
             # A night chooses as its reference did. Rows that are only applied have no groups to deal folds by.
-            stats = evolve(self.checked.stats, labelled=None) if self.reference.history is None else self.checked.stats
+            stats = evolve(self.checked.stats, labelled=None) if self.only_applies else self.checked.stats
             return self.runner("choose_k", choice.own_choice)(stats, self.preparation, evidence, request, question)
         step = self.runner("choose_k", choice.choose_k)
         return step(self.checked.stats, self.preparation, evidence, request, question, self.settings.method)
@@ -118,17 +118,21 @@ class Analysis:
     def model(self) -> Model:
         if self.reference:
             return self.reference.model
-        step = self.runner("calibrate", fitting.fit_model)
-        return step(self.preparation, self.features, self.choice, self.settings, self.checked.table.settled)
+        step, checked, index = self.runner("calibrate", fitting.fit_model), self.checked, None
+        if checked.structure:
+            rows = checked.stats.sample if checked.stats.is_complete else self.all_rows
+            fit_index = self.runner("standardize", indexing.fit_index)
+            index = fit_index(checked.structure, self.settings.normalize, self.preparation.encoding, rows)
+        return step(self.preparation, self.features, self.choice, self.settings, checked.table.settled, index=index)
 
     @cached_property
     def scored(self) -> scoring.Scored:
         return self.runner("score", scoring.score)(self.checked, self.model, self.spool, self.visitor, not self.own_fit)
 
     @cached_property
-    def ranks(self) -> AnyArray:
-        """Of every row, in input order."""
-        return ranks_of(np.concatenate(self.scored.score))
+    def ranks(self) -> dict[str, AnyArray]:
+        """Of every row, in input order, by their column's name."""
+        return ranking.rank_columns(self.scored)
 
     @cached_property
     def ranking(self) -> ranking.Ranking:
@@ -150,6 +154,11 @@ class Analysis:
         return self.reference is None
 
     @property
+    def only_applies(self) -> bool:
+        """Whether a saved model scores these rows outside any data set."""
+        return self.reference is not None and self.reference.history is None
+
+    @property
     def all_rows(self) -> decomposition.AllRows:
         pieces = zip(self.checked.table.pieces, self.checked.rows_by_piece, strict=True)
         return decomposition.AllRows([piece for piece, rows in pieces if rows], self.visitor)
@@ -157,6 +166,15 @@ class Analysis:
     @cached_property
     def categories(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
         return description.describe_categories(self.checked, self.model)
+
+    @cached_property
+    def pillars(self) -> list[indexing.Pillar | None]:
+        index, encoding = self.model.index, self.model.preparation.encoding
+        return indexing.pillars_of(index.structure, encoding, self.checked.sample) if index else []
+
+    @cached_property
+    def segment_profiles(self) -> pd.DataFrame | None:
+        return segmenting.profiles(self.model, self.checked.sample, self.checked.supplementary)
 
     @cached_property
     def adequacy(self) -> Adequacy | None:

@@ -47,10 +47,11 @@ def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
         raise InputError("\n".join(problems))
     predicted = model.predictor.names if model.predictor else []
     if not blocks:
-        return pd.DataFrame(columns=[*output_headings(model), *predicted], dtype=float)
+        return pd.DataFrame(columns=[*output_headings(model), *model.placing_names, *predicted], dtype=float)
     block = join(blocks)
-    scores = model.scores(evolve(block, values=with_lags(block.values, model.columns.lags)))
-    outputs = pd.DataFrame(scores, columns=output_headings(model))
+    features = model.preparation.features(evolve(block, values=with_lags(block.values, model.columns.lags)))
+    scores = model.output.of(features, model.scaling)
+    outputs = pd.DataFrame(scores, columns=output_headings(model)).assign(**model.placings(block, features))
     if model.predictor:
         outputs = outputs.join(pa.table(model.predictor.columns(model.predict(scores))).to_pandas())
     return outputs.set_axis(frame.index)
@@ -58,4 +59,6 @@ def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
 
 def output_headings(model: Model) -> list[str]:
     """What `transform` calls the outputs: a kept column with the name of a prediction's gives way."""
-    return distinct_names(model.predictor.names if model.predictor else (), model.output.names)
+    return distinct_names(
+        [*model.placing_names, *(model.predictor.names if model.predictor else ())], model.output.names
+    )

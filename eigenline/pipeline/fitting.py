@@ -15,7 +15,6 @@ from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.learning import fit_predictor
-from eigenline.pipeline.rotation import rotated_loadings as rotated_loadings
 from eigenline.pipeline.rotation import rotated_weights
 from eigenline.pipeline.segmenting import with_segments
 from eigenline.prepare.preparation import Preparation

@@ -26,7 +26,7 @@ def for_tomorrow(ranking: Ranking) -> pd.DataFrame:
 def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
     ids, then = ranking.ids.astype(str), previous.ranking.drop_duplicates("id", keep=False).set_index("id")
     before = then.reindex(ids.where(~ids.duplicated(keep=False))).reset_index(drop=True)
-    both = before["rank"].notna()
+    both = before["rank"].notna() & ranking.frame["rank"].notna()
     if not both.any():
         return ranking
     frame, findings = ranking.frame.copy(), []

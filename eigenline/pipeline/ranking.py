@@ -1,15 +1,17 @@
 """A ranking that can be defended: percentiles, intervals and what each column adds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array
-from eigenline.core.ranking import Field, percentiles, rank_intervals
+from eigenline.core.ranking import Field, percentiles, rank_intervals, ranks_of
 from eigenline.model.findings import Finding
 from eigenline.model.model import Model
+from eigenline.pipeline import index_ranking
 from eigenline.pipeline.naming import Naming, distinct_names
 from eigenline.pipeline.scoring import Scored
 from eigenline.pipeline.validation import Checked
@@ -41,42 +43,71 @@ class Ranking:
         return self.frame.iloc[:, 1]
 
 
-def rank(checked: Checked, sample: Block, model: Model, scored: Scored, ranks: AnyArray, own_fit: bool) -> Ranking:
-    """The table of ranking.csv. ``sample`` holds features, and ``ranks`` is of every row."""
-    naming = Naming(checked)
+def rank(
+    checked: Checked, sample: Block, model: Model, scored: Scored, ranks: Mapping[str, AnyArray], own_fit: bool
+) -> Ranking:
+    """The table of ranking.csv. ``sample`` holds features, and ``ranks`` is what `rank_columns` gave."""
+    naming, every = Naming(checked), np.ma.getdata(ranks["rank"])
     listed = join([scored.lists[end].rows() for end in ("top", "bottom") if end in scored.lists])
     rows, first = np.unique(naming.rows(listed), return_index=True)
-    order = np.argsort(ranks[rows], kind="stable")
+    order = np.argsort(every[rows], kind="stable")
     listed, rows = listed.take(first[order]), rows[order]
-    scaled, weights, gaps = model.preparation.scaled(listed), model.ranking_weights, model.columns.gaps(listed)
-
-    others = sample.values[~np.isin(sample.position, listed.position)][: _MOST_STAND_INS * 4]
-    field = Field(scaled, model.scaling.apply(others[:: max(len(others) // _MOST_STAND_INS, 1)]), checked.rows)
-    fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
-    intervals = rank_intervals(field, ranks[rows], model.spectrum, model.mixture, fitted, model.scaling.standardize)
-    for interval in intervals.values():  # nothing is known of a row with no values
-        interval[:, gaps.all(1)] = [[1], [checked.rows]]
-    equal = model.directions if model.directions.any() else np.sign(weights)
+    places, ranked = every[rows].astype(np.int64), int(np.ma.count(ranks["rank"]))
+    if model.index:
+        directed = partial(model.index.structure.directed, model.preparation.encoding)
+        field = Field(directed(listed), directed(_stand_ins(checked.stats.sample, listed)), checked.rows)
+        score, pillars, adds = index_ranking.parts_of(model.index, field.listed)
+        beside = {"rank_pca": np.ma.getdata(ranks["rank_pca"])[rows].astype(np.int64)}
+        beside |= index_ranking.places_of(model.index, field, places) | pillars
+    else:
+        scaled, weights = model.preparation.scaled(listed), model.ranking_weights
+        field = Field(scaled, model.scaling.apply(_stand_ins(sample, listed).values), checked.rows)
+        score, adds = scaled @ weights, _contributions(scaled, weights, model.columns)
+        fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
+        beside = _other_places(model, field, places, fitted, np.asarray(model.columns.gaps(listed).all(1)))
     ours = {
-        "score": scaled @ weights,
-        "percentile": percentiles(ranks[rows], checked.rows),
-        "rank_low": intervals["both"][0],
-        "rank_high": intervals["both"][1],
-        "rank_low_by_rows": intervals["rows"][0],
-        "rank_high_by_rows": intervals["rows"][1],
-        "rank_low_by_columns": intervals["columns"][0],
-        "rank_high_by_columns": intervals["columns"][1],
-        "rank_equal_weights": field.ranks((equal / model.scaling.spread)[None])[0].astype(np.int64),
+        "score": score,
+        "percentile": percentiles(places, ranked),
+        **beside,
         "flagged": np.concatenate(scored.severity)[rows] > 1,
-        "filled_cells": gaps.sum(1),
+        "filled_cells": model.columns.gaps(listed).sum(1),
+        **{ADDS + name: amounts for name, amounts in adds.items()},
     }
-    adds = _contributions(scaled, weights, model.columns)
-    ours |= {ADDS + name: amounts for name, amounts in adds.items()}
     id_name = distinct_names(["rank", "previous_rank", "move", "moved_by", *ours], [naming.id_name])[0]
-    frame = pd.DataFrame(
-        {"rank": ranks[rows].astype(np.int64), id_name: naming.ids(listed).to_pandas(integer_object_nulls=True), **ours}
-    )
-    return Ranking(contracts.RANKING.validate(frame), listed, checked.rows, list(adds))
+    frame = pd.DataFrame({"rank": places, id_name: naming.ids(listed).to_pandas(integer_object_nulls=True), **ours})
+    if (unscored := np.isnan(score)).any():
+        ranked_by = ["rank", *(name for name in beside if name.startswith("rank"))]
+        frame = frame.astype(dict.fromkeys(ranked_by, "Int64"))
+        frame.loc[unscored, [*ranked_by, "percentile"]] = None
+    contracts.RANKING.validate(frame[~unscored])
+    return Ranking(frame, listed, checked.rows, list(adds))
+
+
+def rank_columns(scored: Scored) -> dict[str, AnyArray]:
+    """Every row's ``rank``, and with an index its ``rank_pca``, in input order. A row with no index is masked."""
+    score = np.concatenate(scored.score)
+    if not scored.pca_score:
+        return {"rank": ranks_of(score)}
+    unscored = np.isnan(score)
+    each = {"rank": score, "rank_pca": np.where(unscored, np.nan, np.concatenate(scored.pca_score))}
+    return {name: np.ma.masked_array(ranks_of(own), unscored) for name, own in each.items()}
+
+
+def _stand_ins(sample: Block, listed: Block) -> Block:
+    """Sampled rows that stand for those which are not listed."""
+    others = np.flatnonzero(~np.isin(sample.position, listed.position))[: _MOST_STAND_INS * 4]
+    return sample.take(others[:: max(len(others) // _MOST_STAND_INS, 1)])
+
+
+def _other_places(model: Model, field: Field, ranks: AnyArray, fitted: Array, empty: AnyArray) -> dict[str, AnyArray]:
+    """Where else the listed rows would rank on a component. Nothing is known of the ``empty`` ones."""
+    intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, model.scaling.standardize)
+    places = {}
+    for source, suffix in (("both", ""), ("rows", "_by_rows"), ("columns", "_by_columns")):
+        intervals[source][:, empty] = [[1], [field.rows]]
+        places[f"rank_low{suffix}"], places[f"rank_high{suffix}"] = intervals[source]
+    equal = model.directions if model.directions.any() else np.sign(model.ranking_weights)
+    return places | {"rank_equal_weights": field.ranks((equal / model.scaling.spread)[None])[0].astype(np.int64)}
 
 
 def _contributions(scaled: Array, weights: Array, columns: Columns) -> dict[str, Array]:

@@ -13,9 +13,11 @@ from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
 from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError, SetupError
 from eigenline.model.findings import Finding
+from eigenline.model.index import Structure
 from eigenline.model.reference import Reference
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.features import choose_columns
+from eigenline.pipeline.indexing import only_indicators, open_indicators
 from eigenline.pipeline.scanning import Scan, Scanner, combine
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
 from eigenline.prepare.columns import Columns
@@ -49,6 +51,7 @@ class Checked:
     supplementary: Sequence[Category]  # which describe the components, and do not shape them
     sample: Block  # as in ``stats``, with the text of those too
     sha256: Callable[[], str]  # waits for the hash, which is worked out beside the other steps
+    structure: Structure | None = None  # of the index that is to be fitted
 
     @property
     def rows(self) -> int:
@@ -82,7 +85,11 @@ def validate(
 ) -> Checked:
     """``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out."""
     known = reference.model.columns if reference else None
-    table = open_table(origin, settings, known.roles if known else None, reference.model.settled if reference else None)
+    if settings.index and not reference:
+        table, structure = open_indicators(origin, settings)
+    else:
+        settled = reference.model.settled if reference else None
+        table, structure = open_table(origin, settings, known.roles if known else None, settled), None
     table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
     _check_fits(table, bool(settings.dask))
     content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
@@ -114,6 +121,8 @@ def validate(
         columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Finding]()
     else:
         columns, supplementary, findings = choose_columns(read, stats, settings, table.where)
+        if structure:
+            columns, supplementary = only_indicators(columns, supplementary, structure, table.where)
         if len({feature.column for feature in columns.origins}) < 2:
             raise too_few_columns(table.where, columns.features[:1], columns.excluded)
         declared_directions(columns, settings.lower_is_better, settings.higher_is_better, table.where)
@@ -130,6 +139,7 @@ def validate(
         supplementary,
         evolve(stats.sample, text=whole.sample.text),
         content_hash,
+        structure,
     )
 
 

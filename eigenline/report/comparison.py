@@ -17,19 +17,22 @@ def of_comparison(
     methods = sorted((entry.facts for entry in entries), key=lambda method: -method["score"])
     checked, chosen = analysis.checked, recommend(methods)
     summary: Summary = of_table(analysis) | {"input_sha256": checked.sha256(), "methods": methods}
-    summary |= {"verdict": _recommendation(methods[0], chosen), "recommended": chosen and chosen["name"]}
+    summary |= {
+        "verdict": _recommendation(methods[0], chosen) + _about_pca(methods, chosen),
+        "recommended": chosen and chosen["name"],
+    }
     summary["not_applicable"] = {method: reason for method, reason in reasons.items() if reason}
     summary["notes"] += map(notes.sentence, problem.findings)
     if not problem.contest.target:
         summary["notes"].append(
-            f"Reconstruction only improves with k, so no method may keep more than {limits.overall}; set that with --k."
+            f"Reconstruction only improves with k, so no method keeps more than {limits.overall}; k sets that."
         )
     if len(problem.contest.values) < checked.rows and not checked.stats.is_complete:
         summary["notes"].append(
             f"The methods were fitted and scored on a seeded sample of {count(len(problem.contest.values), 'row')}."
         )
     if slow := [method["name"] for method in methods if method["budget_reached"]]:
-        summary["notes"].append(f"The time budget stopped {listing(slow)} early; --budget gives more seconds.")
+        summary["notes"].append(f"The time budget stopped {listing(slow)} early; a larger budget gives more seconds.")
     return dict(plain(summary))
 
 
@@ -48,6 +51,18 @@ def _recommendation(best: Summary, choice: Summary | None) -> str:
     return (
         f"{use}: at {score}, it is the simplest method within one standard error of "
         f"the best ({best['name']}, {shown(metric, best['score'])})."
+    )
+
+
+def _about_pca(methods: list[Summary], choice: Summary | None) -> str:
+    """How PCA did, unless the recommendation has said so."""
+    best, pca = methods[0], next((method for method in methods if method["name"] == "pca"), None)
+    if not pca or not choice or pca is choice or pca is best:
+        return ""
+    gap = "within one standard error of" if pca["score"] >= best["score"] - best["error"] else "clearly behind"
+    return (
+        f" PCA, with {count(pca['k'], 'component')}, gives {shown(pca['metric'], pca['score'])}: "
+        f"place {methods.index(pca) + 1} of {len(methods)}, {gap} the best."
     )
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from eigenline.core import Array
 from eigenline.model.model import Model
+from eigenline.report.spectra import wavelengths
 from eigenline.words import count, listing
 
 _TELLING = 0.2  # of a component's variance, for a category that does not shape it to be worth a mention
@@ -19,6 +20,8 @@ def leading(model: Model, weights: Array, most: int = 4) -> dict[int, float]:
 def in_words(model: Model, weights: Array) -> str:
     """What a high score on these weights means."""
     heaviest, names, origins = leading(model, weights), model.columns.features, model.columns.origins
+    if (curve := wavelengths(model)) and (weights[curve[0]] ** 2).sum() > (weights**2).sum() / 2:
+        return _of_curve(curve[1], weights[curve[0]])
     even = abs(np.sign(weights).sum()) == len(weights) and np.abs(weights).min() > np.abs(weights).max() / 3
     if even and len(weights) > 4:
         side, most = "high" if weights[0] > 0 else "low", listing(names[at] for at in list(heaviest)[:2])
@@ -27,6 +30,15 @@ def in_words(model: Model, weights: Array) -> str:
     for at, weight in heaviest.items():
         sides[list(sides)[2 * bool(origins[at].level) + (weight < 0)]].append(names[at])
     return ", and ".join(f"{side} {listing(own)}" for side, own in sides.items() if own)
+
+
+def _of_curve(numbers: Array, weights: Array) -> str:
+    high, low = numbers[weights.argmax()], numbers[weights.argmin()]
+    if weights.min() > 0:
+        return f"high over the whole spectrum, most of all around {high:g}"
+    if weights.max() < 0:
+        return f"low over the whole spectrum, most of all around {low:g}"
+    return f"high around wavelength {high:g}, and low around {low:g}"
 
 
 def by_categories(categories: pd.DataFrame, levels: pd.DataFrame) -> list[str]:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from attrs import evolve
 
 from eigenline.core import Array, Indices
 from eigenline.core.diagnostics import column_correlations
@@ -14,11 +16,11 @@ from eigenline.core.validation.target import looks_like_classes
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.naming import Naming
-from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
 from eigenline.sources.block import Block, join
+from eigenline.words import shortened
 
 Records = list[dict[str, Any]]
-MOST_POINTS, MOST_RANKED, MOST_COLUMNS, MOST_PROJECTED, MOST_PAIRED = 2500, 5000, 40, 40, 6
+MOST_POINTS, MOST_COLUMNS, MOST_PROJECTED, MOST_PAIRED = 2500, 40, 40, 6
 LABEL_EDGE = 0.56  # where the arrows' names start, as a share of the plot's half-width
 _ARROWS, _CLASSES, _CONTROL_POINTS, _LONGEST_TEXT = 10, 10, 1500, 120
 
@@ -40,7 +42,11 @@ def points(analysis: Analysis) -> dict[str, Any]:
     loadings = model.spectrum.loadings[:, :depth]
     block = _plotted(analysis, loadings, min(MOST_POINTS, 60_000 // depth))
     scores = np.pad(model.preparation.scaled(block) @ loadings, ((0, 0), (0, max(2 - depth, 0))))
-    colour = _colour(block, analysis.checked.columns.side)
+    side = analysis.checked.columns.side
+    if model.segments and "label" not in block.side:
+        labels = model.segments.of(model.kept_scores(model.preparation.features(block)))
+        block, side = evolve(block, side=block.side | {"label": pa.array(labels.astype(str))}), {"label": "segment"}
+    colour = _colour(block, side)
     prefix = "" if "id" in block.side else "row "
     ids = [prefix + _short(own) for own in naming.ids(block).to_pylist()]
     paired = min(scores.shape[1], MOST_PAIRED)
@@ -114,10 +120,16 @@ def _arrows(model: Model, paired: int) -> Records:
             gaps = 0.085 * np.arange(len(order))
             pushed = np.maximum.accumulate(tips[order, 1] - gaps) + gaps
             heights[order] = pushed - (pushed - tips[order, 1]).sum() / max(len(order), 1)
+        names = [_short(model.columns.features[at]) for at in chosen]
         arrows += [
-            {"a": across, "b": up, "name": _short(model.columns.features[at]), "x": x, "y": y, "ly": height}
-            for at, (x, y), height in zip(
-                chosen, tips.round(3).tolist(), heights.clip(-0.96, 0.96).round(3).tolist(), strict=True
+            {"a": across, "b": up, "name": name, "label": label, "brief": brief, "x": x, "y": y, "ly": height}
+            for name, label, brief, (x, y), height in zip(
+                names,
+                shortened(names, 28),
+                shortened(names, 12),
+                tips.round(3).tolist(),
+                heights.clip(-0.96, 0.96).round(3).tolist(),
+                strict=True,
             )
         ]
     return arrows
@@ -149,6 +161,7 @@ def columns(model: Model) -> dict[str, Any]:
     labels, loadings = [_short(names[at]) for at in shown], spectrum.loadings[shown, :k]
     return {
         "names": labels,
+        "labels": shortened([names[at] for at in shown]),
         "sampled": len(shown) < len(names),
         "components": [f"PC{j + 1}" for j in range(k)],
         "loadings": [
@@ -161,37 +174,6 @@ def columns(model: Model) -> dict[str, Any]:
             for i, row in enumerate((weighted[shown] @ weighted[shown].T).tolist())
             for j, value in enumerate(row)
         ],
-    }
-
-
-def ranking(analysis: Analysis) -> dict[str, Any]:
-    frame = analysis.ranking.frame
-    if len(frame) > MOST_RANKED:
-        frame = frame.iloc[np.r_[: MOST_RANKED // 2, -(MOST_RANKED // 2) : 0]]
-    adds = [name for name in analysis.ranking.itemized if name != OTHER_COLUMNS]
-    amounts = frame[[ADDS + name for name in adds]].to_numpy()
-    leading = np.argsort(-np.abs(amounts), axis=1)[:, :2]
-    places = [
-        "rank",
-        "rank_low",
-        "rank_high",
-        "rank_low_by_rows",
-        "rank_high_by_rows",
-        "rank_low_by_columns",
-        "rank_high_by_columns",
-    ]
-    moved = "move" in frame
-    return {
-        "ids": list(map(_short, frame.iloc[:, 1].tolist())),
-        "places": frame[[*places, "rank_equal_weights"]].to_numpy().tolist(),
-        "scores": rounded(frame["score"].to_numpy(), 6),
-        "percentiles": frame["percentile"].round(1).tolist(),
-        "names": list(map(_short, adds)),
-        "leading": leading.tolist(),
-        "amounts": rounded(np.take_along_axis(amounts, leading, 1), 3),
-        "moves": [None if pd.isna(move) else int(move) for move in frame["move"]] if moved else None,
-        "movedBy": list(map(_short, frame["moved_by"])) if moved else None,
-        "sampled": len(frame) < analysis.ranking.rows,
     }
 
 

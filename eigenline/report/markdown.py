@@ -35,7 +35,7 @@ def render(summary: Summary, mlflow_url: str, picture: Path | None = None) -> st
     else:
         ranking = summary["ranking"]
         parts += [text(sentence) for sentences in summary["headline"].values() for sentence in sentences]
-        ends = ([row["rank"], row["id"], f"{row['score']:.3f}"] for row in ranking["top"] + ranking["bottom"])
+        ends = ([row["rank"], row["id"], row["score_text"]] for row in ranking["top"] + ranking["bottom"])
         parts.append(table(["rank", ranking["id"], "score"], ends))
     parts += [link, f"Results: {text(summary['result'])}"]
     if picture:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from eigenline.core.diagnostics import dependent_columns
 from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking import opposing
 from eigenline.model.findings import Finding
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.description import decisive_rows
 from eigenline.prepare.categories import RARE_SHARE
+from eigenline.report import index, suitability
 from eigenline.words import count, listing, quoted
 
 _FEW_ROWS = 60
@@ -28,18 +28,18 @@ def sentence(finding: Finding) -> str:
         case "k capped":
             return f"k is {own['reason']}."
         case "still rising":
-            return f"The held-out score was still rising at k = {own['k']}; raise --max-components to try more."
+            return f"The held-out score was still rising at k = {own['k']}; allow more components to try further."
         case "no target":
             return f"{count(own['rows'], 'row has', 'rows have')} no target: scored, but not used to choose k."
         case "copies":
             return f"{count(own['rows'], 'row repeats', 'rows repeat')} another. Copies stay in one fold."
         case "target copied":
-            return f"Left out as a copy of the target, which would predict itself: {named}. --include takes one back."
+            return f"Left out as a copy of the target, which would predict itself: {named}. Include one to keep it."
         case "target is numbers":
-            why = "inferred; --task classification overrides it" if own["inferred"] else "as asked"
+            why = "inferred; setting the task to classification overrides it" if own["inferred"] else "as asked"
             return f"The target {quoted(named)} is treated as numbers ({why})."
         case "target is classes":
-            why = "inferred; --task regression overrides it" if own["inferred"] else "as asked"
+            why = "inferred; setting the task to regression overrides it" if own["inferred"] else "as asked"
             classes = listing((f"{each:g}" if isinstance(each, float) else quoted(each) for each in own["classes"]), 10)
             return f"The target {quoted(named)} is treated as {len(own['classes'])} classes, {classes} ({why})."
         case "rare classes":
@@ -48,15 +48,15 @@ def sentence(finding: Finding) -> str:
             alike = listing(map(quoted, own["classes"]))
             return f"These differ only in letter case, and count as different classes: {alike}."
         case "circles":
-            return f"Read as a bearing, on which 359 is next to 0: {named}. --transform COLUMN=none takes it as it is."
+            return f"Read as a bearing, on which 359 is next to 0: {named}. The transform none undoes that."
         case "ids differ":
             ids = count(own["both"], "id")
             return f"Moves count places among the {ids} of both nights ({own['gone']:,} gone, {own['new']:,} new)."
         case "few rows decide":
             return (
                 f"{count(own['rows'], 'row')}, led by {listing(map(str, own['ids']))}, make {own['share']:.0%} of "
-                f"PC{own['component'] + 1}. With --transform log, PC1 holds {own['logged_share']:.1%}, {own['first']} "
-                f"is highest, and {own['stay']} of today's highest ten stay there."
+                f"PC{own['component'] + 1}. With the log transform, PC1 holds {own['logged_share']:.1%}, "
+                f"{own['first']} is highest, and {own['stay']} of today's highest ten stay there."
             )
     raise KeyError(finding.kind)
 
@@ -69,6 +69,7 @@ def about_table(analysis: Analysis) -> Iterator[str]:
     yield from map(sentence, checked.findings)
     if filled := checked.filled:
         how = "from the rest of the row" if analysis.preparation.imputer else "with the column's mean"
+        how += " for PCA, and skipped in the index" * bool(analysis.settings.index)
         yield f"{count(sum(filled.values()), 'missing cell')} filled {how}: {_tallied(filled)}."
     for name, levels in checked.unseen.items():
         yield f"{name} has levels that the model never saw, scored as its rare or missing ones are: {_tallied(levels)}."
@@ -108,20 +109,7 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
         )
     yield from _dominant_units(analysis)
     yield from map(sentence, decisive_rows(analysis.checked, model))
-    standardized = analysis.choice.evidence.standardized
-    if (
-        standardized.rank < len(names) < rows
-        and len(names) <= 1000
-        and not (spectrum.partial or model.columns.level_groups)
-    ):
-        relations = dependent_columns(standardized, model.scaling.deviation)
-        equations = [f"{names[column]} = {_formula(others, weights, names)}" for column, others, weights in relations]
-        yield (
-            f"Some columns depend exactly on others, so the rank is {standardized.rank}: "
-            f"{listing(equations, 3)} (up to a constant)."
-        )
-    if analysis.adequacy and (kmo := analysis.adequacy.kmo) < 0.5 - 1e-9:
-        yield f"KMO is {kmo:.2f}, under 0.5: the columns share little, and PCA summarizes them poorly."
+    yield from suitability.notes(analysis)
     if model.monitor.set_aside:
         yield (
             f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "
@@ -145,21 +133,11 @@ def _dominant_units(analysis: Analysis) -> Iterator[str]:
                 f"PC{component + 1} is only {names} ({squares[few].sum():.0%} of its weight), "
                 "because the columns were not "
                 "standardized and that is where the largest units are. "
-                "Leave out --no-standardize unless units are shared."
+                "Standardize them unless units are shared."
             )
 
 
-def _formula(others: np.ndarray, weights: np.ndarray, names: list[str]) -> str:
-    if len(others) > 6:
-        return f"a weighted sum of {len(others)} columns"
-    terms = (
-        f"{'-' if weight < 0 else '+'} {'' if abs(abs(weight) - 1) < 1e-6 else f'{abs(weight):.4g} × '}{names[at]}"
-        for at, weight in zip(others, weights, strict=True)
-    )
-    return " ".join(terms).removeprefix("+ ")
-
-
-def about_ranking(analysis: Analysis) -> Iterator[str]:
+def _about_the_component(analysis: Analysis) -> Iterator[str]:
     model, ranking = analysis.model, analysis.ranking
     spectrum, names = model.spectrum, np.array(model.columns.features)
     if (against := opposing(model.ranking_weights, model.directions)).any():
@@ -182,11 +160,16 @@ def about_ranking(analysis: Analysis) -> Iterator[str]:
         elif used == 0 and spectrum.shares[0] < _WEAK_SHARE:
             yield (
                 f"PC1 holds only {spectrum.shares[0]:.0%} of the variance, so it is weak as a single ranking. "
-                "See --rank-by index."
+                "Ranking by all the kept components, or by a declared index, uses more."
             )
-    yield from map(sentence, ranking.findings)
     if len(empty := ranking.ids[model.columns.gaps(ranking.listed).all(1)]):
         yield f"No value at all, and so ranked as the average: {listing(map(str, empty))}."
+
+
+def about_ranking(analysis: Analysis) -> Iterator[str]:
+    ranking = analysis.ranking
+    yield from (index.notes if analysis.model.index else _about_the_component)(analysis)
+    yield from map(sentence, ranking.findings)
     if not ranking.is_complete:
         yield (
             f"ranking.csv holds the two ends ({len(ranking.frame):,} rows), with intervals estimated from the sample; "

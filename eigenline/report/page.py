@@ -13,7 +13,8 @@ from markupsafe import Markup
 
 from eigenline.formats import durable
 from eigenline.pipeline.analysis import Analysis
-from eigenline.report import charts, facts
+from eigenline.report import charts, facts, ranks, structure
+from eigenline.report.charts.structure import levels, lines
 from eigenline.report.summary import Summary
 from eigenline.sinks.writing import plain
 from eigenline.words import count, listing, metric_name, shown
@@ -41,9 +42,12 @@ def report_of(
 ) -> tuple[str, dict[str, charts.Spec]]:
     """The page, and the charts that also become pictures. ``nights`` is the data set's past, tonight included."""
     points, columns = facts.points(analysis), facts.columns(analysis.model)
-    control, ranking = facts.control(analysis), facts.ranking(analysis)
+    control, ranking = facts.control(analysis), ranks.table(analysis)
+    categories, curves = structure.categories(analysis), structure.curves(analysis.model)
     specs = {
-        **charts.spectrum(summary),
+        **charts.spectrum(summary | _of_the_model(analysis) if analysis.only_applies else summary),
+        **(levels(categories) if categories else {}),
+        **({"lines": lines(curves)} if curves else {}),
         "biplot": charts.biplot(points),
         **{f"projection_{j}": charts.projection(points, j) for j in range(points["projected"])},
         **charts.columns(columns, summary["standardized"]),
@@ -53,12 +57,45 @@ def report_of(
     datasets = {"points": points["rows"]}
     flagged = analysis.monitoring.flagged.head(10).to_dict("split")["data"]
     shown_parts = {"points": points, "columns": columns, "control": control, "ranking": ranking, "flagged": flagged}
-    data = {"specs": specs, "datasets": datasets, "ranking": ranking}
+    shown_parts |= {"categories": categories, "rotation": structure.rotation(analysis.model)}
+    shown_parts["sections"] = _sections(analysis, summary)
+    data = {"specs": specs, "datasets": datasets, "ranking": ranking["rows"]}
     pictures: dict[str, charts.Spec] = {
         "scree": {"vconcat": [specs[name] | {"width": 560} for name in ("scree", "rules")]},
         "biplot": specs["biplot"] | {"width": 620, "datasets": datasets},
     }
     return _page("run.html", title, summary, data, cache, **shown_parts), pictures
+
+
+def _sections(analysis: Analysis, summary: Summary) -> list[str]:
+    """The templates of the sections that this run has, with those that answer its question first."""
+    model = analysis.model
+    has = {
+        "predicted": "prediction" in summary,
+        "prediction": "cv" in summary,
+        "segments": model.segments,
+        "rotation": "rotation" in summary,
+        "components": True,
+        "categories": analysis.categories,
+        "rows": True,
+        "k": not analysis.only_applies,
+        "ranking": True,
+        "pillars": model.index,
+        "watch": True,
+    }
+    leading = {
+        "verdict": ["watch", "predicted", *["ranking", "pillars"] * bool(model.directions.any())],
+        "prediction": ["predicted", "prediction"],
+        "ranking": ["ranking", "pillars"],
+        "structure": ["categories"] * (2 * sum(map(len, model.columns.level_groups.values())) > model.spectrum.columns),
+    }
+    return [name for name in dict.fromkeys([*leading.get(summary["question"], ()), *has]) if has[name]]
+
+
+def _of_the_model(analysis: Analysis) -> Summary:
+    """For rows that are only scored, the spectrum to picture is the model's."""
+    spectrum = analysis.model.spectrum
+    return {"own_k": analysis.model.k, "eigenvalues": spectrum.eigenvalues, "shares": spectrum.shares, "k_by_rule": {}}
 
 
 def write_comparison(summary: Summary, title: str, folder: Path, cache: Path | None) -> None:

@@ -3,22 +3,28 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from eigenline.core.diagnostics import distance_contrast
 from eigenline.core.sampling import evenly_spaced
 from eigenline.formats.packing import FORMAT
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.fitting import rotated_loadings
+from eigenline.pipeline.rotation import factor_correlations, rotated_loadings
 from eigenline.pipeline.scoring import output_names
-from eigenline.report import notes, predictions, verdict
+from eigenline.report import index, notes, predictions, ranks, segments, suitability, verdict
 from eigenline.report.components import by_categories, in_words, leading
 from eigenline.sinks.writing import plain
 from eigenline.version import __version__
 from eigenline.words import count, listing, metric_name, shown
 
 Summary = dict[str, Any]
-_DESCRIBED, _SHOWN_AT_EACH_END, _CONTRAST_ROWS = 12, 5, 300
+_DESCRIBED, _IN_HEADLINE, _CONTRAST_ROWS = 12, 3, 300
+# The subjects of the headline that answer each question.
+_ANSWERS = {
+    "verdict": (),
+    "prediction": ("target",),
+    "ranking": ("ranking", "index"),
+    "segments": ("segments",),
+    "structure": ("k", "components"),
+}
 
 
 def of_table(analysis: Analysis) -> Summary:
@@ -79,11 +85,18 @@ def of_analysis(analysis: Analysis) -> Summary:
         "rule_reasons": {rule: answer.reason for rule, answer in own.answers.items()},
         "outputs": output_names(analysis.checked, model),
         "components": _components(analysis),
-        "adequacy": _adequacy(analysis),
+        "adequacy": suitability.section(analysis),
+        "suitability": suitability.sentence(analysis),
         "distance_contrast": _contrast(analysis),
-        "ranking": _ranking(analysis),
+        "ranking": ranks.section(analysis) | {"notes": list(notes.about_ranking(analysis))},
         "monitoring": verdict.monitoring_section(analysis),
     }
+    if model.index:
+        summary["index"] = index.section(analysis)
+    if model.segments:
+        summary["segments"] = segments.section(analysis)
+    if any(each["rotated"] for each in summary["components"]):
+        summary["rotation"] = {"method": model.settings["rotate"], "correlations": factor_correlations(model)}
     if own.cv:
         summary["cv"] = own.cv
     if model.predictor:
@@ -95,13 +108,29 @@ def of_analysis(analysis: Analysis) -> Summary:
     summary["notes"] += [
         *map(notes.sentence, own.findings if analysis.own_fit else []),
         *notes.about_fit(analysis),
-        *notes.about_ranking(analysis),
+        *summary["ranking"]["notes"],
         *(analysis.reference.notes if analysis.reference else ()),
     ]
     if renamed := [name for name in summary["outputs"] if name not in model.output.names]:
         summary["notes"].append(f"Renamed in scores.parquet, which has columns of those names: {listing(renamed)}.")
-    summary["headline"] = _headline(analysis, summary)
+    question, headline = _question(analysis), _headline(analysis, summary)
+    answer = [summary["verdict"]] * (question == "verdict")
+    answer += [sentence for subject in _ANSWERS[question] for sentence in headline[subject]]
+    headline = {subject: headline[subject] for subject in (*_ANSWERS[question], *headline)}
+    summary |= {"question": question, "answer": answer, "headline": headline}
     return dict(plain(summary))
+
+
+def _question(analysis: Analysis) -> str:
+    """What the user asked, which the report and the terminal answer first."""
+    model = analysis.model
+    asked = {
+        "verdict": not analysis.own_fit,
+        "prediction": analysis.choice.cv,
+        "ranking": model.directions.any() or model.settings["rank_by"].upper() != "PC1",
+        "segments": model.segments,
+    }
+    return next((question for question, is_asked in asked.items() if is_asked), "structure")
 
 
 def _components(analysis: Analysis) -> list[Summary]:
@@ -110,30 +139,19 @@ def _components(analysis: Analysis) -> list[Summary]:
         (model.component(j), spectrum.shares[j], spectrum.loadings[:, j]) for j in range(min(model.k, _DESCRIBED))
     ]
     if (rotated := rotated_loadings(model)) is not None:
-        described += [(f"RC{j + 1}", own @ own / spectrum.total, own) for j, own in enumerate(rotated.T[:_DESCRIBED])]
+        correlations = factor_correlations(model)
+        shares = (rotated * (rotated if correlations is None else rotated @ correlations)).sum(0) / spectrum.total
+        described += [(f"RC{j + 1}", shares[j], own) for j, own in enumerate(rotated.T[:_DESCRIBED])]
     return [
         {
             "name": name,
+            "rotated": name.startswith("RC"),
             "share": share,
             "meaning": in_words(model, weights),
             "leading": {model.columns.features[at]: weight for at, weight in leading(model, weights).items()},
         }
         for name, share, weights in described
     ]
-
-
-def _adequacy(analysis: Analysis) -> Summary | None:
-    if not (found := analysis.adequacy):
-        return None
-    return {
-        "determinant": np.exp(found.log_determinant),
-        "log_determinant": found.log_determinant,
-        "kmo": found.kmo,
-        "kmo_by_column": found.kmo_by_column,
-        "bartlett_chi_square": found.bartlett_chi_square,
-        "bartlett_df": found.bartlett_df,
-        "bartlett_p": found.bartlett_p,
-    }
 
 
 def _contrast(analysis: Analysis) -> Summary:
@@ -145,42 +163,16 @@ def _contrast(analysis: Analysis) -> Summary:
     }
 
 
-def _ranking(analysis: Analysis) -> Summary:
-    model, frame, ids = analysis.model, analysis.ranking.frame, analysis.ranking.ids
-    names = np.array(model.columns.features)
-
-    def rows(positions: range) -> list[Summary]:
-        shown_columns = [name for name in ("rank", "score", "rank_low", "rank_high", "move") if name in frame]
-        records = frame[shown_columns].iloc[positions].to_dict("records")
-        return [
-            {"id": own, **record} for own, record in zip(ids.iloc[positions].fillna("").tolist(), records, strict=True)
-        ]
-
-    top = min(_SHOWN_AT_EACH_END, len(frame))
-    return {
-        "by": model.component(len(model.mixture) - 1)
-        if model.settings["rank_by"] != "index"
-        else "the variance-weighted index",
-        "anchored": bool(model.directions.any()),
-        "first_is": in_words(model, model.ranking_weights),
-        "lower_is_better": names[model.directions < 0],
-        "higher_is_better": names[model.directions > 0],
-        "id": ids.name,
-        "moves_since": analysis.ranking.since,
-        "top": rows(range(top)),
-        "bottom": rows(range(max(len(frame) - _SHOWN_AT_EACH_END, top), len(frame))),
-    }
-
-
 def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
     """The answer in sentences, by subject."""
-    model, ranking, own = analysis.model, summary["ranking"], analysis.choice
-    holds = f"{count(model.k, 'component')} of {count(len(model.columns.features), 'column')}"
+    model, own = analysis.model, analysis.choice
+    holds = f"{count(model.k, 'component')} of {count(len({each.column for each in model.columns.origins}), 'column')}"
     share = f"{summary['kept_share']:.1%} of the variance"
     if analysis.own_fit:
         about_k = [f"Kept {holds}, with {share}. Why: {model.k_reason}."]
     else:
-        about_k = [f"Scored with the reference's {holds} ({share} there). This table alone would keep {own.k}."]
+        about_k = [f"Scored with the reference's {holds} ({share} there)."]
+        about_k += [f"This night alone would keep {own.k}."] * (not analysis.only_applies)
     if model.output.method != "pca":
         size = count(model.output.k, "component") if model.output.columns is None else listing(model.output.names, 10)
         about_k.insert(
@@ -190,28 +182,13 @@ def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
         facts = own.entry.facts
         about_k[0] += f" Its held-out {metric_name(facts['metric'])} is {shown(facts['metric'], facts['score'])}."
 
-    first = ranking["top"][0]["id"]
-    leader = f"{analysis.checked.columns.side.get('id', 'Row')} {first}" if str(first).isdigit() else str(first)
-    tied = int((analysis.ranking.frame["rank"] == 1).sum()) - 1
-    leader += f" (tied with {count(tied, 'other')})" * bool(tied)
-    if ranking["anchored"]:
-        ways = [
-            f"{way} is better in {listing(names.tolist(), 10)}"
-            for way in ("lower", "higher")
-            if len(names := ranking[f"{way}_is_better"])
-        ]
-        about_rank = f"{leader} ranks first on {ranking['by']}, where {'; '.join(ways)}."
-    else:
-        about_rank = (
-            f"{leader} is highest on {ranking['by']}, which means {ranking['first_is']}. Rank 1 is highest, not best: "
-            "pass --lower-is-better or --higher-is-better to say which way is good."
-        )
+    described = [each for each in summary["components"] if each["rotated"]][:6] or summary["components"][:_IN_HEADLINE]
     return {
         "k": about_k,
-        "components": [
-            f"{each['name']} ({each['share']:.1%}) is {each['meaning']}." for each in summary["components"][:3]
-        ]
+        "components": [f"{each['name']} ({each['share']:.1%}) is {each['meaning']}." for each in described]
         + (by_categories(*analysis.categories) if analysis.categories else []),
         "target": predictions.sentences(analysis, summary.get("prediction")),
-        "ranking": [about_rank],
+        "ranking": ranks.sentences(analysis, summary["ranking"]),
+        "index": list(index.sentences(analysis, summary["index"])) if model.index else [],
+        "segments": list(segments.sentences(analysis, summary["segments"])) if model.segments else [],
     }

@@ -8,8 +8,9 @@ import pandas as pd
 from eigenline.core import Array
 from eigenline.core.diagnostics import column_correlations, reconstruction_errors, row_quality
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.fitting import rotated_loadings
 from eigenline.pipeline.naming import distinct_names
+from eigenline.pipeline.rotation import factor_correlations, rotated_loadings
+from eigenline.report import index
 from eigenline.schemas import outputs as contracts
 
 _MOST_DETAILED_CELLS = 1_000_000
@@ -23,6 +24,13 @@ def _loadings(analysis: Analysis) -> pd.DataFrame:
 def _pls_weights(analysis: Analysis) -> pd.DataFrame | None:
     output = analysis.model.output
     return _by_feature(analysis, output.weights if output.method == "pls" else None, "PLS")
+
+
+def _factor_correlations(analysis: Analysis) -> pd.DataFrame | None:
+    if (correlations := factor_correlations(analysis.model)) is None:
+        return None
+    columns = _numbered("RC", correlations)
+    return pd.DataFrame({"component": list(columns), **columns})
 
 
 def _spectrum(analysis: Analysis) -> pd.DataFrame:
@@ -84,6 +92,10 @@ TABLES: dict[str, Callable[[Analysis], pd.DataFrame | None]] = {
     "ranking": lambda analysis: analysis.ranking.frame,
     "flagged": lambda analysis: analysis.monitoring.flagged,
     "rotated_loadings": lambda analysis: _by_feature(analysis, rotated_loadings(analysis.model), "RC"),
+    "factor_correlations": _factor_correlations,
+    "pillars": index.pillars_table,
+    "indicators": index.indicators_table,
+    "segments": lambda analysis: analysis.segment_profiles,
     "own_loadings": lambda analysis: _by_feature(analysis, analysis.monitoring.matched, "PC"),
     "pls_weights": _pls_weights,
     "categories": lambda analysis: analysis.categories and analysis.categories[0],

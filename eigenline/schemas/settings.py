@@ -228,11 +228,22 @@ class Settings(Reading, Delivering, Presenting, Fitting):
     def _consistent(self) -> Self:
         if self.lags and not self.time:
             raise ValueError("--lags needs --time, the column that orders the rows")
+        if self.index and (self.lower_is_better or self.higher_is_better):
+            raise ValueError(
+                "--index takes each direction from its file; leave out --lower-is-better and --higher-is-better"
+            )
+        if self.index and self.lags:
+            raise ValueError("--index scores each row by itself, and --lags joins several; leave one out")
         if self.lags and self.group:
             raise ValueError("--lags follows one series, and --group says there are several; give each its own table")
         if self.method not in ("pca", "loadings") and not self.target:
             raise ValueError(f"--method {self.method} needs --target, the column to predict")
         return self
+
+    @field_validator("index")
+    @classmethod
+    def _index_has_no_secret(cls, value: str) -> str:
+        return without_secret(value)
 
 
 class Applying(Reading, Delivering):

@@ -1,7 +1,7 @@
 """A table with one row for each input row, written piece by piece by whoever reads the piece."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
@@ -20,6 +20,7 @@ _ROW_GROUP_BYTES = 32_000_000
 
 
 Part: TypeAlias = str | pa.Table | None  # where a piece's rows are, or the rows themselves; None if it has none
+Ranks: TypeAlias = Mapping[str, AnyArray]  # by column name; masked for a row that has none
 
 
 @frozen
@@ -50,10 +51,16 @@ class Spool:
             remove(self.folder)
 
 
-def as_frame(parts: Sequence[Part], ranks: AnyArray) -> pd.DataFrame:
+def as_frame(parts: Sequence[Part], ranks: Ranks) -> pd.DataFrame:
     """The parts that a spool holds in memory, as scores.parquet would read."""
     table = pa.concat_tables(part for part in parts if part is not None)
-    return table.append_column("rank", pa.array(ranks.astype(np.int64))).to_pandas()
+    return _with_ranks(table, ranks, 0).to_pandas()
+
+
+def _with_ranks(table: pa.Table, ranks: Ranks, start: int) -> pa.Table:
+    for name, own in ranks.items():
+        table = table.append_column(name, pa.array(own[start : start + len(table)].astype(np.int64)))
+    return table
 
 
 @contextmanager
@@ -70,12 +77,12 @@ def assemble(
     name: str,
     stage: Stage,
     visitor: Visitor,
-    ranks: AnyArray | None = None,
+    ranks: Ranks | None = None,
 ) -> None:
     """Join the parts as one Parquet file. On a cluster the workers write a folder of them, which reads the same."""
     ends = np.cumsum(rows)
     jobs = [
-        (part, None if ranks is None else ranks[end - size : end])
+        (part, {name: own[end - size : end] for name, own in (ranks or {}).items()})
         for part, size, end in zip(parts, rows, ends, strict=True)
         if part
     ]
@@ -85,15 +92,14 @@ def assemble(
         _to_parquet((jobs, str(stage.folder / name)))
 
 
-def _to_parquet(job: tuple[Sequence[tuple[Part, AnyArray | None]], str]) -> None:
+def _to_parquet(job: tuple[Sequence[tuple[Part, Ranks]], str]) -> None:
     parts, destination = job
     writer = None
     with _writing(destination) as stream, ExitStack() as stack:
         for location, ranks in parts:
             start = 0
             for table in _row_groups(location):
-                if ranks is not None:
-                    table = table.append_column("rank", pa.array(ranks[start : start + len(table)].astype(np.int64)))
+                table = _with_ranks(table, ranks, start)
                 start += len(table)
                 # Scores do not compress, and trying takes most of the time.
                 options = {"use_dictionary": False, "compression": "none", "write_statistics": False}

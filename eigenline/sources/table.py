@@ -34,7 +34,7 @@ from eigenline.sources.statistical import READERS, statistical_file
 from eigenline.sources.typed import Feather, JsonLines, Parquet
 from eigenline.words import listing, quoted
 
-_SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
+SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
     "text": Delimited,
     "workbook": Sheet,
     "parquet": Parquet,
@@ -185,7 +185,7 @@ def open_table(
 def _sources(files: Sequence[File | None], frame: Any, settings: Settings, settled: Settled) -> Iterator[Source]:
     whole = SnapshotSource if isinstance(frame, Snapshot) else Frame
     for file in files:
-        source = _SOURCES[kind_of(file)](file, settings, settled) if file else whole(frame, settings, settled)
+        source = SOURCES[kind_of(file)](file, settings, settled) if file else whole(frame, settings, settled)
         settled = {**source.settled, **settled}
         yield Transposed(source, settings) if settings.transpose else with_partitions(source)
 

@@ -86,13 +86,13 @@ def spectrum(summary: Summary) -> dict[str, Spec]:
 def columns(facts: dict[str, Any], standardized: bool) -> dict[str, Spec]:
     def named(name: str, **axis: Any) -> Spec:
         return field(
-            name, None, "ordinal", axis={"labelExpr": "names[datum.value]", "ticks": False, "domain": False, **axis}
+            name, None, "ordinal", axis={"labelExpr": "labels[datum.value]", "ticks": False, "domain": False, **axis}
         )
 
     def grid(rows: Records, across: Spec, colour: Spec, **tooltip: str) -> Spec:
         return {
             "data": {"values": rows},
-            "params": [{"name": "names", "value": facts["names"]}],
+            "params": [{"name": name, "value": facts[name]} for name in ("names", "labels")],
             "transform": [
                 {"calculate": "names[datum.i]", "as": "one"},
                 {"calculate": "names[datum.j || 0]", "as": "other"},

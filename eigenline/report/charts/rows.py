@@ -58,13 +58,14 @@ def biplot(points: dict[str, Any]) -> Spec:
         "type": "text",
         "fontSize": 11,
         "align": {"expr": "datum.x >= 0 ? 'left' : 'right'"},
-        "limit": {"expr": "width * 0.215"},
+        "limit": {"expr": "width * 0.215 + 12"},
     }
     arrows = {
         "data": {"values": points["arrows"]},
         "transform": [
             {"filter": "datum.a == a && datum.b == b"},
             *calculated(zero="0", tx="datum.x * reach[a]", ty="datum.y * reach[b]", ny="datum.ly * reach[b]"),
+            *calculated(shown="width > 600 ? datum.label : datum.brief"),
             *calculated(nx=f"(datum.x >= 0 ? 1 : -1) * {LABEL_EDGE} * reach[a]"),
         ],
         "layer": [
@@ -83,8 +84,8 @@ def biplot(points: dict[str, Any]) -> Spec:
                 "ty",
             ),
             drawn({"type": "rule", "color": GREY, "strokeDash": [2, 2]}, "tx", "ty", x2="nx", y2="ny"),
-            drawn(label | {"stroke": "white", "strokeWidth": 3, "strokeJoin": "round"}, "nx", "ny", text="name"),
-            drawn(label | {"color": INK}, "nx", "ny", text="name", tooltip="name"),
+            drawn(label | {"stroke": "white", "strokeWidth": 3, "strokeJoin": "round"}, "nx", "ny", text="shown"),
+            drawn(label | {"color": INK}, "nx", "ny", text="shown", tooltip="name"),
         ],
     }
     values = {"a": 0, "b": 1, "reach": points["reach"], "titles": points["titles"]}

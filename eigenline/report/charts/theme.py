@@ -28,7 +28,7 @@ CONFIG = {
         "titleFontSize": 12,
         "titleFontWeight": "normal",
         "titleLimit": 280,
-        "labelLimit": 110,
+        "labelLimit": 170,
     },
     "legend": {
         "orient": "top",

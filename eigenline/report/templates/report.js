@@ -26,28 +26,13 @@
   }
 
   const fold = (text) => text.normalize("NFKC").toLowerCase();
-  const signed = (number) => (number > 0 ? "+" : "") + number;
-  const span = (low, high) => (low === high ? `${low}` : `${low}–${high}`);
-
-  function cellsOf(ranking, row) {
-    const [rank, low, high, rowsLow, rowsHigh, columnsLow, columnsHigh, equal] = ranking.places[row];
-    const adds = ranking.leading[row].map((at, n) => `${ranking.names[at]} ${signed(ranking.amounts[row][n])}`);
-    const largest = Math.max(Math.abs(ranking.scores[0]), Math.abs(ranking.scores.at(-1))) || 1;
-    const decimals = Math.min(Math.max(3 - Math.floor(Math.log10(largest)), 0), 20);
-    const cells = [
-      rank, ranking.ids[row], ranking.scores[row].toFixed(decimals), ranking.percentiles[row].toFixed(1), span(low, high),
-      span(rowsLow, rowsHigh), span(columnsLow, columnsHigh), equal, adds.join(", "),
-    ];
-    if (ranking.moves) cells.push(ranking.moves[row] === null ? "new" : signed(ranking.moves[row]), ranking.movedBy[row]);
-    return cells;
-  }
 
   function listRanking(query) {
     const { ranking } = data;
     const table = document.getElementById("ranking");
     const wanted = fold(query.trim());
-    const exact = (row) => Number(fold(ranking.ids[row]) === wanted);
-    const matches = [...ranking.ids.keys()].filter((row) => fold(ranking.ids[row]).includes(wanted));
+    const exact = (row) => Number(fold(ranking[row][1]) === wanted);
+    const matches = [...ranking.keys()].filter((row) => fold(ranking[row][1]).includes(wanted));
     if (wanted) matches.sort((one, other) => exact(other) - exact(one));
     const ends = !wanted && matches.length > 30;
     const shown = ends ? [...matches.slice(0, 15), null, ...matches.slice(-10)] : matches.slice(0, 50);
@@ -55,7 +40,7 @@
     table.tBodies[0].replaceChildren();
     for (const row of shown) {
       const line = table.tBodies[0].insertRow();
-      for (const [column, value] of (row === null ? ["⋮"] : cellsOf(ranking, row)).entries()) {
+      for (const [column, value] of (row === null ? ["⋮"] : ranking[row]).entries()) {
         Object.assign(line.insertCell(), { textContent: value, className: headings[column].className });
       }
     }
@@ -64,7 +49,7 @@
       : ends ? "Search to see the rows in between." : "";
   }
 
-  document.querySelector("details")?.addEventListener("toggle", drawAll);
+  for (const folded of document.querySelectorAll("details")) folded.addEventListener("toggle", drawAll);
   for (const select of document.querySelectorAll("[data-axis]")) {
     select.addEventListener("change", () => chooseAxes(select));
   }

@@ -1,0 +1,138 @@
+"""The ranking as the summary holds it, in a sentence, and as the report's table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenline.model.index import PILLAR, SUBINDEX
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
+from eigenline.report.components import in_words
+from eigenline.words import count, listing, shortened
+
+Section = dict[str, Any]  # of the summary
+NORMALIZATIONS = {"z": "z-scores", "minmax": "min-max"}
+_SHOWN_AT_EACH_END, _MOST_RANKED, _MOST_PILLARS, _LONGEST_TEXT = 5, 5000, 5, 120
+
+
+def section(analysis: Analysis) -> Section:
+    model, ids = analysis.model, analysis.ranking.ids
+    names, frame = np.array(model.columns.features), analysis.ranking.frame.dropna(subset="score")
+    scores = _as_shown(frame["score"])
+
+    def rows(positions: range) -> list[Section]:
+        shown = [name for name in ("rank", "score", "rank_low", "rank_high", "rank_pca", "move") if name in frame]
+        records = frame[shown].iloc[positions].to_dict("records")
+        each = zip(ids.iloc[positions].fillna("").tolist(), records, scores.iloc[positions], strict=True)
+        return [{"id": own, **record, "score_text": text} for own, record, text in each]
+
+    top, by = min(_SHOWN_AT_EACH_END, len(frame)), model.component(len(model.mixture) - 1)
+    return {
+        "by": "the index"
+        if model.index
+        else "the variance-weighted index"
+        if model.settings["rank_by"] == "index"
+        else by,
+        "anchored": bool(model.directions.any()),
+        "first_is": in_words(model, model.ranking_weights),
+        "lower_is_better": names[model.directions < 0].tolist(),
+        "higher_is_better": names[model.directions > 0].tolist(),
+        "id": ids.name,
+        "moves_since": analysis.ranking.since,
+        "top": rows(range(top)),
+        "bottom": rows(range(max(len(frame) - _SHOWN_AT_EACH_END, top), len(frame))),
+    }
+
+
+def _as_shown(scores: pd.Series) -> pd.Series:
+    """Four digits of the largest score. Every page and the terminal show this text, so that they round alike."""
+    largest = np.fmax.reduce(scores.abs().to_numpy(), initial=0) or 1
+    decimals = int(np.clip(3 - np.floor(np.log10(largest)), 0, 20))
+    return scores.map(f"{{:z.{decimals}f}}".format, na_action="ignore").fillna("")
+
+
+def name_of(analysis: Analysis, row_id: object) -> str:
+    """A row's id, with its column's name if it is a bare number."""
+    return f"{analysis.checked.columns.side.get('id', 'Row')} {row_id}" if str(row_id).isdigit() else str(row_id)
+
+
+def sentences(analysis: Analysis, ranking: Section) -> list[str]:
+    """Who is first, how sure that is, and what first means."""
+    if not (top := ranking["top"]):
+        return ["No row has any of the indicators, so none is ranked."]
+    frame, leader = analysis.ranking.frame, name_of(analysis, top[0]["id"])
+    tied = int((frame["rank"] == 1).sum()) - 1
+    leader += f" (tied with {count(tied, 'other')})" * bool(tied)
+    if not ranking["anchored"]:
+        return [
+            f"{leader} is highest on {ranking['by']}, which means {ranking['first_is']}.",
+            "Rank 1 is highest, not best, until a column is declared lower-is-better or higher-is-better.",
+        ]
+    behind = [name_of(analysis, row["id"]) for row in top[1:3] if not tied]
+    said = [f"{leader} ranks first on {ranking['by']}{f', ahead of {listing(behind)}' * bool(behind)}."]
+    if analysis.model.index and (gaps := frame["filled_cells"].iloc[0]):
+        said[0] += f" It lacks {gaps} of the {len(analysis.model.index.structure.indicators)} indicators."
+    if rivals := [
+        name_of(analysis, own) for own in analysis.ranking.ids[(frame["rank_low"] == 1).fillna(False)][1 + tied :]
+    ]:
+        why = "other weights or the other normalization" if analysis.model.index else "other rows or columns"
+        said.append(f"With {why}, first place could also go to {listing(rivals, 3).replace(' and ', ' or ')}.")
+    if analysis.model.index:
+        return said
+    ways = [
+        f"{way} is better in {listing(own, 10)}" for way in ("lower", "higher") if (own := ranking[f"{way}_is_better"])
+    ]
+    return [*said, f"Here {'; '.join(ways)}."]
+
+
+def table(analysis: Analysis) -> dict[str, Any]:
+    """The headings with their CSS classes, and each row's cells as text. The id is the second."""
+    frame, index = analysis.ranking.frame, analysis.model.index
+    if len(frame) > _MOST_RANKED:
+        frame = frame.iloc[np.r_[: _MOST_RANKED // 2, -(_MOST_RANKED // 2) : 0]]
+
+    def text(name: str) -> pd.Series:
+        return frame[name].astype("string").fillna("").str[:_LONGEST_TEXT]
+
+    def span(suffix: str = "") -> pd.Series:
+        low, high = text(f"rank_low{suffix}"), text(f"rank_high{suffix}")
+        return low.where(low == high, low + "–" + high)
+
+    columns = [
+        ("Rank", "", text("rank")),
+        (analysis.ranking.ids.name, "text", text(frame.columns[1])),
+        ("Score", "", _as_shown(frame["score"])),
+        ("90% interval", "", span()),
+    ]
+    if index:
+        other = next(how for how in NORMALIZATIONS if how != index.normalize)
+        columns += [("By PCA", "", text("rank_pca")), (f"By {NORMALIZATIONS[other]}", "wide", text(f"rank_{other}"))]
+        parts = [name for name in index.structure.score_names[:-1] if name.startswith(PILLAR)]
+        parts = parts if len(parts) <= _MOST_PILLARS else [SUBINDEX + name for name in index.structure.subindices]
+        parts = parts[:_MOST_PILLARS]
+        titles = shortened([name.partition(": ")[2] for name in parts], 18)
+        columns += [(title, "wide", _as_shown(frame[name])) for title, name in zip(titles, parts, strict=True)]
+    else:
+        columns += [
+            ("Percentile", "wide", frame["percentile"].map("{:.1f}".format)),
+            ("By rows", "wide", span("_by_rows")),
+            ("By columns", "wide", span("_by_columns")),
+            ("Equal weights", "wide", text("rank_equal_weights")),
+            ("Adds most", "wide text", _adds_most(frame, analysis.ranking.itemized)),
+        ]
+    if "move" in frame:
+        moves = frame["move"].map(lambda move: "new" if pd.isna(move) else f"{move:+.0f}" if move else "0")
+        columns += [("Move", "", moves), ("Moved by", "wide text", text("moved_by"))]
+    return {
+        "headings": [column[:2] for column in columns],
+        "rows": list(zip(*(cells.tolist() for _, _, cells in columns), strict=True)),
+        "sampled": len(frame) < analysis.ranking.rows,
+    }
+
+
+def _adds_most(frame: pd.DataFrame, itemized: list[str]) -> pd.Series:
+    names = [name for name in itemized if name != OTHER_COLUMNS]
+    amounts, labels = frame[[ADDS + name for name in names]].to_numpy(), shortened(names, 32)
+    leading = zip(amounts.tolist(), np.argsort(-np.abs(amounts), axis=1)[:, :2].tolist(), strict=True)
+    return pd.Series([", ".join(f"{labels[at]} {row[at]:+.3g}" for at in most) for row, most in leading])

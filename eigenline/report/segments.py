@@ -1,0 +1,75 @@
+"""The segments as the summary holds them, and in sentences."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.naming import Naming
+from eigenline.words import count, listing
+
+Section = dict[str, Any]  # of the summary
+_TRAITS, _IN_WORDS = 6, 3
+
+
+def section(analysis: Analysis) -> Section:
+    model, checked = analysis.model, analysis.checked
+    segments, profiles = model.segments, analysis.segment_profiles
+    assert segments and profiles is not None
+    scores = model.kept_scores(model.preparation.features(checked.sample))
+    labels, ids, sizes = (
+        segments.of(scores),
+        Naming(checked).ids(checked.sample),
+        np.sum(analysis.scored.segment_sizes, 0),
+    )
+    each = []
+    for at in np.argsort(segments.labels):
+        label = int(segments.labels[at])
+        traits, members = _traits(profiles[profiles["segment"] == label]), np.flatnonzero(labels == label)
+        distances = ((scores[members] - segments.centres[at]) ** 2).sum(1)
+        each.append(
+            {
+                "segment": label,
+                "rows": sizes[label],
+                "share": sizes[label] / checked.rows,
+                "typical": ids[members[distances.argmin()]].as_py() if len(members) else None,
+                "meaning": _in_words(traits[:_IN_WORDS]),
+                "traits": traits,
+            }
+        )
+    groups = [sorted(segments.labels[segments.islands == own].tolist()) for own in range(segments.islands.max() + 1)]
+    return {"count": len(each), "real": len(groups) > 1, "groups": sorted(groups), "each": each}
+
+
+def _traits(profile: pd.DataFrame) -> list[Section]:
+    """One for each column. Of a category, the level that the segment has most to excess."""
+    telling = profile[(profile["level"] == "") | (profile["v_test"] > 0)].drop_duplicates("column")
+    return [dict(row) for _, row in telling.drop(columns="segment").head(_TRAITS).iterrows()]
+
+
+def _in_words(traits: list[Section]) -> str:
+    sides: dict[str, list[str]] = {"high in": [], "low in": [], "often": []}
+    for trait in traits:
+        side = "often" if trait["level"] else "high in" if trait["v_test"] > 0 else "low in"
+        sides[side].append(" = ".join(filter(None, (trait["column"], trait["level"]))))
+    return "; ".join(f"{side} {listing(own)}" for side, own in sides.items() if own) or "close to the average"
+
+
+def sentences(analysis: Analysis, segments: Section) -> Iterator[str]:
+    each, groups = segments["each"], segments["groups"]
+    sizes = listing((f"{own['rows']:,}" for own in each), 10)
+    found = f"{count(len(each), 'segment')} of {sizes} rows"
+    if not analysis.own_fit:
+        yield f"The rows fall into the reference's {found}."
+    elif not groups:
+        yield f"{found}, which are too few to tell whether the clusters are real."
+    elif not segments["real"]:
+        yield f"{found}, but no real clusters: the rows do not thin out between them, so they are slices of one cloud."
+    elif merged := [listing(map(str, group)) for group in groups if len(group) > 1]:
+        yield f"{found}, in {len(groups)} real clusters: {'; '.join(merged)} run into each other."
+    else:
+        yield f"{found}, which are real clusters: the rows thin out between them."
+    if analysis.own_fit:
+        yield from (f"Segment {own['segment']} is {own['meaning']}." for own in each[:10])
