@@ -48,7 +48,7 @@ class Series:
             _index(scaled, allowance, rate / 2),
             _index(means, allowance + borrowed, rate * _SHARE),
             np.where(wander > 0, _JUMP * np.sqrt(steps), np.inf),
-            WINDOW * float(np.median(intervals)),
+            WINDOW * float(np.median(intervals[intervals > 0])),
         )
 
     def judge(self, scaled: Array, times: Array, alone: Array) -> tuple[Array, Mask, Array]:
