@@ -1,5 +1,6 @@
 """The part of a model that predicts its target."""
 
+from eigenline.schemas.contract import LARGEST_VALUE
 from functools import cached_property
 from typing import Any
 
@@ -66,7 +67,8 @@ class Predictor:
         """The rows that have a target and a weight, and that target. An unknown class is one past the last code."""
         values = block.beside("target") if self.classes else as_numbers(block.beside("target"))
         weights = block.weights
-        rows = np.flatnonzero(pd.notna(values) & (True if weights is None else weights > 0))
+        known = pd.notna(values) if self.classes else np.abs(values) <= LARGEST_VALUE
+        rows = np.flatnonzero(known if weights is None else known & (weights > 0))
         weights = None if weights is None else weights[rows]
         if not self.classes:
             return rows, Target(values[rows], None, weights)

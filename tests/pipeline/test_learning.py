@@ -211,6 +211,6 @@ def test_folds_of_unequal_difficulty_do_not_hide_a_sure_gain():
     ("name", "target", "score", "baseline", "margin"),
     [("telco", "churn", "nested_auc", 0.8453, 0.01), ("ames", "Sale_Price", "nested_r2", 0.8448, 0.02)],
 )
-def test_real_tables_come_close_to_one_hot_baselines(reference, name, target, score, baseline, margin):
-    analysis = Analysis([str(reference.parent / "tables" / f"{name}.parquet")], Settings(target=target), key="")
+def test_real_tables_come_close_to_one_hot_baselines(real_tables, name, target, score, baseline, margin):
+    analysis = Analysis([str(real_tables / f"{name}.parquet")], Settings(target=target), key="")
     assert analysis.choice.cv[score] == pytest.approx(baseline, abs=margin)
