@@ -1,6 +1,5 @@
 """The part of a model that predicts its target."""
 
-from eigenline.schemas.contract import LARGEST_VALUE
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +12,7 @@ from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.validation.performance import Performance, performance
 from eigenline.core.validation.predictors import Fitted, Predicted
 from eigenline.core.validation.target import Target
+from eigenline.schemas.contract import LARGEST_VALUE
 from eigenline.sources.block import Block
 
 PREDICTION = "prediction"
@@ -76,11 +76,14 @@ class Predictor:
         return rows, Target(self.codes(spellings)[codes], np.array(self.classes), weights)
 
     def codes(self, spellings: AnyArray) -> Indices:
-        if isinstance(self.classes[0], bool):
-            keys: list[Any] = [_TRUTHS.get(str(text).casefold()) for text in spellings]
-        elif isinstance(self.classes[0], str):
-            keys = [text if isinstance(text, str) else f"{text:.15g}" for text in spellings]
-        else:
-            keys = as_numbers(spellings).tolist()
-        position = {label: code for code, label in enumerate(self.classes)}
-        return np.array([position.get(key, len(position)) for key in keys], np.intp)
+        """A class that is spelled otherwise, as ``YES`` for ``Yes`` or ``1`` for ``true``, is still that class."""
+        exact = {str(label): code for code, label in enumerate(self.classes)}
+        alike = {key: code for code, key in enumerate(_loosely(np.array(list(exact), object)))}
+        pairs = zip(map(str, spellings), _loosely(spellings), strict=True)
+        return np.array([exact.get(text, alike.get(key, len(exact))) for text, key in pairs], np.intp)
+
+
+def _loosely(labels: AnyArray) -> list[Any]:
+    folded = (str(label).casefold() for label in labels)
+    numbers = as_numbers(labels).tolist()
+    return [_TRUTHS.get(text, text) if np.isnan(own) else own for text, own in zip(folded, numbers, strict=True)]

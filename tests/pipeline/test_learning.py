@@ -175,6 +175,13 @@ def test_new_numbers_are_scored_where_they_are_present():
     assert "r2" not in result.apply(new[:1]).summary["prediction"]["scores"]
 
 
+@pytest.mark.parametrize(("classes", "respelled"), [([False, True], [0, 1]), ([0, 1], ["FALSE", "TRUE"]), ("ab", "AB")])
+def test_a_class_that_is_spelled_otherwise_is_the_same_class(classes, respelled):
+    result = eigenline.analyze(labelled(list(classes), 60), target="y")
+    same, other = (result.apply(labelled(list(own), 60)).summary["prediction"] for own in (classes, respelled))
+    assert other["scores"] == same["scores"]
+
+
 def test_a_model_of_format_1_has_no_learner():
     applied = eigenline.load(ROOT / "tests/formats/1/result").apply(ROOT / "tests/formats/1/inbox/2.csv")
     assert "prediction" not in {*applied.summary, *applied.scores}
