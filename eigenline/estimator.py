@@ -22,7 +22,7 @@ from eigenline.core.validation.learners import select_learner
 from eigenline.core.validation.sparse import study_sparse
 from eigenline.core.validation.study import Study
 from eigenline.core.validation.target import Target, looks_like_classes
-from eigenline.pipeline.choice import by_rule, evidence_of
+from eigenline.pipeline.choice import by_rule, evidence_of, reason_by_target
 from eigenline.pipeline.decomposition import AllRows, decompose_table
 from eigenline.pipeline.prediction import Problem, Question, contest_of, pose
 from eigenline.pipeline.scanning import Scanner
@@ -33,7 +33,6 @@ from eigenline.sources.block import Block
 from eigenline.sources.codes import without_codes
 from eigenline.sources.findings import Findings
 from eigenline.sources.visiting import Visitor
-from eigenline.words import metric_name
 
 _NOT_FINITE = "X contains infinity or a value too large to square."
 _NOTHING_VARIES = "No column of X varies, so it has no components."
@@ -264,8 +263,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _by_curve(self, study: Study, metric: str) -> tuple[int, str]:
         curve = study.estimate("curve", metric)
         self.cv_scores_, self.cv_errors_ = curve.mean, curve.error
-        reason = f"the smallest k within one standard error of the best held-out {metric_name(metric)}"
-        return curve.smallest_good_enough() + 1, reason
+        return curve.smallest_good_enough() + 1, reason_by_target(metric)
 
     def _deal(self, table: Block) -> tuple[Indices, Target, folds.Plan]:
         """The rows that have a target, their target, and their folds."""

@@ -55,8 +55,11 @@ def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
 
 
 def by_target(k: int, metric: str, evidence: Evidence) -> Choice:
-    reason = f"the smallest k within one standard error of the best held-out {metric_name(metric)}"
-    return Choice(k, "target", reason, evidence)
+    return Choice(k, "target", reason_by_target(metric), evidence)
+
+
+def reason_by_target(metric: str) -> str:
+    return f"the smallest k within one standard error of the best held-out {metric_name(metric)}"
 
 
 def choose_k(
