@@ -73,4 +73,6 @@ def metric_name(metric: str) -> str:
 
 def shown(metric: str, score: float) -> str:
     """A score as people say it: a loss without scikit-learn's minus sign."""
-    return f"{-score if metric.startswith('neg_') else score:.{'4g' if metric.startswith('neg_') else '3f'}}"
+    if not metric.startswith("neg_"):
+        return f"{score:z.3f}"
+    return f"{-score:,.0f}" if 1000 <= abs(score) < 1e12 else f"{-score:z.4g}"

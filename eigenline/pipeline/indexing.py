@@ -1,5 +1,6 @@
 """Fitting a composite index: its indicators as the only features, their scale, and whether each pillar holds."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 from operator import add
@@ -7,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.composite import Consistency, consistency, cronbach_alpha
 from eigenline.errors import InputError, SetupError
 from eigenline.model.index import CompositeIndex, Structure
+from eigenline.model.model import Model
 from eigenline.pipeline.decomposition import AllRows
 from eigenline.pipeline.index_file import read_structure
 from eigenline.prepare.categories import Category
@@ -21,6 +23,7 @@ from eigenline.prepare.preparation import Encoding
 from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
+from eigenline.sources.files import filesystem
 from eigenline.sources.table import Table, open_table
 from eigenline.words import listing, quoted
 
@@ -49,13 +52,35 @@ def open_indicators(origin: Any, settings: Settings) -> tuple[Table, Structure]:
     return evolve(table, roles=evolve(table.roles, excluded=excluded)), structure
 
 
+def structure_for(model: Model, settings: Settings) -> Structure | None:
+    """What a data set's index file declares today: the model's own structure if that is unchanged, or the file gone."""
+    if not settings.index:
+        return None
+    stored, (system, path) = model.index.structure if model.index else None, filesystem(settings.index)
+    if stored and settings.index == model.settings["index"] and not system.exists(path):
+        return stored
+    names = list(dict.fromkeys([*model.columns.names, *(stored.indicators if stored else ())]))
+    found = read_structure(settings.index, names, "The data set, whose columns were fixed by its first batch,")
+    return stored if stored and _as_text(stored) == _as_text(found) else found
+
+
+def is_edited(model: Model, settings: Settings) -> bool:
+    """Whether the index file has changed since the model was fitted."""
+    return model.index is not None and structure_for(model, settings) is not model.index.structure
+
+
+def _as_text(structure: Structure) -> str:
+    return json.dumps(asdict(structure), default=np.ndarray.tolist)
+
+
 def only_indicators(
     columns: Columns, supplementary: Sequence[Category], structure: Structure, where: str
 ) -> tuple[Columns, list[Category]]:
     """Of the columns that would have been features, the indicators. The other categories describe the rows."""
     kept = [each for each in columns.categories if each.name in structure.indicators and each.steps is not None]
     others = [each for each in columns.categories if each not in kept]
-    usable = {*columns.inputs, *(each.name for each in kept)}
+    inputs = [name for name in columns.inputs if name in structure.indicators]
+    usable = [*inputs, *(each.name for each in kept)]
     if worded := [
         name for name in structure.indicators if name not in usable and columns.excluded.get(name) != "empty"
     ]:
@@ -65,13 +90,13 @@ def only_indicators(
         )
     narrowed = evolve(
         columns,
+        inputs=inputs,
         categories=kept,
-        features=[name for name in structure.indicators if name in usable and name not in columns.constants],
-        excluded=columns.excluded | {each.name: NO_INDICATOR for each in others},
-        transforms={name: kind for name, kind in columns.transforms.items() if kind != CIRCLE},
+        features=[name for name in usable if name not in columns.constants],
+        excluded=columns.excluded | {name: NO_INDICATOR for name in columns.names if name not in usable},
+        transforms={name: kind for name, kind in columns.transforms.items() if kind != CIRCLE and name in inputs},
     )
-    features = sorted(narrowed.features, key=narrowed.names.index)
-    return evolve(narrowed, features=features), [*supplementary, *(each for each in others if each.steps is None)]
+    return narrowed, [*supplementary, *(each for each in others if each.steps is None)]
 
 
 def fit_index(structure: Structure, normalize: str, encoding: Encoding, rows: AllRows | Block) -> CompositeIndex:

@@ -47,9 +47,12 @@ def section(analysis: Analysis) -> Section:
 
 def _as_shown(scores: pd.Series) -> pd.Series:
     """Four digits of the largest score. Every page and the terminal show this text, so that they round alike."""
+    return scores.map(f"{{:z.{_decimals(scores)}f}}".format, na_action="ignore").fillna("")
+
+
+def _decimals(scores: pd.Series) -> int:
     largest = np.fmax.reduce(scores.abs().to_numpy(), initial=0) or 1
-    decimals = int(np.clip(3 - np.floor(np.log10(largest)), 0, 20))
-    return scores.map(f"{{:z.{decimals}f}}".format, na_action="ignore").fillna("")
+    return int(np.clip(3 - np.floor(np.log10(largest)), 0, 20))
 
 
 def name_of(analysis: Analysis, row_id: object) -> str:
@@ -134,5 +137,6 @@ def table(analysis: Analysis) -> dict[str, Any]:
 def _adds_most(frame: pd.DataFrame, itemized: list[str]) -> pd.Series:
     names = [name for name in itemized if name != OTHER_COLUMNS]
     amounts, labels = frame[[ADDS + name for name in names]].to_numpy(), shortened(names, 32)
+    decimals = max(_decimals(frame["score"]) - 1, 0)
     leading = zip(amounts.tolist(), np.argsort(-np.abs(amounts), axis=1)[:, :2].tolist(), strict=True)
-    return pd.Series([", ".join(f"{labels[at]} {row[at]:+.3g}" for at in most) for row, most in leading])
+    return pd.Series([", ".join(f"{labels[at]}\u00a0{row[at]:+.{decimals}f}" for at in most) for row, most in leading])

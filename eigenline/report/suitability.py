@@ -52,6 +52,8 @@ def notes(analysis: Analysis) -> Iterator[str]:
     width = len(model.columns.features)
     if model.columns.level_groups or model.spectrum.partial or width >= analysis.checked.rows or width > _MOST_RELATED:
         return
+    if "snv" in model.columns.transforms.values():  # which makes every row sum to 0
+        return
     if standardized.rank < width:
         relations = (_relation(analysis, *own) for own in dependent_columns(standardized, model.scaling.deviation))
         yield f"Some columns depend exactly on others, so the rank is {standardized.rank}: {listing(relations, 3)}."
@@ -87,7 +89,8 @@ def _relation(analysis: Analysis, column: int, others: Indices, weights: Array) 
     names, means = analysis.model.columns.features, analysis.features.digest.mean.value
     if np.allclose(weights, -1, atol=1e-6):
         parts = [*others, column]
-        return f"{listing(names[at] for at in parts)} sum to {means[parts].sum():z,.3g}"
+        total = round(means[parts].sum(), 3 - int(np.log10(analysis.model.scaling.deviation[parts].max())))
+        return f"{listing(names[at] for at in parts)} sum to {total:z.3g}"
     if len(others) > 6:
         return f"{names[column]} = a weighted sum of {len(others)} columns"
     terms = (

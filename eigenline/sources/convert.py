@@ -209,7 +209,7 @@ class Binding:
         steps, remedy = np.diff(times, prepend=latest), "Sort the rows by time for --lags."
         self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
         if (steps == 0).any():
-            findings.skipped.append("some rows share a time, and --lags takes the row above for each one's past")
+            findings.skipped.append("some rows share a time, and a lag takes the row above for each one's past")
 
     def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: Findings) -> None:
         if not rows.any():

@@ -31,7 +31,7 @@ class Findings:
             notes.append(
                 f"taken for missing, being far from every other value: {codes} in "
                 f"{listing(dict.fromkeys(name for name, _ in self.codes))} ({count(self.codes.total(), 'cell')}). "
-                "--include keeps a column as it is"
+                "A column that is named in the include setting stays as it is"
             )
         if self.limits:
             notes.append(

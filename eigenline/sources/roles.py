@@ -21,7 +21,7 @@ from eigenline.sources.source import Source
 from eigenline.words import listing, quoted
 
 SIDE_ROLES = ("id", "label", "target", "group", "time", "weight")
-BY_OPTION = "excluded by --exclude"
+BY_OPTION = "excluded as asked"
 _LEAST_GROUPS = 10
 _SAVED_INDEX = re.compile(
     r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|rownames"
@@ -138,11 +138,11 @@ def notes_on_roles(roles: Roles, profiles: Mapping[int, Profile], settings: Sett
     features = set(roles.numeric) - set(settings.include)
     measured = [each for each in profiles.values() if each.name in features]
     if doubtful := [each.name for each in measured if keys.is_doubtful(each)]:
-        yield f"Used as measured, but possibly a code or a date: {listing(doubtful)}. If so, pass --exclude."
+        yield f"Used as measured, but possibly a code or a date: {listing(doubtful)}. If so, exclude it."
     if durations := [each.name for each in measured if each.style.unit == DURATION]:
         yield f"Read as durations in seconds, with 1:30 as 90: {listing(durations)}."
     if "group" in roles.side and not settings.group:
         yield (
             f"Rows with the same {roles.side['group']} stay in one fold, so that none is tested on its near-copy. "
-            "--group names another column for that."
+            "The group setting names another column for that."
         )

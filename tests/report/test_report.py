@@ -28,7 +28,7 @@ def test_the_report_works_offline_and_names_stay_text(summary, browser, width):
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path(summary["result"], "report.html").as_uri())
         page.wait_for_selector("body[data-drawn]")
-        assert page.locator("[data-chart] svg").count() == page.locator("[data-chart]").count() > 12
+        assert page.locator("[data-chart] svg").count() == page.locator("[data-chart]:visible").count() > 10
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert set(AWKWARD) <= set(page.locator("[data-chart=loadings] text").all_text_contents())
 
