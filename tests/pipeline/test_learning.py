@@ -6,6 +6,7 @@ from sklearn import metrics
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -221,3 +222,13 @@ def test_folds_of_unequal_difficulty_do_not_hide_a_sure_gain():
 def test_real_tables_come_close_to_one_hot_baselines(real_tables, name, target, score, baseline, margin):
     analysis = Analysis([str(real_tables / f"{name}.parquet")], Settings(target=target), key="")
     assert analysis.choice.cv[score] == pytest.approx(baseline, abs=margin)
+
+
+def test_the_quicker_logistic_path_of_many_rows_is_still_scikit_learns():
+    values = factor_table(32_000, 12).to_numpy()
+    y, halves = values[:, 0] + np.random.default_rng(1).normal(size=32_000) > 1, PredefinedSplit(np.arange(32_000) % 2)
+    curve = eigenline.AutoPCA(cv=halves).fit(values, y).cv_scores_
+    for k in (1, 3, 12):
+        peer = make_pipeline(StandardScaler(), PCA(k), LOGISTIC)
+        expected = cross_val_score(peer, values, y, cv=halves, scoring="neg_log_loss").mean()
+        assert curve[k - 1] == pytest.approx(expected, abs=1e-4)

@@ -16,6 +16,7 @@ from eigenline.core.validation.study import Outcome, Study
 from eigenline.core.validation.target import Scores, Target, number_scores
 
 _THREADED_CELLS = 300_000  # below this, threads only queue for the interpreter
+_ROWS_FOR_ONE, _ROWS_OF_A_CLASS = 10_000, 1000
 
 
 @frozen(eq=False)
@@ -117,6 +118,14 @@ def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[
     return outcomes
 
 
+def _thinned(rows: Array, target: Target) -> tuple[Array, Target]:
+    """Enough rows to fit one component, with the rarest class still well seen."""
+    rarest = np.bincount(target.values).min() if target.classes else len(rows)
+    step = min(len(rows) // _ROWS_FOR_ONE, rarest // _ROWS_OF_A_CLASS)
+    kept = np.arange(0, len(rows), max(step, 1))
+    return (rows[kept], target.take(kept)) if step > 1 else (rows, target)
+
+
 def _on_rows(
     fold: Fold, sets: list[tuple[Array, Target]], learner: Learner, scope: Scope, baselines: bool
 ) -> list[Outcome]:
@@ -141,7 +150,8 @@ def _on_rows(
         whole = projected if learner.ignores_rotation else [(scaling.apply(rows), target) for rows, target in sets]
         parts["all"] = run(whole, slice(None), [whole[0][0].shape[1]])
         parts["dummy"] = run(projected, slice(1), [0])
-        alone = [run(projected, slice(j, j + 1), [1]) if j < sizes[-1] else parts["dummy"] for j in range(len(sizes))]
+        few = [_thinned(*projected[0]), *projected[1:]]
+        alone = [run(few, slice(j, j + 1), [1]) if j < sizes[-1] else parts["dummy"] for j in range(len(sizes))]
         parts["alone"] = [
             {metric: np.concatenate([each[metric] for each in of_test]) for metric in of_test[0]}
             for of_test in zip(*alone, strict=True)

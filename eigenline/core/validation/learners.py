@@ -13,6 +13,7 @@ from eigenline.core.validation.target import AUC, Scores, Target, stack
 from eigenline.errors import InputError
 
 Labelled = tuple[Array, Target]
+_LOGITS_AT_ONCE = 1_000_000
 
 
 class Learner(ABC):
@@ -68,13 +69,20 @@ class _Classifier(Learner):
         """For each size, the intercepts and weights of the logits. Every class has rows."""
 
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
-        transposed = [np.ascontiguousarray(rows.T) for rows, _ in tests]
-        each: list[list[dict[str, float]]] = [[] for _ in tests]
-        for weights in self._path(*train, sizes):
-            for found, rows, (_, truth) in zip(each, transposed, tests, strict=True):
-                logits = weights[0][:, None] + weights[1:].T @ rows[: len(weights) - 1]
-                found.append(truth.score_classes(log_probabilities(logits), self.with_auc))
-        return [stack(found) for found in each]
+        path = list(self._path(*train, sizes))
+        return [stack(list(self._along(path, *test))) for test in tests]
+
+    def _along(self, path: list[Array], rows: Array, truth: Target) -> Iterator[dict[str, float]]:
+        """The logits of several sizes come from one product, which reads the rows once."""
+        step = max(_LOGITS_AT_ONCE // max(len(rows) * truth.classes, 1), 1)
+        for start in range(0, len(path), step):
+            some = path[start : start + step]
+            weights = np.zeros((len(some), some[0].shape[1], width := len(some[-1])))
+            for padded, own in zip(weights, some, strict=True):
+                padded[:, : len(own)] = own.T
+            flat = weights.reshape(-1, width)
+            for logits in np.split(flat[:, 1:] @ rows[:, : width - 1].T + flat[:, :1], len(some)):
+                yield truth.score_classes(log_probabilities(logits), self.with_auc)
 
     def fit(self, features: Array, target: Target) -> Coefficients:
         return Coefficients(next(self._path(features, target, [features.shape[1]])), target.classes)

@@ -10,12 +10,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from eigenline.core import Array, Indices
+from eigenline.core.threads import chunks
 
 # The fall in log loss for each row that another step would bring. Many rows settle a score with a rougher fit.
 _TOLERANCE, _TOLERANCE_WITH_MANY_ROWS = 3e-8, 1e-6
 _LOOK_AHEAD = 6  # columns that a Hessian covers beyond the current ones
 _SLOW = 14  # steps, after which the Hessian is stale
 _MANY_ROWS = 10_000
+_TRUSTED = 1e-4  # of the loss: a step that promises less is taken with no pass over the rows to check it
 
 
 def log_probabilities(logits: Array) -> Array:
@@ -38,17 +40,19 @@ def fit_path(
     shares = np.log(np.bincount(codes, counts, classes))
     weights = (shares[1:] - shares[0] if classes == 2 else shares - shares.mean())[None, :]
     fitted = problem.evaluate(weights)
-    hessian, steps = None, 0
+    slope, hessian, steps = np.empty((0, weights.shape[1])), None, 0
     for size in sizes:
-        weights = np.pad(weights, ((0, size + 1 - len(weights)), (0, 0)))
+        weights = np.vstack([weights, np.zeros((size + 1 - len(weights), weights.shape[1]))])
+        slope = np.vstack([slope, problem.gradient(weights, fitted[1], len(slope))])
         if hessian is None or hessian.columns <= size or steps > _SLOW:
             hessian = _Hessian(problem, size + 1 + _LOOK_AHEAD, fitted[1])
         for _ in range(20):
-            weights, fitted, steps, done = _descend(problem, weights, fitted, hessian)
-            if done:
+            weights, fitted, slope, steps, remainder = _descend(problem, weights, fitted, slope, hessian)
+            if remainder is not None:
                 break
             hessian = _Hessian(problem, size + 1 + _LOOK_AHEAD, fitted[1])
-        yield weights / problem.unit[: len(weights)]
+        ahead = remainder if problem.trusts_last_step and remainder is not None else 0
+        yield (weights - ahead) / problem.unit[: size + 1]
 
 
 class _Problem:
@@ -60,9 +64,12 @@ class _Problem:
         self.unit = np.append(1, np.where(sizes > 1e-100, sizes, 1))[:, None]
         self.penalty = np.vstack([[0], self.unit[1:] ** -2])
         self.design = np.ones((len(self.unit), len(codes)), np.float32)  # transposed, so that a prefix is contiguous
-        self.design[1:] = features.T / self.unit[1:]
+        for rows in chunks(*features.shape):
+            self.design[1:, rows] = (features[rows] / self.unit[1:, 0]).T
         self.truth = (codes == np.arange(classes)[classes == 2 :, None]).astype(np.float32)
         self.tolerance = len(codes) * (_TOLERANCE if len(codes) < _MANY_ROWS else _TOLERANCE_WITH_MANY_ROWS)
+        # With two classes the Hessian is whole, and with many rows a small step hardly changes it.
+        self.trusts_last_step = classes == 2 and len(codes) >= _MANY_ROWS
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         """The objective, and the probabilities (outputs by rows)."""
@@ -77,9 +84,10 @@ class _Problem:
         loss = ((np.log(total) - own) * self.counts).sum(dtype=np.float64)
         return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), odds / total
 
-    def gradient(self, weights: Array, probabilities: Array) -> Array:
-        errors = (probabilities - self.truth) * self.counts
-        return self.design[: len(weights)] @ errors.T + self.penalty[: len(weights)] * weights
+    def gradient(self, weights: Array, probabilities: Array, start: int = 0) -> Array:
+        """For the weights from ``start`` on."""
+        errors, own = (probabilities - self.truth) * self.counts, slice(start, len(weights))
+        return self.design[own] @ errors.T + self.penalty[own] * weights[own]
 
 
 class _Hessian:
@@ -107,25 +115,25 @@ class _Hessian:
 
 
 def _descend(
-    problem: _Problem, weights: Array, fitted: tuple[float, Array], hessian: _Hessian
-) -> tuple[Array, tuple[float, Array], int, bool]:
-    slope = problem.gradient(weights, fitted[1])
+    problem: _Problem, weights: Array, fitted: tuple[float, Array], slope: Array, hessian: _Hessian
+) -> tuple[Array, tuple[float, Array], Array, int, Array | None]:
+    """Where it got to, in how many steps, and the step that was too small to take; None if it is not there yet."""
     history: list[tuple[Array, Array, float]] = []
     for steps in range(3 * _SLOW):
         direction = _quasi_newton(slope, history, hessian)
         promised = float(np.vdot(slope, direction))
-        if promised < 2 * problem.tolerance:
-            return weights, fitted, steps, True
+        if promised < 2 * max(problem.tolerance, _TRUSTED * fitted[0] * problem.trusts_last_step):
+            return weights, fitted, slope, steps, direction
         length = 1.0
         while (trial := problem.evaluate(weights - length * direction))[0] > fitted[0] - 1e-4 * length * promised:
             if (length := length / 3) < 1e-8:
-                return weights, fitted, steps, True
+                return weights, fitted, slope, steps, np.zeros_like(weights)
         move = -length * direction
         weights, fitted, before = weights + move, trial, slope
         slope = problem.gradient(weights, fitted[1])
         if (bend := float(np.vdot(move, slope - before))) > 0:
             history = [*history[-5:], (move, slope - before, bend)]
-    return weights, fitted, 3 * _SLOW, False
+    return weights, fitted, slope, 3 * _SLOW, None
 
 
 def _quasi_newton(slope: Array, history: list[tuple[Array, Array, float]], hessian: _Hessian) -> Array:
