@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from eigenline.core import Array, Indices
+from eigenline.core import EPSILON, Array, Indices
 from eigenline.core.moments import Digest
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum, decompose
@@ -132,7 +132,8 @@ class Detector:
     def index(self, mix: Array) -> "Index":
         """The weighted sum of the three statistics."""
         on_scores, on_outside = self.weights
-        if mix[SPE] and not mix[RESIDUAL]:  # all that is discarded weighs alike, so the kept loadings are enough
+        # SPE weighs all that is discarded alike, so the kept loadings are enough, unless rounding would swamp them.
+        if mix[SPE] and not mix[RESIDUAL] and self.spectrum.eigenvalues[0] < 1e8 * self.noise:
             return Index(self.spectrum.loadings[:, : self.k], on_scores[: self.k] @ mix - mix[SPE], float(mix[SPE]))
         outside = float(on_outside @ mix)
         return Index(self.spectrum.loadings, on_scores @ mix - outside, outside)
@@ -148,7 +149,7 @@ class Index:
 
     @cached_property
     def diagonal(self) -> Array:
-        return np.maximum(self.loadings**2 @ self.weights + self.outside, 1e-300)
+        return np.maximum(self.loadings**2 @ self.weights + self.outside, max(EPSILON * self.outside, 1e-300))
 
     def times(self, scaled: Array) -> Array:
         return (scaled @ self.loadings * self.weights) @ self.loadings.T + self.outside * scaled
