@@ -1,13 +1,14 @@
 """What each command does."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from threading import Thread
 from typing import Any
 
-from eigenline.cli import terminal
+from eigenline.cli import terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.errors import InputError, Rejected, Unfinished
 from eigenline.runtime import home, startup
@@ -50,6 +51,7 @@ def _one_table(arguments: Namespace, *before: str) -> None:
 
 
 run = compare = _one_table
+replay, ack = watching.replay, watching.ack
 
 
 def apply(arguments: Namespace) -> None:
@@ -76,7 +78,10 @@ def check(arguments: Namespace) -> None:
 
 
 def add(arguments: Namespace) -> None:
-    store, dataset = _define(arguments.name, arguments.inbox, settings_from(arguments).model_dump(), arguments.replace)
+    values, history = settings_from(arguments).model_dump(), partial(watching.history, arguments)
+    store, dataset = _define(
+        arguments.name, arguments.inbox, values, arguments.replace, history if arguments.history else None
+    )
     if arguments.json:
         terminal.print_json({"definition": str(store.definition), "latest": f"{store.results(dataset)}/latest"})
     else:
@@ -87,7 +92,9 @@ def add(arguments: Namespace) -> None:
         )
 
 
-def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tuple[Any, DataSet]:
+def _define(
+    name: str, inbox: str, values: dict[str, Any], replace: bool, history: Callable[[DataSet], Any] | None = None
+) -> tuple[Any, DataSet]:
     from tzlocal import get_localzone_name
 
     from eigenline.datasets.store import DataSetStore
@@ -98,7 +105,12 @@ def _define(name: str, inbox: str, values: dict[str, Any], replace: bool) -> tup
     system, path = filesystem(dataset.inbox)
     if not is_remote(dataset.inbox) and not system.isdir(path):
         raise InputError(f"The inbox {dataset.inbox} is not a folder. Create it, or check the path.")
+    if history and store.ledger().accepted:
+        raise InputError(f"{name} has nights of its own, which its watch has learned from. Leave out --history.")
+    memory = history(dataset) if history else None  # before anything is written, since it may be refused
     store.define(dataset, replace)
+    if memory:
+        import_module("eigenline.datasets.incidents").start_from(store, memory)
     return store, dataset
 
 

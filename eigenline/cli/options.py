@@ -10,7 +10,7 @@ from eigenline.schemas import settings as schema
 from eigenline.version import __version__
 
 _PLACEHOLDERS = {
-    **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include"), "COL"),
+    **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include", "mute"), "COL"),
     **dict.fromkeys(("names_from", "values_from"), "COL"),
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",
@@ -76,6 +76,31 @@ def parser() -> argparse.ArgumentParser:
         "add", "Define a nightly data set", schema.Schedule, dataset | {"inbox": "The folder where its batches arrive."}
     )
     add.add_argument("--replace", action="store_true", help="Replace an existing definition. Its nights are kept.")
+    add.add_argument(
+        "--history",
+        action="append",
+        metavar="PATH",
+        help="Past rows that the watch starts from, as in replay. Repeats.",
+    )
+    replay = command(
+        "replay",
+        "Show what the watch would have said on each past night",
+        schema.Watching,
+        {"paths": "The history: files or a folder. Without --time, each file is a night."},
+    )
+    for own in (add, replay):
+        own.add_argument(
+            "--every", default="1d", metavar="LENGTH", help="How long a night of the history is. Default: 1d."
+        )
+    ack = command("ack", "Accept a change as normal, or mute a column", None, dataset)
+    ack.add_argument(
+        "incident",
+        nargs="?",
+        type=_whole(1, 10**9),
+        metavar="INCIDENT",
+        help="Its number in `status`; by default all that are open.",
+    )
+    ack.add_argument("--mute", action="append", metavar="COL", help="A column that is never to alarm. Repeats.")
     command("nightly", "Handle a data set's pending batches now", None, dataset)
     which = command(
         "promote", "Move a data set's reference (by default to its last 7 normal nights)", None, dataset

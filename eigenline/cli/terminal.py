@@ -211,6 +211,10 @@ def print_status(datasets: list[Summary]) -> None:
         ]
         if rows:
             _table(["night", "handled", "batch", "status", "rows", "k", "verdict"], rows, left=[1, 2, 3, 6])
+        for each in dataset["incidents"]:
+            say(f"Open since {each['since']}: incident {each['id']}, {each['what']}", "bold red", wrap=True)
+        if dataset["incidents"]:
+            say(f"If that is the new normal, run `eigenline ack {dataset['name']} INCIDENT`.")
         if dataset["overdue"]:
             say(f"Overdue: no batch came for {datetime.fromtimestamp(dataset['overdue']):%Y-%m-%d %H:%M}.", "bold red")
         if dataset["reference"]:

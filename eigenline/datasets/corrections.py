@@ -1,6 +1,7 @@
 """Telling a batch that corrects an earlier one from a new one that arrives under the same name."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,31 @@ def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: Ta
     if earlier is None or (share := repeated_share(earlier)) <= 0.5:
         return 0
     return earlier.number if earlier is ledger.accepted[-1] or share > repeated_share(ledger.accepted[-1]) else 0
+
+
+def first_sending(ledger: Ledger, title: str, corrects: int) -> int | None:
+    """The night that an undated batch takes the place of. One export that is overwritten every night replaces none."""
+    uses = Counter(night.batch for night in ledger.accepted)
+    if 2 * uses[title] > uses.total():
+        return None
+    once = uses[title] == 1 and 2 * list(uses.values()).count(1) > len(uses) and not corrects
+    # In a cycle of names, such as the weekdays, the one that comes again is the oldest.
+    earlier = [night.number for night in ledger.accepted[1:] if night.batch == title and not _is_cycle(ledger, night)]
+    return earlier[0] if once and earlier else corrects or None
+
+
+def _is_cycle(ledger: Ledger, night: Night) -> bool:
+    """Whether last night's name had come before too, just before this one's."""
+    names = [each.batch for each in ledger.accepted]
+    return names[ledger.accepted.index(night) - 1] == names[-1]
+
+
+def as_corrected(ledger: Ledger, numbers: Sequence[int]) -> list[int]:
+    """These nights, each as it was last sent."""
+    latest = list(numbers)
+    for night in ledger.accepted:
+        latest = [night.number if number == night.corrects else number for number in latest]
+    return sorted(set(latest))
 
 
 def uncorrected(ledger: Ledger) -> list[Night]:

@@ -7,19 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from eigenline.core.monitoring.alarms import HISTORY_NIGHTS
+from eigenline.core.watch.memory import NIGHTS
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.order import RANKED_NIGHTS
-from eigenline.datasets.references import current, normal_nights, registry_key
+from eigenline.datasets.references import current, registry_key
 from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.errors import InputError, ServiceError, explain
+from eigenline.formats import watch
 from eigenline.formats.ledger import Ledger
 from eigenline.schemas.settings import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
 from eigenline.tracking.tracker import Tracker
+from eigenline.words import listing
 
 DATASET_TAG = "eigenline.dataset"
+_CLOSED = {"ended": "has ended", "absorbed": "has lasted, and is now taken as normal"}
 _ANNOUNCE_SECONDS = 3 * 86400  # after which undelivered news is stale
 
 
@@ -99,10 +102,13 @@ def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
 def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
     for night in ledger.accepted[-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
         (store.night_folder(night.number) / "ranking.parquet").unlink(missing_ok=True)
+    for night in ledger.accepted[-3:-1]:
+        for path in store.night_folder(night.number).glob(f"{watch.NAME}.*"):
+            path.unlink()
     if not dataset.keep or not ledger.accepted:
         return
-    needed = {night.number for night in normal_nights(ledger)} | {n for each in ledger.references for n in each.nights}
-    needed |= {night.number for night in ledger.accepted[-HISTORY_NIGHTS:]}  # for `promote --last`
+    needed = {number for each in ledger.references for number in each.nights}
+    needed |= {night.number for night in ledger.accepted[-NIGHTS:]}  # for `promote`, and to rebuild the watch
     for night in ledger.accepted[: -dataset.keep]:
         if night.result:
             with _may_wait():  # one that cannot be deleted stays in the ledger, and keeps no other from going
@@ -121,3 +127,11 @@ def _announce(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: L
         night.announced = (
             night.status == "ok" or stale or notify(store.name, dataset, night.status, night.verdict, **details)
         )
+    closed = [each for each in ledger.incidents if each.state != "open" and not each.end_announced]
+    for night in (ledger.nights[number - 1] for number in sorted({each.last_night for each in closed})):
+        own = [each for each in closed if each.last_night == night.number]
+        told = listing(f"{each.what} (since {each.since}) {_CLOSED[each.state]}" for each in own)
+        stale, ids = time.time() - night.handled > _ANNOUNCE_SECONDS, [each.id for each in own]
+        if stale or notify(store.name, dataset, "ended", told, batch=night.batch, incidents=ids):
+            for each in own:
+                each.end_announced = True

@@ -2,25 +2,21 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from zipfile import BadZipFile
 
-import numpy as np
 from attrs import evolve
 
-from eigenline.core.monitoring import alarms, drift
 from eigenline.core.rules import parse_request
 from eigenline.core.spectrum import decompose
-from eigenline.datasets.corrections import uncorrected
+from eigenline.datasets.corrections import as_corrected, uncorrected
 from eigenline.datasets.store import DataSetStore, emptied, key_of
 from eigenline.datasets.stored_nights import read_night, reading_of
 from eigenline.errors import InputError, ServiceError, SetupError
 from eigenline.formats import durable
 from eigenline.formats import ledger as stored
-from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.ledger import Ledger
 from eigenline.formats.model import read_contract, read_model, write_contract, write_model
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
-from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import choose_k, evidence_of
 from eigenline.pipeline.features import transforms_of
 from eigenline.pipeline.fitting import FIT_SETTINGS, fit_model
@@ -108,8 +104,8 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     """Fit a new reference to the pooled moments of these nights."""
     if not numbers:
         raise InputError(
-            f"{quoted(store.name)} has no normal night to promote: each raised an alarm or was corrected later. "
-            "Name the nights with --night, or pass --last."
+            f"{quoted(store.name)} has no normal night to promote: each raised an alarm, had broken data or was "
+            "corrected later. Name the nights with --night, or pass --last."
         )
     accepted = {night.number: night for night in ledger.accepted}
     if unknown := [str(number) for number in numbers if number not in accepted]:
@@ -175,9 +171,9 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
 
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
-    """Those named, or the ``last`` few; by default the last few without an alarm."""
+    """Those named, or the ``last`` few; by default the last few with no alarm and no broken data."""
     nights = uncorrected(ledger)
-    normal = [night for night in nights if night.status == "ok"][-_PROMOTED_NIGHTS:]
+    normal = [night for night in nights if night.status == "ok" and not night.broken][-_PROMOTED_NIGHTS:]
     return sorted(set(named)) or [night.number for night in (nights[-last:] if last else normal)]
 
 
@@ -187,77 +183,20 @@ def go_back(ledger: Ledger) -> None:
     ledger.reference = current(ledger).replaced
 
 
-def normal_nights(ledger: Ledger) -> list[Night]:
-    """The recent nights that set the thresholds: those that the user pooled, and those that raised no alarm since."""
-    pooled = current(ledger).nights
-    alike = {reference.version for reference in ledger.references if reference.nights == pooled}
-    normal = [
-        night
-        for night in ledger.accepted
-        if (len(pooled) > 1 if night.number in pooled else night.status == "ok" and night.reference in alike)
-    ]
-    return normal[-alarms.HISTORY_NIGHTS :]
-
-
 def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Reference:
     """If the settings were edited, the reference is first fitted again."""
     notes, edited, model = [], current(ledger), load(store, ledger, settings)
     if edited.settings != fit_key(settings) or reading_of(model.settings) != reading_of(settings.model_dump()):
-        promote(store, ledger, edited.nights, settings)
+        promote(store, ledger, as_corrected(ledger, edited.nights), settings)
         current(ledger).replaced = edited.replaced  # going back to the edited one would only fit it again
         notes.append(
             "The settings were edited, so the reference was fitted again to the same nights, "
             f"as version {ledger.reference}."
         )
         model = load(store, ledger, settings)
-    history = [found for night in normal_nights(ledger) if (found := _measures(store, ledger, night, model, settings))]
     trend = [
         night.model_dump(include={"number", "batch", "status", "verdict", "first_share"})
         | {"flagged": night.flagged / night.rows}
         for night in ledger.accepted[-_TREND_NIGHTS:]
     ]
-    return Reference(
-        model,
-        read_contract(store.reference_folder(ledger.reference), model),
-        history,
-        trend,
-        [*notes, *_advice(store, ledger, model)],
-    )
-
-
-def _advice(store: DataSetStore, ledger: Ledger, model: Model) -> list[str]:
-    """A row's limits come from the reference alone, so only `promote` lets the normal nights improve them."""
-    since = [night for night in normal_nights(ledger) if night.number not in current(ledger).nights]
-    rows, flagged = sum(night.rows for night in since), sum(night.flagged for night in since)
-    if len(since) < 3 or flagged <= max(2 * model.monitor.rate * rows, 10):
-        return []
-    return [
-        f"Normal nights have {flagged / rows:.1%} of their rows flagged, against {model.monitor.rate:.1%} expected, so "
-        f"the reference may be too short for this process. `eigenline promote {store.name}` pools the normal nights."
-    ]
-
-
-def save_measures(store: DataSetStore, number: int, version: int, measures: alarms.Measures) -> None:
-    path = store.night_folder(number) / f"measures-{version}.npz"
-    np.savez(draft := path.with_name("draft.npz"), allow_pickle=False, **measures)
-    draft.replace(path)
-
-
-def _measures(
-    store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings
-) -> alarms.Measures | None:
-    """A past night against this reference, worked out from its stored sample if need be. None if that is unusable."""
-    path, columns = store.night_folder(night.number) / f"measures-{ledger.reference}.npz", model.columns
-    with suppress(OSError, ValueError, EOFError, BadZipFile), path.open("rb") as stream:
-        return dict(np.load(stream, allow_pickle=False))
-    try:
-        stats = read_night(store, ledger, night, model, settings)
-    except SetupError:
-        return None
-    if not {*columns.read_names, *columns.roles.text} <= {*stats.names, *stats.tallies}:
-        return None
-    rows = stats.select(columns.read_names).in_canonical_order().sample
-    sample = known_outliers.other_rows(model, evolve(rows, values=model.preparation.encoding.encode(rows)))
-    measures = drift.measure(model.monitor, sample, model.monitor.measure(sample)[1])
-    save_measures(store, night.number, ledger.reference, measures)
-    return measures
+    return Reference(model, read_contract(store.reference_folder(ledger.reference), model), trend, notes)

@@ -65,6 +65,18 @@ class DataSetStore:
         self.write_ledger(self.ledger())
         durable.write_whole(self.definition, tomli_w.dumps(values) + _CHECKS_EXAMPLE * (not dataset.checks))
 
+    def edit(self, key: str, value: Any) -> None:
+        """Set one key in the TOML file, and leave the user's comments and layout as they are."""
+        lines = self.definition.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        others = {name: own for name, own in tomllib.loads("".join(lines)).items() if name != key}
+        start = next((at for at, line in enumerate(lines) if re.match(rf"""\s*["']?{key}["']?\s*=""", line)), 0)
+        for end in range(start, len(lines) + 1):  # its present value may take up several lines
+            text = "".join([*lines[:start], tomli_w.dumps({key: value}), *lines[end:]])
+            with suppress(tomllib.TOMLDecodeError):
+                if tomllib.loads(text) == others | {key: value}:
+                    return durable.write_whole(self.definition, text)
+        raise InputError(f"{self.definition} could not be edited. Set {key} there yourself.")
+
     def check_exists(self) -> None:
         if not self.definition.exists():
             known = listing(quoted(store.name) for store in self.every())
@@ -155,6 +167,7 @@ class DataSetStore:
             "reference": ledger.reference,
             "latest": f"{results}/latest{'.txt' * is_remote(results)}",
             "overdue": ledger.overdue if ledger.overdue > handled else None,
+            "incidents": [each.model_dump(exclude={"end_announced"}) for each in ledger.open_incidents],
             "nights": [
                 night.model_dump(exclude={"settings", "announced", "parts"})
                 | {"result": night.result and f"{results}/{night.result}"}

@@ -7,8 +7,9 @@ from typing import Any
 from prefect import flow
 from prefect.runtime import flow_run
 
-from eigenline.datasets import inbox, references
-from eigenline.datasets.corrections import corrected_night
+from eigenline.core.watch.watch import Sending
+from eigenline.datasets import inbox, incidents, references
+from eigenline.datasets.corrections import corrected_night, first_sending
 from eigenline.datasets.order import previous_ranking
 from eigenline.datasets.recovery import DATASET_TAG, stage_for
 from eigenline.datasets.store import DataSetStore, emptied
@@ -19,9 +20,12 @@ from eigenline.flows.recording import recorded, with_verdict_as_state
 from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.formats.model import write_contract
+from eigenline.formats.watch import write_memory
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.moves import Previous, for_tomorrow
+from eigenline.pipeline.nights import Past, for_nights
 from eigenline.prepare.stats import TableStats
+from eigenline.prepare.watched import WatchedColumns
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.settings import DataSet
 from eigenline.tasks.pipeline import analysis_in_tasks
@@ -51,6 +55,11 @@ def night(name: str, batch: str, key: str) -> Summary:
     def previous(tonight: TableStats) -> Previous | None:
         return previous_ranking(store, ledger, title, corrects(tonight)) if reference else None
 
+    def past(columns: WatchedColumns, tonight: TableStats) -> Past:
+        name = title if all(night.batch != title for night in ledger.nights) else f"night {number}"
+        sending = Sending(number, name, first_sending(ledger, title, corrects(tonight)))
+        return Past(incidents.memory_of(store, ledger, dataset, columns), sending, dataset.mute)
+
     def commit(summary: Summary, **facts: Any) -> None:
         told = {field: summary[field] for field in ("status", "verdict", "mlflow_run_id", "flow_run_id")}
         ledger.nights.append(
@@ -72,7 +81,14 @@ def night(name: str, batch: str, key: str) -> Summary:
         with (
             recorded(name, title, [batch], settings, stage, {DATASET_TAG: name, "night": str(number)}) as record,
             analysis_in_tasks(
-                parts.paths, settings, stage, reference=reference, checks=dataset.checks, key=key, previous=previous
+                parts.paths,
+                for_nights(settings) if reference else settings,
+                stage,
+                reference=reference,
+                checks=dataset.checks,
+                key=key,
+                previous=previous,
+                past=past,
             ) as analysis,
         ):
             with inbox.unchanged(batch, key, ledger, dataset):
@@ -87,9 +103,10 @@ def night(name: str, batch: str, key: str) -> Summary:
             ]
             report(analysis, summary, record, trend)
             track(summary, record)
-            facts["corrects"] = corrects(analysis.checked.stats)
+            facts |= _of_the_watch(analysis, corrects(analysis.checked.stats))
             _remember(store, ledger, number, analysis, dataset)
             publish(summary, record)
+            incidents.record(ledger, number, summary["incidents"])
             commit(summary, rows=summary["rows"], k=summary["k"], reference=ledger.reference, result=result, **facts)
     except Rejected as rejection:
         rejection.summary |= which
@@ -98,15 +115,24 @@ def night(name: str, batch: str, key: str) -> Summary:
     return summary
 
 
+def _of_the_watch(analysis: Analysis, repeats: int) -> dict[str, Any]:
+    """``repeats`` is the earlier night of this name whose rows came again. Where rows have dates, those decide."""
+    assert analysis.night
+    verdict, dated = analysis.night.verdict, analysis.night.examined.by_date
+    corrects = (max(verdict.replaced.arrival, 0) if verdict.replaced else 0) if dated else repeats
+    return {"corrects": corrects, "broken": any(each.is_open and each.is_broken_data for each in verdict.incidents)}
+
+
 def _remember(store: DataSetStore, ledger: Ledger, number: int, analysis: Analysis, dataset: DataSet) -> None:
     """Keep what later nights and `promote` need."""
     folder = emptied(store.night_folder(number))
     write_night(analysis.checked.stats, analysis.settings, folder)
     if "id" in analysis.checked.columns.side:
         for_tomorrow(analysis.ranking).to_parquet(folder / "ranking.parquet")
-    if analysis.monitoring.measures:
+    assert analysis.night
+    write_memory(analysis.night.verdict.memory, folder)
+    if analysis.reference:
         write_contract(analysis.checked.contract, store.reference_folder(ledger.reference))  # its checks may be new
-        references.save_measures(store, number, ledger.reference, analysis.monitoring.measures)
     else:
         references.adopt(store, ledger, analysis.model, analysis.checked.contract, [number], dataset.settings())
     durable.flush(folder)

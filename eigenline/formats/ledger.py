@@ -44,6 +44,21 @@ class Night(_Stored):
     corrects: int = _key("corrects", 0)  # the earlier night of this name whose rows it mostly repeats
     result: str = _key("result", "")  # the folder's name; empty if there is none, or no longer
     announced: bool = _key("announced", False)
+    broken: bool = _key("broken", False)  # whether it had broken data, new or not
+
+
+class Incident(_Stored):
+    """Something that alarmed on one night, and what became of it."""
+
+    id: int = _key("id")
+    kind: str = _key("kind")
+    columns: list[str] = _key("columns")
+    since: str = _key("since")  # the date of its first night, or else that batch's name
+    state: Literal["open", "ended", "absorbed", "accepted"] = _key("state")
+    what: str = _key("what")  # in words
+    night: int = _key("night")  # the number of the night that opened it
+    last_night: int = _key("last_night")  # and of the one that closed it, or saw it last
+    end_announced: bool = _key("end_announced", False)
 
 
 class Reference(_Stored):
@@ -58,11 +73,16 @@ class Reference(_Stored):
 class Ledger(_Stored):
     created: float = _key("created")
     nights: list[Night] = _key("nights", [])
+    incidents: list[Incident] = _key("incidents", [])
     references: list[Reference] = _key("references", [])
     reference: int = _key("reference", 0)  # the version in use
     hashes: dict[str, tuple[str, str]] = _key("hashes", {})  # a file's path in the inbox to its version and SHA-256
     attempt: str = _key("attempt", "")  # the result being written, which is taken back if no night comes to name it
     overdue: float = _key("overdue", 0)  # the last due time that was reported missed
+
+    @property
+    def open_incidents(self) -> list[Incident]:
+        return [incident for incident in self.incidents if incident.state == "open"]
 
     @property
     def accepted(self) -> list[Night]:

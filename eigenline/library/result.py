@@ -73,7 +73,7 @@ class Result(ABC):
         """Score, rank and check new rows with this result's model. The keywords are the options of `apply`."""
         asked, (model, contract) = build(Applying, settings, "apply"), self._model
         merged = applying.settings_for(model, asked.model_dump(exclude={"reconstruct"}, exclude_unset=True))
-        return _started(Analysis(_origin(table), merged, applying.as_reference(model, contract)), asked.reconstruct)
+        return _started(Analysis(origin_of(table), merged, applying.as_reference(model, contract)), asked.reconstruct)
 
     @property
     @abstractmethod
@@ -98,7 +98,7 @@ def analyze(table: Any, /, **settings: Any) -> Result:
     are the options of ``eigenline run``, with underscores. Bad input raises ``ValueError`` with the column, the row and
     the remedy.
     """
-    return _started(Analysis(_origin(table), build(Settings, settings, "analyze")))
+    return _started(Analysis(origin_of(table), build(Settings, settings, "analyze")))
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
@@ -106,7 +106,7 @@ def load(folder: str | os.PathLike[str]) -> Result:
     return _Saved(absolute(without_secret(os.fspath(folder))))
 
 
-def _origin(table: Any) -> Any:
+def origin_of(table: Any) -> Any:
     paths = table if isinstance(table, list | tuple) else [table]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         return [absolute(without_secret(os.fspath(path))) for path in paths]

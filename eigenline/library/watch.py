@@ -10,14 +10,10 @@ from numpy.typing import NDArray
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.watch import Sending
 from eigenline.errors import InputError
-from eigenline.library.result import _origin as origin_of
-from eigenline.model.reference import Form
+from eigenline.library.result import origin_of
 from eigenline.pipeline import nights
-from eigenline.pipeline.validation import validate
-from eigenline.prepare.watched import WatchedColumns
 from eigenline.report import alarms
 from eigenline.schemas.settings import Settings, build
-from eigenline.sources.visiting import Visitor
 
 
 @frozen(eq=False)
@@ -40,10 +36,9 @@ class Watch:
     """
 
     def __init__(self, *, mute: str | Sequence[str] = (), **settings: Any) -> None:
-        self._settings = nights.for_nights(build(Settings, settings, "Watch"))
+        self._reader = nights.Reader(nights.for_nights(build(Settings, settings, "Watch")))
         self._muted = [mute] if isinstance(mute, str) else list(mute)
         self._memory, self._arrivals = Memory(()), 0
-        self._known: tuple[Form, WatchedColumns] | None = None
         self._incidents: list[dict[str, Any]] = []
 
     def judge(self, batch: Any) -> Verdict:
@@ -52,8 +47,8 @@ class Watch:
 
     def observe(self, batch: Any) -> Verdict:
         """Judge a night, and then learn from it. A night with the times of an earlier one replaces that."""
-        night, form = self._watch(batch)
-        self._known, self._memory, self._arrivals = (form, night.columns), night.verdict.memory, self._arrivals + 1
+        night, self._reader = self._watch(batch)
+        self._memory, self._arrivals = night.verdict.memory, self._arrivals + 1
         self._incidents = [each for each in alarms.incidents(night) if each["state"] == "open"]
         return _verdict(night)
 
@@ -70,22 +65,12 @@ class Watch:
         self._memory = self._memory.accepting(ids)
         self._incidents = [each for each in self._incidents if each["id"] not in ids]
 
-    def _watch(self, batch: Any) -> tuple[nights.WatchedNight, Form]:
-        origin, settings, visitor = origin_of(batch), self._settings, Visitor()
-        if self._known:
-            form, columns = self._known
-            checked = nights.with_late_columns(origin, settings, columns, form.settled, visitor)
-            checked = checked or validate(origin, settings, form, None, visitor)  # type: ignore[arg-type]
-        else:
-            checked = validate(origin, settings, None, None, visitor)
-            form, columns = (
-                Form(checked.columns, checked.table.settled, checked.contract),
-                nights.watched_columns(checked),
-            )
-        past = nights.Past(self._memory, Sending(self._arrivals + 1, f"night {self._arrivals + 1}"), self._muted)
-        return nights.watch_table(checked, columns, past, settings.false_alarm_rate, visitor), form
+    def _watch(self, batch: Any) -> tuple[nights.WatchedNight, nights.Reader]:
+        reader, checked = self._reader.read(origin_of(batch))
+        sending = Sending(self._arrivals + 1, f"night {self._arrivals + 1}")
+        return reader.watch(checked, nights.Past(self._memory, sending, self._muted)), reader
 
 
 def _verdict(night: nights.WatchedNight) -> Verdict:
     sentence = alarms.night_sentence(night)
-    return Verdict(night.verdict.status, sentence, night.alarm_columns, night.flagged, alarms.incidents(night))
+    return Verdict(night.verdict.status, sentence, night.alarm_columns, night.severity > 1, alarms.incidents(night))

@@ -5,7 +5,6 @@ from typing import Any
 
 from attrs import frozen
 
-from eigenline.core.monitoring.alarms import Measures
 from eigenline.model.model import Model
 from eigenline.prepare.columns import Columns
 from eigenline.schemas.contract import Contract
@@ -19,10 +18,6 @@ class Form:
     settled: dict[str, str]
     contract: Contract
 
-    @property
-    def model(self) -> "Form":
-        return self
-
 
 @frozen(eq=False)
 class Reference:
@@ -30,6 +25,13 @@ class Reference:
 
     model: Model
     contract: Contract
-    history: list[Measures] | None = None
     trend: Sequence[dict[str, Any]] = ()
     notes: Sequence[str] = ()
+
+    @property
+    def columns(self) -> Columns:
+        return self.model.columns
+
+    @property
+    def settled(self) -> dict[str, str]:
+        return self.model.settled

@@ -21,6 +21,7 @@ from eigenline.pipeline import (
     fitting,
     indexing,
     moves,
+    nights,
     ranking,
     scoring,
     segmenting,
@@ -30,6 +31,7 @@ from eigenline.pipeline import (
 from eigenline.pipeline.prediction import Question
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
+from eigenline.prepare.watched import WatchedColumns
 from eigenline.schemas.settings import Check, Settings
 from eigenline.sinks.parts import Spool
 from eigenline.sources.sql.database import Secrets, no_secrets
@@ -52,6 +54,7 @@ class Analysis:
     checks: Mapping[str, Check] | None = None  # a data set's
     key: str | None = None  # the content's hash, if that is known or not wanted
     previous: Callable[[TableStats], moves.Previous | None] = lambda tonight: None
+    past: Callable[[WatchedColumns, TableStats], nights.Past] | None = None  # a data set's, for its watch
     visitor: Visitor = Factory(Visitor)
     spool: Spool = Factory(Spool)
     runner: Runner = lambda name, function: function
@@ -69,8 +72,9 @@ class Analysis:
         settings, predictor = self.settings, self.reference.model.predictor if self.reference else None
         if predictor and predictor.classes:  # so that a new class among numbered ones may be a word
             settings = settings.model_copy(update={"task": "classification"})
-        return step(self._fetched(), settings, self.reference, self.checks, self.visitor, self.key)
+        return step(self._fetched, settings, self.reference, self.checks, self.visitor, self.key)
 
+    @cached_property
     def _fetched(self) -> Any:
         if not fetching.is_in_a_database(self.origin, self.settings):
             return self.origin
@@ -126,8 +130,30 @@ class Analysis:
         return step(self.preparation, self.features, self.choice, self.settings, checked.table.settled, index=index)
 
     @cached_property
+    def night(self) -> nights.WatchedNight | None:
+        """The watch's verdict, if the table is a night of a data set."""
+        if self.past is None:
+            return None
+        checked, past, settings = self.checked, self.past, self.settings
+
+        def watch() -> nights.WatchedNight:
+            columns, settled = nights.watched_columns(checked), checked.table.settled
+            wider = (
+                nights.with_late_columns(self._fetched, settings, columns, settled, self.visitor)
+                if self.reference
+                else None
+            )
+            return nights.watch_table(
+                wider or checked, columns, past(columns, checked.stats), settings.false_alarm_rate, self.visitor
+            )
+
+        return self.runner("watch", watch)()
+
+    @cached_property
     def scored(self) -> scoring.Scored:
-        return self.runner("score", scoring.score)(self.checked, self.model, self.spool, self.visitor, not self.own_fit)
+        return self.runner("score", scoring.score)(
+            self.checked, self.model, self.spool, self.visitor, not self.own_fit, self.night and self.night.blame
+        )
 
     @cached_property
     def ranks(self) -> dict[str, AnyArray]:
@@ -143,11 +169,13 @@ class Analysis:
     @cached_property
     def monitoring(self) -> watching.Monitoring:
         def watch() -> watching.Monitoring:
-            rows = watching.watch_rows(self.checked, self.model, self.scored)
-            return changes.watch_drift(rows, self.checked, self.reference, self.choice) if self.reference else rows
+            rows, night = watching.watch_rows(self.checked, self.model, self.scored, self.night), self.night
+            if self.reference or (night and night.earlier_nights):
+                return changes.watch_drift(rows, self.checked, self.model, self.choice, night)
+            return rows
 
         _ = self.scored, self.choice  # steps of their own, not to be taken inside this one
-        return self.runner("watch", watch)()
+        return watch() if self.night else self.runner("watch", watch)()
 
     @property
     def own_fit(self) -> bool:
@@ -156,7 +184,7 @@ class Analysis:
     @property
     def only_applies(self) -> bool:
         """Whether a saved model scores these rows outside any data set."""
-        return self.reference is not None and self.reference.history is None
+        return self.reference is not None and self.past is None
 
     @property
     def all_rows(self) -> decomposition.AllRows:

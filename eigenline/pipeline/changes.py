@@ -1,84 +1,99 @@
-"""Tonight against the reference: which columns moved, and whether the structure did."""
+"""A batch against the reference. That is all that `apply` has to go by; a night's findings are the watch's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from attrs import evolve
 
 from eigenline.core import Indices
 from eigenline.core.monitoring import alarms, drift
-from eigenline.core.monitoring.limits import BURST_ROWS
+from eigenline.core.monitoring.alarms import Measures
 from eigenline.core.orientation import match_to_reference
+from eigenline.core.watch.findings import STRUCTURAL, Finding, Kind
+from eigenline.core.watch.memory import SETTLED
 from eigenline.model.model import Model
-from eigenline.model.reference import Reference
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
+from eigenline.pipeline.nights import WatchedNight
 from eigenline.pipeline.validation import Checked
-from eigenline.pipeline.watching import Episode, Monitoring
+from eigenline.pipeline.watching import Monitoring
 
 _LARGE_GAP = 0.2  # of a column
-_BEYOND_CHANCE = 4  # times the limit
 
 
-def watch_drift(rows: Monitoring, checked: Checked, reference: Reference, own: Choice) -> Monitoring:
-    model, history, sample = reference.model, reference.history, checked.stats.in_canonical_order().sample
+def watch_drift(
+    rows: Monitoring, checked: Checked, model: Model, own: Choice, night: WatchedNight | None
+) -> Monitoring:
+    sample = checked.stats.in_canonical_order().sample
     sample = evolve(sample, values=model.preparation.encoding.encode(sample))
-    measures = drift.measure(model.monitor, known_outliers.other_rows(model, sample), rows.news)
-    changes, columns = alarms.compare(measures, history or [], model.monitor), model.columns
-
-    def named(features: Indices, kind: str = "", without: Sequence[str] = ()) -> dict[str, float]:
-        """By input column, so that a lagged copy speaks for its original."""
-        found: dict[str, float] = {}
-        for feature in features:
-            found.setdefault(columns.origins[feature].column, measures[kind][0, feature] if kind else 0)
-        return {name: size for name, size in found.items() if name not in without}
-
-    stuck_shares = named(changes.stuck, "stuck")
-    stuck = list(stuck_shares)
-    shifts = named(changes.mean, "mean", stuck)
-    scales = {name: float(np.exp(size)) for name, size in named(changes.scale, "scale", stuck).items()}
-    structure = list(named(changes.relation if len(changes.relation) else changes.turned, without=stuck))
-    constants = _moved_constants(checked, model)
+    measures = drift.measure(model.monitor, known_outliers.other_rows(model, sample), rows.rows.news)
+    findings = night.by_column if night else list(_against_the_reference(measures, rows, checked, model))
     effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
     matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
-    culprits = list(dict.fromkeys([*stuck, *constants, *shifts, *structure, *scales]))
-    stories = _main_episodes(rows, changes)
-    if changes.rows and not culprits:
-        blames = [story.blame for story in stories] or [rows.blamed.most_common(1)[0][0]]
-        culprits = list(dict.fromkeys(blame.column for blame in blames))
-    calibrating = history is not None and len(history) < alarms.CALIBRATION_NIGHTS
-    found = {
-        "changed": bool(culprits),
-        "columns": culprits,
-        "mean_shifts": shifts,
-        "scale_ratios": scales,
-        "stuck": stuck,
-        "stuck_share": max(stuck_shares.values(), default=None),
+    found = _by_kind(findings, "relation" in measures) | {
         "gaps": _large_gaps(checked),
-        "constants_moved": constants,
-        "structure_changed": bool(structure) if "relation" in measures else None,
-        "structure_columns": structure,
         "angle": measures["angle"][0, 0] if "angle" in measures else None,
         "congruence": congruence,
-        "rows_unusual": changes.rows,
-        "flagged_share": rows.blamed.total() / checked.rows,
+        "flagged_share": rows.rows.blamed.total() / checked.rows,
         "largest_mean_shift": np.abs(measures["mean"][0]).max(),
         "largest_scale_ratio": np.exp(np.abs(measures["scale"][0]).max()) if "scale" in measures else None,
         "k_changed": own.k != model.k and own.rule == model.k_rule and checked.rows >= drift.LEAST_ROWS,
-        "calibrating": calibrating,
-        "normal_nights": len(history or []),
+        "calibrating": bool(night and night.earlier_nights < SETTLED),
+        "normal_nights": night.earlier_nights if night else 0,
     }
-    return evolve(rows, drift=found, stories=stories, measures=measures, matched=matched)
+    return evolve(rows, findings=findings, drift=found, matched=matched)
 
 
-def _main_episodes(rows: Monitoring, changes: alarms.Changes) -> list[Episode]:
-    """The run of rows behind the alarm, unless it is one of many in a night full of flags, and a second fault's."""
-    gravest, worst = rows.episodes[:3], [rows.worst_episode] if changes.too_far and rows.worst_episode else []
-    large = [each for each in gravest[:1] if each.rows >= rows.blamed.total() / 5]
-    if not (first := large if changes.too_many else worst):
-        return []
-    bursts = [each for each in gravest if each.rows >= BURST_ROWS and each.severity > _BEYOND_CHANCE]
-    return first + [each for each in worst + bursts if each.blame != first[0].blame][:1]
+def _by_kind(findings: Sequence[Finding], structure_measured: bool) -> dict[str, Any]:
+    def of(*kinds: Kind) -> dict[str, Finding]:
+        return {name: each for each in findings if each.kind in kinds for name in each.columns}
+
+    return {
+        "changed": bool(findings),
+        "columns": list(of(*Kind)),
+        "mean_shifts": {name: each.sigmas for name, each in of(*Kind).items() if each.sigmas},
+        "scale_ratios": {name: each.observed / each.usual for name, each in of(Kind.SPREAD, Kind.UNIT).items()},
+        "stuck": list(of(Kind.STUCK)),
+        "stuck_share": max((each.observed for each in of(Kind.STUCK).values()), default=None),
+        "constants_moved": [name for name, each in of(Kind.LEVEL).items() if not each.sigmas],
+        "structure_changed": bool(of(*STRUCTURAL)) if structure_measured else None,
+        "structure_columns": list(of(*STRUCTURAL)),
+        "rows_unusual": bool(of(Kind.EPISODE)),
+    }
+
+
+def _against_the_reference(measures: Measures, rows: Monitoring, checked: Checked, model: Model) -> Iterator[Finding]:
+    changes, origins, scaling = alarms.compare(measures, [], model.monitor), model.columns.origins, model.scaling
+
+    def named(features: Indices, without: Sequence[str] = ()) -> dict[str, int]:
+        """By input column, so that a lagged copy speaks for its original."""
+        found: dict[str, int] = {}
+        for feature in features.tolist():
+            found.setdefault(origins[feature].column, feature)
+        return {name: feature for name, feature in found.items() if name not in without}
+
+    stuck = list(named(changes.stuck))
+    found = [Finding(Kind.STUCK, (name,), measures["stuck"][0, at], 0) for name, at in named(changes.stuck).items()]
+    found += _moved_constants(checked, model)
+    shifts = measures["mean"][0]
+    usual, now = model.preparation.encoding.in_own_units(
+        scaling.mean.value + np.outer([0, 1], shifts * scaling.deviation)
+    )
+    found += [
+        Finding(Kind.LEVEL, (name,), now[at], usual[at], sigmas=shifts[at])
+        for name, at in named(changes.mean, stuck).items()
+    ]
+    if structure := named(changes.relation if len(changes.relation) else changes.turned, stuck):
+        found.append(Finding(Kind.LOOSENED, tuple(structure), np.nan, np.nan))
+    found += [
+        Finding(Kind.SPREAD, (name,), np.exp(measures["scale"][0, at]), 1)
+        for name, at in named(changes.scale, stuck).items()
+    ]
+    yield from found
+    if changes.rows and (worst := rows.rows.worst):
+        lead = rows.rows.blamed.most_common(1)[0][0] if changes.too_many else worst.blame
+        yield Finding(Kind.EPISODE, (lead.column,), worst.severity, 1)
 
 
 def _large_gaps(checked: Checked) -> dict[str, float]:
@@ -86,10 +101,10 @@ def _large_gaps(checked: Checked) -> dict[str, float]:
     return {name: shares[name] for name in sorted(shares, key=lambda name: -shares[name]) if shares[name] >= _LARGE_GAP}
 
 
-def _moved_constants(checked: Checked, model: Model) -> list[str]:
+def _moved_constants(checked: Checked, model: Model) -> list[Finding]:
     digest, inputs = checked.stats.digest, model.columns.inputs
     return [
-        name
+        Finding(Kind.LEVEL, (name,), digest.mean.value[index], value)
         for index, name in enumerate(inputs)
         if (value := model.columns.constants.get(name)) is not None
         and digest.observed[index]

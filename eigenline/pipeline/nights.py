@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from attrs import evolve, frozen
 
-from eigenline.core import AnyArray, Array, Mask
+from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.watch.baseline import Baseline
+from eigenline.core.watch.findings import Finding
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.rows import Flags, RowLimits, are_news
 from eigenline.core.watch.watch import Examined, Sending, Verdict, conclude, examine
@@ -43,17 +44,47 @@ class WatchedNight:
     examined: Examined
     verdict: Verdict
     rows: FlaggedRows
-    flagged: Mask  # in the table's order, like ``news``
-    news: Mask
+    severity: AnyArray  # of every row, in the table's order
 
     @property
     def earlier_nights(self) -> int:
         return int(self.examined.memory.baseline.whole.sum())
 
     @property
+    def blame(self) -> "RowBlame | None":
+        """None on a first night, whose rows are better judged by the model that is fitted to them."""
+        return RowBlame(self.columns, self.examined.limits, self.severity) if self.earlier_nights else None
+
+    @property
+    def by_column(self) -> list[Finding]:
+        """Tonight's findings, with a category's name in place of its levels'."""
+        return list(map(self.named, self.verdict.findings))
+
+    def named(self, finding: Finding) -> Finding:
+        return evolve(
+            finding, columns=tuple(dict.fromkeys(self.columns.origin(name).column for name in finding.columns))
+        )
+
+    @property
     def alarm_columns(self) -> list[str]:
-        """The user's columns, most to blame first."""
-        return list(dict.fromkeys(self.columns.origin(name).column for name in self.verdict.columns))
+        """Most to blame first."""
+        return list(dict.fromkeys(name for finding in self.by_column for name in finding.columns))
+
+
+@frozen(eq=False)
+class RowBlame:
+    """Says of any block of a watched night which rows are flagged, and why."""
+
+    columns: WatchedColumns
+    limits: RowLimits
+    severity: AnyArray
+
+    def of(self, block: Block, rows: Indices) -> tuple[Array, Indices, Array, Array]:
+        """The severity of these rows of the table; for the flagged ones the columns blamed, observed and expected."""
+        flagged = block.take(np.flatnonzero(self.severity[rows] > 1))
+        values = self.columns.values(flagged, self.columns.columns.read_names)
+        blamed, expected = self.limits.blame(values, self.columns.clock(flagged))
+        return self.severity[rows], blamed, np.take_along_axis(values, blamed, 1), expected
 
 
 class Judged(NamedTuple):
@@ -91,7 +122,7 @@ def watch_night(
     if rows.worst:
         rows = evolve(rows, worst=evolve(rows.worst, id=max(part.worst for part in parts)[1]))
     as_read = np.argsort(position[order])
-    return WatchedNight(columns, examined, verdict, rows, flags.severity[as_read] > 1, verdict.news[as_read])
+    return WatchedNight(columns, examined, verdict, rows, flags.severity[as_read])
 
 
 def known_columns(names: Iterable[str], columns: WatchedColumns) -> list[str]:
@@ -135,5 +166,27 @@ def with_late_columns(
     if columns.late:
         with suppress(InputError):
             form = Form(columns.with_late, settled, columns.with_late.contract)
-            return validate(origin, settings.model_copy(update={"max_missing": 1.0}), form, None, visitor)  # type: ignore[arg-type]
+            return validate(origin, settings.model_copy(update={"max_missing": 1.0}), form, None, visitor)
     return None
+
+
+@frozen(eq=False)
+class Reader:
+    """Reads batch after batch as the first was read, where there is no model to remember how."""
+
+    settings: Settings
+    first: tuple[Form, WatchedColumns] | None = None
+
+    def read(self, origin: Any) -> tuple["Reader", Checked]:
+        """The reader for later batches, and this one."""
+        if not self.first:
+            checked = validate(origin, self.settings, None, None, Visitor())
+            form = Form(checked.columns, checked.table.settled, checked.contract)
+            return Reader(self.settings, (form, watched_columns(checked))), checked
+        form, columns = self.first
+        wider = with_late_columns(origin, self.settings, columns, form.settled, Visitor())
+        return self, wider or validate(origin, self.settings, form, None, Visitor())
+
+    def watch(self, checked: Checked, past: Past) -> WatchedNight:
+        assert self.first
+        return watch_table(checked, self.first[1], past, self.settings.false_alarm_rate, Visitor())

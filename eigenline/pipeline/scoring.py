@@ -20,6 +20,7 @@ from eigenline.model.index import SCORE
 from eigenline.model.model import Model
 from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.naming import Naming
+from eigenline.pipeline.nights import RowBlame
 from eigenline.pipeline.scanning import Shortlist, joined_lists
 from eigenline.pipeline.validation import Checked
 from eigenline.schemas import outputs as contracts
@@ -61,8 +62,18 @@ def output_names(checked: Checked, model: Model) -> list[str]:
     return Naming(checked).headings(model.output.names, ours)[1 : 1 + len(model.output.names)]
 
 
-def score(checked: Checked, model: Model, spool: Spool, visitor: Visitor, new_rows: bool = False) -> Scored:
-    """Predictions are held against the target only for ``new_rows``, which the model was not fitted to."""
+def score(
+    checked: Checked,
+    model: Model,
+    spool: Spool,
+    visitor: Visitor,
+    new_rows: bool = False,
+    night: RowBlame | None = None,
+) -> Scored:
+    """Predictions are held against the target only for ``new_rows``, which the model was not fitted to.
+
+    On a ``night`` of a data set the watch says which rows are flagged, and the model only gives their statistics.
+    """
     predicted = model.predictor.names if model.predictor else []  # which also fits a learner that waits, once
     whole = lists_every_row(checked.rows, len(model.columns.features))
     pieces, files = checked.table.pieces, {}
@@ -70,7 +81,9 @@ def score(checked: Checked, model: Model, spool: Spool, visitor: Visitor, new_ro
         files = {number: list(own) for number, own in groupby(pieces, lambda piece: piece.binding.number)}
         pieces = [own[0] for own in files.values()]
     judged = new_rows and bool(predicted) and "target" in checked.columns.side
-    scorer = _Scorer(model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled), files, judged)
+    scorer = _Scorer(
+        model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled), files, judged, night
+    )
     scored = visitor.reduce(scorer, _combine, pieces)
     check_unchanged(checked.table.files)
     if scored.rows != checked.rows_by_piece:
@@ -87,6 +100,7 @@ class _Scorer:
     has_gaps: bool
     files: dict[int, list[Piece]]  # for a series, whose rows need those before them, all the pieces of each file
     judged: bool  # whether the predictions are held against the target
+    night: RowBlame | None
 
     def __call__(self, piece: Piece) -> Scored:
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
@@ -136,7 +150,11 @@ class _Scorer:
             encoded, known.beside("time") if "time" in known.side else None, earlier, features
         )
         outputs, ranking = self._project(features[earlier:])
-        observed, expected = _in_own_units(model, features[earlier:], verdicts)
+        if self.night:
+            severity, blamed, observed, expected = self.night.of(block, self.naming.rows(block))
+            verdicts = Verdicts(verdicts.statistics, severity, blamed, expected)
+        else:
+            observed, expected = _in_own_units(model, features[earlier:], verdicts)
         blame = self._blame(verdicts, observed[:, 0], expected[:, 0])
         filled = model.columns.gaps(block).sum(1, dtype=np.int32) if self.has_gaps else np.zeros(len(block), np.int32)
         ours = dict(zip(_OUR_COLUMNS, (verdicts.flagged, *verdicts.statistics.T, *blame, filled), strict=True))
@@ -165,7 +183,7 @@ class _Scorer:
 
     def _blame(self, verdicts: Verdicts, observed: Array, expected: Array) -> list[pa.Array]:
         """Why each row is flagged: the columns blamed, and the first one's observed and expected value."""
-        names = pa.array(self.model.columns.features)
+        names = pa.array(self.night.columns.names if self.night else self.model.columns.features)
         each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
         values = (
             pc.binary_join_element_wise(*each, ", ", null_handling="skip"),

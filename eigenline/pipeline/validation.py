@@ -14,7 +14,7 @@ from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError, SetupError
 from eigenline.model.findings import Finding
 from eigenline.model.index import Structure
-from eigenline.model.reference import Reference
+from eigenline.model.reference import Form, Reference
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.features import choose_columns
 from eigenline.pipeline.indexing import only_indicators, open_indicators
@@ -78,17 +78,17 @@ class Checked:
 def validate(
     origin: Any,
     settings: Settings,
-    reference: Reference | None,
+    reference: Reference | Form | None,
     checks: Mapping[str, Check] | None,
     visitor: Visitor,
     key: str | None = "",
 ) -> Checked:
     """``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out."""
-    known = reference.model.columns if reference else None
+    known = reference.columns if reference else None
     if settings.index and not reference:
         table, structure = open_indicators(origin, settings)
     else:
-        settled = reference.model.settled if reference else None
+        settled = reference.settled if reference else None
         table, structure = open_table(origin, settings, known.roles if known else None, settled), None
     table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
     _check_fits(table, bool(settings.dask))

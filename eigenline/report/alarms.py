@@ -5,8 +5,6 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from attrs import evolve
-
 from eigenline.core import Array
 from eigenline.core.watch.findings import Finding, Kind
 from eigenline.core.watch.incidents import ABSORBED_AFTER, Incident, State
@@ -16,8 +14,6 @@ from eigenline.pipeline.nights import WatchedNight
 from eigenline.words import count, listing
 
 _NAMED = 3
-_STRUCTURAL = (Kind.SWAPPED, Kind.MISJOINED, Kind.RELATION, Kind.LOOSENED)
-_OF_THE_COLUMN = (Kind.EMPTY, Kind.UNSEEN)  # and of none of a category's levels
 
 
 def night_sentence(night: WatchedNight) -> str:
@@ -38,6 +34,19 @@ def night_sentence(night: WatchedNight) -> str:
     return "; ".join(clauses)
 
 
+def night_record(night: WatchedNight) -> dict[str, Any]:
+    """A night as `replay --json` lists it."""
+    return {
+        "night": night.examined.name,
+        "status": night.verdict.status,
+        "columns": night.alarm_columns,
+        "verdict": night_sentence(night),
+        "rows": len(night.severity),
+        "flagged": night.rows.blamed.total(),
+        "incidents": incidents(night),
+    }
+
+
 def incidents(night: WatchedNight) -> list[dict[str, Any]]:
     """Those that are open or closed tonight, as in summary.json. One is open while any of its columns is."""
     found = []
@@ -45,7 +54,7 @@ def incidents(night: WatchedNight) -> list[dict[str, Any]]:
         parts = list(group)
         parts = [each for each in parts if each.is_open] or parts
         findings, first = [_naming(night)(each.finding) for each in parts], parts[0]
-        columns = [night.columns.origin(name).column for each in parts for name in each.finding.columns]
+        columns = [name for each in parts for name in night.named(each.finding).columns]
         found.append(
             {
                 "id": number,
@@ -71,13 +80,8 @@ def _what_next(incident: Incident) -> str:
 
 
 def _naming(night: WatchedNight) -> Callable[[Finding], Finding]:
-    def named(finding: Finding) -> Finding:
-        origins = [night.columns.origin(name) for name in finding.columns]
-        if finding.kind in _OF_THE_COLUMN:
-            return evolve(finding, columns=tuple(origin.column for origin in origins))
-        return finding
-
-    return named
+    """A change of share is told of a category's level, and all else of the category."""
+    return lambda finding: finding if finding.kind == Kind.LEVEL else night.named(finding)
 
 
 def about_columns(findings: Sequence[Finding]) -> list[str]:
@@ -124,7 +128,9 @@ def _clause(alike: Sequence[Finding]) -> str:
             side = "higher" if first.sigmas > 0 else "lower"
             return f"structure changed around {names}, which is {abs(first.sigmas):.1f}σ {side} than {partners} predict"
         case Kind.LOOSENED:
-            return f"structure changed around {names}, which follows {partners} less closely"
+            return f"structure changed around {names}" + f", which follows {partners} less closely" * bool(
+                first.partners
+            )
     return f"rows far out in {names}"
 
 
@@ -140,13 +146,13 @@ def _level(finding: Finding) -> str:
     figures = f"{finding.observed:.4g}, usually {finding.usual:.4g}"
     apart = f", out of line with {listing(finding.partners)}" * bool(finding.partners)
     if not finding.sigmas:
-        return f"moved to {figures}"
+        return f"moved after being constant ({figures})"
     return f"{'up' if finding.sigmas > 0 else 'down'} {abs(round(finding.sigmas, 1)):.4g}σ ({figures}){apart}"
 
 
 def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, dated: bool) -> str:
     episodes = [finding for finding in findings if finding.kind == Kind.EPISODE]
-    if episodes and (told := stories(rows, [name.partition(" = ")[0] for name in episodes[0].columns])):
+    if episodes and (told := stories(rows, episodes[0].columns)):
         return "; ".join(_told(story, rows.times, dated) for story in told)
     counts, flagged, expected = "no row flagged", rows.blamed.total(), rate * len(rows.severity)
     if flagged:
@@ -154,7 +160,7 @@ def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, date
         counts += f" ({'under 1' if expected < 1 else f'{expected:,.0f}'} expected)"
         ((lead, times),) = rows.blamed.most_common(1)
         counts += f", {blamed(lead)}" if times == flagged else f", most often {blamed(lead)}" * bool(episodes)
-    return "; ".join([_clause(episodes), counts]) if episodes else counts
+    return "; ".join([_clause(episodes), counts]) if episodes and not flagged else counts
 
 
 def blamed(blame: Blame) -> str:

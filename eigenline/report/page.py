@@ -14,6 +14,7 @@ from markupsafe import Markup
 from eigenline.formats import durable
 from eigenline.pipeline.analysis import Analysis
 from eigenline.report import charts, facts, ranks, structure
+from eigenline.report.charts import blamed as blamed_charts
 from eigenline.report.charts.structure import levels, lines
 from eigenline.report.summary import Summary
 from eigenline.sinks.writing import plain
@@ -55,8 +56,17 @@ def report_of(
         **charts.monitoring(control, summary["monitoring"]["blamed"], list(nights)),
     }
     datasets = {"points": points["rows"]}
+    blamed, of_blamed = blamed_charts.of_night(analysis.night) if analysis.night else ([], {})
+    specs |= of_blamed
     flagged = analysis.monitoring.flagged.head(10).to_dict("split")["data"]
-    shown_parts = {"points": points, "columns": columns, "control": control, "ranking": ranking, "flagged": flagged}
+    shown_parts = {
+        "points": points,
+        "columns": columns,
+        "control": control,
+        "ranking": ranking,
+        "flagged": flagged,
+        "blamed": blamed,
+    }
     shown_parts |= {"categories": categories, "rotation": structure.rotation(analysis.model)}
     shown_parts["sections"] = _sections(analysis, summary)
     data = {"specs": specs, "datasets": datasets, "ranking": ranking["rows"]}

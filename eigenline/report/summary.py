@@ -90,6 +90,7 @@ def of_analysis(analysis: Analysis) -> Summary:
         "distance_contrast": _contrast(analysis),
         "ranking": ranks.section(analysis) | {"notes": list(notes.about_ranking(analysis))},
         "monitoring": verdict.monitoring_section(analysis),
+        **verdict.alarm_section(analysis),
     }
     if model.index:
         summary["index"] = index.section(analysis)

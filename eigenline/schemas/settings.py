@@ -14,7 +14,7 @@ from eigenline.errors import InputError
 from eigenline.schemas.urls import is_database, without_secret
 
 Method = Literal["pca", "pls", "loadings", "information-gain", "stepwise", "lasso", "genetic"]
-Event = Literal["alarm", "rejected", "crashed", "overdue"]
+Event = Literal["alarm", "rejected", "crashed", "overdue", "ended"]
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -270,7 +270,13 @@ class Check(BaseModel):
     unique: bool = False
 
 
-class Schedule(Settings):
+class Watching(Settings):
+    """How to read the nights, and what to watch in them."""
+
+    mute: list[str] = Field(default=[], description="A column that is never to alarm.")
+
+
+class Schedule(Watching):
     """The settings of a data set that `eigenline add` takes as options."""
 
     cron: str = Field(default="0 2 * * *", description="When to look in the inbox.")
@@ -280,7 +286,7 @@ class Schedule(Settings):
     keep: int = Field(default=0, ge=0, description="How many results to keep; 0 keeps all.")
     notify: str = Field(default="", description="A webhook URL, or a Prefect notification block as TYPE/NAME.")
     notify_on: list[Event] = Field(
-        default=["alarm", "rejected", "crashed", "overdue"], description="What to notify of."
+        default=["alarm", "rejected", "crashed", "overdue", "ended"], description="What to notify of."
     )
 
     @field_validator("cron")

@@ -34,7 +34,7 @@ def test_a_data_set_of_format_1_goes_on(stored):
         drop(path.read_text(), path)
     drop(pd.read_csv(STORED / "inbox" / "1.csv")[:100], stored.home / "inbox" / "4.csv")
     (summary,) = stored.json("nightly", "plant")
-    assert (summary["night"], summary["drift"]["normal_nights"]) == (4, 1)
+    assert (summary["night"], summary["drift"]["normal_nights"]) == (4, 2)
     first = pd.read_parquet(STORED / "result" / "scores.parquet")
     np.testing.assert_allclose(output(summary, "scores.parquet")["PC1"], first["PC1"][:100], atol=1e-9)
     assert stored.json("promote", "plant", "--night", 1, "--night", 2)["rows"] == 240

@@ -132,7 +132,7 @@ class Baseline:
     @cached_property
     def coarse(self) -> Mask:
         """The columns that show one value much of the time: rough gauges, small counts, ratings."""
-        ordered = np.sort(self._pooled, 0)
+        ordered = np.sort(self.pooled, 0)
         commonest, present = robust.longest_run(ordered)[0], robust.known(ordered)
         return commonest > _COARSE * present + 1
 
@@ -145,16 +145,21 @@ class Baseline:
         rare = np.fmax.reduce(self["reach"]) / _USUAL_REACH * 2
         scale = np.where(self.lively, scale, np.maximum(scale, rare))
         scale[self.indicator | ~(scale > 2 * _ROUNDING * np.abs(self.level))] = np.nan
-        clock = np.concatenate(
-            [self.nights[at].profile.clock for at in np.flatnonzero(self.whole & ~self._refitted).tolist()]
-        )
-        return Relations.fit(self._pooled, clock, self.level, scale, self.wandering / len(self.nights) ** 2)
+        return Relations.fit(self.pooled, self.pooled_clock, self.level, scale, self.wandering / len(self.nights) ** 2)
 
     @cached_property
-    def _pooled(self) -> Array:
+    def pooled_clock(self) -> Array:
+        return np.concatenate([self.nights[at].profile.clock for at in self._pooled_nights])
+
+    @cached_property
+    def _pooled_nights(self) -> list[int]:
+        return [at for at, used in enumerate(self.whole & ~self._refitted) if used]
+
+    @cached_property
+    def pooled(self) -> Array:
+        """The sampled rows of these nights."""
         factor, offset = np.where(self.sound, self._moves[0], np.nan), self._moves[1]
-        used = np.flatnonzero(self.whole & ~self._refitted)
-        return np.vstack([self.nights[at].profile.sample * factor[at] + offset[at] for at in used.tolist()])
+        return np.vstack([self.nights[at].profile.sample * factor[at] + offset[at] for at in self._pooled_nights])
 
     @cached_property
     def _numbers(self) -> Array:
@@ -192,7 +197,7 @@ class Baseline:
             step = np.nan_to_num(robust.median(levels[during]) - stretch * robust.median(levels[before]))
             if kind == Kind.RELATION:  # the rest of its move is its partners' too
                 step[:] = incident.finding.observed - incident.finding.usual
-            cells = np.ix_(before, columns)
+            cells = np.ix_(np.flatnonzero(before), columns)
             factor[cells], offset[cells] = factor[cells] * stretch, offset[cells] * stretch + step
         return factor, offset
 

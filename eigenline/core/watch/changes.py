@@ -34,7 +34,7 @@ def changed(compared: Comparison, leeway: float) -> Iterator[Finding]:
 
     for at in np.flatnonzero(level > 1).tolist():
         now, usual = tonight["level"][at], baseline.level[at]
-        sigmas = (now - usual) / baseline.deviation[at] if baseline.lively[at] else 0
+        sigmas = (now - usual) / baseline.deviation[at] if baseline.lively[at] or baseline.indicator[at] else 0
         left = tuple(names[each] for each in relations.partners(at) if level[each] <= 1) if relation[at] > 1 else ()
         yield Finding(Kind.LEVEL, (names[at],), now, usual, max(level[at], relation[at]), left, sigmas)
     usual_deviation = robust.median(baseline["deviation"])

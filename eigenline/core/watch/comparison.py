@@ -16,6 +16,7 @@ _LEAST_LEVEL, _LEAST_OFFSET, _LEAST_SPREAD, _LEAST_ERROR = 0.15, 0.1, 0.12, 0.15
 _LEAST_SHARE = 0.01  # the same for an indicator
 _FEW_NIGHTS = 8  # whose spread counts double
 _RHYTHM = 0.4  # of the nights' spread, that a weekly rhythm may leave
+_WILD = 8.0  # of a column's scale
 _RECENT = 1.3  # one night is a noisier yardstick than the median of many
 _OUTSIDE, _OUTSIDE_NIGHTS, _OUTSIDE_WEIGHT = 1.2, 12, 1.7
 _MEASURED_CELLS, _LEAST_MEASURED_ROWS = 200_000, 200
@@ -157,6 +158,10 @@ class Comparison:
         """How closely each column follows what its hour and the rest of its row predict, within the night."""
         relations = self.baseline.relations
         surprises, actual = relations.surprises(self.scaled), self.scaled + relations.usual_at(self._some_rows[1])
+        # A few wild rows are an episode, and say nothing of how the columns go together.
+        wild = (np.abs(self.scaled - robust.median(self.scaled)) > _WILD).any(1)
+        if wild.mean() < 0.25:
+            surprises, actual = surprises[~wild], actual[~wild]
         enough = np.where(robust.known(actual) >= LEAST_ROWS, 1, np.nan)
         follows = robust.correlation(robust.winsorized(actual, 0.05), robust.winsorized(actual - surprises, 0.05))
         error = robust.quantile(np.abs(surprises - robust.median(surprises)), 0.7)

@@ -28,6 +28,7 @@ class Kind(StrEnum):
 SPOILS_NIGHT = frozenset({Kind.STALE, Kind.REPEATED, Kind.SHORT})
 SPOILS_COLUMN = frozenset({Kind.SWAPPED, Kind.UNIT, Kind.EMPTY, Kind.STUCK, Kind.MISJOINED})
 BROKEN = SPOILS_NIGHT | SPOILS_COLUMN
+STRUCTURAL = frozenset({Kind.SWAPPED, Kind.MISJOINED, Kind.RELATION, Kind.LOOSENED})
 
 
 @frozen
@@ -38,4 +39,6 @@ class Finding:
     usual: float = field(converter=float)
     strength: float = field(default=1.0, converter=float)  # as a multiple of what it takes to alarm
     partners: tuple[str, ...] = ()  # the columns that it used to follow
-    sigmas: float = field(default=0.0, converter=float)  # a level's change, in the rows' standard deviations
+    sigmas: float = field(
+        default=0.0, converter=float
+    )  # a level's change, in the rows' standard deviations; 0 for a constant's

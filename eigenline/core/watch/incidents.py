@@ -27,7 +27,6 @@ class Incident:
     nights: tuple[float, ...]  # the numbers of those of its nights that are still remembered
     length: int = 1  # in nights
     state: State = State.OPEN
-    until: str = ""  # the name of the night that closed it
 
     @property
     def is_open(self) -> bool:
@@ -41,15 +40,15 @@ class Incident:
     def is_broken_data(self) -> bool:
         return self.finding.kind in BROKEN and self.state != State.ACCEPTED
 
-    def after(self, name: str, number: float, lasts: bool) -> "Incident":
+    def after(self, number: float, lasts: bool) -> "Incident":
         """One night later."""
         if not self.is_open:
             return self
         if not lasts:
-            return evolve(self, state=State.ENDED, until=name)
+            return evolve(self, state=State.ENDED)
         longer = evolve(self, nights=(*self.nights, number), length=self.length + 1)
         if longer.length >= ABSORBED_AFTER and not self.is_broken_data:
-            return evolve(longer, state=State.ABSORBED, until=name)
+            return evolve(longer, state=State.ABSORBED)
         return longer
 
     def covering(self, number: float) -> "Incident":

@@ -32,6 +32,9 @@ class Relations:
         rest = scaled - daily[hours]
         index = _precision(np.nan_to_num(rest), doubt)
         if (gaps := np.isnan(rest) & (scale > 0)).any():
+            # Filled cells fit too well, so a column with many is given back the error that they lack.
+            missing = gaps.mean(0)
+            doubt = np.sqrt(doubt**2 + missing / (1.05 - missing) / index.diagonal)
             index = _precision(index.fill_gaps(np.nan_to_num(rest), gaps), doubt)
         return cls(centre, scale, daily, index)
 

@@ -83,12 +83,15 @@ def row_limits(compared: Comparison, moved: Mask, rate: float) -> RowLimits:
     return RowLimits(baseline.relations, compared.ignored, drift, float(distance), cells)
 
 
-def outliers_by_id(flags: Flags) -> dict[int, float]:
+def outliers_by_id(flags: Flags, first_night: bool) -> dict[int, float]:
+    """A first night's rows have bent the fit that measures them, and will seem further out tomorrow."""
     if flags.ids is None:
         return {}
     far = np.flatnonzero(flags.severity > 0.5)
     far = far[np.argsort(flags.distance[far], kind="stable")][-_MOST_KNOWN:]
-    return dict(zip(flags.ids[far].tolist(), flags.distance[far].tolist(), strict=True))
+    return dict(
+        zip(flags.ids[far].tolist(), (flags.distance[far] * (_WORSE if first_night else 1)).tolist(), strict=True)
+    )
 
 
 def are_news(distance: AnyArray, ids: AnyArray | None, baseline: Baseline) -> Mask:
@@ -96,6 +99,6 @@ def are_news(distance: AnyArray, ids: AnyArray | None, baseline: Baseline) -> Ma
     news, recent = np.ones(len(distance), bool), [night.outliers for night in baseline.nights[-_KNOWN_NIGHTS:]]
     if ids is not None:
         for at in np.flatnonzero(np.isin(ids, [name for night in recent for name in night])):
-            usual = sorted(night.get(int(ids[at]), 0) for night in recent)[len(recent) // 2]
+            usual = sorted(night.get(int(ids[at]), 0) for night in recent)[(len(recent) - 1) // 2]
             news[at] = distance[at] > _WORSE * usual
     return news

@@ -54,6 +54,7 @@ class Examined:
 
     memory: Memory  # without a first sending of this night
     name: str
+    by_date: bool  # whether its rows' dates say which night it is
     arrival: int
     number: float
     replaced: Night | None
@@ -91,7 +92,18 @@ def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[st
     findings = [each for each in findings if _is_new(each, lasting) and not set(each.columns) & set(muted)]
     limits = rows.row_limits(compared, baseline.among(c for each in findings for c in each.columns), rate)
     return Examined(
-        memory, name, sending.arrival, number, first_sending, withdrawn, compared, lasting, findings, limits, rate
+        memory,
+        name,
+        timed,
+        sending.arrival,
+        number,
+        first_sending,
+        withdrawn,
+        compared,
+        lasting,
+        findings,
+        limits,
+        rate,
     )
 
 
@@ -160,21 +172,29 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
     if baseline is memory.baseline and not findings and not any(each.finding.kind in SPOILS_NIGHT for each in lasting):
         for found in episodes.episode(fit, flags, news, night.limits, baseline):
             again = [each for each in memory.incidents if each.is_open and _same_episode(each.finding, found)]
+            again *= _same_row(flags, news, baseline)
             lasting += again
             findings += [] if again else [found]
     findings.sort(key=lambda each: list(Kind).index(each.kind) if each.kind in BROKEN else 100 + 1 / each.strength)
 
     new = opened(findings, memory.last_incident, night.name, night.number, night.withdrawn)
     if night.is_latest:
-        old = [each.after(night.name, night.number, each in lasting) for each in memory.incidents]
+        old = [each.after(night.number, each in lasting) for each in memory.incidents]
         before_last = memory.incidents
     else:  # a late night says nothing of how things stand now
         old = [each.covering(night.number) if each in lasting else each for each in memory.incidents]
-        new, before_last = [each.after(night.name, night.number, lasts=False) for each in new], memory.before_last
+        new, before_last = [each.after(night.number, lasts=False) for each in new], memory.before_last
     told = [now for now, then in zip(old, memory.incidents, strict=True) if then.is_open] + new
     gone = [each for each in night.withdrawn if each.is_open and each.id not in {own.id for own in new}]
-    told += [each.after(night.name, night.number, lasts=False) for each in gone]
-    remembered = Night(night.number, night.name, night.arrival, compared.tonight, fit, rows.outliers_by_id(flags))
+    told += [each.after(night.number, lasts=False) for each in gone]
+    remembered = Night(
+        night.number,
+        night.name,
+        night.arrival,
+        compared.tonight,
+        fit,
+        rows.outliers_by_id(flags, baseline is not memory.baseline),
+    )
     memory = memory.with_night(remembered, old + new, before_last)
     return Verdict(tuple(findings), tuple(told), memory, night.replaced, news)
 
@@ -182,6 +202,14 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
 def _same_episode(earlier: Finding, now: Finding) -> bool:
     same = earlier.kind == now.kind and earlier.columns[0] == now.columns[0]
     return same and now.strength < _SAME_EPISODE * earlier.strength
+
+
+def _same_row(flags: rows.Flags, news: Mask, baseline: Baseline) -> bool:
+    """Where rows are known by ids that come again, tonight's worst must have been far out last night too."""
+    if flags.ids is None or baseline.nights[-1].profile.in_order:
+        return True
+    worst = int((flags.distance * news).argmax())
+    return bool(flags.distance[worst] < 4 * baseline.nights[-1].outliers.get(int(flags.ids[worst]), 0))
 
 
 def _fit(night: Examined, flags: rows.Flags, news: Mask) -> dict[str, Array]:

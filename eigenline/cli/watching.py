@@ -1,0 +1,74 @@
+"""The commands about alarms: `replay`, `ack`, and the history that `add` can start from."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from eigenline.cli import terminal
+from eigenline.cli.options import settings_from
+from eigenline.errors import InputError
+from eigenline.runtime import startup
+from eigenline.schemas.settings import DataSet, Settings, Watching
+from eigenline.schemas.urls import without_secret
+from eigenline.words import count, listing
+
+if TYPE_CHECKING:
+    from eigenline.core.watch.memory import Memory
+    from eigenline.pipeline.nights import WatchedNight
+
+
+def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool) -> Iterator["WatchedNight"]:
+    with startup.importing():
+        from eigenline.pipeline.replay import replay
+        from eigenline.sources.files import absolute
+
+    settings = Settings(**asked.model_dump(include=set(Settings.model_fields)))
+    return replay([absolute(without_secret(path)) for path in paths], settings, every, asked.mute, whole_nights)
+
+
+def replay(arguments: Namespace) -> None:
+    with terminal.showing_progress(enabled=not arguments.verbose):
+        nights = _replayed(arguments.paths, settings_from(arguments), arguments.every, whole_nights=False)
+        from eigenline.report import alarms
+
+        told = list(map(alarms.night_record, nights))
+    if arguments.json:
+        terminal.print_json(told)
+        return
+    for night in told:
+        alarm = night["status"] == "alarm"
+        terminal.say(f"{night['night']}  {'ALARM' if alarm else 'ok   '}  {night['verdict']}", "bold red" * alarm)
+    alarmed = sum(night["status"] == "alarm" for night in told)
+    terminal.say(f"\n{alarmed:,} of {count(len(told), 'night')} would have alarmed.", "bold")
+
+
+def history(arguments: Namespace, dataset: DataSet) -> "Memory":
+    """The watch after the nights of ``--history``."""
+    with terminal.showing_progress(enabled=not arguments.verbose):
+        for night in _replayed(arguments.history, dataset, arguments.every, whole_nights=True):
+            memory = night.verdict.memory
+    return memory
+
+
+def ack(arguments: Namespace) -> None:
+    with startup.importing():
+        from eigenline.datasets import incidents
+        from eigenline.datasets.store import DataSetStore
+
+    store = DataSetStore(arguments.name)
+    store.check_exists()
+    with store.lock():
+        ledger = store.ledger()
+        only_muting = arguments.mute and arguments.incident is None
+        accepted = [] if only_muting else incidents.accept(store.name, ledger, arguments.incident)
+        if arguments.mute and not ledger.reference:
+            raise InputError(f"{store.name} has no night yet. Put mute = [...] in {store.definition}.")
+        muted = incidents.mute(store, ledger, arguments.mute) if arguments.mute else []
+        store.write_ledger(ledger)
+    if arguments.json:
+        terminal.print_json({"accepted": [each.id for each in accepted], "muted": muted})
+        return
+    for each in accepted:
+        terminal.say(f"Accepted as normal: incident {each.id}, {each.what} (since {each.since}).")
+    if muted:
+        terminal.say(f"Muted: {listing(muted)}. To undo that, edit `mute` in {store.definition}.")

@@ -1,0 +1,121 @@
+"""The column behind an alarm or an open incident, in its own units: tonight, and over the last weeks."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from eigenline.core import Array
+from eigenline.core.watch.findings import SPOILS_NIGHT, Kind
+from eigenline.core.watch.profile import DAY
+from eigenline.pipeline.nights import WatchedNight
+from eigenline.report.charts.theme import BLUE, GREY, ORANGE, Spec, field, tips
+
+_MOST_COLUMNS, _MOST_POINTS = 2, 600
+_HOUR = 3600
+_SHARES = {Kind.EMPTY: ("gaps", "missing"), Kind.UNSEEN: ("unseen", "new levels")}
+_BAND = {"color": GREY, "opacity": 0.3}
+
+
+def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]]:
+    """For each subject its name and the keys of its charts, and the charts by key."""
+    if not night.earlier_nights:
+        return [], {}
+    findings = [*night.verdict.findings, *(each.finding for each in night.verdict.incidents if each.is_open)]
+    kinds = {name: finding.kind for finding in reversed(findings) for name in finding.columns}
+    names = list(dict.fromkeys(name for finding in findings for name in finding.columns))[:_MOST_COLUMNS]
+    shown, specs = [], dict[str, Spec]()
+    for number, name in enumerate(names):
+        at = night.columns.names.index(name)
+        keys = {"tonight": f"blamed_tonight_{number}", "nights": f"blamed_nights_{number}"}
+        specs |= {keys["tonight"]: _tonight(night, at), keys["nights"]: _nights(night, at, kinds[name])}
+        is_share = kinds[name] in _SHARES or night.examined.compared.baseline.indicator[at]
+        shown.append({"name": name, "ranges": not is_share, **keys})
+    if any(finding.kind in SPOILS_NIGHT | {Kind.LONG} for finding in findings):
+        rows = np.array([each.profile.rows for each in night.verdict.memory.nights], float)
+        specs["blamed_rows"] = _by_night(night, "rows", rows, rows, rows, "~s")
+    return shown, specs
+
+
+def _records(**columns: Any) -> list[dict[str, Any]]:
+    frame = pd.DataFrame(columns)
+    return [{str(key): None if own != own else own for key, own in row.items()} for row in frame.to_dict("records")]
+
+
+def _tonight(night: WatchedNight, at: int) -> Spec:
+    """Tonight's values over the band that held nine in ten of the baseline's, hour by hour if there is a clock."""
+    batch, baseline = night.examined.compared.batch, night.examined.compared.baseline
+    values, clock = batch.values[:, at], batch.clock
+    across = np.arange(1.0, len(values) + 1) if batch.times is None else batch.times * (1000 if batch.dated else 1)
+    # Of each stretch its lowest and its highest row, so that no spike is lost.
+    stretches = pd.Series(values).dropna().groupby(lambda row: row * (_MOST_POINTS // 2) // len(values))
+    kept = np.union1d(stretches.idxmin(), stretches.idxmax()).astype(np.intp)
+    past, by_hour = pd.Series(baseline.pooled[:, at]), clock is not None and 0 < np.ptp(clock) <= 2 * DAY
+    edges, band = np.array([across[0], across[-1]]), np.tile(past.quantile([0.05, 0.95]).to_numpy(), (2, 1))
+    if clock is not None and by_hour:
+        hours = np.arange(clock[0] // _HOUR, clock[-1] // _HOUR + 2)
+        usual = past.groupby(baseline.pooled_clock % DAY // _HOUR).quantile(np.array([0.05, 0.95])).unstack()
+        edges, band = (
+            hours * _HOUR * 1000,
+            usual.reindex(hours % 24).to_numpy() if len(usual) else np.zeros((len(hours), 2)) * np.nan,
+        )
+    x = field("x", night.columns.columns.side.get("time", "row"), scale={"nice": False, "zero": False})
+    if batch.dated:
+        x |= {
+            "type": "temporal",
+            "scale": {"type": "utc"},
+            "axis": {"format": "%H:%M" if by_hour else "%Y-%m-%d", "tickCount": 5},
+        }
+    y = field("y", night.columns.names[at], scale={"zero": False})
+    return {
+        "height": 200,
+        "layer": [
+            {
+                "data": {"values": _records(x=edges, y=band[:, 0], top=band[:, 1])},
+                "mark": {"type": "area", "interpolate": "step-after", **_BAND},
+                "encoding": {"x": x, "y": y, "y2": {"field": "top"}},
+            },
+            {
+                "data": {"values": _records(x=across[kept], y=values[kept])},
+                "mark": {"type": "circle", "color": ORANGE, "size": 14, "opacity": 0.9},
+                "encoding": {"x": x, "y": y, "tooltip": tips(y="value")},
+            },
+        ],
+    }
+
+
+def _nights(night: WatchedNight, at: int, kind: Kind) -> Spec:
+    def measured(statistic: str) -> Array:
+        return np.array([each.profile[statistic][at] for each in night.verdict.memory.nights])
+
+    name = night.columns.names[at]
+    if kind in _SHARES:
+        share = measured(_SHARES[kind][0])
+        return _by_night(night, f"{night.columns.origin(name).column}: {_SHARES[kind][1]}", share, share, share, "%")
+    level, is_share = measured("level"), night.examined.compared.baseline.indicator[at]
+    return _by_night(
+        night, name, level, *((level, level, "%") if is_share else (measured("low"), measured("high"), ""))
+    )
+
+
+def _by_night(night: WatchedNight, title: str, middle: Array, low: Array, high: Array, numbers: str) -> Spec:
+    """A mark for each remembered night, in orange if it is tonight or belongs to an open incident."""
+    memory = night.verdict.memory
+    marked = {night.examined.number, *(number for each in memory.incidents if each.is_open for number in each.nights)}
+    names, odd = [each.name for each in memory.nights], [each.number in marked for each in memory.nights]
+    ticks = names[:: -(len(names) // 4 + 1)]
+    x = field("night", None, "ordinal", sort=None, axis={"values": ticks, "labelAngle": 0, "labelLimit": 90})
+    y = field("y", title, scale={"zero": bool(numbers)}, axis={"format": numbers} if numbers else {})
+    colour = {"condition": {"test": "datum.odd", "value": ORANGE}, "value": BLUE}
+    return {
+        "height": 200,
+        "data": {"values": _records(night=names, y=middle, low=low, high=high, odd=odd)},
+        "encoding": {"x": x, "color": colour, "tooltip": tips(night="night", y="value")},
+        "layer": [
+            {
+                "mark": {"type": "rule", "strokeWidth": 3, "opacity": 0.35},
+                "encoding": {"y": y | {"field": "low"}, "y2": {"field": "high"}},
+            },
+            {"mark": {"type": "circle", "size": 45, "opacity": 1}, "encoding": {"y": y}},
+        ],
+    }
