@@ -16,6 +16,7 @@ from eigenline.pipeline.analysis import Analysis
 from eigenline.report import charts, facts, ranks, structure
 from eigenline.report.charts import blamed as blamed_charts
 from eigenline.report.charts.structure import levels, lines
+from eigenline.report.predictions import pairs
 from eigenline.report.summary import Summary
 from eigenline.sinks.writing import plain
 from eigenline.words import count, listing, metric_name, shown
@@ -53,6 +54,7 @@ def report_of(
         **{f"projection_{j}": charts.projection(points, j) for j in range(points["projected"])},
         **charts.columns(columns, summary["standardized"]),
         **(charts.prediction(summary["cv"], summary["shares"]) if "cv" in summary else {}),
+        **(charts.predictions(summary["prediction"], pairs(analysis)) if "prediction" in summary else {}),
         **charts.monitoring(control, summary["monitoring"]["blamed"], list(nights)),
     }
     datasets = {"points": points["rows"]}
