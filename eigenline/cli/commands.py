@@ -102,6 +102,7 @@ def _define(
 
     store, dataset = DataSetStore(name), DataSet(**values, inbox=absolute(without_secret(inbox)))
     dataset.out, dataset.timezone = dataset.out and absolute(dataset.out), dataset.timezone or get_localzone_name()
+    dataset.index = dataset.index and absolute(dataset.index)
     system, path = filesystem(dataset.inbox)
     if not is_remote(dataset.inbox) and not system.isdir(path):
         raise InputError(f"The inbox {dataset.inbox} is not a folder. Create it, or check the path.")

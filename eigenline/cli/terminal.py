@@ -90,7 +90,8 @@ def _print_input(summary: Summary) -> None:
 
 
 def _print_notes(summary: Summary) -> None:
-    for note in summary["notes"]:
+    unasked = summary["ranking"]["notes"] if "ranking" in summary and not _shows_ranking(summary) else ()
+    for note in (note for note in summary["notes"] if note not in unasked):
         say(f"Note: {note}", wrap=True)
 
 
@@ -119,14 +120,17 @@ def _print_reduction(summary: Summary) -> None:
             say(sentence, "bold" * (sentence == summary["answer"][0]), wrap=True)
         if subject == "k" and not is_verdict:
             _print_spectrum(summary)
-        elif subject == "ranking" and (
-            summary["ranking"]["anchored"] or summary["question"] == "ranking" or "id" in summary["roles"]
-        ):
+        elif subject == "ranking" and _shows_ranking(summary):
             _print_ranking(summary)
         elif sentences:
             say()
     if not is_verdict:
         _print_verdict(summary, "Verdict")
+
+
+def _shows_ranking(summary: Summary) -> bool:
+    """Unless it was asked for, a ranking of bare row numbers says little."""
+    return bool(summary["ranking"]["anchored"] or summary["question"] == "ranking" or "id" in summary["roles"])
 
 
 def _print_spectrum(summary: Summary) -> None:

@@ -17,6 +17,7 @@ from eigenline.formats.ledger import Ledger
 from eigenline.formats.model import read_contract, read_model, write_contract, write_model
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
+from eigenline.pipeline import indexing
 from eigenline.pipeline.choice import choose_k, evidence_of
 from eigenline.pipeline.features import transforms_of
 from eigenline.pipeline.fitting import FIT_SETTINGS, fit_model
@@ -117,6 +118,8 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     nights = [read_night(store, ledger, accepted[number], earlier, settings) for number in numbers]
     stats = pool(nights, bool(settings.target))
     columns = _columns_of_pool(earlier, stats, settings, store.name)
+    if structure := indexing.structure_for(earlier, settings):
+        columns = indexing.only_indicators(columns, (), structure, store.name)[0]
     if len(columns.features) < 2:
         raise InputError(
             "Fewer than two columns vary in these nights, so they cannot be a reference. Pool more nights."
@@ -127,7 +130,8 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     preparation, features = Preparation.fit(columns, stats, settings.standardize, settings.fill)
     evidence = evidence_of(preparation, features, decompose(features.digest, preparation.scaling))
     choice = choose_k(stats, preparation, evidence, parse_request(settings.k), Question.of(settings), settings.method)
-    model = fit_model(preparation, features, choice, settings, earlier.settled, earlier)
+    index = indexing.fit_index(structure, settings.normalize, preparation.encoding, stats.sample) if structure else None
+    model = fit_model(preparation, features, choice, settings, earlier.settled, earlier, index)
     demands, implied = (
         read_contract(store.reference_folder(ledger.reference), earlier).columns,
         columns.contract.columns,
@@ -186,7 +190,8 @@ def go_back(ledger: Ledger) -> None:
 def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Reference:
     """If the settings were edited, the reference is first fitted again."""
     notes, edited, model = [], current(ledger), load(store, ledger, settings)
-    if edited.settings != fit_key(settings) or reading_of(model.settings) != reading_of(settings.model_dump()):
+    read_otherwise = reading_of(model.settings) != reading_of(settings.model_dump())
+    if edited.settings != fit_key(settings) or read_otherwise or indexing.is_edited(model, settings):
         promote(store, ledger, as_corrected(ledger, edited.nights), settings)
         current(ledger).replaced = edited.replaced  # going back to the edited one would only fit it again
         notes.append(

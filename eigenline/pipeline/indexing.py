@@ -37,7 +37,7 @@ def open_indicators(origin: Any, settings: Settings) -> tuple[Table, Structure]:
     source, roles = table.bindings[0].source, table.roles
     structure = read_structure(settings.index, source.names, source.where)
     # An indicator that happens to count the rows, as a rank does, is a measurement all the same.
-    guessed = [name for name in structure.indicators if name not in (*roles.numeric, *roles.text)]
+    guessed = [name for name in structure.indicators if not roles.excluded.get(name, "text").startswith("text")]
     if guessed:
         try:
             table = open_table(origin, settings.model_copy(update={"include": [*settings.include, *guessed]}))

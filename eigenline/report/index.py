@@ -60,7 +60,8 @@ def _tested(pillar: Pillar | None, names: list[str]) -> Section:
     alpha, dropped = own.alpha, own.alpha_if_dropped
     if not pillar.shares_a_scale:
         alpha, dropped = own.standardized_alpha, own.standardized_alpha_if_dropped
-    against = members[own.loadings < 0].tolist()
+    opposed = own.loadings < 0
+    against = members[opposed | (len(members) == 2 and opposed.any())].tolist()  # of two, either may be at fault
     figures = (
         *(pillar.rows, own.alpha, own.standardized_alpha, pillar.pairwise_alpha),
         *(own.eigenvalues[0] / len(members), int((own.eigenvalues > 1).sum())),
@@ -87,7 +88,8 @@ def sentences(analysis: Analysis, index: Section) -> Iterator[str]:
     for each in [each for each in pillars if each["holds"] is False][:3]:
         cause = f": {each['weakest']} fits it least" if each["weakest"] else ""
         if against := each["against"]:
-            cause = f": {listing(against)} work{'s' * (len(against) == 1)} against it"
+            whom = "each other" if len(against) == each["indicators"] else "it"
+            cause = f": {listing(against)} work{'s' * (len(against) == 1)} against {whom}"
         yield f"{_with_alpha(each)} is {'divided' if against else 'loose'}{cause}."
 
 

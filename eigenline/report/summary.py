@@ -115,8 +115,10 @@ def of_analysis(analysis: Analysis) -> Summary:
     if renamed := [name for name in summary["outputs"] if name not in model.output.names]:
         summary["notes"].append(f"Renamed in scores.parquet, which has columns of those names: {listing(renamed)}.")
     question, headline = _question(analysis), _headline(analysis, summary)
-    answer = [summary["verdict"]] * (question == "verdict")
-    answer += [sentence for subject in _ANSWERS[question] for sentence in headline[subject]]
+    answer = [sentence for subject in _ANSWERS[question] for sentence in headline[subject]]
+    if question == "verdict":  # and then, briefly, what the model was fitted to answer
+        asked = ["target", *["ranking"] * bool(model.directions.any()), "segments"]
+        answer = [summary["verdict"], *(headline[subject][0] for subject in asked if headline[subject])]
     headline = {subject: headline[subject] for subject in (*_ANSWERS[question], *headline)}
     summary |= {"question": question, "answer": answer, "headline": headline}
     return dict(plain(summary))
@@ -167,12 +169,15 @@ def _contrast(analysis: Analysis) -> Summary:
 def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
     """The answer in sentences, by subject."""
     model, own = analysis.model, analysis.choice
-    holds = f"{count(model.k, 'component')} of {count(len({each.column for each in model.columns.origins}), 'column')}"
+    columns, features = len({each.column for each in model.columns.origins}), len(model.columns.features)
+    holds = f"{count(model.k, 'component')} of {count(columns, 'column')}" + f" ({features:,} features)" * (
+        features > columns
+    )
     share = f"{summary['kept_share']:.1%} of the variance"
     if analysis.own_fit:
         about_k = [f"Kept {holds}, with {share}. Why: {model.k_reason}."]
     else:
-        about_k = [f"Scored with the reference's {holds} ({share} there)."]
+        about_k = [f"Scored with the reference's {holds}, which hold {share} there."]
         about_k += [f"This night alone would keep {own.k}."] * (not analysis.only_applies)
     if model.output.method != "pca":
         size = count(model.output.k, "component") if model.output.columns is None else listing(model.output.names, 10)

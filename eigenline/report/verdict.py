@@ -26,7 +26,8 @@ def sentence(analysis: Analysis) -> str:
         clauses.append(
             "too few rows to judge the structure" if drift["structure_changed"] is None else "structure unchanged"
         )
-    if drift["k_changed"] and not drift["rows_unusual"]:  # odd rows change k by themselves
+    # Odd rows change k by themselves, and rows that are only scored have the model's.
+    if drift["k_changed"] and not drift["rows_unusual"] and not analysis.only_applies:
         clauses.append(f"k would be {analysis.choice.k}, not {analysis.model.k}")
     return "; ".join(clauses)
 
