@@ -11,7 +11,7 @@ from eigenline.version import __version__
 
 _PLACEHOLDERS = {
     **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include", "mute"), "COL"),
-    **dict.fromkeys(("names_from", "values_from"), "COL"),
+    **dict.fromkeys(("names_from", "values_from", "period"), "COL"),
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",
     "transform": "[COL=]KIND",

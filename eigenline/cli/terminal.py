@@ -151,7 +151,13 @@ def _print_ranking(summary: Summary) -> None:
         [row["rank"], name, row["score_text"], f"{row['rank_low']}-{row['rank_high']}", *map(row.get, by_pca)]
         for row, name in zip(ends, shortened([str(row["id"]) for row in ends], 50), strict=True)
     ]
-    header = ["rank", ranking["id"], "score", "90% interval", *["by PCA"] * len(by_pca)]
+    header = [
+        f"rank in {ranking['period']['latest']}" if "period" in ranking else "rank",
+        ranking["id"],
+        "score",
+        "90% interval",
+        *["by PCA"] * len(by_pca),
+    ]
     if summary["rows"] > len(rows):
         rows.insert(len(ranking["top"]), ["...", *[""] * (len(header) - 1)])
     _table(header, rows, left=[1])

@@ -3,12 +3,12 @@
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import AnyArray, Array, Mask
+from eigenline.core import AnyArray, Array, Indices, Mask
 from eigenline.core.resampling import BATCH, Resampler
 from eigenline.core.spectrum import Spectrum
 from eigenline.core.threads import one_blas_thread
 
-_TIE = 1e-12  # of the scores' standard deviation: rounding, not a difference
+TIE = 1e-12  # of the scores' standard deviation: rounding, not a difference
 
 
 def ranks_of(scores: Array) -> AnyArray:
@@ -24,15 +24,15 @@ def ranks_of(scores: Array) -> AnyArray:
     order = np.argsort(scores)[::-1]
     falling = scores[order]
     places = np.arange(1, len(scores) + 1, dtype=np.int64 if len(scores) >= 2**31 else np.int32)
-    places[1:][falling[:-1] - falling[1:] <= _TIE * scores.std()] = 0
+    places[1:][falling[:-1] - falling[1:] <= TIE * scores.std()] = 0
     ranks = np.empty_like(places)
     ranks[order] = np.maximum.accumulate(places, out=places)
     return ranks
 
 
-def percentiles(ranks: AnyArray, rows: int) -> Array:
+def percentiles(ranks: AnyArray, rows: int | AnyArray) -> Array:
     """The share of the other rows that do not rank above, in percent."""
-    return 100 * (rows - ranks) / (rows - 1) if rows > 1 else np.full(len(ranks), 100.0)
+    return np.where(np.greater(rows, 1), 100 * (rows - ranks) / np.maximum(rows - 1, 1), 100.0)
 
 
 @frozen(eq=False)
@@ -61,13 +61,19 @@ class Field:
 
 
 def rank_intervals(
-    field: Field, ranks: AnyArray, spectrum: Spectrum, mixture: Array, sample: Array, standardize: bool
+    field: Field,
+    ranks: AnyArray,
+    spectrum: Spectrum,
+    mixture: Array,
+    sample: Array,
+    standardize: bool,
+    units: Indices | None = None,
 ) -> dict[str, AnyArray]:
     """90% intervals (two rows each) from resampling the ``rows``, the ``columns``, and ``both``.
 
     The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they were fitted to.
     """
-    resampler = Resampler(spectrum, mixture, sample, standardize)
+    resampler = Resampler(spectrum, mixture, sample, standardize, units)
     intervals = {}
     with one_blas_thread():
         for source, by_rows, by_columns in (("rows", True, False), ("columns", False, True), ("both", True, True)):

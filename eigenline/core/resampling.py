@@ -5,27 +5,40 @@ Each refit works within the leading components, so it costs a small eigendecompo
 
 import numpy as np
 
-from eigenline.core import Array
+from eigenline.core import Array, Indices
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.spectrum import Spectrum
 
 BATCH = 20
-_RESAMPLED_ROWS = 1000
+_RESAMPLED_ROWS, _LEAST_UNITS = 1000, 100
 
 
 class Resampler:
-    """The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they describe."""
+    """The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they describe.
 
-    def __init__(self, spectrum: Spectrum, mixture: Array, sample: Array, standardize: bool) -> None:
+    ``units`` numbers them from 0 in a panel, where a country's rows are no fresh evidence each and are drawn together.
+    """
+
+    def __init__(
+        self, spectrum: Spectrum, mixture: Array, sample: Array, standardize: bool, units: Indices | None = None
+    ) -> None:
         self._rng, self._standardize = np.random.default_rng(0), standardize
         self._used = np.flatnonzero(mixture)
         self._mixture = mixture[self._used]
         depth = min(spectrum.loadings.shape[1], self._used[-1] + (24 if spectrum.columns <= 500 else 8))
         self._basis, self._roots = spectrum.loadings[:, :depth], np.sqrt(spectrum.eigenvalues[:depth])
-        self._scores = evenly_spaced(sample, _RESAMPLED_ROWS) @ self._basis / self._roots
+        # A sample's resamples vary more than the whole table's would, which ``_shrink`` undoes.
+        if units is None:
+            sample = evenly_spaced(sample, _RESAMPLED_ROWS)
+            self._units, self._shrink = np.arange(len(sample)), np.sqrt(len(sample) / spectrum.rows)
+        else:
+            every = units.max() + 1
+            taken = evenly_spaced(np.arange(every), max(_RESAMPLED_ROWS * every // len(units), _LEAST_UNITS))
+            kept = np.isin(units, taken)
+            sample, self._units = sample[kept], np.searchsorted(taken, units[kept])
+            self._shrink = np.sqrt(len(taken) / every)
+        self._scores = sample @ self._basis / self._roots
         self._scores -= self._scores.mean(0)
-        # A sample's resamples vary more than the whole table's would.
-        self._shrink = np.sqrt(len(self._scores) / spectrum.rows)
 
     def weights(self, by_rows: bool, by_columns: bool) -> Array:
         """The weights of the scaled columns (BATCH by columns), one row for each resampled table."""
@@ -46,7 +59,7 @@ class Resampler:
     def _score_covariances(self) -> Array:
         """The whitened scores' covariance in each resample of the rows; in the table itself it is the identity."""
         rows, depth = self._scores.shape
-        extra = self._shrink * (self._draws(rows) - 1) / max(rows - 1, 1)
+        extra = self._shrink * (self._draws(self._units.max() + 1)[:, self._units] - 1) / max(rows - 1, 1)
         centres = extra @ self._scores
         moved = (self._scores.T * extra[:, None, :]) @ self._scores - centres[:, :, None] * centres[:, None, :]
         return np.eye(depth) + moved

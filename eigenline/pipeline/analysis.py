@@ -22,6 +22,7 @@ from eigenline.pipeline import (
     indexing,
     moves,
     nights,
+    periods,
     ranking,
     scoring,
     segmenting,
@@ -156,14 +157,29 @@ class Analysis:
         )
 
     @cached_property
+    def periods(self) -> periods.Periods | None:
+        return periods.periods_of(self.checked, self.scored, self.own_fit)
+
+    @cached_property
     def ranks(self) -> dict[str, AnyArray]:
         """Of every row, in input order, by their column's name."""
-        return ranking.rank_columns(self.scored)
+        return ranking.rank_columns(self.scored, self.periods)
 
     @cached_property
     def ranking(self) -> ranking.Ranking:
         step, previous = self.runner("rank", ranking.rank), self.previous(self.checked.stats)
-        table = step(self.checked, self.features.sample, self.model, self.scored, self.ranks, self.own_fit)
+        table = step(
+            self.checked,
+            self.features.sample,
+            self.model,
+            self.scored,
+            self.ranks,
+            self.own_fit,
+            self.periods,
+            self.visitor,
+        )
+        if self.periods and len(self.periods.labels) > 1:
+            return moves.with_moves_by_period(table)
         return moves.with_moves(table, previous) if previous else table
 
     @cached_property

@@ -28,7 +28,7 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
         name: own for name, own in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
     }
     fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")
-    return build(Settings, fitted | {"to": "", "to_table": ""} | dict(given))
+    return build(Settings, fitted | {"period": "", "to": "", "to_table": ""} | dict(given))
 
 
 def as_reference(model: Model, contract: Contract) -> Reference:

@@ -32,6 +32,8 @@ class Naming:
         self.dated = checked.table.bindings[0].side_kinds.get("time") == "date"
         self._has_ids = "id" in checked.columns.side
         self._timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
+        period = checked.columns.side.get("period")
+        self._periodic = [period] if period and period not in (self.id_name, self.time_name) else []
         files = [piece.binding.number for piece in checked.table.pieces]
         self._rows_before = np.append(0, np.cumsum(np.bincount(files, checked.rows_by_piece))).astype(np.int64)
 
@@ -46,15 +48,18 @@ class Naming:
         return pa.array(pd.to_datetime((seconds * 1e6).round().astype(np.int64), unit="us") if self.dated else seconds)
 
     def headings(self, names: Sequence[str], ours: Iterable[str]) -> list[str]:
-        """What the id, the given columns and the time are called beside our own columns."""
+        """What the id, the given columns, the time and the period are called beside our own columns."""
         taken = [*ours, "rank"]
         if not self._has_ids:
-            return distinct_names(taken, [self.id_name, *names, *self._timed])
-        *inner, first = distinct_names(taken, [*names, *self._timed, self.id_name])  # an id called PC1 gives way
+            return distinct_names(taken, [self.id_name, *names, *self._timed, *self._periodic])
+        *inner, first = distinct_names(
+            taken, [*names, *self._timed, *self._periodic, self.id_name]
+        )  # an id called PC1 gives way
         return [first, *inner]
 
     def table(self, block: Block, names: Sequence[str], values: AnyArray, ours: dict[str, Any]) -> pa.Table:
-        """The ids, then the given columns, the time and our own columns."""
+        """The ids, then the given columns, the time, the period and our own columns."""
         times = [self.times(block.beside("time"))] if self._timed else []
+        times += [block.side["period"]] if self._periodic else []
         columns = [self.ids(block), *np.ascontiguousarray(values.T), *times, *ours.values()]
         return pa.table(columns, names=[*self.headings(names, ours), *ours])

@@ -1,23 +1,26 @@
 """A ranking that can be defended: percentiles, intervals and what each column adds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array
+from eigenline.core.panel import Panel, ranks_within
 from eigenline.core.ranking import Field, percentiles, rank_intervals, ranks_of
 from eigenline.model.findings import Finding
 from eigenline.model.model import Model
 from eigenline.pipeline import index_ranking
 from eigenline.pipeline.naming import Naming, distinct_names
+from eigenline.pipeline.periods import Periods, rows_to_list
 from eigenline.pipeline.scoring import Scored
 from eigenline.pipeline.validation import Checked
 from eigenline.prepare.columns import Columns
 from eigenline.schemas import outputs as contracts
 from eigenline.sources.block import Block, join
+from eigenline.sources.visiting import Visitor
 
 ADDS = "adds: "
 OTHER_COLUMNS = "all other columns"
@@ -27,12 +30,13 @@ _MOST_STAND_INS = 5000
 
 @frozen(eq=False)
 class Ranking:
-    frame: pd.DataFrame  # best first; the id is its second column
+    frame: pd.DataFrame  # best first, and a panel's latest period first; the id is its second column
     listed: Block  # the same rows, in the same order
     rows: int
     itemized: list[str]  # what the frame says of how much it adds to the score
     since: str | None = None  # the batch that moves are measured from
     findings: Sequence[Finding] = ()
+    periods: Periods | None = None
 
     @property
     def is_complete(self) -> bool:
@@ -42,29 +46,67 @@ class Ranking:
     def ids(self) -> pd.Series:
         return self.frame.iloc[:, 1]
 
+    @property
+    def period(self) -> str | None:
+        """What the frame calls a panel's period, which follows the id."""
+        return str(self.frame.columns[2]) if self.periods else None
+
+    @property
+    def latest(self) -> "Ranking":
+        """Of a panel's latest period alone; of any other table, all of it."""
+        if not self.periods:
+            return self
+        rows = int(self.periods.sizes[0])
+        frame = self.frame[:rows]
+        return evolve(self, frame=frame, listed=self.listed.take(np.arange(len(frame))), rows=rows)
+
 
 def rank(
-    checked: Checked, sample: Block, model: Model, scored: Scored, ranks: Mapping[str, AnyArray], own_fit: bool
+    checked: Checked,
+    sample: Block,
+    model: Model,
+    scored: Scored,
+    ranks: Mapping[str, AnyArray],
+    own_fit: bool,
+    periods: Periods | None,
+    visitor: Visitor,
 ) -> Ranking:
     """The table of ranking.csv. ``sample`` holds features, and ``ranks`` is what `rank_columns` gave."""
     naming, every = Naming(checked), np.ma.getdata(ranks["rank"])
-    listed = join([scored.lists[end].rows() for end in ("top", "bottom") if end in scored.lists])
+    if periods:
+        listed = rows_to_list(checked, scored, periods, every, visitor)
+    else:
+        listed = join([scored.lists[end].rows() for end in ("top", "bottom") if end in scored.lists])
+    period_of = periods.of_rows if periods else np.zeros(checked.rows, np.int8)
     rows, first = np.unique(naming.rows(listed), return_index=True)
-    order = np.argsort(every[rows], kind="stable")
+    order = np.lexsort((every[rows], period_of[rows]))
     listed, rows = listed.take(first[order]), rows[order]
     places, ranked = every[rows].astype(np.int64), int(np.ma.count(ranks["rank"]))
+    if periods:
+        ranked = np.bincount(period_of, ~np.ma.getmaskarray(ranks["rank"])).astype(np.int64)[period_of[rows]]
+
+    def field_of(own: Array, sample: Block, values: Callable[[Block], Array]) -> Field:
+        if not periods:
+            return Field(own, values(_stand_ins(sample, listed)), checked.rows)
+        if len(listed) >= periods.sizes[0]:
+            return Panel(own, own[:0], checked.rows, period_of[rows])
+        latest = sample.take(np.flatnonzero(period_of[naming.rows(sample)] == 0))
+        return Field(own, values(_stand_ins(latest, listed)), int(periods.sizes[0]))
+
     if model.index:
         directed = partial(model.index.structure.directed, model.preparation.encoding)
-        field = Field(directed(listed), directed(_stand_ins(checked.stats.sample, listed)), checked.rows)
+        field = field_of(directed(listed), checked.stats.sample, directed)
         score, pillars, adds = index_ranking.parts_of(model.index, field.listed)
         beside = {"rank_pca": np.ma.getdata(ranks["rank_pca"])[rows].astype(np.int64)}
         beside |= index_ranking.places_of(model.index, field, places) | pillars
     else:
         scaled, weights = model.preparation.scaled(listed), model.ranking_weights
-        field = Field(scaled, model.scaling.apply(_stand_ins(sample, listed).values), checked.rows)
+        field = field_of(scaled, sample, lambda others: model.scaling.apply(others.values))
         score, adds = scaled @ weights, _contributions(scaled, weights, model.columns)
         fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
-        beside = _other_places(model, field, places, fitted, np.asarray(model.columns.gaps(listed).all(1)))
+        units = _units(sample) if periods and own_fit else None
+        beside = _other_places(model, field, places, fitted, units, np.asarray(model.columns.gaps(listed).all(1)))
+        beside = {name: np.minimum(own, ranked) for name, own in beside.items()}
     ours = {
         "score": score,
         "percentile": percentiles(places, ranked),
@@ -73,24 +115,36 @@ def rank(
         "filled_cells": model.columns.gaps(listed).sum(1),
         **{ADDS + name: amounts for name, amounts in adds.items()},
     }
-    id_name = distinct_names(["rank", "previous_rank", "move", "moved_by", *ours], [naming.id_name])[0]
-    frame = pd.DataFrame({"rank": places, id_name: naming.ids(listed).to_pandas(integer_object_nulls=True), **ours})
+    keys = [(naming.id_name, naming.ids(listed)), *([(periods.name, listed.side["period"])] if periods else [])]
+    names = distinct_names(["rank", "previous_rank", "move", "moved_by", *ours], [name for name, _ in keys])
+    theirs = {name: cells.to_pandas(integer_object_nulls=True) for name, (_, cells) in zip(names, keys, strict=True)}
+    frame = pd.DataFrame({"rank": places, **theirs, **ours})
     if (unscored := np.isnan(score)).any():
         ranked_by = ["rank", *(name for name in beside if name.startswith("rank"))]
         frame = frame.astype(dict.fromkeys(ranked_by, "Int64"))
         frame.loc[unscored, [*ranked_by, "percentile"]] = None
-    contracts.RANKING.validate(frame[~unscored])
-    return Ranking(frame, listed, checked.rows, list(adds))
+    contracts.RANKING.validate(frame[~unscored & (period_of[rows] == 0)])
+    return Ranking(frame, listed, checked.rows, list(adds), periods=periods)
 
 
-def rank_columns(scored: Scored) -> dict[str, AnyArray]:
+def rank_columns(scored: Scored, periods: Periods | None) -> dict[str, AnyArray]:
     """Every row's ``rank``, and with an index its ``rank_pca``, in input order. A row with no index is masked."""
     score = np.concatenate(scored.score)
+    ranked = partial(ranks_within, periods=periods.of_rows) if periods else ranks_of
     if not scored.pca_score:
-        return {"rank": ranks_of(score)}
+        return {"rank": ranked(score)}
     unscored = np.isnan(score)
     each = {"rank": score, "rank_pca": np.where(unscored, np.nan, np.concatenate(scored.pca_score))}
-    return {name: np.ma.masked_array(ranks_of(own), unscored) for name, own in each.items()}
+    return {name: np.ma.masked_array(ranked(own), unscored) for name, own in each.items()}
+
+
+def _units(sample: Block) -> AnyArray | None:
+    """Whose each row is, numbered in an order that does not depend on the table's."""
+    return (
+        pd.factorize(sample.side["id"].to_pandas(), sort=True, use_na_sentinel=False)[0]
+        if "id" in sample.side
+        else None
+    )
 
 
 def _stand_ins(sample: Block, listed: Block) -> Block:
@@ -99,9 +153,11 @@ def _stand_ins(sample: Block, listed: Block) -> Block:
     return sample.take(others[:: max(len(others) // _MOST_STAND_INS, 1)])
 
 
-def _other_places(model: Model, field: Field, ranks: AnyArray, fitted: Array, empty: AnyArray) -> dict[str, AnyArray]:
+def _other_places(
+    model: Model, field: Field, ranks: AnyArray, fitted: Array, units: AnyArray | None, empty: AnyArray
+) -> dict[str, AnyArray]:
     """Where else the listed rows would rank on a component. Nothing is known of the ``empty`` ones."""
-    intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, model.scaling.standardize)
+    intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, model.scaling.standardize, units)
     places = {}
     for source, suffix in (("both", ""), ("rows", "_by_rows"), ("columns", "_by_columns")):
         intervals[source][:, empty] = [[1], [field.rows]]

@@ -48,6 +48,7 @@ class Scored:
     blamed: list[AnyArray]  # for each flagged row: twice its feature's index, plus one if it is high
     lists: dict[str, Shortlist]  # "top", "bottom" and "worst", whose rows have their verdicts beside them
     pca_score: list[Array] = Factory(list)  # where ``score`` is an index's
+    periods: list[pa.Array] = Factory(list)  # of a panel's rows, as dictionaries
     segment_sizes: list[AnyArray] = Factory(list)  # by label, for each block
     performance: list[Performance] = Factory(list)  # of the predictions, where new rows have their target
 
@@ -132,6 +133,7 @@ class _Scorer:
                 )
                 found.blamed.append(codes)
                 found.times.extend([block.beside("time")] if "time" in block.side else [])
+                found.periods.extend([block.side["period"].dictionary_encode()] if "period" in block.side else [])
                 yield table
 
         for own in self.files.get(piece.binding.number, [piece]):

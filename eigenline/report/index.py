@@ -75,10 +75,10 @@ def _tested(pillar: Pillar | None, names: list[str]) -> Section:
 
 
 def sentences(analysis: Analysis, index: Section) -> Iterator[str]:
-    frame, pillars = analysis.ranking.frame, index["pillars"]
+    frame, pillars = analysis.ranking.latest.frame, index["pillars"]
     made_of = count(len(index["indicators"]), "indicator") + f" in {len(pillars)} pillars" * (len(pillars) > 1)
     said = f"The index weighs {made_of} as declared, by {NORMALIZATIONS[index['normalize']]}."
-    if len(first := analysis.ranking.ids[(frame["rank_pca"] == 1).fillna(False)]):
+    if len(first := analysis.ranking.latest.ids[(frame["rank_pca"] == 1).fillna(False)]):
         agreement = index["agreement_with_pca"]
         alike = f", and the two rankings correlate at {agreement:.2f}" if pd.notna(agreement) else ""
         said += f" PCA's own weights put {name_of(analysis, first.iloc[0])} first{alike}."

@@ -170,10 +170,13 @@ def about_ranking(analysis: Analysis) -> Iterator[str]:
     ranking = analysis.ranking
     yield from (index.notes if analysis.model.index else _about_the_component)(analysis)
     yield from map(sentence, ranking.findings)
-    if not ranking.is_complete:
+    keys = ranking.frame.iloc[:, 1 : 3 if ranking.period else 2]
+    if not ranking.is_complete and ranking.period and ranking.latest.is_complete:
+        yield f"ranking.csv holds the latest periods ({len(ranking.frame):,} rows); scores.parquet has every rank."
+    elif not ranking.is_complete:
         yield (
             f"ranking.csv holds the two ends ({len(ranking.frame):,} rows), with intervals estimated from the sample; "
             "scores.parquet has every row's rank."
         )
-    elif len(repeated := ranking.ids[ranking.ids.duplicated()].dropna().unique()):
+    elif len(repeated := ranking.ids[keys.duplicated()].dropna().unique()):
         yield f"Some ids name more than one row: {listing(map(str, repeated), 3)}."

@@ -15,6 +15,7 @@ from eigenline.formats import durable
 from eigenline.pipeline.analysis import Analysis
 from eigenline.report import charts, facts, ranks, structure
 from eigenline.report.charts import blamed as blamed_charts
+from eigenline.report.charts.periods import leaders_over_time
 from eigenline.report.charts.structure import levels, lines
 from eigenline.report.predictions import pairs
 from eigenline.report.summary import Summary
@@ -51,6 +52,7 @@ def report_of(
         **(levels(categories) if categories else {}),
         **({"lines": lines(curves)} if curves else {}),
         "biplot": charts.biplot(points),
+        **leaders_over_time(analysis.ranking),
         **{f"projection_{j}": charts.projection(points, j) for j in range(points["projected"])},
         **charts.columns(columns, summary["standardized"]),
         **(charts.prediction(summary["cv"], summary["shares"]) if "cv" in summary else {}),

@@ -8,6 +8,7 @@ import pandas as pd
 from eigenline.model.index import PILLAR, SUBINDEX
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
+from eigenline.report import periods
 from eigenline.report.components import in_words
 from eigenline.words import count, listing, shortened
 
@@ -17,8 +18,8 @@ _SHOWN_AT_EACH_END, _MOST_RANKED, _MOST_PILLARS, _LONGEST_TEXT = 5, 5000, 5, 120
 
 
 def section(analysis: Analysis) -> Section:
-    model, ids = analysis.model, analysis.ranking.ids
-    names, frame = np.array(model.columns.features), analysis.ranking.frame.dropna(subset="score")
+    model, ids = analysis.model, analysis.ranking.latest.ids
+    names, frame = np.array(model.columns.features), analysis.ranking.latest.frame.dropna(subset="score")
     scores = _as_shown(frame["score"])
 
     def rows(positions: range) -> list[Section]:
@@ -40,6 +41,7 @@ def section(analysis: Analysis) -> Section:
         "higher_is_better": names[model.directions > 0].tolist(),
         "id": ids.name,
         "moves_since": analysis.ranking.since,
+        **({"period": periods.section(analysis.ranking)} if analysis.periods else {}),
         "top": rows(range(top)),
         "bottom": rows(range(max(len(frame) - _SHOWN_AT_EACH_END, top), len(frame))),
     }
@@ -61,10 +63,18 @@ def name_of(analysis: Analysis, row_id: object) -> str:
 
 
 def sentences(analysis: Analysis, ranking: Section) -> list[str]:
+    first, *rest = _about_the_top(analysis, ranking)
+    if not (period := ranking.get("period")):
+        return [first, *rest]
+    when = f"{period['column']} " * (str(period["latest"]).isdigit() and len(str(period["latest"])) < 4)
+    return [f"In {when}{period['latest']}: {first}", *periods.sentences(period), *rest]
+
+
+def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
     """Who is first, how sure that is, and what first means."""
     if not (top := ranking["top"]):
         return ["No row has any of the indicators, so none is ranked."]
-    frame, leader = analysis.ranking.frame, name_of(analysis, top[0]["id"])
+    frame, leader = analysis.ranking.latest.frame, name_of(analysis, top[0]["id"])
     tied = int((frame["rank"] == 1).sum()) - 1
     leader += f" (tied with {count(tied, 'other')})" * bool(tied)
     if not ranking["anchored"]:
@@ -77,7 +87,8 @@ def sentences(analysis: Analysis, ranking: Section) -> list[str]:
     if analysis.model.index and (gaps := frame["filled_cells"].iloc[0]):
         said[0] += f" It lacks {gaps} of the {len(analysis.model.index.structure.indicators)} indicators."
     if rivals := [
-        name_of(analysis, own) for own in analysis.ranking.ids[(frame["rank_low"] == 1).fillna(False)][1 + tied :]
+        name_of(analysis, own)
+        for own in analysis.ranking.latest.ids[(frame["rank_low"] == 1).fillna(False)][1 + tied :]
     ]:
         why = "other weights or the other normalization" if analysis.model.index else "other rows or columns"
         said.append(f"With {why}, first place could also go to {listing(rivals, 3).replace(' and ', ' or ')}.")
@@ -90,8 +101,11 @@ def sentences(analysis: Analysis, ranking: Section) -> list[str]:
 
 
 def table(analysis: Analysis) -> dict[str, Any]:
-    """The headings with their CSS classes, and each row's cells as text. The id is the second."""
+    """The headings with their CSS classes, and each row's cells as text. The id is the second, then any period."""
     frame, index = analysis.ranking.frame, analysis.model.index
+    if period := analysis.ranking.period:  # as many of the latest periods as fit whole
+        whole = frame[:_MOST_RANKED][lambda own: ~own[period].isin(frame[period][_MOST_RANKED:])]
+        frame = whole if len(whole) else analysis.ranking.latest.frame
     if len(frame) > _MOST_RANKED:
         frame = frame.iloc[np.r_[: _MOST_RANKED // 2, -(_MOST_RANKED // 2) : 0]]
 
@@ -105,6 +119,7 @@ def table(analysis: Analysis) -> dict[str, Any]:
     columns = [
         ("Rank", "", text("rank")),
         (analysis.ranking.ids.name, "text", text(frame.columns[1])),
+        *([(period, "text", text(period))] if period else []),
         ("Score", "", _as_shown(frame["score"])),
         ("90% interval", "", span()),
     ]
@@ -124,12 +139,15 @@ def table(analysis: Analysis) -> dict[str, Any]:
             ("Equal weights", "wide", text("rank_equal_weights")),
             ("Adds most", "wide text", _adds_most(frame, analysis.ranking.itemized)),
         ]
+    if period:  # to make room; ranking.csv has them
+        columns = [column for column in columns if column[0] not in ("Percentile", "Equal weights", "Adds most")]
     if "move" in frame:
         moves = frame["move"].map(lambda move: "new" if pd.isna(move) else f"{move:+.0f}" if move else "0")
         columns += [("Move", "", moves), ("Moved by", "wide text", text("moved_by"))]
     return {
         "headings": [column[:2] for column in columns],
         "rows": list(zip(*(cells.tolist() for _, _, cells in columns), strict=True)),
+        "periods": text(period).unique().tolist() if period else [],
         "sampled": len(frame) < analysis.ranking.rows,
     }
 

@@ -130,7 +130,7 @@ def _question(analysis: Analysis) -> str:
     asked = {
         "verdict": not analysis.own_fit,
         "prediction": analysis.choice.cv,
-        "ranking": model.directions.any() or model.settings["rank_by"].upper() != "PC1",
+        "ranking": model.directions.any() or analysis.periods or model.settings["rank_by"].upper() != "PC1",
         "segments": model.segments,
     }
     return next((question for question, is_asked in asked.items() if is_asked), "structure")

@@ -187,6 +187,9 @@ class Fitting(BaseModel):
 class Presenting(BaseModel):
     model_config = Reading.model_config
 
+    period: str = Field(
+        default="", description="A panel's year or wave. One model is fitted, and rows are ranked within each period."
+    )
     label: str = Field(default="", description="The column that colours the plots.")
     lower_is_better: list[str] = Field(default=[], description="A column in which less is better, or all.")
     higher_is_better: list[str] = Field(default=[], description="A column in which more is better, or all.")

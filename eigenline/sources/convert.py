@@ -38,7 +38,7 @@ class Binding:
     text: dict[str, int]
     watched: Sequence[int]  # text so far
     styles: dict[int, Style]  # of the columns that are read as numbers
-    side_kinds: Mapping[str, str]  # "text", "number", "whole" or "date"
+    side_kinds: Mapping[str, str]  # "text", "number", "count", "whole" or "date"
     date_order: str | None
     settings: Settings
     contract: Contract
@@ -130,6 +130,8 @@ class Binding:
     def _beside(self, role: str, cells: Cells, latest: float, findings: Findings | None) -> pa.Array:
         position, kind = self.side[role], self.side_kinds[role]
         column = cells.column(position)
+        if role == "period":
+            return self._period(cells, position, findings or Findings())
         if kind == "whole":
             return column.cast(pa.int64())
         if kind == "text":
@@ -158,6 +160,18 @@ class Binding:
             remedy += " If it holds classes, pass --task classification." * (role == "target")
             self._fault(cells, position, bad, f"is not a {role if role == 'weight' else kind}", remedy, findings)
         return pa.array(values)
+
+    def _period(self, cells: Cells, position: int, findings: Findings) -> pa.Array:
+        kind, remedy = self.side_kinds["period"], "Every row needs a period, written as the others are."
+        if kind == "text":
+            periods = self._labels(cells.column(position))
+            bad = periods.is_null().to_numpy(zero_copy_only=False)
+        else:
+            values = self._column(cells.column(position), position)[0]
+            bad = ~(np.abs(values) < 2**63) | ((values != values.round()) & (kind == "count"))
+            periods = pa.array(np.where(bad, 0, values).astype(np.int64 if kind == "count" else np.float64))
+        self._fault(cells, position, bad, "is not a period", remedy, findings)
+        return periods
 
     def _check(self, cells: Cells, bad: dict[int, Mask], findings: Findings) -> None:
         for position, mask in bad.items():

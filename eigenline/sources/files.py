@@ -123,7 +123,7 @@ def entries(folder: str) -> list[tuple[str, File | None]]:
     except PermissionError as error:
         raise error if is_remote(folder) else _denied(folder) from None
     found = []
-    for info in sorted(listed, key=lambda info: _natural(info["name"])):
+    for info in sorted(listed, key=lambda info: natural(info["name"])):
         name = posixpath.basename(info["name"].rstrip("/"))
         if name in _TABLE_LOGS:
             raise InputError(
@@ -193,7 +193,7 @@ def _seconds(moment: datetime | str | float) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if isinstance(moment, datetime) else float(moment)
 
 
-def _natural(name: str) -> list[str | int]:
+def natural(name: str) -> list[str | int]:
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", name))]
 
 
@@ -221,6 +221,8 @@ def kind_of(file: File) -> str:
     """The format, by content: ``text`` unless it has a signature."""
     with opened(file.location) as stream:
         start = stream.read(64)
+    if start.startswith(b"SQLite format 3"):
+        raise InputError(f"{file.location} is an SQLite database. Say what to read with --table or --query.")
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 

@@ -20,7 +20,7 @@ from eigenline.sources.profile import Profile, in_full
 from eigenline.sources.source import Source
 from eigenline.words import listing, quoted
 
-SIDE_ROLES = ("id", "label", "target", "group", "time", "weight")
+SIDE_ROLES = ("id", "label", "target", "group", "time", "weight", "period")
 BY_OPTION = "excluded as asked"
 _LEAST_GROUPS = 10
 _SAVED_INDEX = re.compile(
@@ -57,12 +57,15 @@ def assign_roles(sources: Sequence[Source], profiles: Mapping[int, Profile], set
     excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if _may_name_rows(profiles[at], key)]
+    if "id" not in given and "period" in given and (units := _panel_units(profiles, kinds, given["period"])):
+        given["id"] = best = min(units, key=lambda at: _order_as_id(profiles[at], kinds[at]))
+        excluded[best] = f"{excluded[best]}, which names the rows"
     if "id" not in given and naming:
-        best = min(naming, key=lambda at: _order_as_id(profiles[at], kinds[at]))
+        best = min(naming, key=lambda at: (at != source.primary_key, _order_as_id(profiles[at], kinds[at])))
         given["id"], excluded[best] = best, f"{excluded[best]}, which names the rows"
     if "target" in given and not given.keys() & {"group", "time"}:
         candidates = [at for at in kinds if keys.may_name_groups(source.names[at])]
-        candidates += [given["id"]] if settings.id else []
+        candidates += [given["id"]] if "id" in given and (settings.id or settings.period) else []
         sizes = {at: _usable_groups(profiles[at], profiles[given["target"]]) for at in candidates}
         if any(sizes.values()):
             given["group"] = max(sizes, key=sizes.__getitem__)
@@ -107,6 +110,18 @@ def _keys(sources: Sequence[Source], free: Mapping[int, Profile], everything: Ma
 def _may_name_rows(column: Profile, key: Key) -> bool:
     named = key in (Key.ID, Key.INDEX) or keys.is_id_name(column.name)
     return column.kind != "other" and (named or (column.is_distinct and key is not Key.CODE))
+
+
+def _panel_units(profiles: Mapping[int, Profile], kinds: Mapping[int, Key], period: int) -> list[int]:
+    """The columns that come once in each period and again in the next, as a country does."""
+    periods = _as_series(profiles[period])
+    return [
+        at
+        for at, key in kinds.items()
+        if key in (Key.ID, Key.TEXT, Key.CODE, Key.SERIAL)
+        and pd.concat([periods, units := _as_series(profiles[at])], axis=1).duplicated().mean() < 0.02
+        and (units.duplicated().any() or periods.nunique() == 1)
+    ]
 
 
 def _order_as_id(column: Profile, key: Key) -> tuple[bool, int]:

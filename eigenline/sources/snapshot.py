@@ -127,6 +127,7 @@ class SnapshotSource(Typed):
             self._parts.setdefault(start * len(snapshot.names) // PART_CELLS, []).append(number)
         self.first_rows, self.rows_estimate = [starts[part[0]] for part in self._parts.values()], starts[-1]
         self._describe(snapshot.names, snapshot.kind, settings, earlier, snapshot.index)
+        self.primary_key = next((snapshot.names.index(name) for name in snapshot.index), None)
 
     def head(self) -> Cells:
         tables = list[pa.Table]()

@@ -45,6 +45,7 @@ class Source(ABC):
     names: list[str]  # empty for a field that is no column
     indexes: frozenset[int] = frozenset()  # columns that were saved as the rows' labels
     partitions: frozenset[int] = frozenset()  # columns that come from the folders' names
+    primary_key: int | None = None  # the column that a database says names the rows
     facts: list[str]  # how it was read
     settled: dict[str, str]
     decimal = "."

@@ -26,7 +26,7 @@ from eigenline.sources.messy import dates
 from eigenline.sources.messy.signs import agreeing_signs, ranges_to_remember, remembered_ranges
 from eigenline.sources.names import Lookup
 from eigenline.sources.partitions import with_partitions
-from eigenline.sources.profile import Profile, profiles_of
+from eigenline.sources.profile import Profile, in_full, profiles_of
 from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
 from eigenline.sources.source import Settled, Source, is_text
@@ -247,11 +247,13 @@ def _bind(
     numeric = {name: at for name, at in found.items() if at is not None}
     side = {role: at for role, at in beside.items() if at is not None}
     kinds = {role: _side_kind(role, profiles[at], settings) for role, at in side.items()}
+    if kinds.get("period") == "count" and not first and not source.head_is_whole:  # 1990.25 may be far below 1990
+        kinds["period"] = _side_kind("period", in_full([source], profiles, [side["period"]])[side["period"]], settings)
     if first:
         if first[0].side_kinds.get("id") == "whole" and kinds["id"] != "whole":
             raise InputError(f"{source.where} has text ids, and the first file whole numbers. Save them alike.")
         kinds = dict(first[0].side_kinds)
-    as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] == "number")]
+    as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] in ("number", "count"))]
     styles = {at: profiles[at].style for at in as_numbers}
     measured = numeric | ({roles.side["target"]: side["target"]} if kinds.get("target") == "number" else {})
     ranges = _ranges(source, {name: profiles[at] for name, at in measured.items()}, settings, settled)
@@ -297,6 +299,8 @@ def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
         return "number" if profile.kind == "number" and not compact else "date"
     if role == "weight":
         return "number"
+    if role == "period" and profile.kind == "number" and not profile.is_yes_or_no:
+        return "number" if (profile.present % 1).any() else "count"
     if role == "target":
         numbers = profile.kind == "number" and not profile.has_worded_classes and settings.task != "classification"
         return "number" if numbers or settings.task == "regression" else "text"

@@ -32,7 +32,9 @@
     const table = document.getElementById("ranking");
     const wanted = fold(query.trim());
     const exact = (row) => Number(fold(ranking[row][1]) === wanted);
-    const matches = [...ranking.keys()].filter((row) => fold(ranking[row][1]).includes(wanted));
+    const period = wanted ? undefined : document.getElementById("period")?.value;
+    const inPeriod = (row) => period === undefined || ranking[row][2] === period;
+    const matches = [...ranking.keys()].filter((row) => inPeriod(row) && fold(ranking[row][1]).includes(wanted));
     if (wanted) matches.sort((one, other) => exact(other) - exact(one));
     const ends = !wanted && matches.length > 30;
     const shown = ends ? [...matches.slice(0, 15), null, ...matches.slice(-10)] : matches.slice(0, 50);
@@ -55,6 +57,10 @@
   }
   if (data.ranking) {
     document.getElementById("search").addEventListener("input", (event) => listRanking(event.target.value));
+    document.getElementById("period")?.addEventListener("change", () => {
+      document.getElementById("search").value = "";
+      listRanking("");
+    });
     listRanking("");
   }
   drawAll();

@@ -39,6 +39,8 @@ def take_snapshot(
             sql, key = f"SELECT * FROM {found.sql}", connection.primary_key(found)
             what, location = f"table {quoted(found.spellings[0])}", f"{database.address}#{found.spellings[0]}"
         where, names = f"{database.address}, {what}", connection.names(sql)
+        if not names:
+            raise SetupError(f"{where} has no columns.")
         lookup = Lookup(names, where)
         placed = [(lookup.require(each.column, "to select rows by"), each) for each in conditions]
         order = lookup.require(order_by, "to sort by") if order_by else None
