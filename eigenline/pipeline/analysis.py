@@ -73,6 +73,8 @@ class Analysis:
         settings, predictor = self.settings, self.reference.model.predictor if self.reference else None
         if predictor and predictor.classes:  # so that a new class among numbered ones may be a word
             settings = settings.model_copy(update={"task": "classification"})
+        if self.only_applies:  # and so demands nothing of the target
+            settings = settings.model_copy(update={"target": ""})
         return step(self._fetched, settings, self.reference, self.checks, self.visitor, self.key)
 
     @cached_property

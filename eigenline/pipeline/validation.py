@@ -106,7 +106,10 @@ def validate(
     read = Columns(
         [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
     )
-    problems = scan.findings.messages(name for name in faults if name in read.inputs or name not in present)
+    optional = None if settings.target else roles.side.get("target")  # a cell such as TBD is a row with no target
+    problems = scan.findings.messages(
+        name for name in faults if (name in read.inputs or name not in present) and name != optional
+    )
     problems += _late_numbers(table, scan) + _repeats(table, scan)
     if not problems and present and not any(present.values()) and known:
         problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")

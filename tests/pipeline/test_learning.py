@@ -170,6 +170,8 @@ def test_new_numbers_are_scored_where_they_are_present():
     expected = {"r2": metrics.r2_score(*pair), "neg_root_mean_squared_error": -metrics.root_mean_squared_error(*pair)}
     assert applied.summary["prediction"]["scores"] == pytest.approx(expected)
     assert "cv" not in applied.summary
+    awaited = result.apply(new.assign(y=new["y"].astype(str).where(new.index < 390, "TBD")))
+    assert awaited.summary["prediction"]["rows"] == 190
     for unlabelled in map(result.apply, (new.drop(columns="y"), new.assign(y=np.nan))):
         assert unlabelled.summary["prediction"]["scores"] is None
         pd.testing.assert_series_equal(unlabelled.scores["prediction"], applied.scores["prediction"])
@@ -213,6 +215,7 @@ def test_folds_of_unequal_difficulty_do_not_hide_a_sure_gain():
     difficulty, noise = np.array([[0], [8], [-8], [4], [-4]]), np.random.default_rng(0).normal(0, 0.01, (5, 4))
     assert Estimate(difficulty + noise - [40, 32, 30, 30.1]).smallest_good_enough() == 2
     assert Estimate(difficulty + noise - [40, 30.2, 30, 30.1]).smallest_good_enough() == 1, "too small to matter"
+    assert Estimate(difficulty + noise - [400, 32, 30, 30.1]).smallest_good_enough() == 1, "little of the whole gain"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from eigenline.core.validation.target import Scores
 # "curve" has a score for each size. An outer split may add "alone" (each component), "all" (columns) and "dummy".
 Outcome = dict[str, Scores]
 Trial = Callable[[Cells, Sequence[Cells]], list[Outcome]]  # train once, test on each
-_LARGE_LOSS = 0.02  # of the best score
+_LARGE_LOSS, _LARGE_PART = 0.02, 0.04  # of the best score, and of the curve's rise to it
 
 
 @frozen(eq=False)
@@ -43,7 +43,8 @@ class Estimate:
         rounding = 1e-7 * np.abs(self.mean[np.isfinite(mean)]).max(initial=0)
         within = mean >= mean[best] - np.nan_to_num(self.error[best]) - rounding
         first, loss = int(within.argmax()), Estimate(self.by_split[:, [best]] - self.by_split)
-        if loss.mean[first] > max(2 * loss.error[first], _LARGE_LOSS * abs(mean[best]), rounding):
+        large = max(_LARGE_LOSS * abs(mean[best]), _LARGE_PART * loss.mean[0], rounding)
+        if loss.mean[first] > max(2 * loss.error[first], large):
             return int(np.argmax(within & (loss.mean <= loss.error + rounding)))
         return first
 
