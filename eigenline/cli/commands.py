@@ -10,10 +10,11 @@ from typing import Any
 
 from eigenline.cli import terminal, watching
 from eigenline.cli.options import settings_from
+from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError, Rejected, Unfinished
 from eigenline.runtime import home, startup
 from eigenline.schemas.settings import DataSet, Settings
-from eigenline.schemas.urls import SECRET_OPTION, is_database, options_of, without_secret
+from eigenline.schemas.urls import without_secret
 from eigenline.words import count, listing
 
 
@@ -60,16 +61,12 @@ def apply(arguments: Namespace) -> None:
 
 def check(arguments: Namespace) -> None:
     settings, paths = settings_from(arguments), list(map(without_secret, arguments.paths))
-    in_a_block = is_database(paths[0]) and SECRET_OPTION in options_of(paths[0])
-    with _prefect(arguments) if in_a_block else terminal.showing_progress(enabled=not arguments.verbose):
+    with terminal.showing_progress(enabled=not arguments.verbose):
         with startup.importing():
             from eigenline.pipeline.analysis import Analysis
             from eigenline.report import summary
-        analysis = Analysis(paths, settings, key="")
-        if in_a_block:
-            analysis.secrets = import_module("eigenline.tasks.databases").read_secret
         try:
-            found = summary.of_table(analysis)
+            found = summary.of_table(Analysis(paths, settings, key="", secrets=read_secret))
         except InputError as error:
             if arguments.json:
                 terminal.print_json(summary.of_rejection(paths, str(error)))

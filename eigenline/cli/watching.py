@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from eigenline.cli import terminal
 from eigenline.cli.options import settings_from
+from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError
 from eigenline.runtime import startup
 from eigenline.schemas.settings import DataSet, Settings, Watching
@@ -23,7 +24,9 @@ def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool)
         from eigenline.sources.files import absolute
 
     settings = Settings(**asked.model_dump(include=set(Settings.model_fields)))
-    return replay([absolute(without_secret(path)) for path in paths], settings, every, asked.mute, whole_nights)
+    return replay(
+        [absolute(without_secret(path)) for path in paths], settings, every, asked.mute, whole_nights, read_secret
+    )
 
 
 def replay(arguments: Namespace) -> None:

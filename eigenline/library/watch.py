@@ -12,6 +12,7 @@ from eigenline.core.watch.watch import Sending
 from eigenline.errors import InputError
 from eigenline.library.result import origin_of
 from eigenline.pipeline import nights
+from eigenline.pipeline.fetching import fetch, is_in_a_database
 from eigenline.report import alarms
 from eigenline.schemas.settings import Settings, build
 
@@ -31,7 +32,7 @@ class Verdict:
 class Watch:
     """Judges each night against what the nights before it did, exactly as ``eigenline nightly`` does.
 
-    A batch is a pandas or Polars frame, an Arrow table or a path. The keywords are the options of ``eigenline run``,
+    A batch is a pandas or Polars frame, an Arrow table, a path or a URL. The keywords are the options of `run`,
     such as ``time``, ``id`` and ``exclude``. A column in ``mute`` never alarms. A watch can be pickled.
     """
 
@@ -66,7 +67,8 @@ class Watch:
         self._incidents = [each for each in self._incidents if each["id"] not in ids]
 
     def _watch(self, batch: Any) -> tuple[nights.WatchedNight, nights.Reader]:
-        reader, checked = self._reader.read(origin_of(batch))
+        origin, settings = origin_of(batch), self._reader.settings
+        reader, checked = self._reader.read(fetch(origin, settings) if is_in_a_database(origin, settings) else origin)
         sending = Sending(self._arrivals + 1, f"night {self._arrivals + 1}")
         return reader.watch(checked, nights.Past(self._memory, sending, self._muted)), reader
 

@@ -9,7 +9,7 @@ from eigenline.pipeline.validation import Checked
 from eigenline.schemas.settings import Settings
 from eigenline.schemas.urls import is_database
 from eigenline.sources.snapshot import Snapshot
-from eigenline.sources.sql.database import Database, Secrets
+from eigenline.sources.sql.database import Database, Secrets, no_secrets
 from eigenline.sources.sql.reading import take_snapshot
 
 
@@ -17,7 +17,9 @@ def is_in_a_database(origin: Any, settings: Settings) -> bool:
     return isinstance(origin, list | tuple) and bool(settings.table or settings.query or any(map(is_database, origin)))
 
 
-def fetch(paths: Sequence[str], settings: Settings, secrets: Secrets, folder: str, shared: bool) -> Snapshot:
+def fetch(
+    paths: Sequence[str], settings: Settings, secrets: Secrets = no_secrets, folder: str = "", shared: bool = False
+) -> Snapshot:
     """The rows of the table or query that the settings name, kept in ``folder`` for the passes to come."""
     if len(paths) > 1:
         raise SetupError("A database is read by itself. Give one URL, and join tables in --query.")

@@ -15,11 +15,14 @@ from eigenline.core.watch.profile import DAY
 from eigenline.core.watch.watch import Sending
 from eigenline.errors import InputError
 from eigenline.pipeline import nights
+from eigenline.pipeline.fetching import fetch, is_in_a_database
 from eigenline.pipeline.validation import Checked, validate
 from eigenline.prepare.stats import TableStats, tally, thinned
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block, join
 from eigenline.sources.files import find
+from eigenline.sources.snapshot import Snapshot
+from eigenline.sources.sql.database import Secrets, no_secrets
 from eigenline.sources.visiting import Visitor
 from eigenline.words import quoted
 
@@ -32,14 +35,23 @@ Step = Callable[[nights.Past], nights.WatchedNight]
 
 
 def replay(
-    paths: list[str], settings: Settings, every: str, muted: Sequence[str], whole_nights: bool = False
+    paths: list[str],
+    settings: Settings,
+    every: str,
+    muted: Sequence[str],
+    whole_nights: bool = False,
+    secrets: Secrets = no_secrets,
 ) -> Iterator[nights.WatchedNight]:
     """With ``time`` in the settings the rows are cut into periods of ``every``; without, each file is a night.
 
     ``whole_nights`` leaves out a first or last period that is only partly there.
     """
     settings, memory = nights.for_nights(settings), Memory(())
-    steps = _periods(paths, settings, every, whole_nights) if settings.time else _files(paths, settings)
+    in_a_database = is_in_a_database(paths, settings)
+    if in_a_database and not settings.time:
+        raise InputError("A database's table has no nights of its own. Pass --time with the column to cut it by.")
+    origin = fetch(paths, settings, secrets) if in_a_database else paths
+    steps = _periods(origin, settings, every, whole_nights) if settings.time else _files(paths, settings)
     for count, (name, step) in enumerate(steps, 1):
         # Arrivals are below 0, so that no night of a data set that starts from here is mistaken for one of these.
         night = step(nights.Past(memory, Sending(-count, name), muted))
@@ -56,8 +68,10 @@ def _files(paths: list[str], settings: Settings) -> Iterator[tuple[str, Step]]:
         yield file.name, partial(reader.watch, checked)
 
 
-def _periods(paths: list[str], settings: Settings, every: str, whole_nights: bool) -> Iterator[tuple[str, Step]]:
-    checked = validate(paths, settings, None, None, Visitor())
+def _periods(
+    origin: list[str] | Snapshot, settings: Settings, every: str, whole_nights: bool
+) -> Iterator[tuple[str, Step]]:
+    checked = validate(origin, settings, None, None, Visitor())
     columns, seconds = nights.watched_columns(checked), _seconds(every)
     if not columns.dated:
         raise InputError(

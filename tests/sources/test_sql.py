@@ -259,3 +259,16 @@ def test_workers_can_read_a_shared_snapshot(tmp_path):
     sent = pickle.dumps(snapshot)
     del snapshot
     pd.testing.assert_frame_equal(next(pickle.loads(sent).batches()).to_pandas(), frame)
+
+
+def test_a_long_table_in_a_database_replays_as_its_wide_file(stored, save):
+    from eigenline.pipeline.replay import replay
+    from eigenline.report.alarms import night_record
+    from eigenline.schemas.settings import Settings
+
+    wide = factor_table(4 * 144, 5).assign(time=pd.date_range("2026-01-01", periods=4 * 144, freq="10min", tz="UTC"))
+    wide.loc[3 * 144 :, "x1"] = 7.0
+    long = Settings(table="readings", time="time", names_from="variable", values_from="value")
+    told = list(map(night_record, replay([stored(wide.melt("time"))], long, "1d", ())))
+    assert told == list(map(night_record, replay([str(save(wide, "wide.parquet"))], Settings(time="time"), "1d", ())))
+    assert told[-1]["columns"] == ["x1"]

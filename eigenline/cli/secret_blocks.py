@@ -1,0 +1,11 @@
+"""Prefect's secret blocks, for the commands that run no flow."""
+
+from eigenline.runtime import startup
+
+
+def read_secret(name: str) -> str:
+    """Prefect's API runs only for as long as this takes."""
+    with startup.prefect_api():
+        from eigenline.tasks import databases
+
+        return databases.read_secret(name)
