@@ -169,7 +169,7 @@ def _print_verdict(summary: Summary, subject: str) -> None:
 
 
 def _print_methods(summary: Summary) -> None:
-
+    say(f"\n{summary['verdict']}", "bold", wrap=True)
     metric = summary["methods"][0]["metric"]
     rows = [
         [
@@ -186,7 +186,6 @@ def _print_methods(summary: Summary) -> None:
     )
     for method, reason in summary["not_applicable"].items():
         say(f"{method} does not apply: {reason}.", wrap=True)
-    say(summary["verdict"], "bold", wrap=True)
 
 
 def print_batches(handled: list[Summary], message: str) -> None:

@@ -100,7 +100,8 @@ def _sections(analysis: Analysis, summary: Summary) -> list[str]:
     leading = {
         "verdict": ["watch", "predicted", *["ranking", "pillars"] * bool(model.directions.any())],
         "prediction": ["predicted", "prediction"],
-        "ranking": ["ranking", "pillars"],
+        # Where the rows have no names, as a survey's, the scales matter more than who is first.
+        "ranking": ["ranking", "pillars"] if "id" in summary["roles"] else ["pillars", "ranking"],
         "structure": ["categories"] * (2 * sum(map(len, model.columns.level_groups.values())) > model.spectrum.columns),
     }
     return [name for name in dict.fromkeys([*leading.get(summary["question"], ()), *has]) if has[name]]

@@ -79,8 +79,8 @@ def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
     leader += f" (tied with {count(tied, 'other')})" * bool(tied)
     if not ranking["anchored"]:
         return [
-            f"{leader} is highest on {ranking['by']}, which means {ranking['first_is']}.",
-            "Rank 1 is highest, not best, until a column is declared lower-is-better or higher-is-better.",
+            f"{leader} is highest on {ranking['by']}, which means {ranking['first_is']}. "
+            "Rank 1 is highest, not best, until a column is declared lower-is-better or higher-is-better."
         ]
     behind = [name_of(analysis, row["id"]) for row in top[1:3] if not tied]
     said = [f"{leader} ranks first on {ranking['by']}{f', ahead of {listing(behind)}' * bool(behind)}."]

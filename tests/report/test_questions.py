@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from eigenline import analyze
 from eigenline.cli import terminal
+from eigenline.report.comparison import _about_pca
 from eigenline.words import shortened
 from tests.support import factor_table
 
@@ -128,3 +129,12 @@ def test_every_section_draws_and_names_stay_text(table, browser, save, width):
         assert (complaints, page.locator("main img").count()) == ([], 0)
 
     browser(script, viewport={"width": width, "height": 800})
+
+
+@pytest.mark.parametrize(("score", "said"), [(0.89, "within one standard error of"), (0.7, "clearly behind")])
+def test_a_comparison_says_how_pca_did(score, said):
+    methods = [
+        {"name": "lasso", "k": 2, "metric": "r2", "score": 0.9, "error": 0.02},
+        {"name": "pca", "k": 5, "metric": "r2", "score": score, "error": 0.02},
+    ]
+    assert f"with 5 components, gives {score:.3f}: place 2 of 2, {said} the best" in _about_pca(methods, methods[0])
