@@ -59,10 +59,11 @@ def _about_pca(methods: list[Summary], choice: Summary | None) -> str:
     best, pca = methods[0], next((method for method in methods if method["name"] == "pca"), None)
     if not pca or not choice or pca is choice or pca is best:
         return ""
+    place = 1 + sum(method["score"] > pca["score"] for method in methods)
     gap = "within one standard error of" if pca["score"] >= best["score"] - best["error"] else "clearly behind"
     return (
         f" PCA, with {count(pca['k'], 'component')}, gives {shown(pca['metric'], pca['score'])}: "
-        f"place {methods.index(pca) + 1} of {len(methods)}, {gap} the best."
+        f"place {place} of {len(methods)}, {gap} the best."
     )
 
 

@@ -134,7 +134,7 @@ def test_every_section_draws_and_names_stay_text(table, browser, save, width):
 @pytest.mark.parametrize(("score", "said"), [(0.89, "within one standard error of"), (0.7, "clearly behind")])
 def test_a_comparison_says_how_pca_did(score, said):
     methods = [
-        {"name": "lasso", "k": 2, "metric": "r2", "score": 0.9, "error": 0.02},
-        {"name": "pca", "k": 5, "metric": "r2", "score": score, "error": 0.02},
+        {"curve": np.ones(3), "name": "lasso", "k": 2, "metric": "r2", "score": 0.9, "error": 0.02},
+        {"curve": np.ones(3), "name": "pca", "k": 5, "metric": "r2", "score": score, "error": 0.02},
     ]
     assert f"with 5 components, gives {score:.3f}: place 2 of 2, {said} the best" in _about_pca(methods, methods[0])
