@@ -12,6 +12,7 @@ from eigenline.words import count, listing
 
 Section = dict[str, Any]  # of the summary
 _TRAITS, _IN_WORDS = 6, 3
+_USUAL_COMPONENTS = 5  # HCPC's
 
 
 def section(analysis: Analysis) -> Section:
@@ -55,6 +56,17 @@ def _in_words(traits: list[Section]) -> str:
         side = "often" if trait["level"] else "high in" if trait["v_test"] > 0 else "low in"
         sides[side].append(" = ".join(filter(None, (trait["column"], trait["level"]))))
     return "; ".join(f"{side} {listing(own)}" for side, own in sides.items() if own) or "close to the average"
+
+
+def notes(analysis: Analysis) -> Iterator[str]:
+    """A rule for k looks for shared factors, and segments may differ in more than those."""
+    model = analysis.model
+    usual, shares = min(_USUAL_COMPONENTS, model.spectrum.rank), model.spectrum.shares
+    if model.segments and analysis.own_fit and model.k < usual and model.settings["k"] == "auto":
+        yield (
+            f"The segments see only the {count(model.k, 'kept component')} ({shares[: model.k].sum():.0%} of the "
+            f"variance). With k set to {usual}, as is usual for HCPC, they would see {shares[:usual].sum():.0%}."
+        )
 
 
 def sentences(analysis: Analysis, segments: Section) -> Iterator[str]:

@@ -109,6 +109,7 @@ def of_analysis(analysis: Analysis) -> Summary:
     summary["notes"] += [
         *map(notes.sentence, own.findings if analysis.own_fit else []),
         *notes.about_fit(analysis),
+        *segments.notes(analysis),
         *summary["ranking"]["notes"],
         *(analysis.reference.notes if analysis.reference else ()),
     ]

@@ -57,7 +57,8 @@ def test_one_cloud_has_no_real_clusters_whatever_its_shape(cloud):
 
 
 def test_two_clusters_cut_in_three_are_called_two():
-    summary = analyze(blobs(600, shares=(0.6, 0.4))[0], segments="auto", k=2).summary
+    summary = analyze(blobs(600, shares=(0.6, 0.4))[0], segments="auto").summary
+    assert any("only the 1 kept component" in note for note in summary["notes"])
     assert "in 2 real clusters" in summary["answer"][0]
 
 
