@@ -1,19 +1,23 @@
-"""False alarms and detection, on simulated nights and on the Tennessee Eastman process."""
+"""False alarms and detection: the watch on real streams, and row limits on the Tennessee Eastman process."""
 
-from collections import defaultdict
+import runpy
+import tempfile
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from eigenline import choose_k
+from eigenline import Watch, choose_k
 from eigenline.core.lags import with_lags
 from eigenline.core.moments import digest
-from eigenline.core.monitoring import alarms, drift
 from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import decompose
-from tests.support import REFERENCE, Plant
+from tests.support import REFERENCE
+
+STREAMS = REFERENCE.parent / "streams"
 
 
 def monitor_for(values, k=None, times=None, indicators=0):
@@ -25,45 +29,36 @@ def monitor_for(values, k=None, times=None, indicators=0):
     return calibrate(detector, values, values[:2000], 0.01, times=times)
 
 
-def judge(monitor, values, history):
-    """A night's measures, whether it alarms, the columns named, and its share of flagged rows."""
-    severity = monitor.measure(values)[1]
-    measures = drift.measure(monitor, values, severity)
-    changes = alarms.compare(measures, history, monitor)
-    named = [*changes.stuck, *changes.mean, *changes.relation, *changes.turned, *changes.scale]
-    return measures, bool(named) or changes.rows, named, (severity > 1).mean()
+def scorer():
+    """The functions of the streams' own scoring script."""
+    return runpy.run_path(str(STREAMS / "score.py"))
 
 
-def simulate(serial, seeds, rows=1440, columns=12, rare=0.0):
-    """A reference night and nine more of history; then ten unchanged nights and five with each fault."""
-    found = defaultdict(list)
-    for seed in seeds:
-        plant = Plant(seed, serial, rows, columns, rare)
-        monitor, history = monitor_for(plant.values(), times=np.arange(float(rows))), []
-        for _ in range(9):
-            measures, alarm, _, _ = judge(monitor, plant.values(), history)
-            history += [] if alarm else [measures]
-        for _ in range(10):
-            _, alarm, _, flagged = judge(monitor, plant.values(), history)
-            found["false alarms"].append(alarm)
-            found["flagged rows"].append(flagged)
-        for fault in ("rewired", "stuck", "shifted"):
-            for column in plant.rng.integers(columns - 1, size=5):
-                found[fault].append(judge(monitor, plant.with_fault(fault, column), history)[2][:1] == [column])
-    return {name: np.mean(each) for name, each in found.items()}
+def write_variants(folder):
+    """Each stream backwards in time, and a wide one with two thirds of its columns and every other row."""
+    for path in STREAMS.glob("*.parquet"):
+        table = pd.read_parquet(path)
+        columns = table.columns.drop(["time", "anomaly"], errors="ignore")
+        if len(columns) > 10:
+            table = table.drop(columns=np.random.default_rng(1).choice(columns, len(columns) // 3, replace=False))
+        table["time"] = pd.Timestamp("2030-01-01") - (table["time"] - pd.Timestamp("2000-01-01")) - pd.Timedelta("1s")
+        table.iloc[:: -2 if len(table) > 20_000 else -1].reset_index(drop=True).to_parquet(folder / path.name)
 
 
 def main():
-    for rows in (1440, 288, 96):
-        for serial in (0, 0.9):
-            found = simulate(serial, range(1000, 1060), rows)
-            print(
-                f"{rows} rows, lag-1 correlation {serial}:",
-                ", ".join(f"{name} {share:.1%}" for name, share in found.items()),
-            )
     if not REFERENCE.is_dir():
-        print("Tennessee Eastman: skipped, since ../shared is absent")
+        print("Skipped, since ../shared is absent")
         return
+    with tempfile.TemporaryDirectory() as variants:
+        write_variants(Path(variants))
+        for name, folder, seed in (
+            ("The streams", STREAMS, 0),
+            ("Other faults", STREAMS, 1),
+            ("Variants", variants, 2),
+        ):
+            start = time.process_time()
+            table = scorer()["report"](Path(folder), lambda: Watch(time="time"), seed)
+            print(f"{name}, in {time.process_time() - start:.0f} s of CPU:\n{table.round(1).to_string()}")
     for lags in (0, 2, 4):
         files = {
             path.stem: with_lags(pd.read_parquet(path).to_numpy(), lags) for path in REFERENCE.glob("tep/*.parquet")

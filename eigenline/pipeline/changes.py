@@ -64,7 +64,7 @@ def _by_kind(findings: Sequence[Finding], structure_measured: bool) -> dict[str,
 
 
 def _against_the_reference(measures: Measures, rows: Monitoring, checked: Checked, model: Model) -> Iterator[Finding]:
-    changes, origins, scaling = alarms.compare(measures, [], model.monitor), model.columns.origins, model.scaling
+    changes, origins, scaling = alarms.compare(measures, model.monitor), model.columns.origins, model.scaling
 
     def named(features: Indices, without: Sequence[str] = ()) -> dict[str, int]:
         """By input column, so that a lagged copy speaks for its original."""

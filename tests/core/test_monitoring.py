@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 from sklearn.decomposition import PCA
 
-from benchmarks.monitoring import judge, monitor_for, simulate
+from benchmarks.monitoring import monitor_for
 from eigenline.core.moments import digest
+from eigenline.core.monitoring import alarms, drift
 from eigenline.core.orientation import match_to_reference
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
@@ -47,22 +48,11 @@ def test_tennessee_eastman(run, reference):
     assert flags[:, 160:].mean() >= 0.78
 
 
-@pytest.mark.parametrize(("serial", "rare"), [(0, 0), (0.9, 0), (0, 0.005)])
-def test_simulated_nights(serial, rare):
-    found = simulate(serial, seeds=range(100, 112), rare=rare)
-    assert found["flagged rows"] <= 0.02
-    assert found["false alarms"] <= 0.05
-    assert min(found[fault] for fault in ("rewired", "stuck", "shifted")) >= 0.95
-
-
-def test_short_nights_of_serial_rows_still_show_a_rewired_sensor():
-    found = simulate(0.9, seeds=range(100, 130), rows=288)
-    assert found["false alarms"] <= 0.05
-    assert found["rewired"] >= 0.85
-
-
-def test_a_small_serial_reference_does_not_cry_wolf():
-    assert simulate(0.9, seeds=range(100, 120), rows=96)["flagged rows"] <= 0.03
+def judge(monitor, values):
+    """Whether a batch alarms against the reference alone, and the columns named."""
+    changes = alarms.compare(drift.measure(monitor, values, monitor.measure(values)[1]), monitor)
+    named = [*changes.stuck, *changes.mean, *changes.relation, *changes.turned, *changes.scale]
+    return bool(named) or changes.rows, named
 
 
 @pytest.mark.parametrize(("rows", "columns", "factors"), [(40, 40, 6), (20, 40, 4), (12, 300, 0)])
@@ -71,7 +61,7 @@ def test_weak_structure_in_few_rows_does_not_cry_wolf(rows, columns, factors):
     for seed in range(12):
         nights = np.split(factor_table(6 * rows, columns, factors, seed, noise=3).to_numpy(), 6)
         monitor = monitor_for(nights[0])
-        alarmed += [judge(monitor, night, [])[1] for night in nights[1:]]
+        alarmed += [judge(monitor, night)[0] for night in nights[1:]]
     assert np.mean(alarmed) <= 0.1
 
 
@@ -82,8 +72,8 @@ def test_a_column_that_starts_to_repeat_another_alarms(twins):
     reference, unchanged, copied = np.split(values, 3)
     copied[:, 5] = copied[:, 2]
     monitor = monitor_for(reference)
-    assert not judge(monitor, unchanged, [])[1]
-    assert sorted(judge(monitor, copied, [])[2]) == [2, 5]
+    assert not judge(monitor, unchanged)[0]
+    assert sorted(judge(monitor, copied)[1]) == [2, 5]
 
 
 def test_twin_sensors_that_disagree_are_both_named(run, apply, save):
@@ -191,7 +181,7 @@ def test_a_frozen_logger_an_outage_and_two_faults_are_each_called_by_name(run, a
 def test_sorting_a_table_makes_no_column_stuck():
     plant = Plant(rows=200)
     reference, tonight = (np.maximum(plant.values(), -1) for _ in range(2))
-    assert not judge(monitor_for(reference), tonight[np.argsort(tonight[:, 0])], [])[1]
+    assert not judge(monitor_for(reference), tonight[np.argsort(tonight[:, 0])])[0]
 
 
 def test_a_pump_that_is_off_every_evening_is_not_stuck(run, apply, save):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks.monitoring import scorer
 from eigenline import Watch
 from tests.streams import Sensors
 
@@ -204,3 +205,11 @@ def test_tiny_wide_and_long_nights(rows, columns, nights):
     night.loc[rows // 2, "c"] += 200
     verdict = watch.judge(night)
     assert verdict.columns[0] == "c" and (rows == 1 or verdict.flagged[rows // 2]) and len(verdict.flagged) == rows
+
+
+@pytest.mark.parametrize(("stream", "shift"), [("asd_09", 0.9), ("ett_h1", 0.85)])
+def test_real_streams(reference, stream, shift):
+    seen = scorer()["score"](reference.parent / "streams" / f"{stream}.parquet", Watch(time="time"))
+    assert np.mean(seen.pop("false alarms")) <= 0.06 and np.mean(seen.pop("rows flagged")) <= 0.04
+    assert min(np.mean(seen[kind]) for kind in ("stuck", "unit", "gaps", "cut short", "doubled", "stale")) == 1
+    assert min(np.mean(seen["shift"]), np.mean(seen["misjoined"])) >= shift

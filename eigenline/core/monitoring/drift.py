@@ -27,7 +27,7 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     detector, baseline = monitor.detector, monitor.baseline
     flagged_share = float((severity > 1).mean())
     runs = {"burst": highest_run(severity, BURST_ROWS), "peak": highest_run(severity, 1)}
-    unusual = flagged_share > monitor.rate + MATTERS["share"] or too_severe(runs, [], baseline)
+    unusual = flagged_share > monitor.rate + MATTERS["share"] or too_severe(runs, baseline)
     whole = own = digest(sample)
     frozen = _frozen_share(sample, baseline)
     if unusual and flagged_share < _EPISODE_SHARE and (calm := monitor.measure(sample)[1] <= 1).any():
@@ -65,7 +65,6 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     centred = scaled - scaled.mean(0, where=present | ~present.any(0))
     worse = _broken_relations(monitor, centred, present, relation_error)
     measures["relation"] = np.array([worse, relation_error])
-    measures["slack"] = np.array([_slack(monitor, centred), np.sqrt(persistence / rows)])
     if centred.shape[1] <= _MOST_PAIRED_COLUMNS:
         # The error is Fisher's, and half as much again, since each column's size is the largest of many.
         measures["copy"] = np.array([_copies(monitor, sample, centred), 1.5 * np.sqrt(persistence / (rows - 3))])
@@ -98,13 +97,6 @@ def _broken_relations(monitor: Monitor, centred: Array, present: Mask, errors: A
         alike = worse > worse[worst] - ALIKE
         found[alike] = np.maximum(found[alike], worse[alike])
         broken.append(worst)
-
-
-def _slack(monitor: Monitor, centred: Array) -> Array:
-    """How far each column falls short when the others predict it a standard deviation out, in its usual errors."""
-    surprises = monitor.detector.relations(monitor.watched).surprises(centred)
-    predicted = centred - surprises
-    return -(surprises * predicted).mean(0) / np.maximum(predicted.std(0), 1e-150) / _usual_surprise(monitor)
 
 
 def _copies(monitor: Monitor, sample: Array, centred: Array) -> Array:

@@ -145,7 +145,7 @@ class Baseline:
         rare = np.fmax.reduce(self["reach"]) / _USUAL_REACH * 2
         scale = np.where(self.lively, scale, np.maximum(scale, rare))
         scale[self.indicator | ~(scale > 2 * _ROUNDING * np.abs(self.level))] = np.nan
-        return Relations.fit(self.pooled, self.pooled_clock, self.level, scale, self.wandering / len(self.nights) ** 2)
+        return Relations.fit(self.pooled, self.pooled_clock, self.level, scale)
 
     @cached_property
     def pooled_clock(self) -> Array:

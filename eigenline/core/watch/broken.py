@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenline.core import Array, Mask
 from eigenline.core.watch import robust
-from eigenline.core.watch.baseline import Baseline
+from eigenline.core.watch.baseline import WEEK, Baseline
 from eigenline.core.watch.comparison import Comparison, novelty
 from eigenline.core.watch.findings import Finding, Kind
 from eigenline.core.watch.profile import LEAST_ROWS, Profile, shared_rows
@@ -129,22 +129,27 @@ def changed_unit(compared: Comparison) -> Iterator[Finding]:
 def misjoined(compared: Comparison) -> Iterator[Finding]:
     """A column whose values are as usual, but no longer belong to their rows."""
     baseline, tonight = compared.baseline, compared.tonight
-    rows = np.maximum(tonight.rows * (1 - tonight["gaps"]), LEAST_ROWS)
+    serial = np.nan_to_num(tonight["serial"]).clip(0, 0.99)
+    # As many independent rows would tell as much of a correlation.
+    rows = np.maximum(tonight.rows * (1 - tonight["gaps"]) * (1 - serial**2) / (1 + serial**2), 2)
+
+    by_chance = np.minimum(2.5 * rows**-0.5 + 0.05, 0.55)
 
     def collapse(now: Array, past: Array) -> Array:
         """How many standard errors a correlation is under its low nights, if it is now no more than chance."""
         low = np.arctanh(robust.quantile(past, 0.05).clip(-0.99, 0.99)) / (1 + 2 / np.maximum(robust.known(past), 1))
         fall = (low - np.arctanh(now.clip(0, 0.99))) / np.maximum(rows**-0.5, 0.1)
-        return np.nan_to_num(fall) * (np.abs(now) < 2.5 * rows**-0.5 + 0.05)
+        return np.nan_to_num(fall) * (np.abs(now) < by_chance)
 
     past = baseline.fit("follows", by_column=True)
     follows, usually = compared.fit["follows"], robust.median(past)
     loose, jumbled = collapse(follows, past), collapse(tonight["serial"], baseline["serial"])
     smooth = robust.median(baseline["serial"]) > 0.5
-    evidence = (loose.clip(0) + jumbled.clip(0) * smooth) * (np.abs(follows) < 2.5 * rows**-0.5 + 0.1) / _COLLAPSE
+    evidence = (loose.clip(0) + jumbled.clip(0) * smooth) * (np.abs(follows) < by_chance + 0.05) / _COLLAPSE
     evidence *= (usually > _FOLLOWED) & baseline.lively & ~compared.ignored & (compared.spread < 4)
     evidence *= (np.abs(tonight["level"] - baseline.level) < 3 * baseline.deviation) & ~baseline.coarse
-    evidence *= ~(tonight["serial"] > 0.5)
+    # Real columns that still move smoothly part company now and then, which only a longer past can show.
+    evidence *= (serial <= 0.5) | ((robust.known(past) > WEEK) & (robust.quantile(past, 0.05) > _FOLLOWED))
     evidence *= tonight["deviation"] > 0.5 * robust.quantile(baseline["deviation"], 0.1)
     if (found := np.flatnonzero(evidence > 1)).size:
         # A column's only partner stops following it just as much, so both are named.

@@ -24,18 +24,17 @@ class Relations:
     index: Index
 
     @classmethod
-    def fit(cls, values: Array, clock: Array, centre: Array, scale: Array, doubt: Array) -> "Relations":
-        """``doubt`` is how far each scaled column may yet stray by itself, beyond what these rows show."""
+    def fit(cls, values: Array, clock: Array, centre: Array, scale: Array) -> "Relations":
         scaled = ((values - centre) / scale).clip(-_CLIP, _CLIP)
         hours = _hours(clock)
         daily = _daily_rhythm(scaled, hours)
         rest = scaled - daily[hours]
-        index = _precision(np.nan_to_num(rest), doubt)
+        index = _precision(np.nan_to_num(rest), np.zeros(len(scale)))
         if (gaps := np.isnan(rest) & (scale > 0)).any():
             # Filled cells fit too well, so a column with many is given back the error that they lack.
             missing = gaps.mean(0)
-            doubt = np.sqrt(doubt**2 + missing / (1.05 - missing) / index.diagonal)
-            index = _precision(index.fill_gaps(np.nan_to_num(rest), gaps), doubt)
+            lacking = missing / (1.05 - missing) / index.diagonal
+            index = _precision(index.fill_gaps(np.nan_to_num(rest), gaps), lacking)
         return cls(centre, scale, daily, index)
 
     def scaled(self, values: Array, clock: Array | None) -> Array:
@@ -78,10 +77,10 @@ def _daily_rhythm(scaled: Array, hours: Indices) -> Array:
     return np.nan_to_num(overall) + np.vstack([np.nan_to_num((means - overall) * trust), np.zeros(len(overall))])
 
 
-def _precision(rows: Array, doubt: Array) -> Index:
+def _precision(rows: Array, more_variance: Array) -> Index:
     """The inverse covariance. Components that the rows are too few to tell apart share one variance."""
     count, columns = rows.shape
-    scatter = rows.T @ rows + count * np.diag(doubt**2) if columns <= count else rows @ rows.T
+    scatter = rows.T @ rows + count * np.diag(more_variance) if columns <= count else rows @ rows.T
     variances, vectors = np.linalg.eigh(scatter / count)
     variances, vectors = variances[::-1].clip(0), vectors[:, ::-1]
     if count >= _ROWS_FOR_COMPONENT * columns:

@@ -72,13 +72,17 @@ def row_limits(compared: Comparison, moved: Mask, rate: float) -> RowLimits:
     baseline, rows = compared.baseline, compared.tonight.rows
     drift = np.nan_to_num(robust.median(compared.scaled)) * ~moved * (rows >= _LEAST_FOR_DRIFT)
     normal = float(chdtri(max((baseline.relations.scale > 0).sum(), 1), rate))
-    tails = baseline.fit("tail")
+    calm = ~baseline.in_episode
+    tails = baseline.fit("tail")[calm]
     nights = max(int(robust.known(tails)[0]), 1)
     # A short night's tail is its worst row, and most such nights should have none flagged.
     usual = robust.quantile(tails, max(0.5, 1 - rows * rate))[0] * _MARGIN
-    distance = np.fmax(usual, normal * (0.25 if nights * rows * rate > 3 else 1)) * (1 + 1 / nights**2)
-    cells = robust.quantile(baseline.fit("cell peak", by_column=True), max(0.75, 1 - rows * rate / 2))
-    cells *= _CELL_MARGIN * (1 + 2 / nights)
+    enough = bool(usual == usual) and nights * rows * rate > 3
+    # The first nights have not shown how far their smoothest column may wander.
+    doubt = 1 + 1 / nights**2 + baseline.wandering.max() ** 2 / nights**3
+    distance = np.fmax(usual, normal * (0.25 if enough else 1)) * doubt
+    cells = robust.quantile(baseline.fit("cell peak", by_column=True)[calm], max(0.75, 1 - rows * rate / 2))
+    cells *= _CELL_MARGIN * (np.sqrt(doubt) + 2 / nights)
     cells = np.where(cells == cells, np.maximum(cells, _LEAST_CELL), np.inf)
     return RowLimits(baseline.relations, compared.ignored, drift, float(distance), cells)
 
