@@ -143,7 +143,7 @@ def test_one_wild_cell_is_told_and_not_the_chance_flags_around_it(run, apply, sa
     plant = Plant(rows=1440)
     clock = {"when": pd.date_range("2026-03-01", periods=plant.rows, freq="min")}
     summary, night = run(save(plant.night().assign(**clock)), time=time), plant.night().assign(**clock)
-    night.loc[700, "s01"] = -9999
+    night.loc[700, "s01"] = -9000
     applied = apply(summary, save(night))
     assert (applied["verdict"], applied["drift"]["columns"]) == (f"{told}; structure unchanged", ["s01"])
 

@@ -149,7 +149,8 @@ def misjoined(compared: Comparison) -> Iterator[Finding]:
     evidence *= (usually > _FOLLOWED) & baseline.lively & ~compared.ignored & (compared.spread < 4)
     evidence *= (np.abs(tonight["level"] - baseline.level) < 3 * baseline.deviation) & ~baseline.coarse
     # Real columns that still move smoothly part company now and then, which only a longer past can show.
-    evidence *= (serial <= 0.5) | ((robust.known(past) > WEEK) & (robust.quantile(past, 0.05) > _FOLLOWED))
+    shuffled = serial < 3 * tonight.rows**-0.5 + 0.05
+    evidence *= shuffled | ((robust.known(past) > WEEK) & (robust.quantile(past, 0.05) > _FOLLOWED))
     evidence *= tonight["deviation"] > 0.5 * robust.quantile(baseline["deviation"], 0.1)
     if (found := np.flatnonzero(evidence > 1)).size:
         # A column's only partner stops following it just as much, so both are named.
