@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
 from eigenline.errors import InputError
 from eigenline.formats.model import read_contract, read_model
@@ -121,7 +120,7 @@ def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
     if analysis.settings.out:
         result.save(analysis.settings.out)
     if analysis.settings.to:
-        scores = pa.table(parts.as_frame(analysis.scored.parts, analysis.ranks))
+        scores = parts.as_table(analysis.scored.parts, analysis.ranks)
         sql.replace_rows(
             Database(analysis.settings.to), analysis.settings.to_table, input_name(analysis.checked), None, [scores]
         )
@@ -146,7 +145,10 @@ class _Computed(Result):
 
     @cached_property
     def scores(self) -> pd.DataFrame:
-        scores, frame = parts.as_frame(self._analysis.scored.parts, self._analysis.ranks), self._analysis.origin
+        scores, frame = (
+            parts.as_table(self._analysis.scored.parts, self._analysis.ranks).to_pandas(),
+            self._analysis.origin,
+        )
         if not isinstance(frame, pd.DataFrame) or len(frame) != len(scores):  # as when it was long
             return scores
         return scores.drop(columns=scores.columns[:1].intersection(frame.index.names)).set_axis(frame.index)

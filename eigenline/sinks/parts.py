@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from attrs import frozen
@@ -51,10 +50,10 @@ class Spool:
             remove(self.folder)
 
 
-def as_frame(parts: Sequence[Part], ranks: Ranks) -> pd.DataFrame:
+def as_table(parts: Sequence[Part], ranks: Ranks) -> pa.Table:
     """The parts that a spool holds in memory, as scores.parquet would read."""
     table = pa.concat_tables(part for part in parts if part is not None)
-    return _with_ranks(table, ranks, 0).to_pandas()
+    return _with_ranks(table, ranks, 0)
 
 
 def _with_ranks(table: pa.Table, ranks: Ranks, start: int) -> pa.Table:

@@ -30,15 +30,27 @@ def codes_of(column: pa.Array | pa.ChunkedArray) -> AnyArray:
     whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_null(whole.type) or pa.types.is_nested(whole.type):
         return np.zeros(len(whole), np.int32)
+    if pa.types.is_integer(whole.type) and not whole.null_count and (np.diff(whole.to_numpy()) > 0).all():
+        return np.arange(len(whole))  # a serial number, which is slow to hash
     return whole.dictionary_encode(null_encoding="encode").indices.to_numpy()
 
 
 def combined(columns: Sequence[AnyArray], rows: int) -> AnyArray:
     """The codes of several columns together."""
+    columns = sorted((column for column in columns if column.any()), key=np.max, reverse=True)
     codes = columns[0] if columns else np.zeros(rows, np.int32)
-    for column in columns[1:]:
+    for column in columns[1:] if codes.max() < rows - 1 else ():
         codes = pd.factorize(codes.astype(np.int64) * (int(column.max()) + 1) + column)[0]
     return codes
+
+
+def cells_filled(rows: AnyArray, names: AnyArray) -> int:
+    """How many distinct pairs the two codes make."""
+    height, width = int(rows.max()) + 1, int(names.max()) + 1
+    if height == len(rows):
+        return height
+    pairs = rows.astype(np.int64) * width + names
+    return int(np.count_nonzero(np.bincount(pairs))) if height * width < 4 * len(rows) else len(pd.unique(pairs))
 
 
 def row_key(others: Mapping[str, AnyArray], names: AnyArray, needed: Collection[str] = ()) -> list[str]:
@@ -50,7 +62,7 @@ def row_key(others: Mapping[str, AnyArray], names: AnyArray, needed: Collection[
 
     def rows_and_cells(key: Sequence[str]) -> tuple[int, int]:
         rows = combined([others[name] for name in key], len(names))
-        return int(rows.max()) + 1, int(combined([rows, names], len(names)).max()) + 1
+        return int(rows.max()) + 1, cells_filled(rows, names)
 
     key, by_levels = list(others), sorted(others, key=lambda name: others[name].max())
     for name in reversed(by_levels):
@@ -144,10 +156,14 @@ class Widened(Frame):
             *json.loads(earlier.get(_KEYS, "[]")),
         ]
         excluded = among(settings.exclude)
-        others = {name: codes_of(cells.take(origin)) for name, cells in long.columns.items() if name not in excluded}
+        others = {
+            name: codes_of(cells.take(origin) if len(origin) < len(cells) else cells)
+            for name, cells in long.columns.items()
+            if name not in excluded
+        }
         key = row_key(others, column_of, among([*named, *(expected.side.values() if expected else ())]))
         row_of = combined([others[name] for name in key], len(origin))
-        firsts = np.unique(row_of, return_index=True)[1]
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(row_of), prepend=-1))
         self._key = {name: long.columns[name].take(origin[firsts]) for name in key}
         if len(firsts) > 0.9 * len(origin) > 2 * len(headings) > 2 and not expected:
             raise InputError(

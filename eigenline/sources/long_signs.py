@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Settings
-from eigenline.sources.long import codes_of, combined, row_key
+from eigenline.sources.long import cells_filled, codes_of, combined, row_key
 from eigenline.sources.names import Lookup
 from eigenline.sources.profile import Profile, in_full
 from eigenline.sources.roles import Roles
@@ -55,7 +55,7 @@ def refuse_long(
             continue
         key = row_key(rest, names)
         rows = combined([rest[name] for name in key], len(names))
-        cells, grid = combined([rows, names], len(names)).max() + 1, (int(rows.max()) + 1) * (int(names.max()) + 1)
+        cells, grid = cells_filled(rows, names), (int(rows.max()) + 1) * (int(names.max()) + 1)
         by_name = bool(named) and bool(_NAMES.fullmatch(each.name))
         crossed = (
             cells >= 0.95 * len(names) and cells > (0.2 if by_name else 0.7) * grid and cells > 1.5 * (rows.max() + 1)
