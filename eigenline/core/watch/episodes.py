@@ -56,7 +56,7 @@ def episode(
     severity = flags.severity * news
     far = max(_past_row_peaks(peaks, peak, limits.distance / 4, baseline) for peak in ("row peak", "rows peak")) / _FAR
     far *= severity.max() > 2
-    many = (severity > 1).mean() / _MOST_ROWS * (len(severity) >= 5 * LEAST_ROWS)
+    many = (severity > 1).mean() / (_MOST_ROWS + 0.4 / len(baseline.nights)) * (len(severity) >= 5 * LEAST_ROWS)
     if max(wide, far, many) <= 1:
         return
     if max(far, many) > 1:
