@@ -110,7 +110,7 @@ def _clause(alike: Sequence[Finding]) -> str:
         case Kind.SWAPPED:
             return each(lambda _: "swapped")
         case Kind.UNIT:
-            return each(lambda own: f"{_times(own.observed / own.usual)} its usual size, as if its unit changed")
+            return each(lambda own: f"at {_times(own.observed / own.usual)} its usual size, as if its unit changed")
         case Kind.EMPTY:
             return f"{names} empty" if not up_to and most == 1 else f"{names} missing in {up_to}{most:.0%} of the rows"
         case Kind.STUCK:

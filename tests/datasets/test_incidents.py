@@ -59,7 +59,7 @@ def test_a_night_sent_again_replaces_the_first_and_an_acceptance_outlasts_the_st
     ledger = site.store.ledger()
     assert nights_to_promote(ledger, [], 9) == [1, 3, 4]
     assert [(each["id"], each["kind"]) for each in site.store.describe(1)["incidents"]] == [(2, "unit")]
-    with pytest.raises(InputError, match=r"no open incident 1\. Open: 2 \(a [\d,]+ times"):
+    with pytest.raises(InputError, match=r"no open incident 1\. Open: 2 \(a at [\d,]+ times"):
         incidents.accept(site.store.name, ledger, 1)
     incidents.accept(site.store.name, ledger, 2)
     site.store.write_ledger(ledger)

@@ -31,7 +31,7 @@ def second_half(night):
 DAMAGE = {
     "stuck": (lambda night: night.assign(c=night.c.mask(second_half(night), 21.5)), ["c"], "c stuck for 50%"),
     "empty": (lambda night: night.assign(c=night.c.mask(second_half(night))), ["c"], "c missing in 50%"),
-    "unit": (lambda night: night.assign(c=night.c * 1000), ["c"], "c 1,000 times its usual size"),
+    "unit": (lambda night: night.assign(c=night.c * 1000), ["c"], "c at 1,000 times its usual size"),
     "swapped": (lambda night: night.assign(c=night.e, e=night.c), ["c", "e"], "swapped"),
     "misjoined": (lambda night: night.assign(c=night.c.sample(frac=1, random_state=0).to_numpy()), ["c"], "no longer"),
     "short": (lambda night: night.head(40), [], "too few rows: 40, against the usual 144"),

@@ -89,7 +89,7 @@ def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[st
     findings: list[Finding] = []
     if baseline is memory.baseline:
         compared, findings = _check_columns(compared, [each.finding for each in lasting])
-    findings = [each for each in findings if _is_new(each, lasting) and not set(each.columns) & set(muted)]
+    findings = [each for each in _not_yet_open(findings, lasting) if not set(each.columns) & set(muted)]
     limits = rows.row_limits(compared, baseline.among(c for each in findings for c in each.columns), rate)
     return Examined(
         memory,
@@ -155,17 +155,20 @@ def _check_columns(compared: Comparison, known: Sequence[Finding]) -> tuple[Comp
     return compared, [*found, *changes.new_categories(compared), *changes.changed(compared, _LEEWAY if partial else 1)]
 
 
-def _is_new(finding: Finding, lasting: Sequence[Incident]) -> bool:
+def _not_yet_open(findings: Sequence[Finding], lasting: Sequence[Incident]) -> list[Finding]:
     """A column can move again while its last move is being absorbed, but what is broken cannot break again."""
-    alike = [each.finding for each in lasting if each.finding.kind == finding.kind]
-    if finding.kind in BROKEN | {Kind.LONG, Kind.UNSEEN}:
-        return not any(set(finding.columns) <= set(each.columns) for each in alike)
-    return True
+
+    def subjects(finding: Finding) -> set[tuple[Kind, str]]:
+        return {(finding.kind, name) for name in finding.columns or ("",)}
+
+    once = BROKEN | {Kind.LONG, Kind.UNSEEN}
+    known = {subject for each in lasting if each.finding.kind in once for subject in subjects(each.finding)}
+    return [finding for finding in findings if not subjects(finding) <= known]
 
 
 def conclude(night: Examined, flags: rows.Flags) -> Verdict:
     """``flags`` are of all the night's rows, in time order if they have one."""
-    memory, compared, findings, lasting = night.memory, night.compared, list(night.findings), list(night.lasting)
+    memory, compared, findings, lasting = night.memory, night.compared, list(night.findings), set(night.lasting)
     baseline = compared.baseline
     news = rows.are_news(flags.distance, flags.ids, baseline)
     fit = _fit(night, flags, news)
@@ -173,7 +176,7 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
         for found in episodes.episode(fit, flags, news, night.limits, baseline):
             again = [each for each in memory.incidents if each.is_open and _same_episode(each.finding, found)]
             again *= _same_row(flags, news, baseline)
-            lasting += again
+            lasting.update(again)
             findings += [] if again else [found]
     findings.sort(key=lambda each: list(Kind).index(each.kind) if each.kind in BROKEN else 100 + 1 / each.strength)
 

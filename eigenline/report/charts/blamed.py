@@ -33,7 +33,7 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
         shown.append({"name": name, "ranges": not is_share, **keys})
     if any(finding.kind in SPOILS_NIGHT | {Kind.LONG} for finding in findings):
         rows = np.array([each.profile.rows for each in night.verdict.memory.nights], float)
-        specs["blamed_rows"] = _by_night(night, "rows", rows, rows, rows, "~s")
+        specs["blamed_rows"] = _by_night(night, "rows", rows, rows, rows, ",d")
     return shown, specs
 
 
