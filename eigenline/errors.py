@@ -27,8 +27,12 @@ class Rejected(InputError):
         self.summary = summary
 
 
+class NeedsAttention(Exception):
+    """A nightly run did its work, and found an alarm, an overdue batch, or a rejected one that is still there."""
+
+
 class Unfinished(Exception):
-    """A nightly run in which something failed, with the summaries of the batches that it handled all the same."""
+    """A nightly run that failed or needs attention, with the summaries of the batches that it handled."""
 
     def __init__(self, cause: Exception, handled: list[dict[str, Any]]) -> None:
         super().__init__(explain(cause))
@@ -41,7 +45,7 @@ def explain(error: BaseException) -> str:
 
     if isinstance(error, HTTPError):  # MLflow's and a webhook's failures are explained where they happen
         return "The Prefect server failed or stopped answering. Is the disk full? Run again."
-    if isinstance(error, InputError | ServiceError):
+    if isinstance(error, InputError | ServiceError | NeedsAttention):
         return str(error)
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""

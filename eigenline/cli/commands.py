@@ -11,9 +11,9 @@ from typing import Any
 from eigenline.cli import terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
-from eigenline.errors import InputError, Rejected, Unfinished
-from eigenline.runtime import home, startup
-from eigenline.schemas.settings import DataSet, Settings
+from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
+from eigenline.runtime import startup
+from eigenline.schemas.settings import DataSet
 from eigenline.schemas.urls import without_secret
 from eigenline.words import count, listing
 
@@ -37,7 +37,10 @@ def _call(name: str, *parameters: Any) -> tuple[Any, str]:
 
     with marked_as_ours():
         state = getattr(flows, name)(*parameters, return_state=True)
-    return state.result(raise_on_failure=False), state.message
+    outcome = state.result(raise_on_failure=False)
+    if isinstance(outcome, Unfinished) and isinstance(outcome.cause, NeedsAttention):  # red in Prefect, but no failure
+        return outcome.handled, str(outcome.cause)
+    return outcome, state.message
 
 
 def _one_table(arguments: Namespace, *before: str) -> None:
@@ -168,6 +171,9 @@ def status(arguments: Namespace) -> None:
     from eigenline.datasets.store import DataSetStore
 
     stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
+    if arguments.html:
+        import_module("eigenline.cli.overview").write(stores, arguments)
+        return
     found, problems = [], []
     for store in stores:
         try:
@@ -185,6 +191,7 @@ def up(arguments: Namespace) -> None:
 
     try:
         ports = {"prefect": arguments.prefect_port, "mlflow": arguments.mlflow_port}
+        ports["overview"] = arguments.overview_port or arguments.prefect_port + 100  # so that two homes do not collide
         terminal.say("Starting Prefect, MLflow and the schedules...")
         supervisor.serve(ports, terminal.say)
     except KeyboardInterrupt:
@@ -193,28 +200,7 @@ def up(arguments: Namespace) -> None:
 
 def demo(arguments: Namespace) -> None:
     with _prefect(arguments):
-        from eigenline.cli import demo as samples
+        from eigenline.cli import demo
 
-        wine = str(samples.write_wine(home.folder("demo")))
-        inbox = home.folder("demo", "inbox")
-        samples.write_sensor_nights(inbox)
-        store, _ = _define("demo-sensors", str(inbox), {"time": "time"}, replace=True)
-        calls: list[tuple[Any, ...]] = [
-            ("run", wine, Settings(label="cultivar")),
-            ("run", wine, Settings(target="cultivar")),
-            ("nightly", store.name),
-        ]
-        outcomes = [_call(*call)[0] for call in calls]
-    for failure in (outcome for outcome in outcomes if isinstance(outcome, BaseException)):
-        raise failure.cause if isinstance(failure, Unfinished) else failure
-    for heading, summary in zip(("1. Without a target", "2. With the target cultivar"), outcomes, strict=False):
-        terminal.print_heading(heading)
-        terminal.print_summary(summary)
-    terminal.print_heading("3. Two weeks of simulated sensors")
-    terminal.print_status([described := store.describe(samples.NIGHTS)])
-    alarms = [night["result"] for night in described["nights"] if night["status"] == "alarm"]
-    terminal.print_heading("Open these reports")
-    terminal.say(
-        "\n".join(f"{result}/report.html" for result in [outcomes[0]["result"], outcomes[1]["result"], *alarms])
-    )
-    terminal.say("\nRun `eigenline up` to explore them in Prefect and MLflow.")
+        outcomes = demo.perform(_call, _define)
+    demo.print_outcomes(outcomes)

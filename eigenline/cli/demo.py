@@ -2,12 +2,48 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from eigenline.cli import terminal
+from eigenline.errors import Unfinished
+from eigenline.runtime import home
+from eigenline.schemas.settings import Settings
+
 NIGHTS, FAULTY_NIGHT, SENSORS, ROWS = 14, 12, 12, 480
+
+
+def perform(call: Callable[..., Any], define: Callable[..., Any]) -> list[Any]:
+    wine = str(write_wine(home.folder("demo")))
+    write_sensor_nights(inbox := home.folder("demo", "inbox"))
+    store, _ = define("demo-sensors", str(inbox), {"time": "time"}, replace=True)
+    calls: list[tuple[Any, ...]] = [
+        ("run", wine, Settings(label="cultivar")),
+        ("run", wine, Settings(target="cultivar")),
+        ("nightly", store.name),
+    ]
+    outcomes = [call(*each)[0] for each in calls]
+    for failure in (outcome for outcome in outcomes if isinstance(outcome, BaseException)):
+        raise failure.cause if isinstance(failure, Unfinished) else failure
+    return [*outcomes[:2], store.describe(NIGHTS)]
+
+
+def print_outcomes(outcomes: list[Any]) -> None:
+    for heading, summary in zip(("1. Without a target", "2. With the target cultivar"), outcomes, strict=False):
+        terminal.print_heading(heading)
+        terminal.print_summary(summary)
+    terminal.print_heading("3. Two weeks of simulated sensors")
+    terminal.print_status(outcomes[2:])
+    alarms = [night["result"] for night in outcomes[2]["nights"] if night["status"] == "alarm"]
+    terminal.print_heading("Open these reports")
+    terminal.say(
+        "\n".join(f"{result}/report.html" for result in [outcomes[0]["result"], outcomes[1]["result"], *alarms])
+    )
+    terminal.say("\nRun `eigenline up` to explore them in Prefect and MLflow.")
 
 
 def write_wine(folder: Path) -> Path:

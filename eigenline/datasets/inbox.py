@@ -47,7 +47,7 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
     done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}
     done |= {part for night in ledger.accepted for part in night.parts}
     known, ledger.hashes = ledger.hashes, {}
-    batches, waiting = [], []
+    batches, waiting, present = [], [], set()
     for location, files in sorted(
         filter(lambda entry: entry[1], found), key=lambda entry: max(f.modified for f in entry[1])
     ):
@@ -65,10 +65,13 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
                 raise
             except (InputError, OSError):  # its night says why, under a key that is not its content's
                 hashes.append(key_of({name: file.version}))
+        present.add(key := content_key(hashes))
         # A folder of files that were all handled, such as an archive, brings nothing new.
-        if (key := content_key(hashes)) not in done and not done.issuperset(hashes):
+        if key not in done and not done.issuperset(hashes):
             done |= {key, *hashes}
             batches.append(Batch(location, key))
+    for night in ledger.nights:
+        night.withdrawn = night.status == "rejected" and night.key not in present
     return batches, waiting
 
 
@@ -82,10 +85,13 @@ def _entries_of(inbox: str, used: bool) -> list[tuple[str, File | None]]:
         raise ServiceError(f"The inbox {inbox} does not exist. Is its disk mounted?") from None
 
 
-def missed_due_time(dataset: DataSet, ledger: Ledger) -> datetime | None:
-    """The latest due time, if no batch has come for it. One handled soon after a due time counts for that one."""
+def missed_due_time(dataset: DataSet, ledger: Ledger, grace: float = 0) -> datetime | None:
+    """The latest due time at least ``grace`` seconds ago, if no batch has come for it.
+
+    One handled soon after a due time counts for that one.
+    """
     zone = ZoneInfo(dataset.timezone or get_localzone_name())
-    times = due_times_before(dataset.cron, datetime.fromtimestamp(time.time() + 15, zone))
+    times = due_times_before(dataset.cron, datetime.fromtimestamp(time.time() + 15 - grace, zone))
     due, before = next(times), next(times)
     if due.timestamp() <= ledger.created:
         return None

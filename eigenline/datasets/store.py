@@ -169,7 +169,7 @@ class DataSetStore:
             "overdue": ledger.overdue if ledger.overdue > handled else None,
             "incidents": [each.model_dump(exclude={"end_announced"}) for each in ledger.open_incidents],
             "nights": [
-                night.model_dump(exclude={"settings", "announced", "parts"})
+                night.model_dump(exclude={"settings", "announced", "parts", "withdrawn"})
                 | {"result": night.result and f"{results}/{night.result}"}
                 for night in ledger.nights[-last:]
             ],

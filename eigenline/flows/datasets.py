@@ -5,30 +5,33 @@ import time
 from contextlib import suppress
 from typing import Annotated, Any
 
-from prefect import flow, get_run_logger
+from prefect import flow
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import State
 from pydantic import Field
 
 from eigenline.datasets import inbox
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.recovery import reconcile
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
+from eigenline.errors import InputError, Rejected, ServiceError, explain
 from eigenline.flows.crashes import crash_recorded
 from eigenline.flows.night import night
+from eigenline.flows.outcome import failed, finished
 from eigenline.progress import progress
 from eigenline.report.summary import Summary
 from eigenline.schemas.settings import DataSet
 from eigenline.sources.files import Changed
 from eigenline.tasks.step import step
-from eigenline.words import count, listing
+from eigenline.words import listing
 
 Name = Annotated[str, Field(description="The name that was given to `eigenline add`.")]
 
 
 @flow(
-    name="eigenline-nightly", flow_run_name=lambda: f"{flow_run.parameters['name']} {time.strftime('%Y-%m-%d %H:%M')}"
+    name="eigenline-nightly",
+    flow_run_name=lambda: f"{flow_run.parameters['name']} {time.strftime('%Y-%m-%d %H:%M')}",
+    retries=0,  # whatever Prefect's default is: a second try would find nothing new, and turn an Alarm green
 )
 def nightly(name: Name) -> State[Any]:
     """Handle every batch in a data set's inbox that has not been handled yet."""
@@ -40,9 +43,8 @@ def nightly(name: Name) -> State[Any]:
         with crash_recorded(name), store.lock():
             return _handle_pending(store, store.read(), handled)
     except Exception as error:
-        get_run_logger().exception("The run could not finish.")
         notify(name, store.read_schedule(), "crashed", explain(error))
-        return Failed(message=explain(error), data=Unfinished(error, handled))
+        return failed(store, handled, error)
 
 
 def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary]) -> State[Any]:
@@ -67,20 +69,7 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
     if failures:
         raise failures[0]
     left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
-    if not handled:
-        return _nothing_new(store, dataset, left)
-    statuses = [summary["status"] for summary in handled]
-    tally = listing(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
-    worst = max(reversed(handled), key=lambda summary: ("ok", "alarm", "rejected").index(summary["status"]))
-    message = " ".join(
-        filter(
-            None,
-            [worst["verdict"] if len(handled) == 1 else f"{count(len(handled), 'batch', 'batches')}: {tally}.", left],
-        )
-    )
-    if worst["status"] == "rejected":
-        return Failed(name="Rejected", message=message, data=Unfinished(Rejected(message, worst), handled))
-    return Completed(name="Alarm" if worst["status"] == "alarm" else "Completed", message=message, data=handled)
+    return finished(store, handled, left, "" if handled or left else _overdue(store, dataset))
 
 
 def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
@@ -100,12 +89,13 @@ def look_in_inbox(store: DataSetStore, dataset: DataSet) -> tuple[list[inbox.Bat
     return found
 
 
-def _nothing_new(store: DataSetStore, dataset: DataSet, left: str) -> State[Any]:
+def _overdue(store: DataSetStore, dataset: DataSet) -> str:
+    """The sentence on a batch that has not come, which is notified once; or nothing."""
     ledger = store.ledger()
-    if left or not (due := inbox.missed_due_time(dataset, ledger)):
-        return Completed(name="NothingNew", message=left or "Nothing new in the inbox.", data=[])
+    if not (due := inbox.missed_due_time(dataset, ledger)):
+        return ""
     message = f"No new batch has come to {dataset.inbox}; one was due at {due:%Y-%m-%d %H:%M}."
     if ledger.overdue < due.timestamp() and notify(store.name, dataset, "overdue", message):
         ledger.overdue = due.timestamp()
         store.write_ledger(ledger)
-    return Completed(name="Overdue", message=message, data=[])
+    return message

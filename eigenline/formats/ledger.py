@@ -45,6 +45,7 @@ class Night(_Stored):
     result: str = _key("result", "")  # the folder's name; empty if there is none, or no longer
     announced: bool = _key("announced", False)
     broken: bool = _key("broken", False)  # whether it had broken data, new or not
+    withdrawn: bool = _key("withdrawn", False)  # whether it was rejected, and its content has left the inbox
 
 
 class Incident(_Stored):
@@ -87,6 +88,12 @@ class Ledger(_Stored):
     @property
     def accepted(self) -> list[Night]:
         return [night for night in self.nights if night.status != "rejected"]
+
+    @property
+    def unfixed(self) -> list[Night]:
+        """The rejected batches that are still in the inbox as they were."""
+        last = {night.key: night for night in self.nights}
+        return [night for night in last.values() if night.status == "rejected" and not night.withdrawn]
 
 
 def read_ledger(path: Path) -> Ledger:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from eigenline.report.fields import in_fields
 from eigenline.report.summary import Summary
 from eigenline.words import metric_name, shown
 
@@ -18,6 +19,22 @@ def text(value: object) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def report_url(mlflow_url: str) -> str:
+    """The report among the files of the MLflow run at this address."""
+    return mlflow_url.replace("?", "/artifacts/report.html?")
+
+
+def batches(name: str, handled: Sequence[Summary]) -> str:
+    """What one run of a data set handled: each batch with its sentence and its links."""
+    lines = [f"## {text(name)}", "", "| Night | Batch | Status | Verdict | Open |", "| --- " * 5 + "|"]
+    for each in handled:
+        links = [f"[Report]({report_url(each['mlflow_url'])})"] * (each["status"] != "rejected")
+        status = "ok" if each["status"] == "ok" else f"**{each['status']}**"
+        cells = [str(each["night"]), text(each["batch"]), status, text(in_fields(each["verdict"], toml=True))]
+        lines.append(f"| {' | '.join(cells)} | {' · '.join([*links, '[MLflow](' + each['mlflow_url'] + ')'])} |")
+    return "\n".join(lines)
 
 
 def render(summary: Summary, mlflow_url: str, picture: Path | None = None) -> str:

@@ -91,8 +91,13 @@ def publish(summary: Summary, record: Record) -> None:
 
 
 def show(summary: Summary, picture: Path | None = None) -> None:
-    """The summary in Prefect's UI. A result is not given up for want of it."""
+    """The summary in Prefect's UI."""
+    attach(markdown.render(summary, summary["mlflow_url"], picture), "summary")
+
+
+def attach(page: str, key: str) -> None:
+    """Give the flow run a Markdown artifact. A result is not given up for want of it."""
     try:
-        create_markdown_artifact(markdown.render(summary, summary["mlflow_url"], picture), "summary", _sync=True)  # type: ignore[call-arg]
+        create_markdown_artifact(page, key, _sync=True)  # type: ignore[call-arg]
     except Exception as error:
-        logging.getLogger("eigenline").warning("Prefect did not take the summary (%s).", type(error).__name__)
+        logging.getLogger("eigenline").warning("Prefect did not take the %s (%s).", key, type(error).__name__)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
+from urllib.parse import quote
 
 from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
@@ -24,6 +25,7 @@ from eigenline.tracking.metrics import Point
 
 ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can have this name
 ALIAS = "reference"
+NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 LARGEST_ARTIFACT = 100_000_000
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -152,8 +154,11 @@ class Tracker:
                 shutil.copytree(copy, folder, dirs_exist_ok=True)
 
     @_explained
-    def register(self, key: str, folder: Path, run_id: str | None) -> None:
-        """Point the alias at the reference known by ``key``, registering it if MLflow lacks it. Safe to repeat."""
+    def register(self, key: str, folder: Path, run_id: str | None, scored: Iterable[str] = ()) -> None:
+        """Point the alias at the reference known by ``key``, registering it if MLflow lacks it. Safe to repeat.
+
+        ``run_id`` is the run that fitted it, and ``scored`` are runs that are to link to it.
+        """
         if not self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.create_registered_model(self.name)
         if versions := self._versions(key):
@@ -167,3 +172,11 @@ class Tracker:
             version = self.client.create_model_version(self.name, location, source, tags, model_id=known_id)
         if str(self.client.get_registered_model(self.name).aliases.get(ALIAS)) != str(version.version):
             self.client.set_registered_model_alias(self.name, ALIAS, version.version)
+        for each in filter(self.status_of, scored):
+            self._link_reference(each, version.version)
+
+    def _link_reference(self, run_id: str, version: str) -> None:
+        tags = self.client.get_run(run_id).data.tags
+        if ALIAS not in tags:
+            link = f"[Scored by version {version} of the reference](#/models/{quote(self.name)}/versions/{version})"
+            self.log(run_id, (), **{ALIAS: f"models:/{self.name}/{version}", NOTE: f"{tags.get(NOTE, '')} · {link}"})

@@ -64,11 +64,13 @@ def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
     assert Path(site.store.describe(1)["latest"]).resolve() == Path(handled[2]["result"])
 
     shutil.copy2(site.inbox / "z.csv", site.inbox / "renamed.csv")
-    assert (site.nightly(), site.state.name) == ([], "NothingNew")
+    assert (site.nightly(), site.state.name) == ([], "Rejected")
+    assert site.state.message.startswith("Still rejected: bad.csv. ")
     shutil.copytree(site.inbox / "parts", site.inbox / "archive")
     shutil.copy2(site.inbox / "z.csv", site.inbox / "archive")
     drop(plant.night(), site.inbox / "bad.csv")
     assert batches(site.nightly()) == [("bad.csv", "ok")]
+    assert site.state.name == "Completed"
 
 
 def test_a_folder_is_read_without_the_files_that_were_handled_elsewhere(site):
@@ -194,7 +196,7 @@ def test_an_alarm_says_the_same_everywhere(site, webhook):
     verdict = alarm["verdict"]
     assert verdict.startswith("s03 stuck")
     assert "still calibrating (2 of 7" in verdict
-    assert (site.state.name, site.state.is_completed(), site.state.message) == ("Alarm", True, verdict)
+    assert (site.state.name, site.state.is_failed(), site.state.message) == ("Alarm", True, verdict)
     assert [(sent["event"], sent["verdict"]) for sent in webhook[1]] == [("alarm", verdict)]
     run = Tracker(site.store.name).client.get_run(alarm["mlflow_run_id"])
     assert (run.data.tags["verdict"], run.data.metrics["drift_changed"]) == (verdict, 1)

@@ -1,0 +1,65 @@
+"""How a nightly run ends: its state and its list of batches in Prefect, and the note of it that the overview reads.
+
+Prefect colours a run by its state's type alone, so whatever needs a person has the type Failed, under its own name.
+"""
+
+import time
+from typing import Any
+
+from prefect import get_run_logger
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed, State
+
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished, explain
+from eigenline.formats.last_run import LastRun, write_last_run
+from eigenline.report import markdown
+from eigenline.report.fields import in_fields
+from eigenline.report.summary import Summary
+from eigenline.tasks.publishing import attach
+from eigenline.words import count, listing
+
+_RISING = ("ok", "alarm", "rejected")
+
+
+def finished(store: DataSetStore, handled: list[Summary], note: str = "", overdue: str = "") -> State[Any]:
+    """The state of a run that finished. ``overdue`` tells of a missing batch, and ``note`` of anything else."""
+    tonight = {summary["night"] for summary in handled}
+    unfixed = [night for night in store.ledger().unfixed if night.number not in tonight]
+    still = unfixed and f"Still rejected: {listing(night.batch for night in unfixed)}. {unfixed[-1].verdict}"
+    worst = max(reversed(handled), key=lambda summary: _RISING.index(summary["status"]), default={"status": "ok"})
+    sentences = [sentence for sentence in (_tally(handled, worst), overdue, still, note) if sentence]
+    message = " ".join([*(f"{each.rstrip('.')}." for each in sentences[:-1]), *sentences[-1:]])
+    if worst["status"] == "rejected":
+        return _end(store, handled, "Rejected", message, Rejected(message, worst))
+    if name := "Alarm" if worst["status"] == "alarm" else "Overdue" if overdue else "Rejected" if still else "":
+        return _end(store, handled, name, message, NeedsAttention(message))
+    return _end(store, handled, "Completed" if handled else "NothingNew", message or "Nothing new in the inbox.")
+
+
+def failed(store: DataSetStore, handled: list[Summary], error: Exception) -> State[Any]:
+    """The state of a run that ``error`` stopped."""
+    if not isinstance(error, InputError | ServiceError):  # those say all in their message
+        get_run_logger().error("The run could not finish.", exc_info=error)
+    return _end(store, handled, "Failed", explain(error), error)
+
+
+def _tally(handled: list[Summary], worst: Summary) -> str:
+    if len(handled) < 2:
+        return str(worst.get("verdict", ""))
+    statuses = [summary["status"] for summary in handled]
+    tally = listing(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
+    why = f" {worst['batch']}: {worst['verdict']}" * (worst["status"] != "ok")
+    return f"{count(len(handled), 'batch', 'batches')}: {tally}.{why}"
+
+
+def _end(
+    store: DataSetStore, handled: list[Summary], name: str, message: str, cause: Exception | None = None
+) -> State[Any]:
+    message = in_fields(message, toml=True)
+    if handled:
+        attach(markdown.batches(store.name, handled), "batches")
+    write_last_run(LastRun(state=name, message=message, ended=time.time(), flow_run_id=flow_run.id), store.folder)
+    if cause:
+        return Failed(name=name, message=message, data=Unfinished(cause, handled))
+    return Completed(name=name, message=message, data=handled)

@@ -1,0 +1,35 @@
+"""``last_run.json``: how a data set's last run ended. The ledger knows only of the runs that handled a batch.
+
+It is for display alone, and a missing or damaged one is as good as none.
+"""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from eigenline.formats import durable
+from eigenline.formats.packing import FORMAT
+
+_NAME = "last_run.json"
+
+
+class LastRun(BaseModel):
+    """The fields' names are the stored keys."""
+
+    state: str  # its name in Prefect
+    message: str
+    ended: float
+    flow_run_id: str = ""
+
+
+def read_last_run(folder: Path) -> LastRun | None:
+    with suppress(OSError, ValueError):
+        return LastRun.model_validate_json((folder / _NAME).read_bytes())
+    return None
+
+
+def write_last_run(run: LastRun, folder: Path) -> None:
+    with suppress(OSError):  # the run may have failed for a full disk, or for want of this data set
+        durable.write_whole(folder / _NAME, json.dumps({"format": FORMAT} | run.model_dump(), indent=1))
