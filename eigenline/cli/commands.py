@@ -13,7 +13,7 @@ from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
 from eigenline.runtime import startup
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.urls import without_secret
 from eigenline.words import count, listing
 

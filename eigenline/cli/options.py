@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from eigenline.schemas import settings as schema
+from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.version import __version__
 
 _PLACEHOLDERS = {
@@ -73,7 +74,7 @@ def parser() -> argparse.ArgumentParser:
     )
     command("compare", "Score PCA against the other reducers", schema.Comparing, table)
     add = command(
-        "add", "Define a nightly data set", schema.Schedule, dataset | {"inbox": "The folder where its batches arrive."}
+        "add", "Define a nightly data set", Schedule, dataset | {"inbox": "The folder where its batches arrive."}
     )
     add.add_argument("--replace", action="store_true", help="Replace an existing definition. Its nights are kept.")
     add.add_argument(
@@ -161,7 +162,7 @@ def settings_from(arguments: argparse.Namespace) -> Any:
     given = {name: value for name, value in vars(arguments).items() if name in model.model_fields}
     if not arguments.config:
         return schema.build(model, given)
-    others = {*schema.DataSet.model_fields, *schema.Applying.model_fields, *schema.Comparing.model_fields} - set(
+    others = {*DataSet.model_fields, *schema.Applying.model_fields, *schema.Comparing.model_fields} - set(
         model.model_fields
     )
     stored = {name: value for name, value in schema.read_toml(arguments.config).items() if name not in others}

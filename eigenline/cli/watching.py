@@ -9,7 +9,8 @@ from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError
 from eigenline.runtime import startup
-from eigenline.schemas.settings import DataSet, Settings, Watching
+from eigenline.schemas.dataset import DataSet
+from eigenline.schemas.settings import Settings, Watching
 from eigenline.schemas.urls import without_secret
 from eigenline.words import count, listing
 

@@ -13,7 +13,8 @@ from eigenline.datasets.store import key_of
 from eigenline.errors import InputError, ServiceError
 from eigenline.formats.ledger import Ledger
 from eigenline.schemas.cron import due_times_before
-from eigenline.schemas.settings import DataSet, Settings
+from eigenline.schemas.dataset import DataSet
+from eigenline.schemas.settings import Settings
 from eigenline.sources.files import Changed, File, Unreadable, content_key, entries, files_in, filesystem, find, sha256
 from eigenline.words import listing
 

@@ -22,7 +22,7 @@ from eigenline.formats.ledger import Incident, Ledger
 from eigenline.formats.watch import read_memory, write_memory
 from eigenline.pipeline.nights import Past, known_columns, watch_night
 from eigenline.prepare.watched import WatchedColumns
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.words import listing, quoted
 
 

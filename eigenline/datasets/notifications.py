@@ -5,7 +5,7 @@ from typing import Any
 
 import httpx
 
-from eigenline.schemas.settings import Event, Schedule
+from eigenline.schemas.dataset import Event, Schedule
 
 log = logging.getLogger("eigenline")
 _MOST_REDIRECTS = 5

@@ -15,7 +15,7 @@ from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.errors import InputError, ServiceError, explain
 from eigenline.formats import watch
 from eigenline.formats.ledger import Ledger
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
 from eigenline.tracking.tracker import Tracker

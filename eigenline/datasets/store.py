@@ -18,7 +18,8 @@ from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
 from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
-from eigenline.schemas.settings import DataSet, Schedule, build, read_toml
+from eigenline.schemas.dataset import DataSet, Schedule
+from eigenline.schemas.settings import build, read_toml
 from eigenline.sources.files import is_remote
 from eigenline.words import count, listing, quoted
 

@@ -20,7 +20,7 @@ from eigenline.flows.night import night
 from eigenline.flows.outcome import failed, finished
 from eigenline.progress import progress
 from eigenline.report.summary import Summary
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import Changed
 from eigenline.tasks.step import step
 from eigenline.words import listing

@@ -27,7 +27,7 @@ from eigenline.pipeline.nights import Past, for_nights
 from eigenline.prepare.stats import TableStats
 from eigenline.prepare.watched import WatchedColumns
 from eigenline.report.summary import Summary, of_analysis
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import publish, report, track
 

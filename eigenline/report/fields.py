@@ -3,7 +3,8 @@
 import re
 from typing import get_args
 
-from eigenline.schemas.settings import Applying, Comparing, DataSet
+from eigenline.schemas.dataset import DataSet
+from eigenline.schemas.settings import Applying, Comparing
 
 _FIELDS = DataSet.model_fields | Applying.model_fields | Comparing.model_fields
 # One that follows a quotation mark or a slash is part of a user's name for something.

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from eigenline.cli.demo import write_wine
-from eigenline.schemas.settings import Applying, Comparing, Schedule
+from eigenline.schemas.dataset import Schedule
+from eigenline.schemas.settings import Applying, Comparing
 from tests.support import ROOT, clean_environment
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -14,7 +14,7 @@ from eigenline.datasets.references import current, nights_to_promote, promote
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Unfinished
 from eigenline.formats.ledger import Night
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from tests.support import Plant, drop, factor_table, output
 
 

@@ -8,7 +8,7 @@ import pytest
 import requests
 
 from eigenline.datasets.notifications import notify
-from eigenline.schemas.settings import Schedule
+from eigenline.schemas.dataset import Schedule
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.formats.ledger import Ledger
 from eigenline.runtime import home
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import Changed, find
 from tests.datasets.test_datasets import Site, batches
 from tests.support import Plant, drop, factor_table

@@ -11,7 +11,8 @@ import pytest
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from eigenline.schemas.cron import due_times_before
-from eigenline.schemas.settings import DataSet, Schedule, build
+from eigenline.schemas.dataset import DataSet, Schedule
+from eigenline.schemas.settings import build
 
 
 def in_a_loop(coroutine):

@@ -9,7 +9,7 @@ import pytest
 from eigenline.datasets import references
 from eigenline.errors import InputError, SetupError
 from eigenline.runtime import home
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from tests.datasets.test_datasets import Site, batches
 from tests.support import Plant, drop, output
 

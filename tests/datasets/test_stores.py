@@ -14,7 +14,7 @@ from eigenline import __version__
 from eigenline.datasets import inbox
 from eigenline.errors import SetupError, explain
 from eigenline.formats.ledger import Ledger, Night
-from eigenline.schemas.settings import DataSet
+from eigenline.schemas.dataset import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import Changed, check_unchanged, entries, filesystem, find
 from eigenline.sources.visiting import visitor_for

@@ -1,0 +1,63 @@
+"""What a nightly data set has beyond a run's settings: its inbox, its schedule, and whom it notifies."""
+
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from eigenline.schemas.settings import Check, Settings, Watching
+from eigenline.schemas.urls import without_secret
+
+Event = Literal["alarm", "rejected", "crashed", "overdue", "ended"]
+
+
+class Schedule(Watching):
+    """The settings of a data set that `eigenline add` takes as options."""
+
+    cron: str = Field(default="0 2 * * *", description="When to look in the inbox.")
+    timezone: str = Field(
+        default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's."
+    )
+    keep: int = Field(default=0, ge=0, description="How many results to keep; 0 keeps all.")
+    notify: str = Field(default="", description="A webhook URL, or a Prefect notification block as TYPE/NAME.")
+    notify_on: list[Event] = Field(
+        default=["alarm", "rejected", "crashed", "overdue", "ended"], description="What to notify of."
+    )
+
+    @field_validator("cron")
+    @classmethod
+    def _valid_cron(cls, value: str) -> str:
+        from eigenline.schemas.cron import check_cron
+
+        return check_cron(value)
+
+    @field_validator("timezone")
+    @classmethod
+    def _valid_timezone(cls, value: str) -> str:
+        from zoneinfo import available_timezones
+
+        if value and value not in available_timezones():
+            raise ValueError("no such time zone; give a name such as Asia/Seoul or UTC")
+        return value
+
+    @field_validator("notify")
+    @classmethod
+    def _valid_notify(cls, value: str) -> str:
+        if value and not value.startswith(("http://", "https://")) and value.count("/") != 1:
+            raise ValueError("give an http(s) URL, or a Prefect block such as slack-webhook/ops")
+        return value
+
+
+class DataSet(Schedule):
+    """A data set's TOML file."""
+
+    format: int = 2
+    inbox: str
+    checks: dict[str, Check] = Field(default={})
+
+    @field_validator("inbox")
+    @classmethod
+    def _inbox_has_no_secret(cls, value: str) -> str:
+        return without_secret(value)
+
+    def settings(self) -> Settings:
+        return Settings(**self.model_dump(include=set(Settings.model_fields)))
