@@ -1,13 +1,12 @@
 """False alarms and detection: the watch on real streams, and row limits on the Tennessee Eastman process."""
 
 import runpy
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.measuring import best_in_turns, compare, scratch
 from eigenline import Watch, choose_k
 from eigenline.core.lags import with_lags
 from eigenline.core.moments import digest
@@ -15,7 +14,7 @@ from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import decompose
-from tests.support import REFERENCE
+from tests.support import REFERENCE, Cli
 
 STREAMS = REFERENCE.parent / "streams"
 
@@ -45,19 +44,24 @@ def write_variants(folder):
         table.iloc[:: -2 if len(table) > 20_000 else -1].reset_index(drop=True).to_parquet(folder / path.name)
 
 
+def time_replay(folder):
+    cli, stream = Cli(folder / "home"), STREAMS / "ett_h1.parquet"
+    pd.read_parquet(stream).head(24).to_csv(night := folder / "night.csv", index=False)
+    commands = (("replay", stream), ("run", night))
+    replay, run = best_in_turns([lambda each=each: cli.json(*each, "--time", "time") for each in commands], 3)
+    compare("replay of 120 nights", replay, "a run of one", run)
+
+
 def main():
     if not REFERENCE.is_dir():
         print("Skipped, since ../shared is absent")
         return
-    with tempfile.TemporaryDirectory() as variants:
-        write_variants(Path(variants))
-        for name, folder, seed in (
-            ("The streams", STREAMS, 0),
-            ("Other faults", STREAMS, 1),
-            ("Variants", variants, 2),
-        ):
+    with scratch() as variants:
+        time_replay(variants)
+        write_variants(variants)
+        for name, folder, seed in (("The streams", STREAMS, 0), ("Variants", variants, 2)):
             start = time.process_time()
-            table = scorer()["report"](Path(folder), lambda: Watch(time="time"), seed)
+            table = scorer()["report"](folder, lambda: Watch(time="time"), seed)
             print(f"{name}, in {time.process_time() - start:.0f} s of CPU:\n{table.round(1).to_string()}")
     for lags in (0, 2, 4):
         files = {
