@@ -12,7 +12,8 @@ from eigenline.core.scaling import Scaling
 LARGEST_EXACT_SIDE = 4000
 PARTIAL_COMPONENTS = 200
 _RESOLVED = 1e-8  # squaring the rows leaves an eigenvalue this far below the first with about eight digits
-_SMALL_SVD = 2e9  # floating-point operations
+_WELL_RESOLVED = 1e-5  # and this one with eleven
+_TINY_SVD, _SMALL_SVD = 2e8, 2e9  # floating-point operations
 
 
 @frozen(eq=False)
@@ -53,8 +54,10 @@ def decompose(digest: Digest, scaling: Scaling, most: int | None = None) -> Spec
     side = min(rows.shape)
     if side > LARGEST_EXACT_SIDE:
         return _randomized(rows, scaling, most or PARTIAL_COMPONENTS)
-    if side * rows.size > _SMALL_SVD and len(rows) == side:
-        return _from_gram(rows, scaling, most)
+    if side * rows.size > _TINY_SVD and len(rows) == side:
+        spectrum = _from_gram(rows, scaling, most)
+        if side * rows.size > _SMALL_SVD or spectrum.eigenvalues[-1] > _WELL_RESOLVED * spectrum.eigenvalues[0]:
+            return spectrum
     return from_root(rows, scaling, len(rows))
 
 

@@ -21,10 +21,11 @@ from eigenline.sources.messy.dates import through_the_clock_change, to_seconds
 from eigenline.sources.messy.numbers import LIMITS, MISSING, Style, count_numbers, looks_numeric, to_numbers
 from eigenline.sources.messy.subtotals import named_totals, unnamed_totals
 from eigenline.sources.messy.totals import rows_at_the_foot, rows_at_the_head
-from eigenline.sources.source import Cells, Source, is_text
+from eigenline.sources.source import Cells, Source, by_position, is_text
 from eigenline.words import quoted
 
 _NO_LABEL = pa.array([text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")])
+_NUMBER_TYPES = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32())}
 
 
 @frozen(eq=False)
@@ -107,12 +108,19 @@ class Binding:
 
     def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
         positions = list(self.numeric.values())
-        values, bad = np.empty((len(cells.table), len(positions)), order="F"), {}
-        for index, column in enumerate(cells.table.select([str(position) for position in positions]).columns):
-            if column.type == pa.float64():
-                np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks], out=values[:, index])
-            else:
-                values[:, index], bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
+        table, bad = cells.table.select([str(position) for position in positions]), {}
+        columns, kinds = table.columns, table.schema.types
+        for index in (index for index, kind in enumerate(kinds) if kind.id not in _NUMBER_TYPES):
+            parsed, bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
+            columns[index] = pa.array(parsed)
+        table = by_position(columns) if bad else table
+        # Arrow copies all the columns in one call, without the interpreter's lock.
+        values = (
+            table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            if columns
+            else np.empty((len(cells.table), 0))
+        )
+        values = values.astype(np.float64, copy=False)
         for spelling in filter(looks_numeric, self.settings.missing):
             code = to_numbers(pa.array([spelling]), Style("," if "," in spelling else "."))[0][0]
             values[values == code] = np.nan

@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
-from eigenline.sources.block import BLOCK_CELLS
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
-from eigenline.sources.typed import Typed, arrow_column
+from eigenline.sources.typed import Typed, arrow_column, block_rows
 
 
 class Frame(Typed):
@@ -31,7 +30,7 @@ class Frame(Typed):
         return self._rows(0, HEAD_ROWS)
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
-        step = max(BLOCK_CELLS // max(len(wanted), 1), BLOCK_CELLS // 4000)
+        step = block_rows(len(wanted))
         return (self._rows(start, step) for start in range(0, len(self._table), step))
 
     def _rows(self, start: int, count: int) -> Cells:

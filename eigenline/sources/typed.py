@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import accumulate, chain, count
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
 from eigenline.core.threads import thread_count
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
@@ -21,6 +23,12 @@ from eigenline.sources.text import chunks_of
 
 PART_CELLS = 25_000_000
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
+
+
+def block_rows(columns: int) -> int:
+    """More rows than columns where there are to be moments, so that each block becomes its own on a free core."""
+    wide = columns > MOST_COLUMNS_FOR_MOMENTS
+    return max(BLOCK_CELLS // min(max(columns, 1), MOST_COLUMNS_FOR_MOMENTS), 0 if wide else 2 * columns, 1)
 
 
 class Typed(Source):
@@ -63,7 +71,8 @@ class Parquet(Typed):
         self.location = self.where = file.location
         with self._stream() as stream:
             parquet = pq.ParquetFile(stream)
-            self._stored, index = parquet.schema_arrow.names, _saved_index(parquet.schema_arrow)
+            schema = parquet.schema_arrow
+            self._stored, index = schema.names, _saved_index(schema)
             sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
         starts = [0, *accumulate(sizes)]
         self._groups: list[list[int]] = [[]]
@@ -78,14 +87,23 @@ class Parquet(Typed):
         )
         self._describe(self._stored, "Parquet", settings, earlier, index)
 
-    def head(self) -> Cells:
-        everything = range(len(self._stored))
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: own for name, own in vars(self).items() if name != "_head"}  # which no worker needs
+
+    @cached_property
+    def _head(self) -> Cells:
+        for cells in self._batches(0, range(len(self._stored)), HEAD_ROWS):
+            return cells
         with self._stream() as stream:
-            empty = Cells(by_position(pq.ParquetFile(stream).schema_arrow.empty_table().columns), str)
-        return next(self._batches(0, everything, HEAD_ROWS), empty)
+            return Cells(by_position(pq.ParquetFile(stream).schema_arrow.empty_table().columns), str)
+
+    def head(self) -> Cells:
+        return self._head
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
-        return self._batches(part, wanted, max(BLOCK_CELLS // max(len(wanted), 1), BLOCK_CELLS // 4000, 1))
+        if self.rows_estimate <= HEAD_ROWS and self.head_is_whole:  # a wide file costs most in being opened
+            return iter([] if part else [self._head])
+        return self._batches(part, wanted, block_rows(len(wanted)))
 
     def _batches(self, part: int, wanted: Sequence[int], rows: int) -> Iterator[Cells]:
         repeated = len(set(self._stored)) < len(self._stored)

@@ -5,6 +5,7 @@ from typing import Any
 
 import mlflow.pyfunc
 import pandas as pd
+import yaml
 from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
@@ -27,6 +28,12 @@ class Scorer:
         return transform(self.model, pd.DataFrame(rows))
 
 
+class _Description(mlflow.models.Model):
+    def to_yaml(self, stream: Any = None) -> Any:
+        """By the C writer: the one in Python takes seconds for the signature of a wide table."""
+        return yaml.dump(self.to_dict(), stream, yaml.CSafeDumper, default_flow_style=False)
+
+
 def save(model_folder: Path, destination: Path) -> None:
     model = read_model(model_folder)
     # Any type, since MLflow would refuse whole numbers for a double, and the model reads cells as a file's are read.
@@ -45,6 +52,7 @@ def save(model_folder: Path, destination: Path) -> None:
         data_path=str(model_folder),
         conda_env=environment,
         signature=signature,
+        mlflow_model=_Description(),
     )
 
 

@@ -44,7 +44,10 @@ def parse_request(value: object) -> Request:
 def answer(request: Request, evidence: Evidence) -> Answer:
     """What a request comes to, never above the numerical rank. A rule may answer 0, or abstain."""
     if isinstance(request, str):
-        found = RULES[request](evidence) if evidence.spectrum.rank else Answer(0, "no column varies")
+        if request not in evidence.answers:
+            varies = evidence.spectrum.rank
+            evidence.answers[request] = RULES[request](evidence) if varies else Answer(0, "no column varies")
+        found = evidence.answers[request]
     elif isinstance(request, float):
         found = classic.cumulative(evidence, request)
     else:

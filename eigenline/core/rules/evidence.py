@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest, Moments
@@ -33,6 +33,7 @@ class Evidence:
     groups: Sequence[Indices] = ()  # the indicator columns of each known category
     effective_rows: float | None = None  # what weighted or partly filled rows are worth in plain, complete ones
     observed: Array | None = None  # the share of each column's cells that a model did not fill
+    answers: dict[str, Answer] = field(factory=dict, init=False)  # of the rules that have been asked
 
     @property
     def rows(self) -> int:
