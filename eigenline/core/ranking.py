@@ -11,20 +11,20 @@ from eigenline.core.threads import one_blas_thread
 TIE = 1e-12  # of the scores' standard deviation: rounding, not a difference
 
 
-def ranks_of(scores: Array) -> AnyArray:
+def ranks_of(scores: Array, tie: float | None = None) -> AnyArray:
     """1 for the highest score. Ties share the better rank, and the next rank skips their number.
 
-    A row with no score comes last.
+    A row with no score comes last. ``tie`` is the widest gap that is one, where these are only some of the scores.
     """
     if np.isnan(scores.sum()):
         known = ~np.isnan(scores)
         ranks = np.full(len(scores), known.sum() + 1)
-        ranks[known] = ranks_of(scores[known]) if known.any() else 0
+        ranks[known] = ranks_of(scores[known], tie) if known.any() else 0
         return ranks
     order = np.argsort(scores)[::-1]
     falling = scores[order]
     places = np.arange(1, len(scores) + 1, dtype=np.int64 if len(scores) >= 2**31 else np.int32)
-    places[1:][falling[:-1] - falling[1:] <= TIE * scores.std()] = 0
+    places[1:][falling[:-1] - falling[1:] <= (TIE * scores.std() if tie is None else tie)] = 0
     ranks = np.empty_like(places)
     ranks[order] = np.maximum.accumulate(places, out=places)
     return ranks

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from attrs import Factory, define, evolve
 
-from eigenline.core import AnyArray, rules
+from eigenline.core import rules
 from eigenline.core.diagnostics import Adequacy, adequacy
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.model import Model
@@ -24,6 +24,7 @@ from eigenline.pipeline import (
     nights,
     periods,
     ranking,
+    row_ranks,
     scoring,
     segmenting,
     validation,
@@ -34,7 +35,7 @@ from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.prepare.watched import WatchedColumns
 from eigenline.schemas.settings import Check, Settings
-from eigenline.sinks.parts import Spool
+from eigenline.sinks.parts import Ranks, Spool
 from eigenline.sources.sql.database import Secrets, no_secrets
 from eigenline.sources.visiting import Visitor
 
@@ -163,9 +164,10 @@ class Analysis:
         return periods.periods_of(self.checked, self.scored, self.own_fit)
 
     @cached_property
-    def ranks(self) -> dict[str, AnyArray]:
-        """Of every row, in input order, by their column's name."""
-        return ranking.rank_columns(self.scored, self.periods)
+    def ranks(self) -> Ranks:
+        """Of every row, in input order."""
+        period_of = self.periods.of_rows if self.periods else None
+        return row_ranks.rank_rows(self.scored.scores, period_of, self.spool, self.visitor)
 
     @cached_property
     def ranking(self) -> ranking.Ranking:

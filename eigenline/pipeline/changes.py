@@ -27,7 +27,7 @@ def watch_drift(
 ) -> Monitoring:
     sample = checked.stats.in_canonical_order().sample
     sample = evolve(sample, values=model.preparation.encoding.encode(sample))
-    measures = drift.measure(model.monitor, known_outliers.other_rows(model, sample), rows.rows.news)
+    measures = drift.measure(model.monitor, known_outliers.other_rows(model, sample), rows.rows.news, checked.rows)
     findings = night.by_column if night else list(_against_the_reference(measures, rows, checked, model))
     effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(np.median(model.monitor.baseline.persistence))
     matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)

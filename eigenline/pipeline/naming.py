@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from eigenline.core import AnyArray
 from eigenline.pipeline.validation import Checked
-from eigenline.sources.block import FILE_SHIFT, Block
+from eigenline.sources.block import Block
 
 
 def distinct_names(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
@@ -34,12 +34,12 @@ class Naming:
         self._timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
         period = checked.columns.side.get("period")
         self._periodic = [period] if period and period not in (self.id_name, self.time_name) else []
-        files = [piece.binding.number for piece in checked.table.pieces]
-        self._rows_before = np.append(0, np.cumsum(np.bincount(files, checked.rows_by_piece))).astype(np.int64)
+        self._starts = np.array([piece.first_position for piece in checked.table.pieces], np.int64)
+        self._shifts = np.cumsum([0, *checked.rows_by_piece[:-1]]) - self._starts
 
     def rows(self, block: Block) -> AnyArray:
         """Each row's index in the table."""
-        return self._rows_before[block.position >> FILE_SHIFT] + (block.position & (2**FILE_SHIFT - 1))
+        return block.position + self._shifts[np.searchsorted(self._starts, block.position, "right") - 1]
 
     def ids(self, block: Block) -> pa.Array:
         return block.side["id"] if "id" in block.side else pa.array(self.rows(block) + 1)

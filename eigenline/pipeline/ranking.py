@@ -1,6 +1,6 @@
 """A ranking that can be defended: percentiles, intervals and what each column adds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,17 +8,19 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array
-from eigenline.core.panel import Panel, ranks_within
-from eigenline.core.ranking import Field, percentiles, rank_intervals, ranks_of
+from eigenline.core.panel import Panel
+from eigenline.core.ranking import Field, percentiles, rank_intervals
 from eigenline.model.findings import Finding
 from eigenline.model.model import Model
 from eigenline.pipeline import index_ranking
 from eigenline.pipeline.naming import Naming, distinct_names
 from eigenline.pipeline.periods import Periods, rows_to_list
+from eigenline.pipeline.row_ranks import ranks_at
 from eigenline.pipeline.scoring import Scored
 from eigenline.pipeline.validation import Checked
 from eigenline.prepare.columns import Columns
 from eigenline.schemas import outputs as contracts
+from eigenline.sinks.parts import Ranks
 from eigenline.sources.block import Block, join
 from eigenline.sources.visiting import Visitor
 
@@ -66,24 +68,27 @@ def rank(
     sample: Block,
     model: Model,
     scored: Scored,
-    ranks: Mapping[str, AnyArray],
+    ranks: Ranks,
     own_fit: bool,
     periods: Periods | None,
     visitor: Visitor,
 ) -> Ranking:
-    """The table of ranking.csv. ``sample`` holds features, and ``ranks`` is what `rank_columns` gave."""
-    naming, every = Naming(checked), np.ma.getdata(ranks["rank"])
+    """The table of ranking.csv. ``sample`` holds features."""
+    naming = Naming(checked)
+    period_of = periods.of_rows if periods else np.broadcast_to(0, checked.rows)
     if periods:
-        listed = rows_to_list(checked, scored, periods, every, visitor)
+        every = np.concatenate([own["rank"] for own in ranks])
+        listed = rows_to_list(checked, scored, periods, np.where(every, every, checked.rows), visitor)
     else:
         listed = join([scored.lists[end].rows() for end in ("top", "bottom") if end in scored.lists])
-    period_of = periods.of_rows if periods else np.zeros(checked.rows, np.int8)
     rows, first = np.unique(naming.rows(listed), return_index=True)
-    order = np.lexsort((every[rows], period_of[rows]))
-    listed, rows = listed.take(first[order]), rows[order]
-    places, ranked = every[rows].astype(np.int64), int(np.ma.count(ranks["rank"]))
+    found = {name: ranks_at(ranks, name, rows, visitor) for name in ranks[0]}
+    ranked: int | AnyArray = found["rank"][1]
+    at_last = {name: np.where(own, own, count + 1) for name, (own, count) in found.items()}  # for a row with no index
+    order = np.lexsort((at_last["rank"], period_of[rows]))
+    listed, rows, places = listed.take(first[order]), rows[order], at_last["rank"][order]
     if periods:
-        ranked = np.bincount(period_of, ~np.ma.getmaskarray(ranks["rank"])).astype(np.int64)[period_of[rows]]
+        ranked = np.bincount(period_of, every > 0).astype(np.int64)[period_of[rows]]
 
     def field_of(own: Array, sample: Block, values: Callable[[Block], Array]) -> Field:
         if not periods:
@@ -97,7 +102,7 @@ def rank(
         directed = partial(model.index.structure.directed, model.preparation.encoding)
         field = field_of(directed(listed), checked.stats.sample, directed)
         score, pillars, adds = index_ranking.parts_of(model.index, field.listed)
-        beside = {"rank_pca": np.ma.getdata(ranks["rank_pca"])[rows].astype(np.int64)}
+        beside = {"rank_pca": at_last["rank_pca"][order]}
         beside |= index_ranking.places_of(model.index, field, places) | pillars
     else:
         scaled, weights = model.preparation.scaled(listed), model.ranking_weights
@@ -111,7 +116,7 @@ def rank(
         "score": score,
         "percentile": percentiles(places, ranked),
         **beside,
-        "flagged": np.concatenate(scored.severity)[rows] > 1,
+        "flagged": np.isin(rows, np.concatenate([own.rows[own.severity > 1] for own in scored.notable])),
         "filled_cells": model.columns.gaps(listed).sum(1),
         **{ADDS + name: amounts for name, amounts in adds.items()},
     }
@@ -125,17 +130,6 @@ def rank(
         frame.loc[unscored, [*ranked_by, "percentile"]] = None
     contracts.RANKING.validate(frame[~unscored & (period_of[rows] == 0)])
     return Ranking(frame, listed, checked.rows, list(adds), periods=periods)
-
-
-def rank_columns(scored: Scored, periods: Periods | None) -> dict[str, AnyArray]:
-    """Every row's ``rank``, and with an index its ``rank_pca``, in input order. A row with no index is masked."""
-    score = np.concatenate(scored.score)
-    ranked = partial(ranks_within, periods=periods.of_rows) if periods else ranks_of
-    if not scored.pca_score:
-        return {"rank": ranked(score)}
-    unscored = np.isnan(score)
-    each = {"rank": score, "rank_pca": np.where(unscored, np.nan, np.concatenate(scored.pca_score))}
-    return {name: np.ma.masked_array(ranked(own), unscored) for name, own in each.items()}
 
 
 def _units(sample: Block) -> AnyArray | None:

@@ -72,6 +72,7 @@ class Scan:
     folds: Sequence[Digest | None] = (None,) * FOLDS
     tallies: dict[str, Tally] = Factory(dict)
     unique: list[pd.DataFrame] = Factory(list)
+    time_edges: list[float] = Factory(list)  # two for each block, which rise throughout if all the times do
 
     def add(
         self, own: Digest | None, head: Block | None, folds: Sequence[Digest | None], tallies: dict[str, Tally]
@@ -118,6 +119,9 @@ class Scanner:
             if "target" in block.side:
                 scan.labelled += int((known := pd.notna(block.beside("target"))).sum())
                 labelled.offer(block, np.where(known, keys, np.inf))
+            if "time" in block.side:
+                times = block.beside("time")
+                scan.time_edges += [np.inf, -np.inf] if (times[1:] < times[:-1]).any() else [times[0], times[-1]]
             if unique:
                 scan.unique.append(pd.DataFrame({name: block.text[name].to_pandas() for name in unique}))
         return scan
@@ -138,6 +142,7 @@ def combine(first: Scan, second: Scan) -> Scan:
         rows=first.rows + second.rows,
         labelled=first.labelled + second.labelled,
         unique=first.unique + second.unique,
+        time_edges=first.time_edges + second.time_edges,
     )
     both.add(second.digest, second.head, second.folds, second.tallies)
     both.findings.absorb(first.findings)

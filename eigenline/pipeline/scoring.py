@@ -19,12 +19,13 @@ from eigenline.errors import ServiceError
 from eigenline.model.index import SCORE
 from eigenline.model.model import Model
 from eigenline.model.segments import SEGMENT
+from eigenline.pipeline.episodes import Notable
 from eigenline.pipeline.naming import Naming
 from eigenline.pipeline.nights import RowBlame
 from eigenline.pipeline.scanning import Shortlist, joined_lists
 from eigenline.pipeline.validation import Checked
 from eigenline.schemas import outputs as contracts
-from eigenline.sinks.parts import Part, Spool
+from eigenline.sinks.parts import Numbers, Part, Spool
 from eigenline.sources.block import Block, join
 from eigenline.sources.files import check_unchanged
 from eigenline.sources.table import Piece
@@ -38,16 +39,13 @@ _OUR_COLUMNS = ("flagged", *STATISTICS, "blamed", "observed", "expected", "fille
 
 @frozen(eq=False)
 class Scored:
-    """One number of each kind for every row, and a few rows whole."""
+    """Each piece's rows and scores in the spool, the rows that the verdict needs, and a few rows whole."""
 
-    parts: list[Part]
-    rows: list[int]
-    score: list[Array]
-    severity: list[AnyArray]
-    times: list[Array]
-    blamed: list[AnyArray]  # for each flagged row: twice its feature's index, plus one if it is high
     lists: dict[str, Shortlist]  # "top", "bottom" and "worst", whose rows have their verdicts beside them
-    pca_score: list[Array] = Factory(list)  # where ``score`` is an index's
+    parts: list[Part] = Factory(list)
+    scores: list[dict[str, Numbers]] = Factory(list)  # by the name of the rank that each gives
+    notable: list[Notable] = Factory(list)
+    blamed: list[AnyArray] = Factory(list)  # for each flagged row: twice its feature's index, plus one if it is high
     periods: list[pa.Array] = Factory(list)  # of a panel's rows, as dictionaries
     segment_sizes: list[AnyArray] = Factory(list)  # by label, for each block
     performance: list[Performance] = Factory(list)  # of the predictions, where new rows have their target
@@ -82,12 +80,11 @@ def score(
         files = {number: list(own) for number, own in groupby(pieces, lambda piece: piece.binding.number)}
         pieces = [own[0] for own in files.values()]
     judged = new_rows and bool(predicted) and "target" in checked.columns.side
-    scorer = _Scorer(
-        model, Naming(checked), spool, checked.rows if whole else 0, bool(checked.filled), files, judged, night
-    )
+    listed, in_order = checked.rows * whole, checked.rows * checked.in_time_order
+    scorer = _Scorer(model, Naming(checked), spool, listed, in_order, bool(checked.filled), files, judged, night)
     scored = visitor.reduce(scorer, _combine, pieces)
     check_unchanged(checked.table.files)
-    if scored.rows != checked.rows_by_piece:
+    if [len(own["rank"]) for own in scored.scores] != checked.rows_by_piece:
         raise ServiceError(f"{checked.table.where} changed while it was being read. Run again once it is complete.")
     return scored
 
@@ -98,6 +95,7 @@ class _Scorer:
     naming: Naming
     spool: Spool
     listed: int  # the number of rows if all are listed, else 0
+    in_order: int  # the number of rows if they are in time order, else 0
     has_gaps: bool
     files: dict[int, list[Piece]]  # for a series, whose rows need those before them, all the pieces of each file
     judged: bool  # whether the predictions are held against the target
@@ -105,9 +103,9 @@ class _Scorer:
 
     def __call__(self, piece: Piece) -> Scored:
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
-        found = Scored([], [], [], [], [], [], lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
-
-        pasts = _Pasts()
+        found = Scored(lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
+        pasts, names = _Pasts(), ("rank", "rank_pca") if self.model.index else ("rank",)
+        scores: dict[str, list[Array]] = {name: [] for name in names}
 
         def each(blocks: Iterator[Block]) -> Iterator[pa.Table]:
             scored = each_block(partial(self._score, pasts.by_first_row), pasts.noted(blocks) if self.files else blocks)
@@ -118,27 +116,25 @@ class _Scorer:
                         np.bincount(table[SEGMENT], minlength=self.model.segments.labels.max() + 1)
                     )
                 if self.model.index:
-                    found.pca_score.append(ranking)
-                    ranking = table[SCORE].to_numpy()
+                    by_pca, ranking = ranking, table[SCORE].to_numpy()
+                    scores["rank_pca"].append(np.where(np.isnan(ranking), np.nan, by_pca))
                 offers = {"top": (block, np.fmin(-ranking, _LAST)), "bottom": (block, ranking)}
                 offers["worst"] = (flagged, -flagged.beside("severity"))
                 for name, shortlist in found.lists.items():
                     shortlist.offer(*offers[name])
-                if not found.score:
+                if not found.notable:
                     contracts.SCORES.validate(table.slice(0, 1000).to_pandas(integer_object_nulls=True))
-                found.score.append(ranking)
-                # Half the bytes, rounded so that a flagged row stays above 1.
-                found.severity.append(
-                    np.where(severity > 1, severity.clip(1.000001, 1e38), severity).astype(np.float32)
-                )
+                scores["rank"].append(ranking)
+                times = block.beside("time") if "time" in block.side else None
+                found.notable.append(Notable.of(self.naming.rows(block), severity, times, self.in_order))
                 found.blamed.append(codes)
-                found.times.extend([block.beside("time")] if "time" in block.side else [])
                 found.periods.extend([block.side["period"].dictionary_encode()] if "period" in block.side else [])
                 yield table
 
         for own in self.files.get(piece.binding.number, [piece]):
             found.parts.append(self.spool.keep(each(own.blocks())))
-            found.rows.append(sum(map(len, found.score)) - sum(found.rows))
+            found.scores.append({name: self.spool.put(np.concatenate([[], *scores[name]])) for name in names})
+            scores.update({name: [] for name in names})
         return found
 
     def _score(

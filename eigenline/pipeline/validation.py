@@ -18,7 +18,8 @@ from eigenline.model.reference import Form, Reference
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.features import choose_columns
 from eigenline.pipeline.indexing import only_indicators, open_indicators
-from eigenline.pipeline.scanning import Scan, Scanner, combine
+from eigenline.pipeline.scanning import Scan, Scanner
+from eigenline.pipeline.splitting import in_parts, scan_parts
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats
@@ -52,6 +53,7 @@ class Checked:
     sample: Block  # as in ``stats``, with the text of those too
     sha256: Callable[[], str]  # waits for the hash, which is worked out beside the other steps
     structure: Structure | None = None  # of the index that is to be fitted
+    in_time_order: bool = True  # as any table is that has no times
 
     @property
     def rows(self) -> int:
@@ -93,7 +95,7 @@ def validate(
     table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
     _check_fits(table, bool(settings.dask))
     content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
-    scan = visitor.reduce(_scanner(table, settings), combine, table.pieces)
+    table, scan = scan_parts(in_parts(table, visitor), _scanner(table, settings), visitor)
     rows, roles = sum(scan.rows), table.roles
     if scan.digest is None or (rows < 2 and not known):
         raise InputError(f"{table.where} has {'only one row' if rows else 'no rows'}. PCA needs at least two rows.")
@@ -143,6 +145,7 @@ def validate(
         evolve(stats.sample, text=whole.sample.text),
         content_hash,
         structure,
+        scan.time_edges == sorted(scan.time_edges),
     )
 
 
@@ -163,7 +166,8 @@ def _check_fits(table: Table, on_a_cluster: bool) -> None:
         raise SetupError(
             f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
         )
-    needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * rows)
+    held_rows = rows * (not on_a_cluster or bool(table.roles.side.keys() & {"time", "period"}))
+    needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * held_rows)
     if needed > (available := psutil.virtual_memory().available):
         raise SetupError(
             f"{table.where} has about {rows:,} rows of {columns:,} columns, "

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
-from eigenline.core import AnyArray, Array
+from eigenline.core import Array
 from eigenline.core.monitoring.detector import MOST_BLAMED
 from eigenline.core.sampling import smallest
 from eigenline.core.watch.findings import Finding
@@ -36,14 +36,6 @@ class Monitoring:
     def status(self) -> str:
         return "alarm" if self.findings else "ok"
 
-    @property
-    def severity(self) -> AnyArray:
-        return self.rows.severity
-
-    @property
-    def times(self) -> Array | None:
-        return self.rows.times
-
 
 def watch_rows(checked: Checked, model: Model, scored: Scored, night: WatchedNight | None) -> Monitoring:
     """The rows alone, which is all there is to say of the table that the model was fitted to."""
@@ -51,12 +43,15 @@ def watch_rows(checked: Checked, model: Model, scored: Scored, night: WatchedNig
     few = worst.take(smallest(-worst.beside("severity"), _PLOTTED))
     if night and night.blame:
         return Monitoring(night.rows, _blame_table(night.columns.names, worst, naming), few)
-    severity, times = np.concatenate(scored.severity), np.concatenate(scored.times) if scored.times else None
+    places, severity, times = (
+        None if own[0] is None else np.concatenate(own) for own in zip(*scored.notable, strict=True)
+    )
+    assert places is not None and severity is not None
     codes = np.full(len(severity), -1, np.int32)
     codes[severity > 1] = np.concatenate(scored.blamed)
-    at, news = naming.rows(worst), severity.copy()
+    at, news = places.searchsorted(naming.rows(worst)), severity.copy()
     news[at[known_outliers.among(worst, severity[at], model.known_outliers)]] = 0
-    rows = flagged_rows(model.columns.origins, severity, news, codes, times)
+    rows = flagged_rows(model.columns.origins, severity, news, codes, times, places)
     if times is None and rows.worst:
         names = dict(zip(at.tolist(), naming.ids(worst).to_pylist(), strict=True))
         rows = evolve(rows, worst=evolve(rows.worst, id=str(names.get(int(news.argmax())) or "")))

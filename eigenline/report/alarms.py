@@ -154,9 +154,9 @@ def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, date
     episodes = [finding for finding in findings if finding.kind == Kind.EPISODE]
     if episodes and (told := stories(rows, episodes[0].columns)):
         return "; ".join(_told(story, rows.times, dated) for story in told)
-    counts, flagged, expected = "no row flagged", rows.blamed.total(), rate * len(rows.severity)
+    counts, flagged, expected = "no row flagged", rows.blamed.total(), rate * rows.count
     if flagged:
-        counts = f"{flagged:,} of {count(len(rows.severity), 'row')} flagged"
+        counts = f"{flagged:,} of {count(rows.count, 'row')} flagged"
         counts += f" ({'under 1' if expected < 1 else f'{expected:,.0f}'} expected)"
         ((lead, times),) = rows.blamed.most_common(1)
         counts += f", {blamed(lead)}" if times == flagged else f", most often {blamed(lead)}" * bool(episodes)

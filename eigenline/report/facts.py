@@ -1,6 +1,6 @@
 """The numbers behind each chart and table of a run's report, as plain records of bounded size."""
 
-from itertools import pairwise, permutations
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from eigenline.core.sampling import scramble, smallest
 from eigenline.core.validation.target import looks_like_classes
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.episodes import peaks_of
 from eigenline.pipeline.naming import Naming
 from eigenline.sources.block import Block, join
 from eigenline.words import shortened
@@ -22,7 +23,7 @@ from eigenline.words import shortened
 Records = list[dict[str, Any]]
 MOST_POINTS, MOST_COLUMNS, MOST_PROJECTED, MOST_PAIRED = 2500, 40, 40, 6
 LABEL_EDGE = 0.56  # where the arrows' names start, as a share of the plot's half-width
-_ARROWS, _CLASSES, _CONTROL_POINTS, _LONGEST_TEXT = 10, 10, 1500, 120
+_ARROWS, _CLASSES, _LONGEST_TEXT = 10, 10, 120
 
 
 def rounded(values: Array, digits: int = 4) -> Any:
@@ -179,11 +180,10 @@ def columns(model: Model) -> dict[str, Any]:
 
 def control(analysis: Analysis) -> dict[str, Any]:
     """Each row's severity in order. A long table shows the highest of each stretch, so that no peak is lost."""
-    severity, times = analysis.monitoring.severity, analysis.monitoring.times
-    edges = np.linspace(0, len(severity), min(len(severity), _CONTROL_POINTS) + 1).astype(int)
-    peaks = np.array([start + severity[start:end].argmax() for start, end in pairwise(edges)])
+    rows = analysis.monitoring.rows
+    severity, times, peaks = rows.severity, rows.times, peaks_of(rows.places, rows.severity, rows.count)
     dated = times is not None and Naming(analysis.checked).dated
-    across = peaks + 1 if times is None else times[peaks] * (1000 if dated else 1)
+    across = rows.places[peaks] + 1 if times is None else times[peaks] * (1000 if dated else 1)
     return {
         "rows": [
             {"x": x, "y": float(f"{max(y, 0.01):.3g}"), "flagged": y > 1}
@@ -191,5 +191,5 @@ def control(analysis: Analysis) -> dict[str, Any]:
         ],
         "dated": dated,
         "title": analysis.checked.columns.side.get("time", "row"),
-        "sampled": len(peaks) < len(severity),
+        "sampled": len(peaks) < rows.count,
     }

@@ -25,10 +25,10 @@ def write_result(
 ) -> None:
     """``nights`` is a data set's past, and ``cache`` a folder that makes later reports quicker."""
     model, scored, visitor = analysis.model, analysis.scored, analysis.visitor
-    parts.assemble(scored.parts, scored.rows, "scores.parquet", stage, visitor, analysis.ranks)
+    parts.assemble(scored.parts, "scores.parquet", stage, visitor, analysis.ranks)
     if reconstruct:
         rebuilt = scoring.derive(analysis.checked, model.columns.inputs, model.reconstruct, analysis.spool, visitor)
-        parts.assemble(rebuilt, scored.rows, "reconstruction.parquet", stage, visitor)
+        parts.assemble(rebuilt, "reconstruction.parquet", stage, visitor)
     for name, make in tables.TABLES.items():
         if (frame := make(analysis)) is not None:
             write_csv(frame, stage.folder / f"{name}.csv")

@@ -61,7 +61,7 @@ def monitoring_section(analysis: Analysis) -> Section:
 
     return {
         "flagged": rows.blamed.total(),
-        "expected": rate * len(rows.severity),
+        "expected": rate * rows.count,
         "false_alarm_rate": rate,
         "limits": dict(zip(STATISTICS, monitor.limits, strict=True)),
         "limits_from": "recent nights" if by_the_watch else monitor.method,

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from attrs import frozen
+from attrs import evolve, frozen
 
 from eigenline.core import AnyArray
 from eigenline.sinks.folder import Stage, remove
@@ -18,8 +18,31 @@ from eigenline.sources.visiting import Visitor
 _ROW_GROUP_BYTES = 32_000_000
 
 
+@frozen
+class Spooled:
+    """A run of numbers in a spool's file. It can be sliced and sent anywhere, and NumPy reads it when it needs to."""
+
+    location: str
+    kind: np.dtype[Any]
+    span: range
+
+    def __len__(self) -> int:
+        return len(self.span)
+
+    def __getitem__(self, rows: slice) -> "Spooled":
+        return evolve(self, span=self.span[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> AnyArray:
+        system, path = filesystem(self.location)
+        start, stop = (self.kind.itemsize * at for at in (self.span.start, self.span.stop))
+        return np.asarray(
+            np.frombuffer(system.cat_file(path, start=start, end=stop) if self else b"", self.kind), dtype
+        )
+
+
+Numbers: TypeAlias = AnyArray | Spooled
 Part: TypeAlias = str | pa.Table | None  # where a piece's rows are, or the rows themselves; None if it has none
-Ranks: TypeAlias = Mapping[str, AnyArray]  # by column name; masked for a row that has none
+Ranks: TypeAlias = Sequence[Mapping[str, Numbers]]  # for each piece, by column name; 0 for a row that has none
 
 
 @frozen
@@ -45,6 +68,13 @@ class Spool:
                 writer.write_table(table)
         return location if writer else None
 
+    def put(self, numbers: AnyArray) -> Numbers:
+        if not self.folder or not len(numbers):
+            return numbers
+        with _writing(location := f"{self.folder}/{secrets.token_hex(8)}.numbers") as stream:
+            stream.write(np.ascontiguousarray(numbers).view(np.uint8).data)
+        return Spooled(location, numbers.dtype, range(len(numbers)))
+
     def clear(self) -> None:
         if self.folder:
             remove(self.folder)
@@ -52,13 +82,15 @@ class Spool:
 
 def as_table(parts: Sequence[Part], ranks: Ranks) -> pa.Table:
     """The parts that a spool holds in memory, as scores.parquet would read."""
-    table = pa.concat_tables(part for part in parts if part is not None)
-    return _with_ranks(table, ranks, 0)
+    return pa.concat_tables(
+        _with_ranks(part, own, 0) for part, own in zip(parts, ranks, strict=True) if part is not None
+    )
 
 
-def _with_ranks(table: pa.Table, ranks: Ranks, start: int) -> pa.Table:
+def _with_ranks(table: pa.Table, ranks: Mapping[str, Numbers], start: int) -> pa.Table:
     for name, own in ranks.items():
-        table = table.append_column(name, pa.array(own[start : start + len(table)].astype(np.int64)))
+        places = np.asarray(own[start : start + len(table)], np.int64)
+        table = table.append_column(name, pa.array(places, mask=None if places.all() else places == 0))
     return table
 
 
@@ -72,26 +104,20 @@ def _writing(location: str) -> Iterator[Any]:
 
 def assemble(
     parts: Sequence[Part],
-    rows: Sequence[int],
     name: str,
     stage: Stage,
     visitor: Visitor,
     ranks: Ranks | None = None,
 ) -> None:
     """Join the parts as one Parquet file. On a cluster the workers write a folder of them, which reads the same."""
-    ends = np.cumsum(rows)
-    jobs = [
-        (part, {name: own[end - size : end] for name, own in (ranks or {}).items()})
-        for part, size, end in zip(parts, rows, ends, strict=True)
-        if part
-    ]
+    jobs = [(part, own) for part, own in zip(parts, ranks or [{}] * len(parts), strict=True) if part]
     if visitor.distributed:
         visitor.map(_to_parquet, [([job], f"{stage.shared}/{name}/part-{n:06}.parquet") for n, job in enumerate(jobs)])
     else:
         _to_parquet((jobs, str(stage.folder / name)))
 
 
-def _to_parquet(job: tuple[Sequence[tuple[Part, Ranks]], str]) -> None:
+def _to_parquet(job: tuple[Sequence[tuple[Part, Mapping[str, Numbers]]], str]) -> None:
     parts, destination = job
     writer = None
     with _writing(destination) as stream, ExitStack() as stack:

@@ -1,7 +1,7 @@
 """One file's cells to a block of numbers, with every bad cell recorded."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,7 @@ class Binding:
     settings: Settings
     contract: Contract
     ranges: Mapping[int, Array]  # of the ordinary values so far, by which a missing code is told
+    before_last_part: Tally | None = None  # of a text file in parts, once those have been read
 
     def blocks(self, part: int, findings: Findings | None = None) -> Iterator[Block]:
         """Read one part. With ``findings``, check every cell as well."""
@@ -79,10 +80,13 @@ class Binding:
         """Each block's cells, numbers and bad cells, without the rows at the file's ends that sum up the others."""
         plain = [at for at in self.numeric.values() if self.styles[at].plain]
         nothing, asked = Tally.of(np.empty((0, len(self.numeric)))), self.settings.totals_row
-        above, is_first = nothing, trim_head
+        parts, is_first = len(self.source.first_rows), trim_head and not part
+        sums_up = bool(self.source.hand_made and self.numeric and asked != "keep")
+        above = (self.before_last_part if part == parts - 1 else None) or nothing
 
         def below_the_first_block() -> Tally:
-            later = islice(self._bodies(part, wanted, Findings(), trim_head=False), 1, None)
+            every = (self._bodies(own, wanted, Findings(), trim_head=False) for own in range(parts))
+            later = islice(chain.from_iterable(every), 1, None)
             return nothing if cells.last else sum((Tally.of(values) for _, values, _ in later), nothing)
 
         for cells in self.source.read(part, wanted, plain):
@@ -91,10 +95,10 @@ class Binding:
                 continue
             values, bad = self._numbers(cells)
             start, end = 0, len(values) - (cells.last and asked == "drop")
-            if self.source.hand_made and self.numeric and asked != "keep":
+            if sums_up:
                 if not cells.last:
                     above += Tally.of(values)
-                elif asked == "auto":
+                elif asked == "auto" and (not part or self.before_last_part):
                     end -= rows_at_the_foot(cells, values, above, self.source.where)
                 start = rows_at_the_head(cells, values[:end], below_the_first_block) if is_first and end else 0
             if end - start < len(values):
@@ -105,6 +109,8 @@ class Binding:
             if start < end:
                 yield cells, values, bad
             is_first = False
+        if sums_up and part < parts - 1:
+            findings.add_up(self.number, above)
 
     def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
         positions = list(self.numeric.values())

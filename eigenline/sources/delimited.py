@@ -1,5 +1,6 @@
 """CSV and its relatives, streamed in chunks. A clean chunk goes straight through Arrow's parser."""
 
+import copy
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, takewhile
@@ -11,14 +12,15 @@ import pyarrow.csv
 
 from eigenline.core.threads import in_parallel
 from eigenline.schemas.settings import Reading
-from eigenline.sources.files import File
+from eigenline.sources.cuts import Cut, Stretch, cuts_of, spans
+from eigenline.sources.files import File, is_packed
 from eigenline.sources.messy.dialect import DELIMITERS, RUNS, best_delimiter, single_gaps, split
 from eigenline.sources.messy.layout import find_layout
 from eigenline.sources.messy.numbers import MISSING, Marks
 from eigenline.sources.messy.rows import is_regular, regular_cells
 from eigenline.sources.messy.shape import Numbered, is_comment
 from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source, marks_of
-from eigenline.sources.text import START_BYTES, chunks_of, encoding_of
+from eigenline.sources.text import START_BYTES, chunks_of, encoding_of, is_utf8
 
 CHUNK_BYTES = 4_000_000
 
@@ -26,7 +28,7 @@ CHUNK_BYTES = 4_000_000
 class Delimited(Source):
     def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
         self.location = self.where = file.location
-        self._settings = settings
+        self._settings, self._size, self._starts = settings, file.size, [Cut(0, 1)]
         self._encoding = settings.encoding or encoding_of(file.location, earlier.get("encoding"))
         chunk, last = next(self._texts(START_BYTES), (b"", True))
         start = chunk.decode()
@@ -53,12 +55,24 @@ class Delimited(Source):
         return self._head
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
-        return in_parallel(lambda body: self._parse(*body, plain), self._bodies())
+        return in_parallel(lambda body: self._parse(*body, plain), self._bodies(part))
 
-    def _bodies(self) -> Iterator[tuple[memoryview, int, bool]]:
+    def stretches(self) -> list[tuple[str, str, range]]:
+        """What `cuts.survey` must look at for the file to be cut; nothing if it cannot be."""
+        jobs = [(self.location, DELIMITERS[self._delimiter], span) for span in spans(self._size)]
+        return jobs if jobs and is_utf8(self._encoding) and not is_packed(self.location) else []
+
+    def cut(self, surveyed: Sequence[Stretch]) -> "Delimited":
+        """The same file in parts. Their rows are not counted yet, so each is placed as if every line were one."""
+        parted, first = copy.copy(self), self._layout.first_line
+        parted._starts = [Cut(0, 1), *(cut for cut in cuts_of(surveyed, self._size) if cut.line > first)]
+        parted.first_rows = [max(cut.line - first, 0) for cut in parted._starts]
+        return parted
+
+    def _bodies(self, part: int = 0) -> Iterator[tuple[memoryview, int, bool]]:
         """The chunks below the header, each with its first line's number and whether it is the last."""
-        line = 1
-        for chunk, last in self._texts(self._chunk_bytes):
+        line, span = self._starts[part].line, (cut.offset for cut in self._starts[part : part + 2])
+        for chunk, last in self._texts(self._chunk_bytes, *span):
             start = 0
             while line < self._layout.first_line and start < len(chunk):
                 start, line = chunk.find(b"\n", start) + 1 or len(chunk), line + 1
@@ -107,8 +121,8 @@ class Delimited(Source):
     def _split(self, text: str, first_line: int) -> Iterator[Numbered]:
         return split(text, self._delimiter, first_line, self.where)
 
-    def _texts(self, chunk_bytes: int) -> Iterator[tuple[bytes, bool]]:
-        return chunks_of(self.location, self._encoding, chunk_bytes)
+    def _texts(self, chunk_bytes: int, *span: int) -> Iterator[tuple[bytes, bool]]:
+        return chunks_of(self.location, self._encoding, chunk_bytes, *span)
 
     def _first_rows(self, start: str, skip: bool) -> tuple[list[Numbered], bool]:
         """Enough rows to show the layout and the columns' kinds, and whether they are all that ``start`` has."""

@@ -36,6 +36,7 @@ _SIGNATURES = {
     "SAS": rb"\x00{12}\xc2\xea\x81\x60",
     "SAS transport": rb"HEADER RECORD\*{7}LIB",
 }
+_GZIP = b"\x1f\x8b"
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 # Their errors are no OSErrors, and fsspec lets them through.
 _CLIENT_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "ftplib", "paramiko"}
@@ -208,13 +209,18 @@ def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
             as_os_errors(location),
             io.BufferedReader(system.open(path, "rb") if is_remote(location) else io.FileIO(path)) as stream,
         ):
-            packed = unpack and stream.read(2) == b"\x1f\x8b"
+            packed = unpack and stream.read(2) == _GZIP
             stream.seek(0)
             yield cast(BinaryIO, gzip.GzipFile(fileobj=stream)) if packed else stream
     except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{location} is damaged or cut off ({error}). Save or copy it again.") from error
     except PermissionError as error:
         raise _denied(location) from error
+
+
+def is_packed(location: str) -> bool:
+    with opened(location, unpack=False) as stream:
+        return stream.read(2) == _GZIP
 
 
 def kind_of(file: File) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from attrs import Factory, define
 
+from eigenline.sources.messy.arithmetic import Tally
 from eigenline.words import count, listing, quoted
 
 _EXAMPLES = 3
@@ -22,6 +23,7 @@ class Findings:
     codes: Counter[tuple[str, float]] = Factory(Counter)  # the cells of each column and missing code
     limits: Counter[str] = Factory(Counter)  # cells such as <5
     ranges: dict[str, tuple[float, float]] = Factory(dict)
+    before_last_part: dict[int, Tally] = Factory(dict)  # by the number of each text file that is read in parts
 
     @property
     def notes(self) -> list[str]:
@@ -46,6 +48,9 @@ class Findings:
                 least, most = self.ranges.get(name, (low, high))
                 self.ranges[name] = min(low, least), max(high, most)
 
+    def add_up(self, file: int, part: Tally) -> None:
+        self.before_last_part[file] = self.before_last_part[file] + part if file in self.before_last_part else part
+
     def add(self, column: str, rows: Sequence[int], describe: Callable[[int], str], remedy: str) -> None:
         self.faults[column] += len(rows)
         room = _EXAMPLES - len(self.examples[column]) if len(self.remedies) < 2 * _MOST_COLUMNS else 0
@@ -60,6 +65,8 @@ class Findings:
         self.codes += later.codes
         self.limits += later.limits
         self.widen(later.ranges.items())
+        for file, part in later.before_last_part.items():
+            self.add_up(file, part)
         self.remedies = later.remedies | self.remedies
         for column, examples in later.examples.items():
             self.examples[column] = (self.examples[column] + examples)[:_EXAMPLES]

@@ -12,7 +12,7 @@ from eigenline.core.lags import lagged_names
 from eigenline.errors import InputError
 from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
-from eigenline.sources.block import Block
+from eigenline.sources.block import FILE_SHIFT, Block
 from eigenline.sources.codes import ranges_of, without_codes
 from eigenline.sources.convert import Binding
 from eigenline.sources.delimited import Delimited
@@ -47,7 +47,7 @@ _PAGES_OF_A_COLUMN = 3_000_000  # bytes: Parquet's dictionary, and a page both p
 
 @frozen(eq=False)
 class Piece:
-    """What one thread or worker reads by itself: a file, or some row groups of one."""
+    """What one thread or worker reads by itself: a file, or a part of one."""
 
     binding: Binding
     parts: Sequence[int]
@@ -57,6 +57,10 @@ class Piece:
         """About what its reader holds at a time."""
         source = self.binding.source
         return len(source.names) * min(8 * source.rows_estimate // len(source.first_rows), _PAGES_OF_A_COLUMN)
+
+    @property
+    def first_position(self) -> int:
+        return (self.binding.number << FILE_SHIFT) + self.binding.source.first_rows[self.parts[0]]
 
     def blocks(self, findings: Findings | None = None) -> Iterator[Block]:
         for part in self.parts:

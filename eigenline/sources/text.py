@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import sys
 from collections.abc import Iterator
 
 import charset_normalizer
@@ -33,17 +34,27 @@ def encoding_of(location: str, earlier: str | None) -> str:
     return next(name for name in ("utf_8", earlier, *possible) if name in possible)
 
 
-def chunks_of(location: str, encoding: str, chunk_bytes: int) -> Iterator[tuple[bytes, bool]]:
-    """Lines that end in a line feed, and whether they are the last. The first chunk has enough to show the layout."""
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name == "utf-8"
+
+
+def chunks_of(
+    location: str, encoding: str, chunk_bytes: int, start: int = 0, stop: int = sys.maxsize
+) -> Iterator[tuple[bytes, bool]]:
+    """Lines that end in a line feed, and whether they are the last. The first chunk has enough to show the layout.
+
+    Of UTF-8 it can read just the bytes from ``start`` to ``stop``.
+    """
     with opened(location) as stream:
+        stream.seek(start)
         text = io.TextIOWrapper(stream, encoding, newline="")
-        as_is = codecs.lookup(encoding).name == "utf-8"  # decoding it only to encode it again would cost a tenth more
+        as_is = is_utf8(encoding)  # decoding it only to encode it again would cost a tenth more
 
         def read(amount: int) -> bytes:
-            return stream.read(amount) if as_is else text.read(amount).encode()
+            return stream.read(min(amount, stop - stream.tell())) if as_is else text.read(amount).encode()
 
         try:
-            ahead, rest, first = read(4).removeprefix(codecs.BOM_UTF8), b"", True
+            ahead, rest, first = read(4).removeprefix(b"" if start else codecs.BOM_UTF8), b"", True
             while ahead:
                 pieces = [rest, ahead, read(chunk_bytes)]
                 if len(ahead := read(_FOOT)) < _FOOT:
@@ -57,7 +68,7 @@ def chunks_of(location: str, encoding: str, chunk_bytes: int) -> Iterator[tuple[
                 too_few = first and ahead and end < 4 * LONGEST_LINE and rest.count(b"\n", 0, end) < _FIRST_LINES
                 if end and not too_few:
                     lines, rest, first = rest[:end], rest[end:], False
-                    yield lines if lines.isascii() else lines.decode().encode(), not ahead
+                    yield lines if lines.isascii() else lines.decode().encode(), not ahead and stop == sys.maxsize
         except UnicodeError as error:
             raise InputError(
                 f"{location} is not {encoding.replace('_', '-')} throughout. Pass --encoding with the right one."

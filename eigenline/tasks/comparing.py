@@ -32,4 +32,4 @@ def write_reduced(entries: list[Entry], analysis: Analysis, stage: Stage) -> Non
     for entry in entries:
         reduce = partial(comparison.reduced, entry, analysis.preparation)
         parts = scoring.derive(checked, entry.names, reduce, analysis.spool, visitor)
-        assemble(parts, checked.rows_by_piece, f"reduced/{entry.facts['name']}.parquet", stage, visitor)
+        assemble(parts, f"reduced/{entry.facts['name']}.parquet", stage, visitor)

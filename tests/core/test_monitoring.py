@@ -50,7 +50,7 @@ def test_tennessee_eastman(run, reference):
 
 def judge(monitor, values):
     """Whether a batch alarms against the reference alone, and the columns named."""
-    changes = alarms.compare(drift.measure(monitor, values, monitor.measure(values)[1]), monitor)
+    changes = alarms.compare(drift.measure(monitor, values, monitor.measure(values)[1], len(values)), monitor)
     named = [*changes.stuck, *changes.mean, *changes.relation, *changes.turned, *changes.scale]
     return bool(named) or changes.rows, named
 

@@ -13,7 +13,8 @@ import pytest
 
 from eigenline.datasets.inbox import SETTLE_SECONDS
 from eigenline.errors import InputError
-from eigenline.sources import delimited, typed
+from eigenline.pipeline import row_ranks
+from eigenline.sources import cuts, delimited, typed
 from tests.support import BIN, factor_table, free_port, output, read, server, wait_for
 
 
@@ -73,10 +74,13 @@ def test_blocks_change_nothing(run, save, monkeypatch, tmp_path):
     assert_same_result(run(save(table)), whole)
 
 
-def test_a_worker_killed_in_mid_run_changes_nothing(run, save, cluster):
+def test_a_worker_killed_in_mid_run_changes_nothing(run, save, cluster, monkeypatch):
+    monkeypatch.setattr(row_ranks, "BUCKET_ROWS", 50_000)
+    monkeypatch.setattr(cuts, "PART_BYTES", 1_100_000)
     table = awkward_table(240_000)
-    for start in range(0, len(table), 10_000):
-        folder = save(table[start : start + 10_000], f"parts/{start}.parquet").parent
+    for start in range(0, 220_000, 10_000):
+        save(table[start : start + 10_000], f"parts/{start}.parquet")
+    folder = save(table[220_000:], "parts/220000.csv").parent
 
     def kill_while_scoring():
         wait_for(lambda: len(list(folder.parent.glob(".eigenline*/.parts/*"))) >= 2)
@@ -87,7 +91,8 @@ def test_a_worker_killed_in_mid_run_changes_nothing(run, save, cluster):
         in_mid_run = pool.submit(kill_while_scoring)
         summary = run(folder, dask=cluster.address, out=str(folder.parent / "out"))
     assert in_mid_run.result()
-    assert len(list(Path(summary["result"], "scores.parquet").iterdir())) == 24
+    assert len(list(Path(summary["result"], "scores.parquet").iterdir())) == 22 + 4
+    monkeypatch.setattr(row_ranks, "BUCKET_ROWS", len(table))
     assert_same_result(summary, run(folder))
 
 

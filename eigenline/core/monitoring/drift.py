@@ -22,10 +22,10 @@ _MOST_PAIRED_COLUMNS = 1000
 _CLOSEST = 0.9999  # a correlation past which only rounding differs
 
 
-def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
-    """Measure a batch from a sample of its rows and the severity of every row."""
+def measure(monitor: Monitor, sample: Array, severity: Array, count: int) -> Measures:
+    """Measure a batch of ``count`` rows from a sample and their severity, which may skip most rows under the limit."""
     detector, baseline = monitor.detector, monitor.baseline
-    flagged_share = float((severity > 1).mean())
+    flagged_share = float((severity > 1).sum() / count)
     runs = {"burst": highest_run(severity, BURST_ROWS), "peak": highest_run(severity, 1)}
     unusual = flagged_share > monitor.rate + MATTERS["share"] or too_severe(runs, baseline)
     whole = own = digest(sample)
@@ -41,10 +41,10 @@ def measure(monitor: Monitor, sample: Array, severity: Array) -> Measures:
     for_spreads = np.sqrt(baseline.persistence * scarcity * (baseline.kurtosis - 1) / 4)
     shift = np.where(own.observed > 0, own.mean.minus(detector.scaling.mean) / unit, 0)
     typical = float(np.quantile(baseline.persistence, 0.75))
-    share_error = np.sqrt(typical * (2 * monitor.rate / len(severity) + 2 * monitor.rate / detector.spectrum.rows))
+    share_error = np.sqrt(typical * (2 * monitor.rate / count + 2 * monitor.rate / detector.spectrum.rows))
     measures = {
         "mean": np.array([shift, np.sqrt(for_means)]),
-        "share": np.array([[max(flagged_share - monitor.rate, 0)], [share_error + 0.5 / len(severity)]]),
+        "share": np.array([[max(flagged_share - monitor.rate, 0)], [share_error + 0.5 / count]]),
         **{kind: np.array([[highest], [0]]) for kind, highest in runs.items()},
     }
     if rows < LEAST_ROWS:

@@ -53,7 +53,9 @@ def rows_at_the_head(cells: Cells, values: Array, later: Callable[[], Tally]) ->
     ``later`` tallies the rest of the file, and is called only if the first row's name or size gives cause.
     """
     head = _rows(cells, 0)[: len(values)]
-    towers = (np.abs(values[0]) > np.abs(np.nansum(values[1:], 0))).sum() >= 2 and len(values) > _LEAST_ROWS
+    # Rows of both signs may add up to nearly nothing, so it must top the largest of them too.
+    rest = np.fmax(np.abs(np.nansum(values[1:], 0)), np.fmax.reduce(np.abs(values[1:]), initial=0))
+    towers = (np.abs(values[0]) > rest).sum() >= 2 and len(values) > _LEAST_ROWS
     if not cells.last and not towers and not _has_hint(head[0]):
         return 0
     return _proven_rows(cells, head[::-1], values[::-1], later())
