@@ -11,14 +11,15 @@ from eigenline.runtime import environment, home, startup
 from eigenline.runtime.guard import Application, guarded
 
 
-def main(role: str, descriptor: str = "") -> None:
+def main(role: str, descriptor: str) -> None:
     startup.end_with_parent()
+    listener = socket.socket(fileno=int(descriptor))
+    listener.set_inheritable(False)  # or the runner's flow runs would hold its port
     if role == "runner":
         from eigenline.flows.serving import serve
 
-        asyncio.run(serve())
+        asyncio.run(serve(listener))
         return
-    listener = socket.socket(fileno=int(descriptor))
     with startup.importing():
         import uvicorn
 

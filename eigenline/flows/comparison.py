@@ -13,7 +13,7 @@ from eigenline.tasks.comparing import deal_folds, try_method, write_reduced
 from eigenline.tasks.publishing import publish, report_comparison, track
 
 
-@flow(name="eigenline-compare", flow_run_name=run_name)
+@flow(name="eigenline-compare", flow_run_name=run_name, validate_parameters=False)
 @with_verdict_as_state
 def compare(path: FilePath, settings: Comparing = Comparing(), more_paths: MorePaths = []) -> Summary:
     """Score PCA against the other ways to reduce a table, on the same folds."""

@@ -1,5 +1,6 @@
 """Mark a flow run as alive, and close what was left open by those that were killed."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -17,6 +18,7 @@ from eigenline.datasets.notifications import notify
 from eigenline.datasets.recovery import reconcile
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
+from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.runtime.liveness import Liveness, abandoned
 from eigenline.sinks.folder import Stage
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
@@ -44,7 +46,7 @@ def marked_as_ours() -> Iterator[None]:
 def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
     """Inside a flow. A run that ends in any way but a result or a refusal is looked at again by the next."""
     liveness, own, finished = _expected.get() or Liveness(), _expected.get() is None, False
-    liveness.record(dataset=dataset)
+    liveness.record(dataset=dataset, flow_run=flow_run.id)
     try:
         if own:
             with get_client(sync_client=True) as client:
@@ -84,8 +86,10 @@ def _close(liveness: Liveness) -> None:
         for run_id in tracker.unfinished(PROCESS_TAG, liveness.token):
             tracker.finish(run_id, "KILLED")
     if name := liveness.facts.get("dataset"):
-        store = DataSetStore(name)
-        notify(name, store.read_schedule(), "crashed", f"{_KILLED} Its batch is handled again by the next run.")
+        store, killed = DataSetStore(name), liveness.facts.get("flow_run", "")
+        message = f"{_KILLED} Its batch is handled again by the next run."
+        write_last_run(LastRun(state="Crashed", message=message, ended=time.time(), flow_run_id=killed), store.folder)
+        notify(name, store.read_schedule(), "crashed", message)
         liveness.record(dataset="")
         with suppress(InputError, Timeout):  # whoever holds the lock reconciles anyway
             dataset = store.read()

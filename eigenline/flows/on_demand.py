@@ -12,7 +12,7 @@ from prefect.runtime import flow_run
 from pydantic import Field
 
 from eigenline.flows.crashes import PROCESS_TAG, crash_recorded
-from eigenline.flows.recording import recorded, with_verdict_as_state
+from eigenline.flows.recording import FLOW_TAG, recorded, with_verdict_as_state
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
@@ -56,7 +56,7 @@ def on_demand(
     stage = Stage(absolute(settings.out) if settings.out else str(default))
     with crash_recorded() as liveness:
         liveness.record(stage=[stage.destination, stage.key])
-        tags = {PROCESS_TAG: liveness.token, "eigenline.flow": flow_run.flow_name}
+        tags = {PROCESS_TAG: liveness.token, FLOW_TAG: flow_run.flow_name}
         with (
             recorded(ON_DEMAND, title, located, settings, stage, tags) as record,
             analysis_in_tasks(located, settings, stage, reference=reference) as analysis,
@@ -66,7 +66,7 @@ def on_demand(
             yield analysis, record
 
 
-@flow(name="eigenline-run", flow_run_name=run_name)
+@flow(name="eigenline-run", flow_run_name=run_name, validate_parameters=False)
 @with_verdict_as_state
 def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths = []) -> Summary:
     """Reduce one table with PCA: validate, standardize, decompose, choose k, score and rank."""
@@ -79,7 +79,7 @@ def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths =
     return summary
 
 
-@flow(name="eigenline-apply", flow_run_name=run_name)
+@flow(name="eigenline-apply", flow_run_name=run_name, validate_parameters=False)
 @with_verdict_as_state
 def apply(
     result: Annotated[str, Field(description="The result folder whose model scores the rows.")],

@@ -14,9 +14,9 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished, explain
 from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.report import markdown
-from eigenline.report.fields import in_fields
 from eigenline.report.summary import Summary
 from eigenline.tasks.publishing import attach
+from eigenline.tasks.step import for_prefect
 from eigenline.words import count, listing
 
 _RISING = ("ok", "alarm", "rejected")
@@ -56,9 +56,9 @@ def _tally(handled: list[Summary], worst: Summary) -> str:
 def _end(
     store: DataSetStore, handled: list[Summary], name: str, message: str, cause: Exception | None = None
 ) -> State[Any]:
-    message = in_fields(message, toml=True)
+    message = for_prefect(message)
     if handled:
-        attach(markdown.batches(store.name, handled), "batches")
+        attach(markdown.batches(store.name, handled, for_prefect), "batches")
     write_last_run(LastRun(state=name, message=message, ended=time.time(), flow_run_id=flow_run.id), store.folder)
     if cause:
         return Failed(name=name, message=message, data=Unfinished(cause, handled))

@@ -1,22 +1,25 @@
 """A run's life in MLflow and Prefect: opened together, linked, and closed with the truth whatever happens."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec
 
 from prefect.runtime import flow_run
-from prefect.states import Completed, Failed, State
+from prefect.states import Completed, State
 
 from eigenline.errors import InputError, Rejected, ServiceError, SetupError
 from eigenline.report.summary import Summary, of_rejection
 from eigenline.runtime.environment import without_login
-from eigenline.schemas.settings import Settings
+from eigenline.schemas.settings import Settings, build
 from eigenline.sinks.folder import Stage
 from eigenline.tasks.publishing import Record, show
-from eigenline.tracking.tracker import Tracker
+from eigenline.tasks.step import for_prefect, refusal
+from eigenline.tracking.tracker import NOTE, Tracker
 
 P = ParamSpec("P")
+FLOW_TAG = "eigenline.flow"
 
 
 @contextmanager
@@ -29,8 +32,9 @@ def recorded(
     """
     tracker, prefect_url = Tracker(experiment), without_login(flow_run.ui_url or "")
     links = {"prefect.flow_run_id": str(flow_run.id), "prefect.url": prefect_url}
-    links["mlflow.note.content"] = f"[Open this run in Prefect]({prefect_url})"
-    run_id = tracker.start(title, {**tags, **links}, settings.model_dump() | {"inputs": paths})
+    links[NOTE] = f"[Open this run in Prefect]({prefect_url})"
+    name = f"{tags[FLOW_TAG].removeprefix('eigenline-')} {title}" if FLOW_TAG in tags else title
+    run_id = tracker.start(name, {**tags, **links}, settings.model_dump() | {"inputs": paths})
     record = Record(title, stage, tracker, run_id, str(flow_run.id), dict(tags))
     try:
         stage.check_apart_from(paths)
@@ -54,18 +58,22 @@ def recorded(
 
 
 def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]:
-    """An alarm completes in a state of its own, and bad data fails in one that a crash does not have."""
+    """An alarm completes in a state of its own, and a failure that is explained has no traceback.
+
+    Settings from a form are validated here, for a flow that tells Prefect not to: its refusal would be a traceback.
+    """
+    signature = inspect.signature(body)
 
     @functools.wraps(body)
     def run(*arguments: P.args, **keywords: P.kwargs) -> State[Any]:
+        given = signature.bind(*arguments, **keywords)
         try:
-            summary = body(*arguments, **keywords)
-        except InputError as error:
-            return Failed(
-                name="Failed" if isinstance(error, SetupError) else "Rejected", message=str(error), data=error
-            )
-        return Completed(
-            name="Alarm" if summary["status"] == "alarm" else "Completed", message=summary["verdict"], data=summary
-        )
+            if isinstance(values := given.arguments.get("settings"), dict):
+                given.arguments["settings"] = build(signature.parameters["settings"].annotation, values)
+            summary = body(*given.args, **given.kwargs)
+        except (InputError, ServiceError) as error:
+            return refusal(error)
+        name = "Alarm" if summary["status"] == "alarm" else "Completed"
+        return Completed(name=name, message=for_prefect(summary["verdict"]), data=summary)
 
     return run

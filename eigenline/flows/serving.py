@@ -6,6 +6,7 @@ Several homes may share a Prefect server, so each tags its deployments and touch
 import asyncio
 import json
 import logging
+import socket
 from contextlib import suppress
 from typing import Any
 
@@ -16,13 +17,14 @@ from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
-from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 from tzlocal import get_localzone_name
 
 from eigenline import flows
+from eigenline.datasets.overview import Timetable, links
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, explain
+from eigenline.flows import overview
 from eigenline.flows.crashes import close_killed_runs
 from eigenline.formats import durable
 from eigenline.runtime import environment, home
@@ -30,12 +32,13 @@ from eigenline.tracking.tracker import ON_DEMAND, Tracker
 
 _POLL_SECONDS = 2
 _AT_ONCE = 2
+_MOST_LINKS = 8  # with more, the overview's would scroll out of sight
 _HOME_TAG = "eigenline-home-"
 log = logging.getLogger("eigenline")
 
 
-async def serve() -> None:
-    """Deploy the flows, then run what falls due and follow edits to the TOML files, until the process is ended."""
+async def serve(listener: socket.socket) -> None:
+    """Deploy the flows, then run what falls due, follow the TOML files and serve the overview, until ended."""
     # Schedules stay on while we are down: each run handles whatever is pending, so a late one does no harm.
     runner = Runner(
         "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=_AT_ONCE, pause_on_shutdown=False
@@ -43,10 +46,11 @@ async def serve() -> None:
     for flow in (flows.run, flows.apply, flows.compare):
         await _deploy(runner, flow, *await _own_deployment(flow, f"{flow.name.removeprefix('eigenline-')} on demand"))
     deployed = await follow_definitions(runner, None)
-    prefect = environment.without_login(f"{get_current_settings().ui_url}/deployments")
-    links = {"Prefect": prefect, "MLflow": Tracker(ON_DEMAND).table_url}
-    links |= {f"MLflow, {name}": Tracker(name).table_url for name in deployed}
-    durable.write_whole(environment.links_file(), json.dumps(links))
+    overview.start(listener, _timetables)
+    printed = {"Overview": environment.own_url("overview"), "Prefect": f"{links().prefect}/deployments"}
+    printed["MLflow"] = Tracker(ON_DEMAND).table_url
+    printed |= {f"MLflow, {name}": Tracker(name).table_url for name in list(deployed)[:_MOST_LINKS]}
+    durable.write_whole(environment.links_file(), json.dumps(printed))
     running = asyncio.ensure_future(runner.start())
     while not running.done():
         await asyncio.wait([running], timeout=_POLL_SECONDS)
@@ -129,16 +133,34 @@ async def _deploy(runner: Runner, flow: Any, name: str, existing: DeploymentResp
 
 async def _delete_all_but(names: set[str]) -> None:
     """Delete this home's deployments of data sets other than these."""
+    async with get_client() as client:
+        for name, deployment in await _deployed_data_sets():
+            if name not in names:
+                with suppress(ObjectNotFound):
+                    await client.delete_deployment(deployment.id)
+
+
+async def _deployed_data_sets() -> list[tuple[str, DeploymentResponse]]:
+    """This home's deployments of the nightly flow, each with its data set's name."""
     ours: list[DeploymentResponse] = []
     tagged = DeploymentFilter.model_validate({"tags": {"all_": [_own_tag()]}})
     async with get_client() as client:
         while page := await client.read_deployments(deployment_filter=tagged, offset=len(ours)):
             ours += page
-        for deployment in ours:
-            name = deployment.name.removesuffix(f" ({home.identity()})")
-            if deployment.entrypoint == "eigenline.flows.datasets.nightly" and name not in names:
-                with suppress(ObjectNotFound):
-                    await client.delete_deployment(deployment.id)
+    nightly = (each for each in ours if each.entrypoint == "eigenline.flows.datasets.nightly")
+    return [(each.name.removesuffix(f" ({home.identity()})"), each) for each in nightly]
+
+
+def _timetables() -> dict[str, Timetable]:
+    """Each data set's schedule as Prefect has it. If that does not answer, the overview goes by the TOML files."""
+    found = {}
+    with suppress(Exception):
+        for name, deployment in asyncio.run(asyncio.wait_for(_deployed_data_sets(), _POLL_SECONDS)):
+            active = [each.schedule for each in deployment.schedules if each.active]
+            cron = active[0] if len(active) == 1 and isinstance(active[0], CronSchedule) else None
+            paused = deployment.paused or not active
+            found[name] = Timetable(cron.cron if cron else "", (cron and cron.timezone) or "UTC", paused)
+    return found
 
 
 def _own_tag() -> str:

@@ -2,12 +2,13 @@
 
 import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from eigenline.report.fields import in_fields
 from eigenline.report.summary import Summary
 from eigenline.words import metric_name, shown
+
+Reword = Callable[[str], str]  # gives a message the names of settings that its reader knows
 
 
 def text(value: object) -> str:
@@ -26,22 +27,23 @@ def report_url(mlflow_url: str) -> str:
     return mlflow_url.replace("?", "/artifacts/report.html?")
 
 
-def batches(name: str, handled: Sequence[Summary]) -> str:
+def batches(name: str, handled: Sequence[Summary], reword: Reword) -> str:
     """What one run of a data set handled: each batch with its sentence and its links."""
     lines = [f"## {text(name)}", "", "| Night | Batch | Status | Verdict | Open |", "| --- " * 5 + "|"]
     for each in handled:
         links = [f"[Report]({report_url(each['mlflow_url'])})"] * (each["status"] != "rejected")
         status = "ok" if each["status"] == "ok" else f"**{each['status']}**"
-        cells = [str(each["night"]), text(each["batch"]), status, text(in_fields(each["verdict"], toml=True))]
+        cells = [str(each["night"]), text(each["batch"]), status, text(reword(each["verdict"]))]
         lines.append(f"| {' | '.join(cells)} | {' · '.join([*links, '[MLflow](' + each['mlflow_url'] + ')'])} |")
     return "\n".join(lines)
 
 
-def render(summary: Summary, mlflow_url: str, picture: Path | None = None) -> str:
-    link = f"[Open this run in MLflow]({mlflow_url})"
+def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str:
+    link = f"[Open this run in MLflow]({summary['mlflow_url']})"
     if summary["status"] == "rejected":
-        return "\n\n".join(["## Rejected", *map(text, summary["reason"].splitlines()), link])
+        return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), link])
     parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(summary['verdict'])}"]
+    parts.append(f"[**Open the report**]({report_url(summary['mlflow_url'])}) · {link}")
     if "methods" in summary:
         metric = summary["methods"][0]["metric"]
         rows = (
@@ -51,10 +53,10 @@ def render(summary: Summary, mlflow_url: str, picture: Path | None = None) -> st
         parts.append(table(["method", "k", metric_name(metric), "standard error", "seconds"], rows))
     else:
         ranking = summary["ranking"]
-        parts += [text(sentence) for sentences in summary["headline"].values() for sentence in sentences]
+        parts += [text(reword(sentence)) for sentences in summary["headline"].values() for sentence in sentences]
         ends = ([row["rank"], row["id"], row["score_text"]] for row in ranking["top"] + ranking["bottom"])
         parts.append(table(["rank", ranking["id"], "score"], ends))
-    parts += [link, f"Results: {text(summary['result'])}"]
+    parts += [f"Results: {text(summary['result'])}"]
     if picture:
         parts.append(f"![{picture.stem}](data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()})")
-    return "\n\n".join([*parts, "\n".join(f"- {text(note)}" for note in summary["notes"])])
+    return "\n\n".join([*parts, "\n".join(f"- {text(reword(note))}" for note in summary["notes"])])

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import vl_convert
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from eigenline.formats import durable
@@ -19,19 +18,10 @@ from eigenline.report.charts.periods import leaders_over_time
 from eigenline.report.charts.structure import levels, lines
 from eigenline.report.predictions import pairs
 from eigenline.report.summary import Summary
+from eigenline.report.templating import templates
 from eigenline.sinks.writing import plain
-from eigenline.words import count, listing, metric_name, shown
 
 _NOT_IN_XML = re.compile(r"(\\\\)|\\(?:[bf]|u00[01][0-9a-f]|ufff[ef])")  # as JSON writes them
-_templates = Environment(
-    loader=PackageLoader("eigenline.report"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-_templates.globals |= {"count": count, "listing": listing, "metric_name": metric_name, "shown": shown}
 
 
 def write_report(
@@ -126,7 +116,7 @@ def _write(folder: Path, page: str, pictures: dict[str, charts.Spec]) -> None:
 
 
 def _page(template: str, title: str, summary: Summary, data: dict[str, Any], cache: Path | None, **parts: Any) -> str:
-    return _templates.get_template(template).render(
+    return templates.get_template(template).render(
         title=title,
         s=summary,
         data=plain(data) | {"config": charts.CONFIG},

@@ -14,7 +14,7 @@ from eigenline.formats import durable
 from eigenline.runtime import home
 
 HOST = "127.0.0.1"
-DEFAULT_PORTS = {"prefect": 4200, "mlflow": 5000}
+DEFAULT_PORTS = {"prefect": 4200, "mlflow": 5000, "overview": 4300}
 PRIVATE = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -78,8 +78,14 @@ def remember_ports(chosen: dict[str, int]) -> None:
 
 
 def own_url(server: str) -> str:
-    """The address of the embedded ``prefect`` or ``mlflow`` server."""
+    """The address of the embedded ``prefect``, ``mlflow`` or ``overview`` server."""
     return f"http://{HOST}:{ports()[server]}"
+
+
+def mlflow_ui_url() -> str:
+    """That of the user's MLflow server, or of the embedded one."""
+    theirs = os.environ.get("MLFLOW_TRACKING_URI", "")
+    return without_login(theirs).rstrip("/") if theirs.startswith("http") else own_url("mlflow")
 
 
 def links_file() -> Path:

@@ -35,16 +35,15 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def spawn(role: str, listener: socket.socket | None = None) -> "subprocess.Popen[bytes]":
+def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
     """Start one of our servers. It is out of Ctrl-C's reach, and ends when this process does, however that happens."""
-    descriptors = [listener.fileno()] if listener else []
     with (home.folder("logs") / f"{role}.log").open("ab" if role != "api" else "wb") as log:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "eigenline.cli.child", role, *map(str, descriptors)],
+            [sys.executable, "-P", "-m", "eigenline.cli.child", role, str(listener.fileno())],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
-            pass_fds=descriptors,
+            pass_fds=[listener.fileno()],
             cwd=home.home(),
             env=os.environ | {"EIGENLINE_HOME": str(home.home())},
             start_new_session=True,

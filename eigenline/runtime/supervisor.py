@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from eigenline.errors import InputError, ServiceError
 from eigenline.runtime import environment, home, startup
+from eigenline.runtime.links import follow_ports
 
 _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
 _MOST_RESTARTS, _WITHIN_SECONDS = 3, 300
@@ -30,9 +31,12 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
             stack.enter_context(FileLock(home.folder() / "up.lock").acquire(timeout=0))
         except Timeout:
             raise InputError(
-                f"`eigenline up` is already running for {home.home()}, at {environment.own_url('prefect')}."
+                f"`eigenline up` is already running for {home.home()}, at {environment.own_url('overview')}."
             ) from None
         listeners = {role: stack.enter_context(_listen(role, ports[role])) for role in own}
+        listeners["runner"] = stack.enter_context(_listen("overview", ports["overview"]))
+        ports = environment.ports() | {role: ports[role] for role in (*own, "overview")}
+        follow_ports(environment.ports(), ports)
         environment.remember_ports(ports)
         if "prefect" in own:
             environment.use_own_prefect(ports["prefect"])
@@ -43,7 +47,7 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
             startup.wait_until_ready(children[role], role, ports[role], _HEALTH[role])
         if "prefect" in own:
             stack.enter_context(environment.serving_lock())
-        say(_welcome(_start_runner(children), own))
+        say(_welcome(_start_runner(children, listeners["runner"]), own))
         deaths: list[float] = []
         while True:
             time.sleep(0.5)
@@ -56,22 +60,22 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
                     raise ServiceError(f"The {role} process keeps stopping. See {home.home() / 'logs' / role}.log.")
                 say(f"The {role} process stopped, and is being started again.")
                 startup.stop(children[role])
-                children[role] = startup.spawn(role, listeners.get(role))
+                children[role] = startup.spawn(role, listeners[role])
 
 
 def _listen(role: str, port: int) -> socket.socket:
     try:
         return socket.create_server((environment.HOST, port))
-    except OSError as error:
-        cause = "is in use" if error.errno == errno.EADDRINUSE else f"cannot be used ({error.strerror})"
+    except (OSError, OverflowError) as error:
+        cause = "is in use" if getattr(error, "errno", 0) == errno.EADDRINUSE else f"cannot be used ({error.args[-1]})"
         raise InputError(f"Port {port} {cause}. Stop what uses it, or pass --{role}-port with another.") from error
 
 
-def _start_runner(children: dict[str, subprocess.Popen[bytes]]) -> dict[str, str]:
+def _start_runner(children: dict[str, subprocess.Popen[bytes]], listener: socket.socket) -> dict[str, str]:
     """It is ready once it has written the links to what it serves."""
     links = environment.links_file()
     links.unlink(missing_ok=True)
-    children["runner"] = startup.spawn("runner")
+    children["runner"] = startup.spawn("runner", listener)
     while not links.exists():
         if children["runner"].poll() is not None:
             raise ServiceError(f"The runner did not start. See {home.home() / 'logs' / 'runner.log'}.")
@@ -82,12 +86,9 @@ def _start_runner(children: dict[str, subprocess.Popen[bytes]]) -> dict[str, str
 def _welcome(links: dict[str, str], own: list[str]) -> str:
     width = max(map(len, links))
     lines = [f"{name:{width}}  {link}" for name, link in links.items()]
-    if own:  # a service manager would copy the password into its journal
-        secret = home.password() if sys.stdout.isatty() else "PASSWORD"
-        lines.append(
-            f"\nLog in to Prefect with {home.USER}:{secret}, and to MLflow as {home.USER} with the same password."
-        )
-        lines.append(f"The password is in {home.home() / 'password'}.")
+    secret = home.password() if sys.stdout.isatty() else "PASSWORD"  # a service manager would copy it to its journal
+    lines.append(f"\nLog in as {home.USER} with the password {secret}, which is in {home.home() / 'password'}.")
+    lines += [f"Prefect takes both in one field: {home.USER}:{secret}"] * ("prefect" in own)
     return "\n".join([*lines, "Eigenline is up. Ctrl-C stops it."])
 
 

@@ -37,3 +37,8 @@ def due_times_before(expression: str, moment: datetime) -> Iterator[datetime]:
     times = _croniter()(expression, moment.replace(tzinfo=None))
     while True:
         yield times.get_prev(datetime).replace(tzinfo=moment.tzinfo)
+
+
+def due_time_after(expression: str, moment: datetime) -> datetime:
+    """The schedule's first time after a moment, by the same clock."""
+    return _croniter()(expression, moment.replace(tzinfo=None)).get_next(datetime).replace(tzinfo=moment.tzinfo)

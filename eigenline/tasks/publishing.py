@@ -18,7 +18,7 @@ from eigenline.runtime import home
 from eigenline.sinks.folder import Stage
 from eigenline.sinks.parts import Spool
 from eigenline.sinks.writing import write_csv
-from eigenline.tasks.step import step
+from eigenline.tasks.step import for_prefect, step
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker
 
@@ -92,7 +92,7 @@ def publish(summary: Summary, record: Record) -> None:
 
 def show(summary: Summary, picture: Path | None = None) -> None:
     """The summary in Prefect's UI."""
-    attach(markdown.render(summary, summary["mlflow_url"], picture), "summary")
+    attach(markdown.render(summary, for_prefect, picture), "summary")
 
 
 def attach(page: str, key: str) -> None:

@@ -46,13 +46,13 @@ def save(model_folder: Path, destination: Path) -> None:
     signature = ModelSignature(inputs, Schema([ColSpec(kind, name) for name, kind in types.items()]))
     requirements = [f"eigenline=={__version__}"]
     environment = {"name": "eigenline", "dependencies": ["python", "pip", {"pip": requirements}]}
+    # Given as an argument, the signature makes MLflow warn for want of an example, which would be a user's rows.
     mlflow.pyfunc.save_model(
         str(destination),
         loader_module=__name__,
         data_path=str(model_folder),
         conda_env=environment,
-        signature=signature,
-        mlflow_model=_Description(),
+        mlflow_model=_Description(signature=signature),
     )
 
 

@@ -20,6 +20,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from eigenline.errors import ServiceError
 from eigenline.runtime import environment
+from eigenline.runtime.environment import mlflow_ui_url
 from eigenline.tracking import database, pyfunc
 from eigenline.tracking.metrics import Point
 
@@ -41,12 +42,6 @@ def _explained(method: Callable[P, R]) -> Callable[P, R]:
             raise ServiceError(f"MLflow cannot be reached or written to: {cause}") from None
 
     return call
-
-
-def ui_url() -> str:
-    """The address of the user's MLflow server, or of the embedded one."""
-    own = os.environ.get("MLFLOW_TRACKING_URI", "")
-    return environment.without_login(own).rstrip("/") if own.startswith("http") else environment.own_url("mlflow")
 
 
 class Tracker:
@@ -74,10 +69,10 @@ class Tracker:
 
     @property
     def table_url(self) -> str:
-        return f"{ui_url()}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
+        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
 
     def run_url(self, run_id: str) -> str:
-        return f"{ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}?workflowType=machine_learning"
+        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}?workflowType=machine_learning"
 
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:

@@ -1,0 +1,84 @@
+"""What the overview shows of the data sets. It takes no lock and writes nothing: each file is replaced whole."""
+
+import os
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from attrs import frozen
+from tzlocal import get_localzone_name
+
+from eigenline.datasets.inbox import missed_due_time
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import explain
+from eigenline.formats.last_run import read_last_run
+from eigenline.report import overview
+from eigenline.runtime import environment
+from eigenline.schemas.cron import due_time_after
+from eigenline.sources.files import filesystem, is_remote
+
+NIGHTS = 14
+_GRACE_SECONDS = 1800  # that a run has, before its batch counts as overdue without its word
+
+
+@frozen
+class Timetable:
+    """When a data set runs. ``cron`` is empty for a schedule of another kind, which only Prefect can tell."""
+
+    cron: str
+    timezone: str
+    paused: bool = False
+
+
+def links(served: bool = False) -> overview.Links:
+    """To the user's own servers, or else to the embedded ones."""
+    prefect = f"{environment.own_url('prefect')}/v2"
+    if os.environ.get("PREFECT_API_URL"):
+        from prefect.settings import get_current_settings
+
+        prefect = environment.without_login(get_current_settings().ui_url or "")
+    return overview.Links(prefect, environment.mlflow_ui_url(), served)
+
+
+def standings(
+    stores: Iterable[DataSetStore], nights: int = NIGHTS, in_prefect: Mapping[str, Timetable] | None = None
+) -> list[overview.Standing]:
+    """``in_prefect`` has the schedules as they are there, where they may have been edited or paused."""
+    found = []
+    for store in stores:
+        try:
+            found.append(_standing(store, nights, (in_prefect or {}).get(store.name)))
+        except Exception as error:  # whatever is wrong with one, the others are shown
+            found.append(overview.damaged(store.name, explain(error)))
+    return found
+
+
+def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> overview.Standing:
+    dataset, ledger, last_run = store.read(), store.ledger(), read_last_run(store.folder)
+    timetable = timetable or Timetable(dataset.cron, dataset.timezone or get_localzone_name())
+    grace = 0 if last_run and last_run.state == "Overdue" else _GRACE_SECONDS
+    return overview.standing(
+        store.name,
+        ledger,
+        last_run,
+        results=store.results(dataset),
+        missed=missed_due_time(dataset, ledger, grace),
+        next_run=due_time_after(timetable.cron, datetime.now(ZoneInfo(timetable.timezone))) if timetable.cron else None,
+        paused=timetable.paused,
+        nights=nights,
+    )
+
+
+def report_of(store: DataSetStore, number: int) -> bytes:
+    """The report of the night with this number. Raises FileNotFoundError unless it lies in the data set's results."""
+    results = store.results(store.read())
+    folder = next((night.result for night in store.ledger().nights if night.number == number), "")
+    if folder and is_remote(results):
+        system, path = filesystem(f"{results}/{Path(folder).name}/report.html")
+        with system.open(path) as file:
+            return bytes(file.read())
+    report = Path(results, folder, "report.html").resolve()
+    if not folder or not report.is_relative_to(Path(results).resolve()):
+        raise FileNotFoundError(number)
+    return report.read_bytes()

@@ -1,0 +1,152 @@
+"""The page for the morning: where each data set stands, the worst first."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from attrs import frozen
+
+from eigenline.formats.last_run import LastRun
+from eigenline.formats.ledger import Incident, Ledger, Night
+from eigenline.report.fields import in_fields
+from eigenline.report.templating import templates
+from eigenline.words import count
+
+TROUBLE = ("Damaged", "Failed", "Rejected", "Alarm", "Overdue", "Still open")
+STATES = (*TROUBLE, "OK", "Waiting", "Paused")
+
+
+@frozen
+class Problem:
+    """Something to act on that is not an incident, and the Prefect run that met it."""
+
+    state: str
+    sentence: str
+    flow_run_id: str = ""
+
+
+@frozen
+class Cell:
+    """A night in the strip. ``mark`` is its status, or ``open`` if an earlier incident lasted through it."""
+
+    night: Night
+    mark: str
+    when: str
+    verdict: str
+
+
+@frozen
+class Standing:
+    """What the page says of one data set."""
+
+    name: str
+    state: str
+    problems: Sequence[Problem] = ()
+    incidents: Sequence[Incident] = ()
+    last: Cell | None = None  # the last night that was not rejected
+    strip: Sequence[Cell] = ()
+    results: str = ""
+    next_run: str = ""
+
+
+@frozen
+class Links:
+    """The two UIs. If the page is ``served``, so are its reports; otherwise they are linked to as files."""
+
+    prefect: str
+    mlflow: str
+    served: bool = False
+
+    def report(self, of: Standing, night: Night) -> str:
+        """Empty if the night has no result, or none that a browser could open."""
+        if night.result and self.served:
+            return f"/reports/{quote(of.name)}/{night.number}"
+        return Path(of.results, night.result, "report.html").as_uri() if night.result and of.results[0] == "/" else ""
+
+    def flow_run(self, identifier: str) -> str:
+        return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
+
+    def mlflow_run(self, night: Night) -> str:
+        return f"{self.mlflow}/#/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
+
+
+def standing(
+    name: str,
+    ledger: Ledger,
+    last_run: LastRun | None,
+    *,
+    results: str,
+    missed: datetime | None,
+    next_run: datetime | None,
+    paused: bool,
+    nights: int,
+) -> Standing:
+    """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip."""
+    problems = _problems(ledger, last_run, None if paused else missed)
+    states = {each.state for each in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
+    states |= {"Still open"} if ledger.open_incidents else set()
+    last = _cell(ledger.accepted[-1], ledger.incidents) if ledger.accepted else None
+    if last and last.mark == "alarm":
+        opened = {each.state for each in ledger.incidents if each.night == last.night.number}
+        states |= {"Alarm"} if opened != {"accepted"} else set()
+    strip = [_cell(night, ledger.incidents) for night in ledger.nights[-nights:]]
+    upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
+    return Standing(
+        name, min(states, key=STATES.index), problems, ledger.open_incidents, last, strip, results, upcoming
+    )
+
+
+def damaged(name: str, reason: str) -> Standing:
+    return Standing(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
+
+
+def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None) -> list[Problem]:
+    problems = []
+    if last_run and last_run.state in ("Failed", "Crashed"):
+        sentence = f"The run of {_when(last_run.ended)} failed. {last_run.message}"
+        problems.append(Problem("Failed", sentence, last_run.flow_run_id))
+    for night in reversed(ledger.unfixed):
+        sentence = f"{night.batch} is rejected. {in_fields(night.verdict, toml=True)}"
+        problems.append(Problem("Rejected", sentence, night.flow_run_id))
+    if missed:
+        looked = (
+            last_run if last_run and last_run.state == "Overdue" and last_run.ended > missed.timestamp() - 60 else None
+        )
+        sentence = f"No batch {'came' if looked else 'has been handled'} for {_when(missed.timestamp())}."
+        problems.append(Problem("Overdue", sentence, looked.flow_run_id if looked else ""))
+    return problems
+
+
+def _cell(night: Night, incidents: Sequence[Incident]) -> Cell:
+    # One that ended was over on its last night.
+    lasts = any(each.night < night.number <= each.last_night - (each.state == "ended") for each in incidents)
+    mark = "open" if lasts and night.status == "ok" else night.status
+    return Cell(night, mark, _when(night.handled), in_fields(night.verdict, toml=True))
+
+
+def _when(moment: float) -> str:
+    """In this machine's time zone, which the page names."""
+    local = datetime.fromtimestamp(moment)
+    return f"{local:%a} {local.day} {local:%b %H:%M}"
+
+
+def headline(standings: Sequence[Standing]) -> str:
+    total, troubled = len(standings), sum(each.state in TROUBLE for each in standings)
+    if not total:
+        return "There is no data set yet"
+    if not troubled:
+        return "Nothing needs attention"
+    return f"{troubled} of {count(total, 'data set')} need{'s' * (troubled == 1)} attention"
+
+
+def render(standings: Sequence[Standing], links: Links) -> str:
+    ordered, now = sorted(standings, key=lambda each: STATES.index(each.state)), datetime.now().astimezone()
+    return templates.get_template("overview.html").render(
+        headline=headline(standings),
+        standings=ordered,
+        tally=Counter(each.state for each in ordered),
+        links=links,
+        now=f"{_when(now.timestamp())} {now:%Z}",
+    )
