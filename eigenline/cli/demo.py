@@ -1,4 +1,4 @@
-"""The tables of `eigenline demo`: one real, and two weeks of a simulated plant."""
+"""`eigenline demo`: a real table, two that are made up, and ten nights of a simulated plant."""
 
 import os
 import time
@@ -10,40 +10,58 @@ import numpy as np
 import pandas as pd
 
 from eigenline.cli import terminal
+from eigenline.datasets.overview import links, standings
 from eigenline.errors import Unfinished
+from eigenline.report import overview
 from eigenline.runtime import home
 from eigenline.schemas.settings import Settings
 
-NIGHTS, FAULTY_NIGHT, SENSORS, ROWS = 14, 12, 12, 480
+NIGHTS, STUCK_NIGHTS, SENSORS, ROWS = 10, (6, 7), 12, 480
+_INDEX = """indicator,pillar,direction,weight
+life_expectancy,health,higher,2
+infant_mortality,health,lower,1
+doctors,health,higher,1
+years_of_school,education,higher,1
+early_leavers,education,lower,1
+income,economy,higher,2
+unemployment,economy,lower,1
+rent,economy,lower,1
+"""
 
 
-def perform(call: Callable[..., Any], define: Callable[..., Any]) -> list[Any]:
-    wine = str(write_wine(home.folder("demo")))
-    write_sensor_nights(inbox := home.folder("demo", "inbox"))
+def perform(call: Callable[..., Any], define: Callable[..., Any]) -> dict[str, Any]:
+    """Write the tables and run them. ``call`` runs a flow, and ``define`` adds a data set. Gives what to print."""
+
+    def outcome(*flow: Any) -> Any:
+        if isinstance(result := call(*flow)[0], BaseException):
+            raise result.cause if isinstance(result, Unfinished) else result
+        return result
+
+    folder, inbox = home.folder("demo"), home.folder("demo", "inbox")
+    (index := folder / "index.csv").write_text(_INDEX)
+    tables = {
+        "Measurements of wines: what are they made of?": (write_wine(folder), Settings(label="cultivar")),
+        "Numbers, categories and gaps: who leaves?": (write_customers(folder), Settings(target="left")),
+        "A composite index: which region is first?": (write_regions(folder), Settings(index=str(index))),
+    }
+    runs = {heading: outcome("run", str(path), settings) for heading, (path, settings) in tables.items()}
+    write_sensor_nights(inbox)
     store, _ = define("demo-sensors", str(inbox), {"time": "time"}, replace=True)
-    calls: list[tuple[Any, ...]] = [
-        ("run", wine, Settings(label="cultivar")),
-        ("run", wine, Settings(target="cultivar")),
-        ("nightly", store.name),
-    ]
-    outcomes = [call(*each)[0] for each in calls]
-    for failure in (outcome for outcome in outcomes if isinstance(outcome, BaseException)):
-        raise failure.cause if isinstance(failure, Unfinished) else failure
-    return [*outcomes[:2], store.describe(NIGHTS)]
+    outcome("nightly", store.name)
+    (page := folder / "overview.html").write_text(overview.render(standings([store]), links()), encoding="utf-8")
+    return {"runs": runs, "status": store.describe(NIGHTS), "overview": page}
 
 
-def print_outcomes(outcomes: list[Any]) -> None:
-    for heading, summary in zip(("1. Without a target", "2. With the target cultivar"), outcomes, strict=False):
-        terminal.print_heading(heading)
-        terminal.print_summary(summary)
-    terminal.print_heading("3. Two weeks of simulated sensors")
-    terminal.print_status(outcomes[2:])
-    alarms = [night["result"] for night in outcomes[2]["nights"] if night["status"] == "alarm"]
-    terminal.print_heading("Open these reports")
-    terminal.say(
-        "\n".join(f"{result}/report.html" for result in [outcomes[0]["result"], outcomes[1]["result"], *alarms])
-    )
-    terminal.say("\nRun `eigenline up` to explore them in Prefect and MLflow.")
+def print_outcomes(outcomes: dict[str, Any]) -> None:
+    for number, (heading, summary) in enumerate(outcomes["runs"].items(), 1):
+        terminal.print_heading(f"{number}. {heading}")
+        for sentence in summary["answer"]:
+            terminal.say(sentence, wrap=True)
+        terminal.say(f"{summary['result']}/report.html", "dim")
+    terminal.print_heading("4. Ten nights of sensors: one sticks and is mended, and then another reads high")
+    terminal.print_status([outcomes["status"]])
+    terminal.print_heading("The morning after")
+    terminal.say(f"{outcomes['overview']}\n\nRun `eigenline up` for this page, Prefect and MLflow.")
 
 
 def write_wine(folder: Path) -> Path:
@@ -57,8 +75,59 @@ def write_wine(folder: Path) -> Path:
     return path
 
 
+def write_customers(folder: Path) -> Path:
+    """Made-up subscribers. Those who are new and discontented leave."""
+    rng = np.random.default_rng(0)
+    loyalty, use, discontent = rng.standard_normal((3, 600))
+
+    def about(cause: Any) -> Any:
+        return cause + 0.5 * rng.standard_normal(len(cause))
+
+    def levels(cause: Any, *names: str) -> Any:
+        return pd.qcut(about(cause), len(names), labels=names)
+
+    table = {
+        "customer": [f"C{number:04}" for number in range(1, len(use) + 1)],
+        "months": (24 * np.exp(0.5 * about(loyalty))).round(),
+        "contract": levels(loyalty, "monthly", "one year", "two years"),
+        "payment": levels(loyalty, "invoice", "direct debit"),
+        "plan": levels(use, "basic", "plus", "premium"),
+        "monthly_bill": (55 + 12 * about(use)).round(2),
+        "gigabytes": np.where(rng.random(len(use)) < 0.05, np.nan, (40 + 9 * about(use)).round(1)),
+        "support_calls": rng.poisson(np.exp(0.7 + 0.6 * discontent)),
+        "satisfaction": (6.5 - 1.5 * about(discontent)).clip(0, 10).round(),
+        "left": np.where(about(discontent - loyalty) > 0.9, "yes", "no"),
+    }
+    pd.DataFrame(table).to_csv(path := folder / "customers.csv", index=False)
+    return path
+
+
+def write_regions(folder: Path) -> Path:
+    """Made-up regions. Rent is high where all else is good, so it works against its pillar."""
+    rng = np.random.default_rng(0)
+    places = ("Coast", "Hills", "Lakes", "Plains", "Forest", "Valley", "Isles", "Moor", "Delta", "Heath")
+    names = [f"{side} {place}" for place in places for side in ("North", "East", "South", "West")]
+    health, education, economy = 0.75 * rng.standard_normal(len(names)) + 0.6 * rng.standard_normal((3, len(names)))
+    indicators = {
+        "life_expectancy": (80, 2, health),
+        "infant_mortality": (4, -0.8, health),
+        "doctors": (3.5, 0.6, health),
+        "years_of_school": (12, 1, education),
+        "early_leavers": (11, -2.5, education),
+        "income": (31_000, 4_000, economy),
+        "unemployment": (7, -1.5, economy),
+        "rent": (850, 140, economy),
+    }
+    table = {
+        name: (level + spread * (cause + 0.45 * rng.standard_normal(len(names)))).round(1)
+        for name, (level, spread, cause) in indicators.items()
+    }
+    pd.DataFrame({"region": names} | table).to_csv(path := folder / "regions.csv", index=False)
+    return path
+
+
 def write_sensor_nights(inbox: Path) -> None:
-    """Sensors that follow three slow causes, once a minute. On one night s09 reads high for twenty minutes."""
+    """Sensors that follow three slow causes, once a minute. s05 sticks for two nights, and at last s09 reads high."""
     from scipy.signal import lfilter
 
     rng = np.random.default_rng(0)
@@ -66,7 +135,9 @@ def write_sensor_nights(inbox: Path) -> None:
     for night in range(1, NIGHTS + 1):
         causes = lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], rng.standard_normal((ROWS + 100, 3)), axis=0)[100:]
         readings = levels + causes @ mixing + 0.3 * rng.standard_normal((ROWS, SENSORS))
-        if night == FAULTY_NIGHT:
+        if night in STUCK_NIGHTS:
+            readings[:, 4] = levels[4]
+        if night == NIGHTS:
             readings[100:120, 8] += 4
         table = pd.DataFrame(readings.round(3), columns=[f"s{number:02}" for number in range(1, SENSORS + 1)])
         table.insert(0, "time", pd.date_range(f"2026-03-{night:02}", periods=ROWS, freq="min"))

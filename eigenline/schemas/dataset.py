@@ -1,12 +1,15 @@
 """What a nightly data set has beyond a run's settings: its inbox, its schedule, and whom it notifies."""
 
+from functools import cache
 from typing import Literal
+from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator
 
 from eigenline.schemas.settings import Check, Settings, Watching
 from eigenline.schemas.urls import without_secret
 
+_time_zones = cache(available_timezones)  # which opens some 600 files
 Event = Literal["alarm", "rejected", "crashed", "overdue", "ended"]
 
 
@@ -33,9 +36,7 @@ class Schedule(Watching):
     @field_validator("timezone")
     @classmethod
     def _valid_timezone(cls, value: str) -> str:
-        from zoneinfo import available_timezones
-
-        if value and value not in available_timezones():
+        if value and value not in _time_zones():
             raise ValueError("no such time zone; give a name such as Asia/Seoul or UTC")
         return value
 

@@ -28,6 +28,9 @@ ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can 
 ALIAS = "reference"
 NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 LARGEST_ARTIFACT = 100_000_000
+_CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
+# A view of the table of runs, stored as MLflow's Share button does.
+_VIEW, _COLUMNS = "eigenline", ["metrics.`k`", "metrics.`rows`", "tags.`status`", "tags.`verdict`"]
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -66,13 +69,15 @@ class Tracker:
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         self.experiment_id: str = found.experiment_id
+        if (view := f"mlflow.sharedViewState.{_VIEW}") not in found.tags:
+            self.client.set_experiment_tag(self.experiment_id, view, json.dumps({"selectedColumns": _COLUMNS}))
 
     @property
     def table_url(self) -> str:
-        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs?workflowType=machine_learning"
+        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs?{_CLASSIC}&viewStateShareKey={_VIEW}"
 
     def run_url(self, run_id: str) -> str:
-        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}?workflowType=machine_learning"
+        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}?{_CLASSIC}"
 
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:
