@@ -32,6 +32,11 @@ def quoted(text: object, most: int = 60) -> str:
     return repr(value if len(value) <= most else value[:most] + "…")
 
 
+def about_batch(batch: str, sentence: str) -> str:
+    """The sentence, led by the batch's name unless it has that already."""
+    return sentence if batch in sentence else f"{batch}: {sentence}"
+
+
 def shortened(names: Sequence[str], most: int = 24) -> list[str]:
     """Labels of at most that many characters. Names that start alike lose what they share, and not what differs."""
     labels, seen = _cut(list(names), most), Counter[str]()

@@ -46,6 +46,7 @@ def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> N
         with _may_wait():
             _point_at_latest(store.results(dataset), ledger)
         tracker = Tracker(store.name)
+        ledger.mlflow_experiment = tracker.experiment_id
         _close_runs(tracker, store.name, ledger)
         if announce:
             _announce(tracker, store, dataset, ledger)

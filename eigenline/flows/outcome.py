@@ -17,7 +17,7 @@ from eigenline.report import markdown
 from eigenline.report.summary import Summary
 from eigenline.tasks.publishing import attach
 from eigenline.tasks.step import for_prefect
-from eigenline.words import count, listing
+from eigenline.words import about_batch, count, listing
 
 _RISING = ("ok", "alarm", "rejected")
 
@@ -49,7 +49,7 @@ def _tally(handled: list[Summary], worst: Summary) -> str:
         return str(worst.get("verdict", ""))
     statuses = [summary["status"] for summary in handled]
     tally = listing(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
-    why = f" {worst['batch']}: {worst['verdict']}" * (worst["status"] != "ok")
+    why = f" {about_batch(worst['batch'], worst['verdict'])}" * (worst["status"] != "ok")
     return f"{count(len(handled), 'batch', 'batches')}: {tally}.{why}"
 
 
@@ -57,6 +57,9 @@ def _end(
     store: DataSetStore, handled: list[Summary], name: str, message: str, cause: Exception | None = None
 ) -> State[Any]:
     message = for_prefect(message)
+    for each in handled:  # a run's page opens on its log
+        link = each["mlflow_url"] if each["status"] == "rejected" else markdown.report_url(each["mlflow_url"])
+        get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], for_prefect(each["verdict"]), link)
     if handled:
         attach(markdown.batches(store.name, handled, for_prefect), "batches")
     write_last_run(LastRun(state=name, message=message, ended=time.time(), flow_run_id=flow_run.id), store.folder)

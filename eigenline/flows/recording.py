@@ -2,14 +2,16 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec
 
 from prefect.runtime import flow_run
 from prefect.states import Completed, State
+from prefect.utilities.urls import url_for
 
-from eigenline.errors import InputError, Rejected, ServiceError, SetupError
+from eigenline.errors import InputError, Rejected, ServiceError, SetupError, Unfinished
 from eigenline.report.summary import Summary, of_rejection
 from eigenline.runtime.environment import without_login
 from eigenline.schemas.settings import Settings, build
@@ -22,6 +24,15 @@ P = ParamSpec("P")
 FLOW_TAG = "eigenline.flow"
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """After a run has ended in a state that we chose, Prefect raises that again and calls it unexpected."""
+    explained = record.exc_info and isinstance(record.exc_info[1], InputError | ServiceError | Unfinished)
+    return not (explained and str(record.msg).startswith("Engine execution exited"))
+
+
+logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+
+
 @contextmanager
 def recorded(
     experiment: str, title: str, paths: list[str], settings: Settings, stage: Stage, tags: Mapping[str, str]
@@ -30,7 +41,7 @@ def recorded(
 
     Bad input inside the block comes out as `Rejected`, and nothing of a failed run is left at its destination.
     """
-    tracker, prefect_url = Tracker(experiment), without_login(flow_run.ui_url or "")
+    tracker, prefect_url = Tracker(experiment), without_login(url_for("flow-run", flow_run.id) or "")
     links = {"prefect.flow_run_id": str(flow_run.id), "prefect.url": prefect_url}
     links[NOTE] = f"[Open this run in Prefect]({prefect_url})"
     name = f"{tags[FLOW_TAG].removeprefix('eigenline-')} {title}" if FLOW_TAG in tags else title

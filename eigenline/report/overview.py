@@ -12,7 +12,7 @@ from eigenline.formats.last_run import LastRun
 from eigenline.formats.ledger import Incident, Ledger, Night
 from eigenline.report.fields import in_fields
 from eigenline.report.templating import templates
-from eigenline.words import count
+from eigenline.words import about_batch, count
 
 TROUBLE = ("Damaged", "Failed", "Rejected", "Alarm", "Overdue", "Still open")
 STATES = (*TROUBLE, "OK", "Waiting", "Paused")
@@ -48,6 +48,7 @@ class Standing:
     last: Cell | None = None  # the last night that was not rejected
     strip: Sequence[Cell] = ()
     results: str = ""
+    experiment: str = ""  # in MLflow
     next_run: str = ""
 
 
@@ -68,8 +69,9 @@ class Links:
     def flow_run(self, identifier: str) -> str:
         return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
 
-    def mlflow_run(self, night: Night) -> str:
-        return f"{self.mlflow}/#/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
+    def mlflow_run(self, of: Standing, night: Night) -> str:
+        experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
+        return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
 
 
 def standing(
@@ -93,9 +95,8 @@ def standing(
         states |= {"Alarm"} if opened != {"accepted"} else set()
     strip = [_cell(night, ledger.incidents) for night in ledger.nights[-nights:]]
     upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
-    return Standing(
-        name, min(states, key=STATES.index), problems, ledger.open_incidents, last, strip, results, upcoming
-    )
+    state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment
+    return Standing(name, state, problems, ledger.open_incidents, last, strip, results, experiment, upcoming)
 
 
 def damaged(name: str, reason: str) -> Standing:
@@ -108,7 +109,7 @@ def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None)
         sentence = f"The run of {_when(last_run.ended)} failed. {last_run.message}"
         problems.append(Problem("Failed", sentence, last_run.flow_run_id))
     for night in reversed(ledger.unfixed):
-        sentence = f"{night.batch} is rejected. {in_fields(night.verdict, toml=True)}"
+        sentence = f"Rejected: {about_batch(night.batch, in_fields(night.verdict, toml=True))}"
         problems.append(Problem("Rejected", sentence, night.flow_run_id))
     if missed:
         looked = (

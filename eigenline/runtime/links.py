@@ -8,7 +8,7 @@ from eigenline.runtime.environment import HOST
 
 # For the server that moved: how the paths of its pages start, the other's database, and where the links are in that.
 _STORED = {
-    "mlflow": ("/#/", "prefect", (("artifact", "data"), ("artifact_collection", "data"))),
+    "mlflow": ("/#/", "prefect", (("artifact", "data"), ("artifact_collection", "data"), ("log", "message"))),
     "prefect": ("/v2/", "mlflow", (("tags", "value"),)),
 }
 

@@ -30,7 +30,7 @@ NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 LARGEST_ARTIFACT = 100_000_000
 _CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
 # A view of the table of runs, stored as MLflow's Share button does.
-_VIEW, _COLUMNS = "eigenline", ["metrics.`k`", "metrics.`rows`", "tags.`status`", "tags.`verdict`"]
+_VIEW, _WIDTHS = "eigenline", {"metrics.`k`": 70, "tags.`status`": 90, "tags.`verdict`": 600}
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -70,7 +70,8 @@ class Tracker:
             self.client.restore_experiment(found.experiment_id)
         self.experiment_id: str = found.experiment_id
         if (view := f"mlflow.sharedViewState.{_VIEW}") not in found.tags:
-            self.client.set_experiment_tag(self.experiment_id, view, json.dumps({"selectedColumns": _COLUMNS}))
+            columns = {"selectedColumns": list(_WIDTHS), "columnWidths": _WIDTHS}
+            self.client.set_experiment_tag(self.experiment_id, view, json.dumps(columns))
 
     @property
     def table_url(self) -> str:

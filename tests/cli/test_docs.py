@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -39,12 +40,17 @@ def test_python_examples(page, monkeypatch, tmp_path):
     assert names.keys() & {"eigenline", "AutoPCA", "Watch"}
 
 
-def test_the_demo_finds_its_one_fault(cli):
+def test_the_demo_has_a_mixed_table_an_index_and_an_incident_that_ends(cli):
     done = cli("demo")
     assert done.returncode == 0, done.stderr
-    alarms = [night["verdict"] for night in cli.json("status")[0]["nights"] if night["status"] != "ok"]
-    assert alarms == ["20 rows, 01:40-01:59, s09 high; structure unchanged"]
-    assert len(re.findall(r"(?m)^/.*report\.html$", done.stdout)) == 3
+    nights = cli.json("status")[0]["nights"]
+    assert [night["number"] for night in nights if night["status"] != "ok"] == [6, 10]
+    assert "ended: s05 stuck" in nights[7]["verdict"]
+    assert nights[9]["verdict"] == "20 rows, 01:40-01:59, s09 high; structure unchanged"
+    assert "predicts left" in done.stdout
+    assert "rent works against it" in done.stdout
+    pages = re.findall(r"(?m)^/.*\.html$", done.stdout)
+    assert [Path(page).exists() for page in pages] == [True] * 4
 
 
 def test_every_setting_is_in_the_reference_and_every_link_leads_somewhere():

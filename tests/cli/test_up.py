@@ -1,5 +1,6 @@
 """`eigenline up` and a team's own servers, for real."""
 
+import re
 import shutil
 import signal
 import socket
@@ -15,8 +16,8 @@ CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
 
 @contextmanager
 def up(cli):
-    ports = {"prefect": free_port(), "mlflow": free_port()}
-    process = cli.start("up", "--prefect-port", ports["prefect"], "--mlflow-port", ports["mlflow"])
+    ports = {"prefect": free_port(), "mlflow": free_port(), "overview": free_port()}
+    process = cli.start("up", *(f"--{name}-port={port}" for name, port in ports.items()))
     try:
         lines = []
         while "Eigenline is up" not in (line := process.stdout.readline()):
@@ -24,6 +25,7 @@ def up(cli):
             lines.append(line)
         password = (cli.home / "password").read_text().strip()
         assert password not in "".join(lines)
+        assert lines[1].split() == ["Overview", f"http://127.0.0.1:{ports['overview']}"]
         yield {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}, password, "".join(lines)
     finally:
         process.send_signal(signal.SIGTERM)
@@ -59,15 +61,19 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
                 "state_name = 'Completed'"
             )
             ((flow_run,),) = wait_for(lambda: cli.query("prefect", finished))
-            page.goto(f"{urls['prefect']}/v2/runs/flow-run/{flow_run}")
-            page.get_by_text("Completed").first.wait_for()
             ((artifact,),) = cli.query("prefect", f"SELECT id FROM artifact WHERE flow_run_id = '{flow_run}'")
             page.goto(f"{urls['prefect']}/v2/artifacts/artifact/{artifact}")
             page.get_by_alt_text("scree").wait_for()
             run_url = page.get_by_role("link", name="Open this run in MLflow").get_attribute("href")
 
             table_url = next(word for word in said.split() if "/#/experiments/" in word)
-            page.goto(f"{table_url}&compareRunsMode=CHART")
+            page.goto(table_url)
+            for column in ("k", "status", "verdict"):
+                page.get_by_role("columnheader", name=column, exact=True).wait_for()
+            page.goto(run_url)
+            page.goto(page.get_by_role("link", name="Open this run in Prefect").get_attribute("href"))
+            page.get_by_text("Beginning flow run 'run table.csv'").wait_for()
+            page.goto(f"{table_url.partition('&')[0]}&compareRunsMode=CHART")
             page.get_by_placeholder("Search metric charts").fill("eigenvalue")
             page.wait_for_function(CHART_WITH.format(values=[8, 16], of="line.y.length"))
             page.get_by_placeholder("Search metric charts").fill("own_k")
@@ -82,16 +88,23 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
 
         browser(script, http_credentials={"username": "eigenline", "password": password, "origin": urls["mlflow"]})
 
+    # The home's first run was recorded before `up` took these ports.
+    artifacts = cli.query("prefect", "SELECT data FROM artifact WHERE data LIKE '%Open the report%'")
+    notes = cli.query("mlflow", "SELECT value FROM tags WHERE key = 'mlflow.note.content'")
+    assert [set(re.findall(r"http://[\d.:]+", text)) for (text,) in artifacts] == [{urls["mlflow"]}] * 3
+    assert [set(re.findall(r"http://[\d.:]+", text)) for (text,) in notes] == [{urls["prefect"]}] * 3
+
 
 def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
     plant = Plant(rows=150)
-    for number in range(3):
-        drop(plant.night(), tmp_path / "inbox" / f"{number}.csv", 50 - number)
+    for number, batch in enumerate([plant.night(), plant.night(), plant.night().assign(s03=1.5)]):
+        drop(batch, tmp_path / "inbox" / f"{number}.csv", 50 - number)
     with up(cli) as (urls, password, _):
         assert cli("add", "plant", "inbox", "--cron", "* * * * *").returncode == 0
         for url in (
             f"{urls['prefect']}/api/admin/version",
             f"{urls['mlflow']}/api/2.0/mlflow/experiments/get?experiment_id=0",
+            urls["overview"],
         ):
             login = ("eigenline", password)
             assert httpx.get(url, auth=login).status_code == 200
@@ -105,13 +118,14 @@ def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
 
         next(each for each in cli.processes() if "mlflow" in each.cmdline()).kill()
         assert httpx.get(f"{urls['mlflow']}/health", auth=login, timeout=90).status_code == 200
-        wait_for(
-            lambda: cli.query(
-                "prefect", "SELECT 1 FROM flow_run WHERE deployment_id IS NOT NULL AND state_type = 'COMPLETED'"
-            ),
-            200,
-        )
+        red = "SELECT id FROM flow_run WHERE deployment_id IS NOT NULL AND state_type = 'FAILED' AND run_count = 1"
+        ((alarm,),) = wait_for(lambda: cli.query("prefect", f"{red} AND state_name = 'Alarm'"), 200)
         assert len(list(cli.home.glob("results/plant/000*/summary.json"))) == 3
+        ((listed,),) = cli.query("prefect", f"SELECT data FROM artifact WHERE flow_run_id = '{alarm}'")
+        assert (listed.count("/artifacts/report.html"), listed.count("s03 stuck")) == (3, 1)
+        assert cli.query("mlflow", "SELECT value FROM tags WHERE key = 'reference'") == [("models:/plant/1",)] * 3
+        assert "1 of 1 data set needs attention" in httpx.get(urls["overview"], auth=login, timeout=60).text
+        assert "plant, night 3" in httpx.get(f"{urls['overview']}/reports/plant/3", auth=login, timeout=60).text
 
         # Another home uses this server, with the login in its URL.
         guest = Cli(
@@ -121,6 +135,9 @@ def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
         guest.environment["PREFECT_HOME"] = guest.home / "prefect"
         done = guest("run", tmp_path / "inbox" / "0.csv", "--verbose")
         assert (done.returncode, password in done.stdout + done.stderr) == (0, False)
+    logged = cli.query("prefect", "SELECT message FROM log")
+    assert any("2.csv, alarm: s03 stuck" in line for (line,) in logged)
+    assert not any("Traceback" in line for (line,) in logged)
     files = [path for home in (cli.home, guest.home) for path in home.rglob("*") if path.is_file()]
     assert [path for path in files if password.encode() in path.read_bytes()] == [cli.home / "password"]
 
@@ -196,4 +213,11 @@ def test_the_example_deployment_on_a_teams_own_servers(cli, tmp_path):
             httpx.get(f"{api}/registered-models/alias?name=sensors&alias=reference").json()["model_version"]["version"]
             == "1"
         )
+        # `up` then starts neither server, and its overview links to the team's.
+        with up(Cli(cli.home, **worker)) as (urls, password, _):
+            assert not any({"prefect", "mlflow"} & set(each.cmdline()) for each in cli.processes())
+            page = httpx.get(urls["overview"], auth=("eigenline", password), timeout=60).text
+        (flow_run,) = re.findall(rf"http://127.0.0.1:{prefect}/runs/flow-run/([\w-]+)", page)
+        assert httpx.get(f"{team['PREFECT_API_URL']}/flow_runs/{flow_run}").json()["state_name"] == "Completed"
+        assert f"http://127.0.0.1:{mlflow}/#/experiments/{experiment}/runs/{runs[0]['info']['run_id']}" in page
     assert (cli.home / "results" / "sensors" / "latest" / "report.html").exists()

@@ -8,7 +8,9 @@ import pytest
 import requests
 
 from eigenline.datasets.notifications import notify
-from eigenline.schemas.dataset import Schedule
+from eigenline.datasets.store import DataSetStore
+from eigenline.schemas.dataset import DataSet, Schedule
+from tests.support import drop
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +54,31 @@ def test_a_block_that_fails_is_to_be_sent_again(flows, answering):
         SlackWebhook(url=f"json://{answering[0]}/{status}").save("chat", overwrite=True)
         assert notify("plant", Schedule(notify="slack-webhook/chat"), "alarm", "s03 stuck") == (status == 200)
         assert answering[1][-1][0] == f"/{status}"
+
+
+def test_a_rejection_reaches_a_block_whose_receiver_first_fails_and_only_once(flows, tmp_path):
+    from prefect.blocks.notifications import CustomWebhookNotificationBlock
+
+    statuses, received = iter([503, 200]), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"])
+            self.send_response(next(statuses))
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url, body = f"http://127.0.0.1:{server.server_port}/", {"text": "{{subject}}"}
+        CustomWebhookNotificationBlock(name="flaky", url=url, json_data=body, allow_private_urls=True).save("flaky")
+        batch = drop("a,b\n", tmp_path / "inbox" / "empty.csv")
+        DataSetStore("flaky").define(DataSet(inbox=str(batch.parent), notify="custom-webhook/flaky"))
+        runs = [(flows.nightly("flaky", return_state=True).name, len(received)) for _ in range(2)]
+        batch.unlink()
+        runs.append((flows.nightly("flaky", return_state=True).name, len(received)))
+        server.shutdown()
+    assert runs == [("Rejected", 1), ("Rejected", 2), ("NothingNew", 2)]
+    assert received == ["Eigenline flaky: rejected"] * 2
 
 
 @pytest.mark.parametrize("status", [200, 500])
