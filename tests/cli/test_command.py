@@ -15,7 +15,8 @@ from tests.support import Cli, factor_table, wait_for
 def test_a_run_prints_a_summary_and_records_every_task(cli, save):
     table = factor_table().rename(columns={"x0": "[red]a\x1b[2J"}).assign(name=[f"[bold]n{n}" for n in range(200)])
     done = cli("run", save(table), "--k", 8, "--out", "result")
-    assert (done.returncode, done.stderr) == (0, "")
+    warnings = [line for line in done.stderr.splitlines() if not line.startswith("... ")]  # a slow run tells its step
+    assert (done.returncode, warnings) == (0, [])
     for said in (
         "200 rows, 8 features",
         "Kept 8 components",

@@ -98,8 +98,10 @@ def test_a_saved_result_is_the_folder_of_a_run_and_loads_whole(run, save, tmp_pa
     pd.testing.assert_frame_equal(again.apply(table).scores, result.scores)
     again.save(tmp_path / "copy")
     assert load(tmp_path / "copy").report == result.report
-    with pytest.raises(ValueError, match="not part of an Eigenline result"):
+    with pytest.raises(ValueError, match="is an input"):
         result.save(tmp_path)
+    with pytest.raises(ValueError, match="not part of an Eigenline result"):
+        result.save(save("mine", "notes/notes.txt").parent)
 
 
 def test_a_result_of_format_1_loads_and_applies():
