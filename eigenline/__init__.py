@@ -11,8 +11,8 @@ _HOMES = {
     "load": "library.result",
     "Result": "library.result",
     "Watch": "library.watch",
-    "AutoPCA": "estimator",
-    "choose_k": "estimator",
+    "AutoPCA": "estimator.pca",
+    "choose_k": "estimator.choosing",
 }
 __all__ = ["__version__", *_HOMES]
 

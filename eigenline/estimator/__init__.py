@@ -1,0 +1,1 @@
+"""The mathematics for arrays, in scikit-learn's terms."""

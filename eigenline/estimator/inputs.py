@@ -1,0 +1,74 @@
+"""Arrays and sparse matrices in the forms that the pipeline's steps take."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from eigenline.core import AnyArray, Array, rules, sparse
+from eigenline.core.rules.evidence import Evidence
+from eigenline.core.validation import folds
+from eigenline.pipeline.choice import evidence_of
+from eigenline.pipeline.decomposition import AllRows, decompose_table
+from eigenline.pipeline.scanning import Scanner
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.preparation import Preparation
+from eigenline.prepare.stats import TableStats
+from eigenline.sources.block import Block
+from eigenline.sources.findings import Findings
+from eigenline.sources.visiting import Visitor
+
+NOT_FINITE = "X contains infinity or a value too large to square."
+# The moments reveal an infinity.
+AS_NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False, "accept_sparse": "csr"}
+
+
+def as_block(values: Array) -> Block:
+    return Block(values, np.arange(len(values)))
+
+
+def as_sparse(values: Any, missing: Any = None) -> sparse.Sparse:
+    """With each cell stored once, and NaN for the codes. The caller's arrays stay as they are."""
+    table = csr_array(values, copy=missing is not None or not values.has_canonical_format)
+    table.sum_duplicates()
+    if missing is not None:
+        if np.isin(0, missing):
+            raise ValueError("0 cannot stand for a missing cell in a sparse X, which does not store its zeros.")
+        table.data[np.isin(table.data, missing)] = np.nan
+    return table
+
+
+def sparse_rows(table: sparse.Sparse) -> sparse.SparseRows:
+    rows = sparse.SparseRows((table,))
+    with np.errstate(invalid="ignore", over="ignore"):
+        if not np.isfinite(rows.variance).all():
+            raise ValueError(NOT_FINITE)
+    return rows
+
+
+def beside(y: AnyArray, groups: Any) -> dict[str, pa.Array]:
+    """The target as numbers or as text, and the groups as text, as a file's are read."""
+    target = pa.array(y, from_pandas=True)
+    is_text = pa.types.is_string(target.type) or pa.types.is_large_string(target.type)
+    target = target.cast(pa.string() if is_text else pa.float64(), safe=False)
+    if len(target) - target.null_count < folds.LEAST_FOLDS or len(target.drop_null().unique()) < 2:
+        raise ValueError("y needs at least three values, and more than one class or number.")
+    if not is_text and np.isinf(target.drop_null().to_numpy()).any():
+        raise ValueError("y contains infinity.")
+    return {"target": target} | ({} if groups is None else {"group": pa.array(np.asarray(groups).astype(str))})
+
+
+def examine(
+    table: Block, standardize: bool, fill: str, request: rules.Request, linear_target: bool = False
+) -> tuple[TableStats, Preparation, Evidence]:
+    """The pipeline's first steps. Constant columns stay, with no weight, so that every shape follows ``X``."""
+    rows, columns = table.values.shape
+    names, everything = [f"x{number}" for number in range(columns)], AllRows(table, Visitor())
+    with np.errstate(invalid="ignore", over="ignore"):
+        stats = Scanner(columns, rows, True, linear_target).scan(table.blocks(), Findings()).stats(names)
+        if not np.isfinite(stats.digest.variance).all():
+            raise ValueError(NOT_FINITE)
+    preparation, features = Preparation.fit(Columns(names, names), stats, standardize, fill, everything.digest)
+    spectrum = decompose_table(preparation, features, request, everything)
+    return stats, preparation, evidence_of(preparation, features, spectrum)

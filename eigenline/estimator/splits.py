@@ -1,0 +1,38 @@
+"""A `cv` argument, as scikit-learn understands it, turned into folds."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from eigenline.core import AnyArray, Indices
+from eigenline.core.validation import folds
+from eigenline.core.validation.target import Target
+from eigenline.sources.block import Block
+
+
+def deal(table: Block, cv: Any, task: str) -> tuple[Indices, Target, folds.Plan]:
+    """The rows that have a target, their target, and their folds."""
+    known = np.flatnonzero(table.side["target"].is_valid())
+    if cv is None:
+        known = known[np.argsort(table.values[known, 0])]
+    rows = table.take(known)
+    y, groups = rows.beside("target"), rows.beside("group") if "group" in rows.side else None
+    target = Target.of_classes(y) if task == "classification" else Target(y.astype(np.float64))
+    return known, target, _plan(cv, target, known, len(table), groups)
+
+
+def _plan(asked: Any, target: Target, known: Indices, rows: int, groups: AnyArray | None) -> folds.Plan:
+    classes = target.values if target.classes else None
+    cv = folds.FOLDS if asked is None else asked
+    if isinstance(cv, int):
+        if groups is not None:
+            return folds.grouped(np.unique(groups, return_inverse=True)[1], classes, cv).without_inner()
+        if asked is None:
+            return folds.shuffled(len(known), classes).without_inner()
+        cv = min(cv, len(known) if classes is None else max(int(np.bincount(classes).max()), 2))
+    splitter = check_cv(cv, classes, classifier=classes is not None)
+    pairs = splitter.split(np.empty((len(known), 0)), target.values, groups)
+    if len(known) < rows and not (isinstance(cv, int) or hasattr(cv, "split")):
+        pairs = ([np.flatnonzero(np.isin(known, side)) for side in pair] for pair in pairs)  # given for all rows
+    return folds.from_indices(pairs, len(known))
