@@ -23,6 +23,7 @@ def write_memory(memory: Memory, folder: Path) -> None:
         "incidents": list(map(_incident, memory.incidents)),
         "incidents_before_last": list(map(_incident, memory.before_last)),
         "last_incident": memory.last_incident,
+        "counters": memory.counters,
     }
     packing.save(content, folder, NAME, {})
 
@@ -37,6 +38,7 @@ def read_memory(folder: Path) -> Memory:
             tuple(map(_read_incident, stored["incidents"])),
             tuple(map(_read_incident, stored["incidents_before_last"])),
             stored["last_incident"],
+            tuple(stored["counters"]),
         )
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"The watch's state in {folder} is damaged ({error!r}).") from error

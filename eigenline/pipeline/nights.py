@@ -102,7 +102,8 @@ def watch_night(
     columns: WatchedColumns, stats: TableStats, past: Past, rate: float, over_blocks: OverBlocks | None = None
 ) -> WatchedNight:
     """Without ``over_blocks``, the sample in ``stats`` stands for all the rows."""
-    memory, muted = past.memory.with_columns(columns.names), columns.of(known_columns(past.muted, columns))
+    muted = columns.of(known_columns(past.muted, columns))
+    columns, memory = columns.for_night(stats, past.memory)
     examined = examine(memory, columns.batch(stats), past.sending, muted, rate)
     judge = partial(_judge, columns, stats.names, examined.limits, examined.compared.baseline)
     parts = [judge(stats.sample)] if stats.is_complete or not over_blocks else list(over_blocks(judge))

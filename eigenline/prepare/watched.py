@@ -3,19 +3,21 @@
 They do not depend on a model, so a promotion or a transform leaves the watch as it was.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.sampling import scramble
+from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.profile import Batch
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
 from eigenline.prepare.columns import Columns, Feature
+from eigenline.prepare.counters import Increments, with_counters
 from eigenline.prepare.stats import TableStats
 from eigenline.sources.block import Block
 
@@ -24,6 +26,7 @@ from eigenline.sources.block import Block
 class WatchedColumns:
     columns: Columns
     dated: bool
+    increments: Mapping[int, Increments] = Factory(dict)  # tonight's, by the position of each counter
 
     @cached_property
     def late(self) -> list[str]:
@@ -61,8 +64,26 @@ class WatchedColumns:
         if read != self.with_late.inputs:
             at = pd.Index(read).get_indexer(pd.Index(self.with_late.inputs))
             numbers = np.where(at >= 0, numbers[:, at], np.nan)
+        if self.increments:
+            numbers = numbers.copy()
+            for column, each in self.increments.items():
+                numbers[:, column] = each.at(block.beside("time"), numbers[:, column])
         levels = [_indicators(each, block) for each in self.columns.categories]
         return np.hstack([numbers, *levels]) if levels else numbers
+
+    def for_night(self, stats: TableStats, memory: Memory) -> tuple["WatchedColumns", Memory]:
+        """These columns with tonight's increments in place of each counter's readings, and the memory to match."""
+        memory, sample = memory.with_columns(self.names), stats.sample
+        if "time" not in sample.side:
+            return self, memory
+        times, readings = sample.beside("time"), self.values(sample, stats.names)[:, : len(self.with_late.inputs)]
+        memory, sampled = with_counters(memory, times, readings), len(sample) / stats.digest.count
+        positions = map(self.names.index, memory.counters)
+        return evolve(self, increments={at: Increments.of(times, readings[:, at], sampled) for at in positions}), memory
+
+    @property
+    def counters(self) -> list[str]:
+        return [self.names[at] for at in self.increments]
 
     def clock(self, block: Block) -> Array | None:
         return block.beside("time") if self.dated and "time" in block.side else None

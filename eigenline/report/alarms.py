@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
+from attrs import evolve
+
 from eigenline.core import Array
 from eigenline.core.watch.findings import Finding, Kind
 from eigenline.core.watch.incidents import ABSORBED_AFTER, Incident, State
@@ -80,8 +82,14 @@ def _what_next(incident: Incident) -> str:
 
 
 def _naming(night: WatchedNight) -> Callable[[Finding], Finding]:
-    """A change of share is told of a category's level, and all else of the category."""
-    return lambda finding: finding if finding.kind == Kind.LEVEL else night.named(finding)
+    """A change of share is told of a category's level, and all else of the category. A counter's is of its gains."""
+
+    def told(finding: Finding) -> Finding:
+        named = finding if finding.kind == Kind.LEVEL else night.named(finding)
+        counters = night.columns.counters if finding.kind in (Kind.LEVEL, Kind.SPREAD, Kind.STUCK) else ()
+        return evolve(named, columns=tuple(f"the increment of {c}" if c in counters else c for c in named.columns))
+
+    return told
 
 
 def about_columns(findings: Sequence[Finding]) -> list[str]:

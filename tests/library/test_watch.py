@@ -213,3 +213,29 @@ def test_real_streams(reference, stream, shift):
     assert np.mean(seen.pop("false alarms")) <= 0.06 and np.mean(seen.pop("rows flagged")) <= 0.04
     assert min(np.mean(seen[kind]) for kind in ("stuck", "unit", "gaps", "cut short", "doubled", "stale")) == 1
     assert min(np.mean(seen["shift"]), np.mean(seen["misjoined"])) >= shift
+
+
+def test_a_meter_that_only_rises_is_watched_by_its_increments_through_resets_and_holes():
+    watch, stream, rng, total = Watch(time="time"), Sensors(), np.random.default_rng(0), 5e4
+
+    def night(use=1.0, reset=False):
+        nonlocal total
+        rows = stream.night()
+        readings = total + np.cumsum(use * rng.gamma(20, 0.5, len(rows)))
+        readings[70:] -= readings[69] * reset
+        total = readings[-1]
+        return rows.assign(kwh=readings)
+
+    assert [watch.observe(night(reset=number == 9)).status for number in range(14)] == ["ok"] * 14
+    assert watch.judge(night().drop(range(50, 60))).status == "ok"
+    doubled = watch.judge(night(use=2))
+    assert (doubled.columns, "increment of kwh up" in doubled.verdict) == (["kwh"], True)
+    assert watch.judge(night(use=np.arange(144) < 60)).columns == ["kwh"]
+    assert watch.judge(night(use=1 + 30 * (np.arange(144) == 80))).flagged[80]
+
+
+def test_a_column_that_rose_on_its_first_night_alone_is_no_counter():
+    watch, stream, rng = Watch(time="time"), Sensors(), np.random.default_rng(0)
+    watch.observe(stream.night().assign(tank=np.sort(rng.normal(50, 1, 144))))
+    assert {watch.observe(stream.night().assign(tank=rng.normal(50, 1, 144))).status for _ in range(9)} == {"ok"}
+    assert watch.judge(stream.night().assign(tank=rng.normal(56, 1, 144))).columns == ["tank"]

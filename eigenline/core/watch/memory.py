@@ -25,6 +25,7 @@ class Memory:
     incidents: tuple[Incident, ...] = ()
     before_last: tuple[Incident, ...] = ()  # the incidents to return to, should the last night be sent again
     last_incident: int = 0
+    counters: tuple[str, ...] = ()  # the columns that are remembered by their increments
 
     @cached_property
     def baseline(self) -> Baseline:
@@ -77,6 +78,7 @@ class Memory:
             tuple(each.within(remembered) for each in incidents if each.is_open or remembered & set(each.nights)),
             tuple(before_last),
             max([self.last_incident, *(each.id for each in incidents)]),
+            self.counters,
         )
 
     def with_columns(self, columns: Sequence[str]) -> "Memory":
@@ -99,7 +101,9 @@ class Memory:
             return tuple(each for each in incidents if set(each.finding.columns) <= set(columns))
 
         nights = tuple(map(of_night, self.nights))
-        return Memory(tuple(columns), nights, kept(self.incidents), kept(self.before_last), self.last_incident)
+        counters = tuple(name for name in self.counters if name in columns)
+        incidents = kept(self.incidents), kept(self.before_last)
+        return Memory(tuple(columns), nights, *incidents, self.last_incident, counters)
 
     def accepting(self, ids: Collection[int]) -> "Memory":
         """With these open incidents as the new normal."""
