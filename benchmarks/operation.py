@@ -1,29 +1,43 @@
-"""What it costs to stay in service: the memory of an idle `up`, and a night after a year of them."""
+"""What it costs to stay in service: a year's backfill, a night after that year, and the memory of an idle `up`."""
 
 import time
+from datetime import date, timedelta
 
 from benchmarks.measuring import best_of, compare, resident, scratch
 from tests.support import Cli, Plant, drop, free_port
 
 
+def deliver(plant, inbox):
+    day = date(2025, 1, 1) + timedelta(len(list(inbox.glob("*"))))
+    return drop(plant.night(), inbox / f"date={day}" / "part-0.csv")
+
+
 def one_more_night(cli, plant, inbox):
-    number = len(list(inbox.iterdir()))
-    drop(plant.night(), inbox / f"{number}.csv", 1000 - number)
+    deliver(plant, inbox)
     return best_of(lambda: cli.json("nightly", "plant"), 1)
+
+
+def backfill(cli, plant, inbox, nights):
+    """The seconds for each night, and those of a lone run on one, which is timed before and after."""
+    for _ in range(nights):
+        partition = deliver(plant, inbox)
+    assert cli("add", "plant", inbox).returncode == 0
+    before, handled = best_of(lambda: cli.json("run", partition)), []
+    seconds = best_of(lambda: handled.extend(cli.json("nightly", "plant")), 1)
+    assert len(handled) == nights
+    return seconds / nights, min(before, best_of(lambda: cli.json("run", partition)))
 
 
 def main():
     with scratch() as folder:
-        sites = {}
-        for name, nights in (("young", 1), ("old", 364)):
-            cli, plant, inbox = sites[name] = Cli(folder / name), Plant(), folder / f"{name}-inbox"
-            for number in range(nights):
-                drop(plant.night(), inbox / f"{number}.csv", 1000 - number)
-            assert cli("add", "plant", inbox).returncode == 0
-            assert len(cli.json("nightly", "plant")) == nights
-        young, old = zip(*([one_more_night(*site) for site in sites.values()] for _ in range(3)), strict=True)
-        compare("nights 365 to 367", min(old), "nights 2 to 4", min(young))
+        sites = [(Cli(folder / name), Plant(), folder / f"{name}-inbox") for name in ("young", "old")]
+        backfill(*sites[0], nights=1)
+        each, lone = backfill(*sites[1], nights=365)
+        compare("each night of a year's backfill", each, "a lone run", lone)
+        young, old = zip(*([one_more_night(*site) for site in sites] for _ in range(3)), strict=True)
+        compare("nights 366 to 368", min(old), "nights 2 to 4", min(young))
 
+        cli = sites[1][0]
         up = cli.start("up", "--prefect-port", free_port(), "--mlflow-port", free_port())
         try:
             assert any("Eigenline is up" in line for line in up.stdout)

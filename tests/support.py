@@ -134,7 +134,8 @@ class Plant:
 def drop(content, path, minutes_ago=5.0):
     """Put a batch in an inbox, as if it had arrived a while ago."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else content.to_csv(index=False))
+    content = content if isinstance(content, str | bytes) else content.to_csv(index=False)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
     os.utime(path, (time.time() - 60 * minutes_ago,) * 2)
     return path
 

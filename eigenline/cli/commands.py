@@ -1,21 +1,18 @@
 """What each command does."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib import import_module
 from threading import Thread
 from typing import Any
 
-from eigenline.cli import terminal, watching
+from eigenline.cli import datasets, terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
 from eigenline.runtime import startup
-from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.urls import without_secret
-from eigenline.words import count, listing
 
 
 @contextmanager
@@ -56,6 +53,8 @@ def _one_table(arguments: Namespace, *before: str) -> None:
 
 run = compare = _one_table
 replay, ack = watching.replay, watching.ack
+add, promote, remove = datasets.add, datasets.promote, datasets.remove
+pause = resume = datasets.pause
 
 
 def apply(arguments: Namespace) -> None:
@@ -77,48 +76,12 @@ def check(arguments: Namespace) -> None:
     (terminal.print_json if arguments.json else terminal.print_check)(found)
 
 
-def add(arguments: Namespace) -> None:
-    values, history = settings_from(arguments).model_dump(), partial(watching.history, arguments)
-    store, dataset = _define(
-        arguments.name, arguments.inbox, values, arguments.replace, history if arguments.history else None
-    )
-    if arguments.json:
-        terminal.print_json({"definition": str(store.definition), "latest": f"{store.results(dataset)}/latest"})
-    else:
-        terminal.say(f"Added {store.name}: {dataset.inbox} is read at '{dataset.cron}' ({dataset.timezone}).")
-        terminal.say(
-            f"Settings: {store.definition}\nRun `eigenline nightly {store.name}` now, "
-            "or `eigenline up` for the schedule."
-        )
-
-
-def _define(
-    name: str, inbox: str, values: dict[str, Any], replace: bool, history: Callable[[DataSet], Any] | None = None
-) -> tuple[Any, DataSet]:
-    from tzlocal import get_localzone_name
-
-    from eigenline.datasets.store import DataSetStore
-    from eigenline.sources.files import absolute, filesystem, is_remote
-
-    store, dataset = DataSetStore(name), DataSet(**values, inbox=absolute(without_secret(inbox)))
-    dataset.out, dataset.timezone = dataset.out and absolute(dataset.out), dataset.timezone or get_localzone_name()
-    dataset.index = dataset.index and absolute(dataset.index)
-    system, path = filesystem(dataset.inbox)
-    if not is_remote(dataset.inbox) and not system.isdir(path):
-        raise InputError(f"The inbox {dataset.inbox} is not a folder. Create it, or check the path.")
-    if history and store.ledger().accepted:
-        raise InputError(f"{name} has nights of its own, which its watch has learned from. Leave out --history.")
-    memory = history(dataset) if history else None  # before anything is written, since it may be refused
-    store.define(dataset, replace)
-    if memory:
-        import_module("eigenline.datasets.incidents").start_from(store, memory)
-    return store, dataset
-
-
 def nightly(arguments: Namespace) -> None:
     from eigenline.datasets.store import DataSetStore
 
     DataSetStore(arguments.name).check_exists()  # before a server starts; an invalid file is for the flow to notify of
+    if arguments.again:
+        datasets.ask_again(arguments.name, arguments.again)
     with _prefect(arguments):
         outcome, message = _call("nightly", arguments.name)
     handled = outcome.handled if isinstance(outcome, Unfinished) else outcome if isinstance(outcome, list) else []
@@ -130,41 +93,6 @@ def nightly(arguments: Namespace) -> None:
         raise InputError("\n".join(summary["reason"] for summary in handled if summary["status"] == "rejected"))
     if isinstance(outcome, BaseException):
         raise outcome.cause if isinstance(outcome, Unfinished) else outcome
-
-
-def promote(arguments: Namespace) -> None:
-    with startup.importing():
-        from eigenline.datasets import references
-        from eigenline.datasets.recovery import reconcile
-        from eigenline.datasets.store import DataSetStore
-
-    store = DataSetStore(arguments.name)
-    dataset = store.read()
-    with store.lock():
-        ledger = store.ledger()
-        if not ledger.reference:
-            raise InputError(f"{store.name} has no accepted night yet. Run `eigenline nightly {store.name}` first.")
-        if arguments.back:
-            references.go_back(ledger)
-        else:
-            chosen = references.nights_to_promote(ledger, arguments.night or (), arguments.last)
-            references.promote(store, ledger, chosen, dataset.settings())
-        store.write_ledger(ledger)
-        reconcile(store, dataset, announce=False)
-    model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
-    if arguments.json:
-        terminal.print_json(
-            {"reference": ledger.reference, "nights": nights, "rows": model.spectrum.rows, "k": model.k}
-        )
-        return
-    terminal.say(
-        f"The reference of {store.name} is now version {ledger.reference}: night{'s' * (len(nights) > 1)} "
-        f"{listing(map(str, nights), 12)}, {count(model.spectrum.rows, 'row')}, k = {model.k}."
-    )
-    if not arguments.back and (last := ledger.accepted[-1]).status == "alarm" and last.number not in nights:
-        terminal.say(
-            f"Night {last.number} raised an alarm and is not in it. If that is the new normal, pass --last or --night."
-        )
 
 
 def status(arguments: Namespace) -> None:
@@ -202,5 +130,5 @@ def demo(arguments: Namespace) -> None:
     with _prefect(arguments):
         from eigenline.cli import demo
 
-        outcomes = demo.perform(_call, _define)
+        outcomes = demo.perform(_call, datasets.define)
     demo.print_outcomes(outcomes)

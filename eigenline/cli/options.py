@@ -12,7 +12,8 @@ from eigenline.version import __version__
 
 _PLACEHOLDERS = {
     **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include", "mute"), "COL"),
-    **dict.fromkeys(("names_from", "values_from", "period"), "COL"),
+    **dict.fromkeys(("names_from", "values_from", "period", "since"), "COL"),
+    "after": "VALUE",
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",
     "transform": "[COL=]KIND",
@@ -74,7 +75,10 @@ def parser() -> argparse.ArgumentParser:
     )
     command("compare", "Score PCA against the other reducers", schema.Comparing, table)
     add = command(
-        "add", "Define a nightly data set", Schedule, dataset | {"inbox": "The folder where its batches arrive."}
+        "add",
+        "Define a nightly data set",
+        Schedule,
+        dataset | {"inbox": "The folder where its batches arrive, a file that grows, or a database's URL."},
     )
     add.add_argument("--replace", action="store_true", help="Replace an existing definition. Its nights are kept.")
     add.add_argument(
@@ -102,10 +106,18 @@ def parser() -> argparse.ArgumentParser:
         help="Its number in `status`; by default all that are open.",
     )
     ack.add_argument("--mute", action="append", metavar="COL", help="A column that is never to alarm. Repeats.")
-    command("nightly", "Handle a data set's pending batches now", None, dataset)
-    which = command(
-        "promote", "Move a data set's reference (by default to its last 7 normal nights)", None, dataset
-    ).add_mutually_exclusive_group()
+    command("nightly", "Handle a data set's pending batches now", None, dataset).add_argument(
+        "--again", type=int, action="append", metavar="N", help="A night to run again, in its own place. Repeats."
+    )
+    command("pause", "Stop handling a data set's batches", None, dataset)
+    command("resume", "Let a paused data set go on", None, dataset)
+    command("remove", "Delete a data set and its results, but not its inputs", None, dataset).add_argument(
+        "--yes", action="store_true", help="Do not ask."
+    )
+    promote = command("promote", "Move a data set's reference (by default to its last 7 normal nights)", None, dataset)
+    promote.add_argument("--adopt", action="append", metavar="COL", help="A new numeric column to take in. Repeats.")
+    promote.add_argument("--drop", action="append", metavar="COL", help="A retired column to leave out. Repeats.")
+    which = promote.add_mutually_exclusive_group()
     which.add_argument(
         "--night", type=int, action="append", metavar="N", help="A night to pool, by its number in `status`. Repeats."
     )

@@ -206,6 +206,10 @@ def print_status(datasets: list[Summary]) -> None:
     for dataset in datasets:
         reference = f"reference version {dataset['reference']}" if dataset["reference"] else "no reference yet"
         say(f"{dataset['name']}: {dataset['inbox']} at '{dataset['cron']}', {reference}", "bold")
+        if dataset["paused"]:
+            say(f"Paused. `eigenline resume {dataset['name']}` lets it go on.", "bold yellow")
+        if dataset["watermark"]:
+            say(f"Rows are handled up to {dataset['since']} {dataset['watermark']}.")
         rows = [
             [
                 night["number"],

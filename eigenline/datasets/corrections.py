@@ -7,30 +7,99 @@ import numpy as np
 import pandas as pd
 
 from eigenline.core import AnyArray
+from eigenline.datasets.batch import Batch
 from eigenline.datasets.store import DataSetStore
 from eigenline.datasets.stored_nights import stats_or_none
+from eigenline.errors import InputError
 from eigenline.formats.ledger import Ledger, Night
+from eigenline.pipeline.analysis import Analysis
 from eigenline.prepare.stats import TableStats
+from eigenline.words import quoted
 
 
 def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: TableStats) -> int:
     """The number of the last night of this name, if most of its rows have come again and last night's less so."""
-
-    def repeated_share(night: Night) -> float:
-        then = stats_or_none(store, night)
-        if then is None or then.names != tonight.names:
-            return 0
-        return float(np.isin(_row_hashes(then), _row_hashes(tonight)).mean())
-
     earlier = next((night for night in reversed(ledger.accepted) if night.batch == title), None)
-    if earlier is None or (share := repeated_share(earlier)) <= 0.5:
+    if earlier is None or (share := _repeated_share(store, earlier, tonight)) <= 0.5:
         return 0
-    return earlier.number if earlier is ledger.accepted[-1] or share > repeated_share(ledger.accepted[-1]) else 0
+    last = ledger.accepted[-1]
+    return earlier.number if earlier is last or share > _repeated_share(store, last, tonight) else 0
 
 
-def first_sending(ledger: Ledger, title: str, corrects: int) -> int | None:
+def replaced_night(store: DataSetStore, ledger: Ledger, batch: Batch, analysis: Analysis) -> Night | None:
+    """The night whose scores tonight's take the place of, in the history and in the database.
+
+    That deletes rows, so a batch of another name must bring most of them again: two sites may share a day.
+    """
+    assert analysis.night
+    if not batch.is_whole:
+        return ledger.nights[batch.replaces - 1] if batch.replaces else None
+    same = next((night for night in reversed(ledger.accepted) if night.batch == batch.title), None)
+    # A name such as since_2026-01-01.csv has a date, and rows of ever later days.
+    same_day = batch.date and (not analysis.night.examined.by_date or abs(_days(batch.date, analysis)) < 2)
+    if same and (same.again or same_day):
+        return same
+    sent = analysis.night.verdict.replaced
+    night = ledger.nights[sent.arrival - 1] if sent and sent.arrival > 0 else None
+    if night and (night.batch == batch.title or _repeated_share(store, night, analysis.checked.stats) > 0.5):
+        return night
+    return None
+
+
+def _days(date: str, analysis: Analysis) -> float:
+    """From a date to the middle of tonight's times."""
+    assert analysis.night
+    return float(analysis.night.examined.compared.tonight.day - np.datetime64(date, "D").astype(int))
+
+
+def outgrown_night(store: DataSetStore, ledger: Ledger, title: str, tonight: TableStats) -> int:
+    """The number of the last night of this name, if tonight has most of its rows, and more."""
+    last = next((night for night in reversed(ledger.accepted) if night.batch == title), None)
+    outgrown = last and tonight.digest.count > last.rows and _repeated_share(store, last, tonight) > 0.5
+    return last.number if last and outgrown else 0
+
+
+def places(ledger: Ledger) -> dict[int, int]:
+    """Each accepted night's place, by its number. Those of 0.1.0 have none stored."""
+    found, uses = dict[int, int](), Counter(night.batch for night in ledger.accepted)
+    for night in ledger.accepted:
+        corrects = 0 if night.place or 2 * uses[night.batch] > uses.total() else night.corrects
+        found[night.number] = night.place or found.get(corrects, night.number)
+    return found
+
+
+def standing_nights(ledger: Ledger) -> dict[int, Night]:
+    """The accepted nights that were not replaced, by their place."""
+    return {place: ledger.nights[number - 1] for number, place in places(ledger).items()}
+
+
+def ask_again(ledger: Ledger, number: int, name: str) -> None:
+    """Mark a night, as it was last sent, to be handled again."""
+    if number not in (place := places(ledger)):
+        raise InputError(f"{quoted(name)} has no accepted night {number}. `eigenline status` lists the nights.")
+    night = standing_nights(ledger)[place[number]]
+    overwritten = any(later.batch == night.batch for later in ledger.accepted if later.number > night.number)
+    if not night.span and (overwritten or not night.is_whole):
+        raise InputError(
+            f"The rows of night {number} can no longer be told apart in {night.batch}. That takes --since."
+        )
+    night.again = True
+
+
+def _repeated_share(store: DataSetStore, night: Night, tonight: TableStats) -> float:
+    then = stats_or_none(store, night)
+    if then is None or then.names != tonight.names:
+        return 0
+    return float(np.isin(_row_hashes(then), _row_hashes(tonight)).mean())
+
+
+def first_sending(ledger: Ledger, batch: Batch, corrects: int) -> int | None:
     """The night that an undated batch takes the place of. One export that is overwritten every night replaces none."""
-    uses = Counter(night.batch for night in ledger.accepted)
+    title, uses = batch.title, Counter(night.batch for night in ledger.accepted)
+    if not batch.is_whole:
+        return batch.replaces or None
+    if same := [night for night in ledger.accepted if night.batch == title and (batch.date or night.again)]:
+        return same[-1].number
     if 2 * uses[title] > uses.total():
         return None
     once = uses[title] == 1 and 2 * list(uses.values()).count(1) > len(uses) and not corrects
@@ -64,7 +133,7 @@ def uncorrected(ledger: Ledger) -> list[Night]:
     corrected |= {
         night.number
         for night in ledger.accepted
-        if names_are_unique and uses[night.batch] == 2 and last[night.batch] is not night
+        if names_are_unique and last[night.batch].is_whole and uses[night.batch] == 2 and last[night.batch] is not night
     }
     return [night for night in ledger.accepted if night.number not in corrected]
 

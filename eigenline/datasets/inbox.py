@@ -7,8 +7,9 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from attrs import frozen
-from tzlocal import get_localzone_name
 
+from eigenline.datasets.batch import Batch
+from eigenline.datasets.partitions import grouped, in_order
 from eigenline.datasets.store import key_of
 from eigenline.errors import InputError, ServiceError
 from eigenline.formats.ledger import Ledger
@@ -21,42 +22,29 @@ from eigenline.words import listing
 SETTLE_SECONDS = 60
 
 
-@frozen
-class Batch:
-    """A file or a folder of parts, and the hash of its content."""
-
-    location: str
-    key: str
-
-
 def settings_key(dataset: DataSet) -> str:
     """A hash of the settings on which a rejection can depend."""
     return key_of(dataset.model_dump(include={*Settings.model_fields, "checks"}, exclude_defaults=True))
 
 
-def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
-    """The batches to handle, oldest first, and the names of those still being written. Updates the ledger's hashes."""
-    found = []
-    for location, file in _entries_of(dataset.inbox, used=bool(ledger.nights)):
-        try:
-            found.append((location, [file] if file else files_in(location)))
-        except FileNotFoundError:  # a folder that has just been renamed
-            continue
-        except InputError:  # a folder that is closed to us, or refused as a whole: its night says why
-            found.append((location, [File(location, 0, 0, "closed")]))
+def handled(dataset: DataSet, ledger: Ledger) -> set[str]:
+    """The hashes of the batches and files that need no further night."""
     settings = settings_key(dataset)
     done = {night.key for night in ledger.nights if night.status != "rejected" or night.settings == settings}
     done |= {part for night in ledger.accepted for part in night.parts}
-    known, ledger.hashes = ledger.hashes, {}
+    return done - {key for night in ledger.nights if night.again for key in (night.key, *night.parts)}
+
+
+def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
+    """The batches to handle, oldest first, and the names of those still being written. Updates the ledger's hashes."""
+    done, known, ledger.hashes = handled(dataset, ledger), ledger.hashes, {}
     batches, waiting, present = [], [], set()
-    for location, files in sorted(
-        filter(lambda entry: entry[1], found), key=lambda entry: max(f.modified for f in entry[1])
-    ):
-        if any(abs(time.time() - file.modified) < SETTLE_SECONDS for file in files):
-            waiting.append(location.rpartition("/")[2])
+    for group in in_order(grouped(dataset.inbox, _listed(dataset.inbox, used=bool(ledger.nights)))):
+        if any(abs(time.time() - file.modified) < SETTLE_SECONDS for file in group.files):
+            waiting.append(group.title)
             continue
         hashes = []
-        for file in files:
+        for file in group.files:
             name = file.location.removeprefix(dataset.inbox)
             version, digest = known.get(name, ("", ""))
             try:
@@ -70,17 +58,38 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
         # A folder of files that were all handled, such as an archive, brings nothing new.
         if key not in done and not done.issuperset(hashes):
             done |= {key, *hashes}
-            batches.append(Batch(location, key))
+            batches.append(Batch(group.title, key, list(group.paths), group.date))
     for night in ledger.nights:
         night.withdrawn = night.status == "rejected" and night.key not in present
     return batches, waiting
 
 
+def files_of(inbox: str) -> list[File]:
+    """At any depth."""
+    return [found for location, file in _entries_of(inbox, True) for found in ([file] if file else files_in(location))]
+
+
+def lone_file(batch: Batch, dataset: DataSet, ledger: Ledger) -> File | None:
+    """The batch's file as it was hashed, if it is one file."""
+    version, digest = ledger.hashes.get(batch.paths[0].removeprefix(dataset.inbox), ("", ""))
+    return File(batch.paths[0], int(version.split()[0]), 0, version) if digest == batch.key else None
+
+
+def _listed(inbox: str, used: bool) -> Iterator[tuple[str, list[File]]]:
+    for location, file in _entries_of(inbox, used):
+        try:
+            yield location, [file] if file else files_in(location)
+        except FileNotFoundError:  # a folder that has just been renamed
+            continue
+        except InputError:  # a folder that is closed to us, or refused as a whole: its night says why
+            yield location, [File(location, 0, 0, "closed")]
+
+
 def _entries_of(inbox: str, used: bool) -> list[tuple[str, File | None]]:
+    system, path = filesystem(inbox)
     try:
-        return entries(inbox)
+        return entries(inbox) or [(inbox, file) for file in (find([inbox]) if system.isfile(path) else ())]
     except (FileNotFoundError, NotADirectoryError):
-        system, path = filesystem(inbox)
         if used and (bucket := path.partition("/")[0]) and system.exists(bucket):
             return []  # an object store's folder goes with its last file
         raise ServiceError(f"The inbox {inbox} does not exist. Is its disk mounted?") from None
@@ -91,7 +100,9 @@ def missed_due_time(dataset: DataSet, ledger: Ledger, grace: float = 0) -> datet
 
     One handled soon after a due time counts for that one.
     """
-    zone = ZoneInfo(dataset.timezone or get_localzone_name())
+    if dataset.paused:
+        return None
+    zone = ZoneInfo(dataset.zone)
     times = due_times_before(dataset.cron, datetime.fromtimestamp(time.time() + 15 - grace, zone))
     due, before = next(times), next(times)
     if due.timestamp() <= ledger.created:
@@ -101,24 +112,26 @@ def missed_due_time(dataset: DataSet, ledger: Ledger, grace: float = 0) -> datet
 
 
 @contextmanager
-def unchanged(batch: str, key: str, ledger: Ledger, dataset: DataSet) -> Iterator[None]:
+def unchanged(batch: Batch, ledger: Ledger, dataset: DataSet) -> Iterator[None]:
     """Around the reading of a batch: raise `Changed` unless what was read is what was hashed.
 
     A night is recorded under the hash, so a result or a rejection of any other content would lose the batch.
     """
-    name = batch.removeprefix(dataset.inbox)
-    hashed = {path: version for path, (version, _) in ledger.hashes.items() if f"{path}/".startswith(f"{name}/")}
-    changed = Changed(f"{batch} changed after it was found. It will be handled next time.")
+    if batch.rows:  # which were set aside
+        yield
+        return
+    hashed = {name: version for name, (version, _) in _hashes_of(batch, ledger, dataset).items()}
+    changed = Changed(f"{listing(batch.paths)} changed after it was found. It will be handled next time.")
 
     def versions() -> dict[str, str]:
         with suppress(Unreadable):
-            return {file.location.removeprefix(dataset.inbox): file.version for file in find([batch])}
+            return {file.location.removeprefix(dataset.inbox): file.version for file in find(batch.paths)}
         return {}
 
     try:
         yield
     except (InputError, FileNotFoundError) as error:
-        if not hashed or key != content_key([ledger.hashes[path][1] for path in hashed]):
+        if not hashed or batch.key != content_key([ledger.hashes[path][1] for path in hashed]):
             raise  # it could not be read then either
         if isinstance(error, Unreadable | FileNotFoundError) or versions() != hashed:
             raise changed from error
@@ -132,19 +145,25 @@ class Parts:
     """What to read of a batch."""
 
     paths: list[str]  # to read
-    hashes: list[str]  # of a folder's files that are read
+    hashes: list[str]  # of the files that are read
     notes: list[str]
 
 
-def parts_of(batch: str, title: str, ledger: Ledger, dataset: DataSet) -> Parts:
+def parts_of(batch: Batch, ledger: Ledger, dataset: DataSet) -> Parts:
     """A folder is read without the files that another batch has brought already."""
-    folder = f"{batch.removeprefix(dataset.inbox)}/"
-    inside = {name: digest for name, (_, digest) in ledger.hashes.items() if name.startswith(folder)}
-    elsewhere = {key for night in ledger.accepted if night.batch != title for key in (night.key, *night.parts)}
+    if batch.rows:
+        return Parts(list(batch.paths), [], [])
+    inside = {name: digest for name, (_, digest) in _hashes_of(batch, ledger, dataset).items()}
+    elsewhere = {key for night in ledger.accepted if night.batch != batch.title for key in (night.key, *night.parts)}
     known = [name for name, digest in inside.items() if digest in elsewhere]
     hashes = [digest for digest in inside.values() if digest not in elsewhere]
-    if not known:
-        return Parts([batch], hashes, [])
-    paths = [file.location for file in files_in(batch) if file.location.removeprefix(dataset.inbox) not in known]
-    names = listing(name.removeprefix(folder) for name in known)
+    if not known or not hashes:
+        return Parts(list(batch.paths), hashes, [])
+    paths = [file.location for file in find(batch.paths) if file.location.removeprefix(dataset.inbox) not in known]
+    names = listing(name.removeprefix(f"/{batch.title}/") for name in known)
     return Parts(paths, hashes, [f"Left out as handled on an earlier night: {names}."])
+
+
+def _hashes_of(batch: Batch, ledger: Ledger, dataset: DataSet) -> dict[str, tuple[str, str]]:
+    within = tuple(f"{path.removeprefix(dataset.inbox)}/" for path in batch.paths)
+    return {name: own for name, own in ledger.hashes.items() if f"{name}/".startswith(within)}

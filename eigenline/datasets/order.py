@@ -1,16 +1,15 @@
 """Which night a batch follows. A late or corrected batch arrives after nights that come after it."""
 
-import re
 from collections.abc import Sequence
 
 import pandas as pd
 
+from eigenline.datasets.batch import date_in
 from eigenline.datasets.store import DataSetStore
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.pipeline.moves import Previous
 
 RANKED_NIGHTS = 10  # whose rankings are kept to measure moves from
-_DATE = re.compile(r"(?<!\d)(20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?([0-3]\d)")
 
 
 def previous_ranking(store: DataSetStore, ledger: Ledger, title: str, corrects: int) -> Previous | None:
@@ -31,7 +30,7 @@ def night_before(nights: Sequence[Night], title: str, corrects: int) -> Night | 
     tonight = nights[-1].number + 1
     batches = [*((night.number, night.batch, night.corrects) for night in nights), (tonight, title, corrects)]
     names = [name for _, name, _ in batches]
-    dates = {name: found.groups() for name in names if (found := _DATE.search(name))}
+    dates = {name: (date,) for name in names if (date := date_in(name))}
     places: dict[int, tuple[Sequence[str], int]] = {}
     for at, (number, name, corrected) in enumerate(batches):
         if dates.keys() >= set(names) and len(dates) > 1:

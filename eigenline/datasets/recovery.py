@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from eigenline.core.watch.memory import NIGHTS
+from eigenline.datasets import history
+from eigenline.datasets.delivery import undelivered
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.order import RANKED_NIGHTS
 from eigenline.datasets.references import current, registry_key
@@ -45,6 +47,8 @@ def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> N
             ledger.attempt = ""
         with _may_wait():
             _point_at_latest(store.results(dataset), ledger)
+        with _may_wait():
+            history.update(store, ledger, store.results(dataset))
         tracker = Tracker(store.name)
         ledger.mlflow_experiment = tracker.experiment_id
         _close_runs(tracker, store.name, ledger)
@@ -101,17 +105,25 @@ def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
     tracker.register(registry_key(ledger), store.reference_folder(reference.version) / "model", source, scored)
 
 
-def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
+    """Those that only the nights soon after need."""
     for night in ledger.accepted[-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
         (store.night_folder(night.number) / "ranking.parquet").unlink(missing_ok=True)
     for night in ledger.accepted[-3:-1]:
         for path in store.night_folder(night.number).glob(f"{watch.NAME}.*"):
             path.unlink()
+
+
+def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    drop_working_files(store, ledger)
     if not dataset.keep or not ledger.accepted:
         return
     needed = {number for each in ledger.references for number in each.nights}
     needed |= {night.number for night in ledger.accepted[-NIGHTS:]}  # for `promote`, and to rebuild the watch
+    owed = {night.number for night in undelivered(ledger, dataset).values()}
     for night in ledger.accepted[: -dataset.keep]:
+        if night.number in owed or not night.in_history:
+            continue
         if night.result:
             with _may_wait():  # one that cannot be deleted stays in the ledger, and keeps no other from going
                 remove(f"{store.results(dataset)}/{night.result}")
@@ -122,10 +134,13 @@ def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledg
 
 
 def _announce(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    """Of a backlog's older nights, only the rejections and the incidents that are still open are news."""
+    still_open = {each.night for each in ledger.open_incidents}
     for night in (night for night in ledger.nights if not night.announced):
         result = night.result and f"{store.results(dataset)}/{night.result}"
         details = {"batch": night.batch, "result": result, "mlflow_url": tracker.run_url(night.mlflow_run_id)}
         stale = time.time() - night.handled > _ANNOUNCE_SECONDS
+        stale |= night.backfilled and night.status == "alarm" and night.number not in still_open
         night.announced = (
             night.status == "ok" or stale or notify(store.name, dataset, night.status, night.verdict, **details)
         )
@@ -134,6 +149,7 @@ def _announce(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: L
         own = [each for each in closed if each.last_night == night.number]
         told = listing(f"{each.what} (since {each.since}) {_CLOSED[each.state]}" for each in own)
         stale, ids = time.time() - night.handled > _ANNOUNCE_SECONDS, [each.id for each in own]
+        stale |= all(ledger.nights[each.night - 1].backfilled for each in own) and night.backfilled
         if stale or notify(store.name, dataset, "ended", told, batch=night.batch, incidents=ids):
             for each in own:
                 each.end_announced = True

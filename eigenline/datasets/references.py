@@ -9,7 +9,7 @@ from eigenline.core.rules import parse_request
 from eigenline.core.spectrum import decompose
 from eigenline.datasets.corrections import as_corrected, uncorrected
 from eigenline.datasets.store import DataSetStore, emptied, key_of
-from eigenline.datasets.stored_nights import read_night, reading_of
+from eigenline.datasets.stored_nights import having, read_night, reading_of
 from eigenline.errors import InputError, ServiceError, SetupError
 from eigenline.formats import durable
 from eigenline.formats import ledger as stored
@@ -45,9 +45,9 @@ def current(ledger: Ledger) -> stored.Reference:
     return ledger.references[ledger.reference - 1]
 
 
-def registry_key(ledger: Ledger) -> str:
-    """What the current reference is known by among MLflow's versions, which may outlive the data set."""
-    return f"{ledger.reference}-{int(ledger.created)}"
+def registry_key(ledger: Ledger, version: int = 0) -> str:
+    """What the current reference, or another, is known by among MLflow's versions, which may outlive the data set."""
+    return f"{version or ledger.reference}-{int(ledger.created)}"
 
 
 def adopt(
@@ -101,8 +101,10 @@ def _read_or_restore(store: DataSetStore, ledger: Ledger) -> Model:
         ) from error
 
 
-def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings) -> Model:
-    """Fit a new reference to the pooled moments of these nights."""
+def promote(
+    store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings, new: Sequence[str] = ()
+) -> Model:
+    """Fit a new reference to these nights' pooled moments, leaving out any that lacks a column, ``new`` or old."""
     if not numbers:
         raise InputError(
             f"{quoted(store.name)} has no normal night to promote: each raised an alarm, had broken data or was "
@@ -115,8 +117,8 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
             "rejected ones cannot be promoted."
         )
     earlier = load(store, ledger, settings)
-    nights = [read_night(store, ledger, accepted[number], earlier, settings) for number in numbers]
-    stats = pool(nights, bool(settings.target))
+    nights = _with_every_column(store, ledger, numbers, earlier, settings, new)
+    stats, numbers = pool(list(nights.values()), bool(settings.target)), list(nights)
     columns = _columns_of_pool(earlier, stats, settings, store.name)
     if structure := indexing.structure_for(earlier, settings):
         columns = indexing.only_indicators(columns, (), structure, store.name)[0]
@@ -141,6 +143,27 @@ def promote(store: DataSetStore, ledger: Ledger, numbers: Sequence[int], setting
     )
     adopt(store, ledger, model, contract, numbers, settings)
     return model
+
+
+def _with_every_column(
+    store: DataSetStore, ledger: Ledger, numbers: Sequence[int], earlier: Model, settings: Settings, new: Sequence[str]
+) -> dict[int, TableStats]:
+    """The statistics of the nights that have the reference's columns and the new ones, by their number."""
+    left_out, found = {*map(folded, settings.exclude), *map(folded, earlier.columns.side.values())}, {}
+    if taken := [name for name in new if folded(name) in left_out | set(map(folded, earlier.columns.names))]:
+        raise InputError(f"{listing(map(quoted, taken))} cannot be adopted: it is excluded, or has a role already.")
+    wanted = [name for name in (*earlier.columns.inputs, *new) if folded(name) not in left_out]
+    for night in (ledger.nights[number - 1] for number in numbers):
+        stored = read_night(store, ledger, night, earlier, settings)
+        if stats := having(store, night, stored, wanted, earlier.columns.lags):
+            found[night.number] = stats
+    if not found:
+        lacking = listing(quoted(name) for name in wanted if name not in stored.names)
+        raise InputError(
+            f"None of the nights {listing(map(str, numbers), 12)} has numbers in {lacking}. Check the spelling, wait "
+            "for a night that has, or name one with --night."
+        )
+    return found
 
 
 def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:

@@ -20,9 +20,13 @@ from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.schemas.settings import build, read_toml
+from eigenline.schemas.urls import is_sqlite, sqlite_path
 from eigenline.sources.files import is_remote
 from eigenline.words import count, listing, quoted
 
+_BOOKKEEPING = {
+    *("settings", "announced", "parts", "withdrawn", "span", "is_whole", "extent", "again", "in_history", "delivered")
+}
 _CHECKS_EXAMPLE = """
 # To demand more of a column:
 #
@@ -42,6 +46,7 @@ class DataSetStore:
         self.name = name
         self.definition = home.home() / "datasets" / f"{name}.toml"
         self.folder = home.home() / "datasets" / name
+        self.scratch = self.folder / "scratch"  # for the rows of pending nights, while a run lasts
 
     @classmethod
     def every(cls) -> list["DataSetStore"]:
@@ -93,6 +98,9 @@ class DataSetStore:
         for place in ("inbox", "out"):
             if (location := getattr(dataset, place)) and "://" not in location:
                 setattr(dataset, place, str(self.definition.parent / Path(location).expanduser()))
+        for place in ("inbox", "to"):
+            if is_sqlite(url := getattr(dataset, place)):
+                setattr(dataset, place, f"sqlite:///{sqlite_path(url, self.definition.parent)}")
         return dataset
 
     def read_schedule(self) -> Schedule:
@@ -116,6 +124,8 @@ class DataSetStore:
         results = self.results(dataset)
         if f"{results}/".startswith(f"{dataset.inbox.rstrip('/')}/"):
             raise SetupError(f"The results ({results}) would be inside the inbox. Choose another inbox or --out.")
+        if is_sqlite(dataset.to) and str(sqlite_path(dataset.to)).startswith(f"{dataset.inbox.rstrip('/')}/"):
+            raise SetupError(f"{dataset.to} would be inside the inbox. Choose another --to.")
         for other in self.every():
             theirs = None
             with suppress(InputError):
@@ -151,6 +161,9 @@ class DataSetStore:
     def night_folder(self, number: int) -> Path:
         return self.folder / "nights" / f"{number:05}"
 
+    def marks_file(self, number: int) -> Path:
+        return self.folder / "marks" / f"{number:05}.npy"
+
     def reference_folder(self, version: int) -> Path:
         return self.folder / "references" / f"{version:03}"
 
@@ -164,14 +177,15 @@ class DataSetStore:
         results, handled = self.results(dataset), ledger.nights[-1].handled if ledger.nights else 0
         return {
             "name": self.name,
-            **dataset.model_dump(include={"inbox", "cron", "timezone"}),
+            **dataset.model_dump(include={"inbox", "cron", "timezone", "paused", "since"}),
+            "watermark": next((span.shown for span, _ in ledger.spans(dataset.since)[-1:]), None),
+            "history": f"{results}/history.parquet",
             "reference": ledger.reference,
             "latest": f"{results}/latest{'.txt' * is_remote(results)}",
             "overdue": ledger.overdue if ledger.overdue > handled else None,
             "incidents": [each.model_dump(exclude={"end_announced"}) for each in ledger.open_incidents],
             "nights": [
-                night.model_dump(exclude={"settings", "announced", "parts", "withdrawn"})
-                | {"result": night.result and f"{results}/{night.result}"}
+                night.model_dump(exclude=_BOOKKEEPING) | {"result": night.result and f"{results}/{night.result}"}
                 for night in ledger.nights[-last:]
             ],
         }

@@ -3,13 +3,15 @@
 A night that was read with other settings, or whose files are damaged, is read again from the inbox if it is there.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from attrs import evolve
 
+from eigenline.core.lags import lagged_names
 from eigenline.core.moments import Moments
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
@@ -17,14 +19,18 @@ from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.formats.stats import read_reading, read_stats, write_reading, write_stats
 from eigenline.model.model import Model
-from eigenline.model.reference import Reference
+from eigenline.model.reference import Form, Reference
+from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.validation import validate
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Reading, Settings
 from eigenline.sources.files import content_key, find, sha256
+from eigenline.sources.names import Lookup
+from eigenline.sources.profile import profiles_of
 from eigenline.sources.visiting import Visitor
 from eigenline.words import listing, quoted
 
+_WIDER = "wider"
 _REMEDY = "Put that batch back in the inbox, or `eigenline promote` other nights with --night"
 
 
@@ -38,6 +44,42 @@ def write_night(stats: TableStats, settings: Settings, folder: Path) -> None:
     """Keep a night's statistics, with the settings that its batch was read with."""
     write_stats(stats, folder)
     write_reading(reading_of(settings.model_dump()), folder)
+
+
+def with_new_columns(analysis: Analysis) -> TableStats | None:
+    """A night's statistics with the numeric columns that its reference lacks, if it has any. `promote` adopts them."""
+    table, columns = analysis.checked.table, analysis.checked.columns
+    source, empty = table.bindings[0].source, [name for name, why in columns.excluded.items() if why == "empty"]
+    known = [*columns.names, *columns.side.values(), *(name for name in columns.excluded if name not in empty)]
+    taken = {*Lookup(source.names, source.where).find_all(known), *source.partitions, *source.indexes}
+    if not analysis.reference or not (free := [at for at, name in enumerate(source.names) if name and at not in taken]):
+        return None
+    profiles = profiles_of(source, analysis.settings.decimal != "auto")
+    if new := [profiles[at].name for at in free if profiles[at].kind == "number"]:
+        wider, lenient = evolve(columns, inputs=[*columns.inputs, *new]), {"max_missing": 1}
+        with suppress(InputError):
+            form, settings = Form(wider, table.settled, wider.contract), analysis.settings.model_copy(update=lenient)
+            return validate(analysis.origin, settings, form, None, analysis.visitor).stats
+    return None
+
+
+def write_new_columns(stats: TableStats | None, folder: Path) -> None:
+    if stats:
+        (folder / _WIDER).mkdir()
+        write_stats(stats, folder / _WIDER)
+
+
+def having(store: DataSetStore, night: Night, stats: TableStats, wanted: Sequence[str], lags: int) -> TableStats | None:
+    """A night's statistics with all the ``wanted`` columns, which may have been new then. None if it lacked one."""
+    own = stats.names[: len(stats.names) // (lags + 1)]
+    if not (lacking := [name for name in wanted if name not in own]):
+        return stats
+    with suppress(InputError, OSError):
+        wider = read_stats(store.night_folder(night.number) / _WIDER)
+        found = [at for at in Lookup(wider.names, night.batch).find_all(lacking) if at is not None]
+        if len(found) == len(lacking) and wider.digest.observed[found].all():
+            return wider.select(lagged_names([*own, *(wider.names[at] for at in found)], lags))
+    return None
 
 
 def read_night(store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings) -> TableStats:
@@ -73,6 +115,8 @@ def _read_again(
     store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings
 ) -> TableStats | None:
     """None if the batch has left the inbox, or these settings are for files of another kind and refuse it."""
+    if not night.is_whole or store.read().in_a_database:
+        return None
     inbox, hashes = store.read().inbox, night.parts or [night.key]
     names = {digest: name for name, (_, digest) in ledger.hashes.items()}
     for paths in ([f"{inbox}/{night.batch}"], [inbox + names[digest] for digest in hashes if digest in names]):

@@ -2,29 +2,35 @@
 
 import errno
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
 from prefect import flow
 from prefect.runtime import flow_run
-from prefect.states import State
+from prefect.states import Completed, State
 from pydantic import Field
 
-from eigenline.datasets import inbox
+from eigenline.datasets import arrivals, inbox
+from eigenline.datasets.batch import Batch, Pending
+from eigenline.datasets.delivery import deliver, undelivered
 from eigenline.datasets.notifications import notify
-from eigenline.datasets.recovery import reconcile
+from eigenline.datasets.recovery import drop_working_files, reconcile
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Rejected, ServiceError, explain
 from eigenline.flows.crashes import crash_recorded
-from eigenline.flows.night import night
+from eigenline.flows.night import handle, night
 from eigenline.flows.outcome import failed, finished
 from eigenline.progress import progress
 from eigenline.report.summary import Summary
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import Changed
+from eigenline.tasks.databases import read_secret
 from eigenline.tasks.step import step
 from eigenline.words import listing
 
+_IN_FULL = 7  # the last nights of a backlog, which somebody may well look at in Prefect
+_TIDY_EVERY = 50  # nights of a backlog, so that `keep` bounds the disk meanwhile
 Name = Annotated[str, Field(description="The name that was given to `eigenline add`.")]
 
 
@@ -48,17 +54,46 @@ def nightly(name: Name) -> State[Any]:
 
 
 def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary]) -> State[Any]:
+    if dataset.paused:
+        return Completed(name="Paused data set", message=_paused(store), data=[])
     store.check_places(dataset)
     reconcile(store, dataset)
-    batches, waiting = look_in_inbox(store, dataset)
-    failures: list[Exception] = []
-    for batch in batches:
-        state = night(store.name, batch.location, batch.key, return_state=True)
-        outcome: Any = state.result(raise_on_failure=False)
+    try:
+        found = look_in_inbox(store, dataset)
+        waiting, failures = _handle_batches(store, dataset, found.batches, handled)
+    finally:
+        arrivals.clear_scratch(store)
+    if undelivered(store.ledger(), dataset):
+        write_to_database(store, dataset)
+        reconcile(store, dataset)  # `keep` has spared those results until now
+    if failures:
+        raise failures[0]
+    waiting = [*found.waiting, *waiting]
+    left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
+    notes = [left, *found.notes, _paused(store) * store.read().paused]
+    return finished(store, handled, " ".join(filter(None, notes)), "" if handled or left else _overdue(store, dataset))
+
+
+def _handle_batches(
+    store: DataSetStore, dataset: DataSet, batches: Sequence[Batch], handled: list[Summary]
+) -> tuple[list[str], list[Exception]]:
+    """Adds to ``handled``, and gives the batches that changed meanwhile and the failures that stopped no other."""
+    waiting, failures = list[str](), list[Exception]()
+    backlog = len(batches) - _IN_FULL if len(batches) > 2 * _IN_FULL else 0
+    for at, batch in enumerate(batches):
+        if store.read().paused:
+            reconcile(store, dataset)
+            break
+        if at < backlog:
+            progress.begin(f"night {at + 1} of {len(batches)}, {batch.title}")
+            if summary := _backfill(store, dataset, batch):
+                handled.append(summary)
+                continue
+        outcome: Any = night(store.name, batch.title, batch, return_state=True).result(raise_on_failure=False)
         if isinstance(outcome, Rejected | dict):
             handled.append(outcome.summary if isinstance(outcome, Rejected) else outcome)
         elif isinstance(outcome, Changed):
-            waiting.append(batch.location.rpartition("/")[2])
+            waiting.append(batch.title)
         elif _would_stop_any_batch(outcome, failures):
             with suppress(ServiceError, OSError):
                 reconcile(store, dataset)
@@ -66,10 +101,29 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
         else:
             failures.append(outcome)
         reconcile(store, dataset)
-    if failures:
-        raise failures[0]
-    left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
-    return finished(store, handled, left, "" if handled or left else _overdue(store, dataset))
+    return waiting, failures
+
+
+def _backfill(store: DataSetStore, dataset: DataSet, batch: Batch) -> Summary | None:
+    """None after any failure. The batch then gets a flow of its own, which has the retries and tells what is wrong."""
+    try:
+        summary = handle(store, batch, backfilled=True)
+    except Rejected as rejection:
+        return rejection.summary
+    except Exception:
+        reconcile(store, dataset, announce=False)
+        ledger = store.ledger()
+        if ledger.nights and ledger.nights[-1].key == batch.key and ledger.nights[-1].status != "rejected":
+            raise  # it was committed
+        return None
+    drop_working_files(store, store.ledger())
+    if not summary["night"] % _TIDY_EVERY:
+        reconcile(store, dataset, announce=False)
+    return summary
+
+
+def _paused(store: DataSetStore) -> str:
+    return f"{store.name} is paused. `eigenline resume {store.name}` lets it go on."
 
 
 def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
@@ -82,11 +136,16 @@ def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
 
 
 @step("looking in the inbox", retry=True)
-def look_in_inbox(store: DataSetStore, dataset: DataSet) -> tuple[list[inbox.Batch], list[str]]:
+def look_in_inbox(store: DataSetStore, dataset: DataSet) -> Pending:
     ledger = store.ledger()
-    found = inbox.pending(dataset, ledger)
+    found = arrivals.pending(store, dataset, ledger, read_secret)
     store.write_ledger(ledger)
     return found
+
+
+@step("writing to the database", retry=True)
+def write_to_database(store: DataSetStore, dataset: DataSet) -> None:
+    deliver(store, dataset, read_secret)
 
 
 def _overdue(store: DataSetStore, dataset: DataSet) -> str:

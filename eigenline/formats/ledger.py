@@ -4,11 +4,11 @@ Each field names the key that it is stored under, so a field can be renamed and 
 which is what older ledgers get. Format 1 also has ``registered``, which is ignored.
 """
 
-import json
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_json
 
 from eigenline.errors import SetupError
 from eigenline.formats import durable
@@ -21,6 +21,18 @@ def _key(name: str, default: Any = ...) -> Any:
 
 class _Stored(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+
+class Span(_Stored):
+    """The rows of a night that was cut by `since`: those from one value of that column to another."""
+
+    column: str = _key("column")
+    first: float = _key("first")  # times are seconds since 1970
+    last: float = _key("last")
+    shown: str = _key("shown")  # the last, as people write it
+    rows: int = _key("rows")
+    day: int | None = _key("day", None)  # of the last row, counted from 1970
+    first_night: int = _key("first_night", 0)  # the night that first had this span, if this is a later one
 
 
 class Night(_Stored):
@@ -45,6 +57,15 @@ class Night(_Stored):
     result: str = _key("result", "")  # the folder's name; empty if there is none, or no longer
     announced: bool = _key("announced", False)
     broken: bool = _key("broken", False)  # whether it had broken data, new or not
+    date: str = _key("date", "")  # the day that its rows are about, if that is known
+    place: int = _key("place", 0)  # `night` in its scores: its number, or that of the night which it replaces
+    span: Span | None = _key("span", None)
+    is_whole: bool = _key("is_whole", True)  # False for some rows of a table or file, which follow another night's
+    extent: tuple[int, str] | None = _key("extent", None)  # the bytes or rows of its file or table, and their hash
+    backfilled: bool = _key("backfilled", False)  # whether it was one of a backlog's older nights
+    again: bool = _key("again", False)  # whether the user has asked for it to be run again
+    in_history: bool = _key("in_history", False)
+    delivered: str = _key("delivered", "")  # a hash of the database and table that its scores were written to
     withdrawn: bool = _key("withdrawn", False)  # whether it was rejected, and its content has left the inbox
 
 
@@ -90,6 +111,17 @@ class Ledger(_Stored):
     def accepted(self) -> list[Night]:
         return [night for night in self.nights if night.status != "rejected"]
 
+    def spans(self, column: str) -> list[tuple[Span, Night]]:
+        """In order, each with the night that had it last. The last one ends at the watermark."""
+        own = ((night.span, night) for night in self.nights if night.span and night.span.column == column)
+        last = {span.first_night or night.number: (span, night) for span, night in own}
+        return sorted(last.values(), key=lambda pair: pair[0].first)
+
+    def last_accepted_of(self, span: Span) -> int:
+        """The number of the accepted night that had this span last, or 0."""
+        own = (each for each in reversed(self.accepted) if each.span)
+        return next((e.number for e in own if e.span and (e.span.first_night or e.number) == span.first_night), 0)
+
     @property
     def unfixed(self) -> list[Night]:
         """The rejected batches that are still in the inbox as they were."""
@@ -108,4 +140,4 @@ def read_ledger(path: Path) -> Ledger:
 
 def write_ledger(ledger: Ledger, path: Path) -> None:
     """Replace the file whole, in the current format."""
-    durable.write_whole(path, json.dumps({"format": FORMAT} | ledger.model_dump(), indent=1))
+    durable.write_whole(path, to_json({"format": FORMAT} | ledger.model_dump(), indent=1).decode())

@@ -7,7 +7,6 @@ from eigenline.core import Array, Mask
 from eigenline.core.watch.memory import SETTLED, Memory
 
 _LEAST_RISES, _RISING_SHARE = 12, 0.1
-_MOST_RESETS = 0.02  # of the steps, beside one
 _RESET = 0.5  # of the reading before, or less
 _FALLING_SHARE, _CLIMBING_NIGHTS = 0.05, 2
 
@@ -77,12 +76,18 @@ def _are_resets(readings: Array) -> Mask:
 
 
 def _only_rises(readings: Array) -> bool:
-    steps, resets = np.diff(readings), _are_resets(readings)
+    """Or is reset once, after it had run for long."""
+    steps = np.diff(readings)
     rising = (steps > 0).sum() >= max(_LEAST_RISES, _RISING_SHARE * len(steps))
-    return bool(rising and not (steps[~resets] < 0).any() and resets.sum() <= 1 + _MOST_RESETS * len(steps))
+    resets = min(_are_resets(readings).sum(), 1) * (not _starts_anew(readings))
+    return bool(rising and (steps < 0).sum() == resets)
 
 
 def _is_no_meter(readings: Array) -> bool:
-    """A clock, or a total that starts anew each day, is as steady from night to night as any other column."""
-    steps = np.diff(readings)
-    return bool((steps < 0).sum() > max(_FALLING_SHARE * len(steps), 1) or (readings[:1] < steps.sum() / 2).any())
+    falls = (np.diff(readings) < 0).sum()
+    return bool(falls > max(_FALLING_SHARE * len(readings), 1)) or _starts_anew(readings)
+
+
+def _starts_anew(readings: Array) -> bool:
+    """As a clock or a day's running total does, whose readings are as steady from night to night as any column."""
+    return bool((readings[:1] < np.diff(readings).clip(0).sum() / 2).any())

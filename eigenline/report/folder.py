@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from eigenline.formats.model import write_contract, write_model
 from eigenline.pipeline import scoring
 from eigenline.pipeline.analysis import Analysis
@@ -22,10 +24,13 @@ def write_result(
     nights: Sequence[dict[str, Any]] = (),
     reconstruct: bool = False,
     cache: Path | None = None,
+    place: int = 0,
+    pictures: bool = True,
 ) -> None:
-    """``nights`` is a data set's past, and ``cache`` a folder that makes later reports quicker."""
+    """``nights`` is a data set's past and ``place`` its scores' night. ``cache`` makes later reports quicker."""
     model, scored, visitor = analysis.model, analysis.scored, analysis.visitor
-    parts.assemble(scored.parts, "scores.parquet", stage, visitor, analysis.ranks)
+    ranks = [{**own, "night": np.broadcast_to(place, len(own["rank"]))} if place else own for own in analysis.ranks]
+    parts.assemble(scored.parts, "scores.parquet", stage, visitor, ranks)
     if reconstruct:
         rebuilt = scoring.derive(analysis.checked, model.columns.inputs, model.reconstruct, analysis.spool, visitor)
         parts.assemble(rebuilt, "reconstruction.parquet", stage, visitor)
@@ -34,7 +39,8 @@ def write_result(
             write_csv(frame, stage.folder / f"{name}.csv")
     write_model(model, stage.folder / "model")
     write_contract(analysis.checked.contract, stage.folder / "model")
-    page.write_report(analysis, summary, title, nights, stage.folder, cache)
+    report, charts = page.report_of(analysis, summary, title, nights, cache)
+    page.write_page(stage.folder, report, charts if pictures else {})
     close_with(summary, stage, analysis.spool)
 
 

@@ -24,12 +24,6 @@ from eigenline.sinks.writing import plain
 _NOT_IN_XML = re.compile(r"(\\\\)|\\(?:[bf]|u00[01][0-9a-f]|ufff[ef])")  # as JSON writes them
 
 
-def write_report(
-    analysis: Analysis, summary: Summary, title: str, nights: Sequence[dict[str, Any]], folder: Path, cache: Path | None
-) -> None:
-    _write(folder, *report_of(analysis, summary, title, nights, cache))
-
-
 def report_of(
     analysis: Analysis, summary: Summary, title: str, nights: Sequence[dict[str, Any]] = (), cache: Path | None = None
 ) -> tuple[str, dict[str, charts.Spec]]:
@@ -106,10 +100,10 @@ def _of_the_model(analysis: Analysis) -> Summary:
 def write_comparison(summary: Summary, title: str, folder: Path, cache: Path | None) -> None:
     spec = charts.methods(summary["methods"])
     page = _page("compare.html", title, summary, {"specs": {"methods": spec}, "datasets": {}}, cache)
-    _write(folder, page, {"methods": spec | {"width": 620}})
+    write_page(folder, page, {"methods": spec | {"width": 620}})
 
 
-def _write(folder: Path, page: str, pictures: dict[str, charts.Spec]) -> None:
+def write_page(folder: Path, page: str, pictures: dict[str, charts.Spec]) -> None:
     (folder / "report.html").write_text(page, encoding="utf-8")
     for name, spec in pictures.items():
         _write_picture(spec, folder / f"{name}.png")

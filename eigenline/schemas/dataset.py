@@ -1,13 +1,13 @@
 """What a nightly data set has beyond a run's settings: its inbox, its schedule, and whom it notifies."""
 
 from functools import cache
-from typing import Literal
+from typing import Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from eigenline.schemas.settings import Check, Settings, Watching
-from eigenline.schemas.urls import without_secret
+from eigenline.schemas.urls import is_database, without_secret
 
 _time_zones = cache(available_timezones)  # which opens some 600 files
 Event = Literal["alarm", "rejected", "crashed", "overdue", "ended"]
@@ -16,6 +16,11 @@ Event = Literal["alarm", "rejected", "crashed", "overdue", "ended"]
 class Schedule(Watching):
     """The settings of a data set that `eigenline add` takes as options."""
 
+    since: str = Field(
+        default="",
+        description="The time or serial number that says which rows are new, in a table or a file that grows.",
+    )
+    after: str = Field(default="", description="With --since, the value up to which rows are left out.")
     cron: str = Field(default="0 2 * * *", description="When to look in the inbox.")
     timezone: str = Field(
         default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's."
@@ -25,6 +30,20 @@ class Schedule(Watching):
     notify_on: list[Event] = Field(
         default=["alarm", "rejected", "crashed", "overdue", "ended"], description="What to notify of."
     )
+
+    @model_validator(mode="after")
+    def _has_rows_to_follow(self) -> Self:
+        if self.after and not self.since:
+            raise ValueError("--after needs --since, the column that it is a value of")
+        if self.since and self.transpose:
+            raise ValueError("--since follows new rows, and with --transpose they are columns; leave one out")
+        return self
+
+    @field_validator("after", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> str:
+        """TOML reads an unquoted date as one."""
+        return str(value)
 
     @field_validator("cron")
     @classmethod
@@ -52,13 +71,24 @@ class DataSet(Schedule):
     """A data set's TOML file."""
 
     format: int = 2
-    inbox: str
+    inbox: str  # a folder, a file or a database
+    paused: bool = False
     checks: dict[str, Check] = Field(default={})
 
     @field_validator("inbox")
     @classmethod
     def _inbox_has_no_secret(cls, value: str) -> str:
         return without_secret(value)
+
+    @property
+    def in_a_database(self) -> bool:
+        return bool(self.table or self.query or is_database(self.inbox))
+
+    @property
+    def zone(self) -> str:
+        from tzlocal import get_localzone_name
+
+        return self.timezone or get_localzone_name()
 
     def settings(self) -> Settings:
         return Settings(**self.model_dump(include=set(Settings.model_fields)))

@@ -28,9 +28,9 @@ def is_sqlite(location: str) -> bool:
     return is_database(location) and location.lower().startswith("sqlite")
 
 
-def sqlite_path(url: str) -> Path:
+def sqlite_path(url: str, folder: Path = Path()) -> Path:
     """As in SQLAlchemy, three slashes lead a relative path and four an absolute one."""
-    return Path(re.sub(r"(?i)^sqlite(\+\w+)?:///?", "", url)).expanduser().absolute()
+    return (folder / Path(re.sub(r"(?i)^sqlite(\+\w+)?:///?", "", url)).expanduser()).absolute()
 
 
 def options_of(url: str) -> dict[str, str]:

@@ -88,6 +88,7 @@ def as_table(parts: Sequence[Part], ranks: Ranks) -> pa.Table:
 
 
 def _with_ranks(table: pa.Table, ranks: Mapping[str, Numbers], start: int) -> pa.Table:
+    table = table.rename_columns([f"{name} (input)" if name in ranks else name for name in table.column_names])
     for name, own in ranks.items():
         places = np.asarray(own[start : start + len(table)], np.int64)
         table = table.append_column(name, pa.array(places, mask=None if places.all() else places == 0))
@@ -123,7 +124,7 @@ def _to_parquet(job: tuple[Sequence[tuple[Part, Mapping[str, Numbers]]], str]) -
     with _writing(destination) as stream, ExitStack() as stack:
         for location, ranks in parts:
             start = 0
-            for table in _row_groups(location):
+            for table in row_groups(location):
                 table = _with_ranks(table, ranks, start)
                 start += len(table)
                 # Scores do not compress, and trying takes most of the time.
@@ -132,7 +133,7 @@ def _to_parquet(job: tuple[Sequence[tuple[Part, Mapping[str, Numbers]]], str]) -
                 writer.write_table(table)
 
 
-def _row_groups(location: str | pa.Table) -> Iterator[pa.Table]:
+def row_groups(location: str | pa.Table) -> Iterator[pa.Table]:
     if isinstance(location, pa.Table):
         yield location
         return

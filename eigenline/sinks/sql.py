@@ -50,6 +50,17 @@ def check_writable(database: Database, table: str) -> None:
         _our_table(connection, table, database.address)
 
 
+def has_rows_of(database: Database, table: str, dataset: str) -> bool:
+    if database.path and not database.path.exists():
+        return False
+    with database.transaction() as connection:
+        target = _our_table(connection, table, database.address)
+        of_nights = f"{DATASET} = {connection.parameter(1)} AND {NIGHT} IS NOT NULL"
+        return target.ours and bool(
+            connection.execute(f"SELECT 1 FROM {target.sql} WHERE {of_nights} LIMIT 1", dataset)
+        )
+
+
 def staged_scores(stage: Stage) -> Iterator[pa.Table]:
     """The scores.parquet of a result that is not published yet."""
     local = stage.folder / "scores.parquet"

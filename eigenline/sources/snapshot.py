@@ -5,7 +5,7 @@ import os
 import secrets
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import accumulate
 from pathlib import Path
@@ -16,8 +16,10 @@ import pyarrow as pa
 from eigenline.progress import progress
 from eigenline.schemas.settings import Reading
 from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.names import Lookup
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
 from eigenline.sources.typed import PART_CELLS, Typed
+from eigenline.words import quoted
 
 _WIDENING = [pa.null(), pa.int64(), pa.float64(), pa.string(), pa.binary()]
 
@@ -51,6 +53,10 @@ class Snapshot:
         self.names, self.location, self.where, self.kind, self.index = list(names), location, where, kind, index
         self.types, self._stored = [pa.null()] * len(names), list[_Stored]()
         self._path, self._descriptor = "", -1
+        # Of rows that were taken from a file: how that was read, and the columns that came from its folders' names.
+        self.settled: Settled = {}
+        self.codes: Sequence[str] = ()
+        self.known_by = ""  # a column that is no measurement, and whose value says which row a message is about
         with ExitStack() as until_dropped, ExitStack() as until_written:
             if shared:
                 folder = folder or until_dropped.enter_context(tempfile.TemporaryDirectory(prefix="eigenline-"))
@@ -127,6 +133,8 @@ class SnapshotSource(Typed):
             self._parts.setdefault(start * len(snapshot.names) // PART_CELLS, []).append(number)
         self.first_rows, self.rows_estimate = [starts[part[0]] for part in self._parts.values()], starts[-1]
         self._describe(snapshot.names, snapshot.kind, settings, earlier, snapshot.index)
+        *codes, self._known_by = Lookup(self.names, self.where).find_all([*snapshot.codes, snapshot.known_by])
+        self.partitions = frozenset(at for at in (*codes, self._known_by) if at is not None)
         self.primary_key = next((snapshot.names.index(name) for name in snapshot.index), None)
 
     def head(self) -> Cells:
@@ -140,5 +148,10 @@ class SnapshotSource(Typed):
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
         first = self.first_rows[part] + 1
         for table in self.snapshot.batches(list(self._parts.values())[part]):
-            yield Cells(by_position(table.columns), places("row", range(first, first + len(table))))
+            yield Cells(by_position(table.columns), self._places(table, first))
             first += len(table)
+
+    def _places(self, table: pa.Table, first: int) -> Callable[[int], str]:
+        if (at := self._known_by) is None:
+            return places("row", range(first, first + len(table)))
+        return lambda row: f"the row where {self.names[at]} is {quoted(table.column(at)[row])}"

@@ -151,6 +151,7 @@ def open_table(
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
     roles, snapshot = expected, origin if isinstance(origin, Snapshot) else None
+    settled |= snapshot.settled if snapshot else {}
     sources = list(_sources(files or [None], origin, settings, settled))
     if settings.names_from and (not expected or is_long(sources[0], settings)):
         sources = [Widened(sources, settings, settled, expected)]

@@ -52,8 +52,11 @@ def report(
     record: Record,
     nights: Sequence[dict[str, Any]] = (),
     reconstruct: bool = False,
+    place: int = 0,
+    pictures: bool = True,
 ) -> None:
-    write_result(analysis, summary, record.stage, record.title, nights, reconstruct, home.folder("cache"))
+    cache = home.folder("cache")
+    write_result(analysis, summary, record.stage, record.title, nights, reconstruct, cache, place, pictures)
 
 
 @step("writing the report")
@@ -64,7 +67,7 @@ def report_comparison(summary: Summary, record: Record, spool: Spool) -> None:
 
 
 @step("logging to MLflow")
-def track(summary: Summary, record: Record, with_model: bool = False) -> None:
+def track(summary: Summary, record: Record, with_model: bool = False, with_files: bool = True) -> None:
     tracker, folder = record.tracker, record.stage.folder
     tags = {
         name: summary[name]
@@ -78,7 +81,8 @@ def track(summary: Summary, record: Record, with_model: bool = False) -> None:
         )
         tracker.log(child, metrics.of_method(method), metric=method["metric"], columns=", ".join(method["columns"]))
         tracker.finish(child, "FINISHED")
-    tracker.log_files(record.run_id, folder)
+    if with_files:
+        tracker.log_files(record.run_id, folder)
     if with_model:
         tracker.log_model(folder / "model", record.run_id)
 

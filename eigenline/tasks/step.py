@@ -2,8 +2,10 @@
 
 import errno
 import functools
-from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, ParamSpec, TypeVar
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
@@ -19,6 +21,7 @@ from eigenline.runtime import startup
 P = ParamSpec("P")
 R = TypeVar("R")
 RETRY_SECONDS = [1.0, 5.0]
+_plain = ContextVar("plain", default=False)
 
 
 def step(doing: str, retry: bool = False, name: str | None = None) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -43,16 +46,28 @@ def step(doing: str, retry: bool = False, name: str | None = None) -> Callable[[
             retries=len(RETRY_SECONDS),
             retry_delay_seconds=RETRY_SECONDS,
             retry_condition_fn=lambda _task, _run, state: retry and _may_pass(state.data),
-        )(run)
+        )
 
         @functools.wraps(function)
         def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-            outcome: Any = as_task(*arguments, **keywords)
+            if _plain.get():
+                return function(*arguments, **keywords)
+            outcome: Any = as_task(run)(*arguments, **keywords)
             return cast(R, outcome.result() if isinstance(outcome, State) else outcome)
 
         return call
 
     return decorate
+
+
+@contextmanager
+def without_tasks() -> Iterator[None]:
+    """Steps are plain calls, which Prefect neither records nor retries."""
+    token = _plain.set(True)
+    try:
+        yield
+    finally:
+        _plain.reset(token)
 
 
 def for_prefect(message: str) -> str:

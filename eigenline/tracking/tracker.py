@@ -143,6 +143,23 @@ class Tracker:
         if self.status_of(run_id):
             get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri).delete_artifacts()
 
+    @_explained
+    def forget(self, run_ids: Iterable[str], keys: Iterable[str]) -> None:
+        """Delete these runs and references with their files, and the model and experiment if that empties them."""
+        for version in (version for key in keys for version in self._versions(key)):
+            get_artifact_repository(version.source, self.uri).delete_artifacts()
+            self.client.delete_model_version(self.name, version.version)
+        named = f"name = '{self.name}'"
+        if self.client.search_registered_models(named) and not self.client.search_model_versions(named):
+            self.client.delete_registered_model(self.name)
+        for run_id in filter(self.status_of, run_ids):
+            self.forget_files(run_id)
+            self.client.delete_run(run_id)
+        if not self.client.search_runs([self.experiment_id], "attributes.status != 'KILLED'", max_results=1):
+            # Under its old name, a later data set would bring it back with all its runs.
+            self.client.rename_experiment(self.experiment_id, f"{self.name} (removed, {self.experiment_id})")
+            self.client.delete_experiment(self.experiment_id)
+
     def _versions(self, key: str) -> list[Any]:
         return list(self.client.search_model_versions(f"name = '{self.name}' and tags.eigenline_reference = '{key}'"))
 

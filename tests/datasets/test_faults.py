@@ -5,7 +5,7 @@ import resource
 
 import pytest
 
-from benchmarks.faults import assert_each_once, kill_and_rerun
+from benchmarks.faults import Table, assert_each_once, kill_and_rerun
 from tests.support import Plant, drop, free_port, wait_for
 
 
@@ -18,8 +18,8 @@ def waiting(cli, tmp_path):
     return cli
 
 
-def test_kills_at_random_moments(cli):
-    assert kill_and_rerun(cli, kills=2, seed=1) == 2
+def test_kills_at_random_moments_leave_every_row_handled_once_and_written_once(cli):
+    assert kill_and_rerun(Table(cli), kills=2, seed=1) == 2
 
 
 def test_a_killed_run_is_reported_by_the_next(waiting, webhook):

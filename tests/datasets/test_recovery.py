@@ -32,7 +32,7 @@ def used(flows, tmp_path_factory):
 
 
 def stored(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "last_run.json"}
 
 
 @pytest.mark.parametrize("fault", ["moved", "moved back", "rewritten", "a part added", "none"])
@@ -42,12 +42,12 @@ def test_only_the_content_that_was_hashed_can_be_rejected(tmp_path, fault):
     (batch,), _ = inbox.pending(dataset, ledger)
     with (
         pytest.raises(InputError if fault == "none" else Changed),
-        inbox.unchanged(batch.location, batch.key, ledger, dataset),
+        inbox.unchanged(batch, ledger, dataset),
     ):
         if fault.startswith("moved"):
             away = part.parent.rename(tmp_path / "away")
             try:
-                find([batch.location])
+                find(batch.paths)
             finally:
                 away.rename(part.parent if fault == "moved back" else away)
         if fault != "none":
@@ -63,10 +63,10 @@ def test_links_that_loop_block_no_batch(tmp_path):
         (tmp_path / "inbox" / link).symlink_to(target)
     os.utime(tmp_path / "inbox" / "self", (1e9, 1e9), follow_symlinks=False)
     found, _ = inbox.pending(DataSet(inbox=str(tmp_path / "inbox")), Ledger(created=0))
-    assert [Path(batch.location).name for batch in found] == ["self", "parts"]
-    assert len(find([found[1].location])) == 1
+    assert [batch.title for batch in found] == ["self", "parts"]
+    assert len(find(found[1].paths)) == 1
     with pytest.raises(InputError, match="self cannot be read: Too many levels of symbolic links"):
-        find([found[0].location])
+        find(found[0].paths)
 
 
 def test_a_folder_that_is_refused_as_a_whole_blocks_no_batch(tmp_path):
@@ -74,9 +74,9 @@ def test_a_folder_that_is_refused_as_a_whole_blocks_no_batch(tmp_path):
     drop("a,b\n1,2\n", tmp_path / "good.csv")
     dataset, ledger = DataSet(inbox=str(tmp_path)), Ledger(created=0)
     (delta, good), _ = inbox.pending(dataset, ledger)
-    assert good.location.endswith("good.csv")
-    with pytest.raises(InputError, match="Delta Lake"), inbox.unchanged(delta.location, delta.key, ledger, dataset):
-        find([delta.location])
+    assert good.title == "good.csv"
+    with pytest.raises(InputError, match="Delta Lake"), inbox.unchanged(delta, ledger, dataset):
+        find(delta.paths)
 
 
 def test_a_missing_ledger_is_refused_and_nothing_changes(used, tmp_path):
@@ -114,7 +114,7 @@ def test_status_shows_the_others_beside_an_invalid_definition(tmp_path, monkeypa
     DataSetStore("sound").define(DataSet(inbox="/inbox"))
     DataSetStore("broken").definition.write_text("kk = 3")
     with pytest.raises(InputError, match=r"broken\.toml"):
-        status(Namespace(name=None, last=1, json=False))
+        status(Namespace(name=None, last=1, json=False, html=None))
     assert "sound: /inbox" in capsys.readouterr().out
 
 
@@ -152,7 +152,7 @@ def test_a_batch_that_this_machine_cannot_take_blocks_no_other(used, monkeypatch
     parts_of = inbox.parts_of
 
     def refusing(batch, *others):
-        if batch.endswith("huge.csv"):
+        if batch.title == "huge.csv":
             raise SetupError("huge.csv needs about 900 GB of memory")
         return parts_of(batch, *others)
 

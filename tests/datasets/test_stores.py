@@ -94,7 +94,7 @@ def test_a_file_is_the_same_in_a_listing_and_by_itself_until_it_is_rewritten(buc
     bucket |= {"inbox/": b"", "inbox/empty/": b"", "inbox/1.csv": b"a,b\n1,2\n"}
     dataset, ledger = DataSet(inbox="s3://plant/inbox"), Ledger(created=0)
     (batch,), _ = inbox.pending(dataset, ledger)
-    with inbox.unchanged(batch.location, batch.key, ledger, dataset):
+    with inbox.unchanged(batch, ledger, dataset):
         check_unchanged(files := [entries(dataset.inbox)[0][1]])
     bucket["inbox/1.csv"] = b"a,b\n3,4\n"
     with pytest.raises(Changed):

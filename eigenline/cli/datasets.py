@@ -1,0 +1,147 @@
+"""The commands of a data set's life: `add`, `promote`, `pause`, `resume` and `remove`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from eigenline.cli import terminal, watching
+from eigenline.cli.options import settings_from
+from eigenline.cli.secret_blocks import read_secret
+from eigenline.errors import InputError
+from eigenline.runtime import startup
+from eigenline.schemas.dataset import DataSet
+from eigenline.words import count, listing
+
+
+def add(arguments: Namespace) -> None:
+    values, history = settings_from(arguments).model_dump(), partial(watching.history, arguments)
+    store, dataset = define(
+        arguments.name, arguments.inbox, values, arguments.replace, history if arguments.history else None
+    )
+    if arguments.json:
+        terminal.print_json({"definition": str(store.definition), "latest": f"{store.results(dataset)}/latest"})
+        return
+    terminal.say(f"Added {store.name}: {dataset.inbox} is read at '{dataset.cron}' ({dataset.timezone}).")
+    if dataset.since:
+        terminal.say(f"A night has the rows that are new by {dataset.since}.")
+    terminal.say(
+        f"Settings: {store.definition}\nRun `eigenline nightly {store.name}` now, or `eigenline up` for the schedule."
+    )
+
+
+def define(
+    name: str, inbox: str, values: dict[str, Any], replace: bool, history: Callable[[DataSet], Any] | None = None
+) -> tuple[Any, DataSet]:
+    with startup.importing():
+        from eigenline.datasets.definition import defined
+        from eigenline.datasets.store import DataSetStore
+
+    store = DataSetStore(name)
+    dataset = defined(store, inbox, values, read_secret)
+    if history and store.ledger().accepted:
+        raise InputError(f"{name} has nights of its own, which its watch has learned from. Leave out --history.")
+    memory = history(dataset) if history else None  # before anything is written, since it may be refused
+    store.define(dataset, replace)
+    if memory:
+        import_module("eigenline.datasets.incidents").start_from(store, memory)
+    return store, dataset
+
+
+def ask_again(name: str, numbers: list[int]) -> None:
+    """Have the next run handle these nights again."""
+    from eigenline.datasets.corrections import ask_again
+    from eigenline.datasets.store import DataSetStore
+
+    store = DataSetStore(name)
+    with store.lock():
+        ledger = store.ledger()
+        for number in numbers:
+            ask_again(ledger, number, name)
+        store.write_ledger(ledger)
+
+
+def promote(arguments: Namespace) -> None:
+    with startup.importing():
+        from eigenline.datasets import references
+        from eigenline.datasets.recovery import reconcile
+        from eigenline.datasets.store import DataSetStore
+
+    store, adopted, dropped = DataSetStore(arguments.name), arguments.adopt or [], arguments.drop or []
+    dataset = store.read()
+    if arguments.back and (adopted or dropped):
+        raise InputError("--back returns to a reference as it was. Leave out --adopt and --drop.")
+    dataset.exclude = list(dict.fromkeys([*dataset.exclude, *dropped]))
+    with store.lock():
+        ledger = store.ledger()
+        if not ledger.reference:
+            raise InputError(f"{store.name} has no accepted night yet. Run `eigenline nightly {store.name}` first.")
+        if arguments.back:
+            references.go_back(ledger)
+        else:
+            chosen = references.nights_to_promote(ledger, arguments.night or (), arguments.last)
+            references.promote(store, ledger, chosen, dataset.settings(), adopted)
+        if dropped:
+            store.edit("exclude", dataset.exclude)
+        store.write_ledger(ledger)
+        reconcile(store, dataset, announce=False)
+    model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
+    if arguments.json:
+        terminal.print_json(
+            {"reference": ledger.reference, "nights": nights, "rows": model.spectrum.rows, "k": model.k}
+        )
+        return
+    terminal.say(
+        f"The reference of {store.name} is now version {ledger.reference}: night{'s' * (len(nights) > 1)} "
+        f"{listing(map(str, nights), 12)}, {count(model.spectrum.rows, 'row')}, k = {model.k}."
+        + f" It now has {listing(adopted)}." * bool(adopted)
+        + f" It no longer has {listing(dropped)}." * bool(dropped)
+    )
+    if not arguments.back and (last := ledger.accepted[-1]).status == "alarm" and last.number not in nights:
+        terminal.say(
+            f"Night {last.number} raised an alarm and is not in it. If that is the new normal, pass --last or --night."
+        )
+
+
+def pause(arguments: Namespace) -> None:
+    """Or resume. It takes no lock, so that it can stop a backlog between two nights."""
+    from eigenline.datasets.store import DataSetStore
+
+    store, paused = DataSetStore(arguments.name), arguments.command == "pause"
+    store.read()
+    store.edit("paused", paused)
+    if arguments.json:
+        terminal.print_json({"name": store.name, "paused": paused})
+    elif paused:
+        terminal.say(f"Paused {store.name}. What arrives waits for `eigenline resume {store.name}`.")
+    else:
+        terminal.say(f"Resumed {store.name}. Its next run handles all that has arrived meanwhile.")
+
+
+def remove(arguments: Namespace) -> None:
+    with startup.importing():
+        from eigenline.datasets.removal import Removal
+        from eigenline.datasets.store import DataSetStore
+
+    store = DataSetStore(arguments.name)
+    plan, say = Removal.of(store), terminal.warn if arguments.json else terminal.say
+    say("\n  ".join([f"Removing {store.name} deletes", *plan.deletes]))
+    say("\n  ".join(["and leaves", *plan.keeps]))
+    if not arguments.yes and not _agrees():
+        raise InputError("Nothing was deleted. Answer yes, or pass --yes.")
+    with store.lock():
+        (plan := Removal.of(store)).carry_out()  # a run may have ended meanwhile
+    if arguments.json:
+        terminal.print_json({"name": store.name, "deleted": plan.deletes, "kept": plan.keeps})
+    else:
+        terminal.say(f"Removed {store.name}.")
+
+
+def _agrees() -> bool:
+    print("Delete it? [y/N] ", end="", file=sys.stderr, flush=True)
+    with suppress(EOFError):
+        return input().strip().lower() in ("y", "yes")
+    return False

@@ -1,0 +1,99 @@
+"""Deleting a data set: what the ledger says that it made, and nothing else."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from eigenline.datasets import history
+from eigenline.datasets.recovery import stage_for
+from eigenline.datasets.references import registry_key
+from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError, SetupError
+from eigenline.formats.ledger import Ledger
+from eigenline.schemas.dataset import DataSet
+from eigenline.sinks.folder import Stage, remove
+from eigenline.sources.files import filesystem, is_remote
+from eigenline.tracking.tracker import Tracker
+from eigenline.words import count
+
+_STATE = ("nights", "references", "history", "marks", "cache", "scratch")
+
+
+@frozen(eq=False)
+class Removal:
+    store: DataSetStore
+    dataset: DataSet
+    ledger: Ledger
+    results: list[str]  # the nights' folders
+    spared: list[str]  # those that hold somebody else's files too
+
+    @classmethod
+    def of(cls, store: DataSetStore) -> "Removal":
+        dataset, ledger = store.read(), store.ledger()
+        if any(Path(dataset.inbox.removeprefix("sqlite:///")).is_relative_to(store.folder / own) for own in _STATE):
+            raise SetupError(f"{dataset.inbox} is among the data set's own files in {store.folder}. Move it first.")
+        found = [f"{store.results(dataset)}/{night.result}" for night in ledger.nights if night.result]
+        found = [each for each in (*found, *filter(None, [ledger.attempt])) if _exists(each)]
+        ours = [each for each in found if _is_only_ours(each)]
+        return cls(store, dataset, ledger, ours, [each for each in found if each not in ours])
+
+    @property
+    def deletes(self) -> list[str]:
+        results, nights = self.store.results(self.dataset), count(len(self.ledger.nights), "night")
+        return [
+            f"its settings and schedule, {self.store.definition}",
+            f"its {nights}, references and incidents, in {self.store.folder}",
+            f"{count(len(self.results), 'result')}, {history.NAME} and the link to the latest, in {results}",
+            "its runs in MLflow with their files, and its versions of the registered model",
+        ]
+
+    @property
+    def keeps(self) -> list[str]:
+        scores = [f"its scores in {self.dataset.to}"] * bool(self.dataset.to)
+        spared = [f"{each}, which holds a file that is not Eigenline's" for each in self.spared]
+        return [f"the inputs in {self.dataset.inbox}", *scores, *spared]
+
+    def carry_out(self) -> None:
+        """The ledger and the definition go last, so that an interrupted removal can be repeated."""
+        if self.ledger.nights:
+            references = [registry_key(self.ledger, each.version) for each in self.ledger.references]
+            Tracker(self.store.name).forget([night.mlflow_run_id for night in self.ledger.nights], references)
+        if self.ledger.attempt:
+            stage_for(self.ledger.attempt).discard()
+        for result in self.results:
+            remove(result)
+        if self.ledger.accepted:
+            self._remove_history_and_latest(self.store.results(self.dataset))
+        for name in _STATE:
+            shutil.rmtree(self.store.folder / name, ignore_errors=True)
+        for name in ("ledger.json", "last_run.json", "lock"):
+            (self.store.folder / name).unlink(missing_ok=True)
+        self.store.definition.unlink()
+        with suppress(OSError):
+            self.store.folder.rmdir()
+
+    def _remove_history_and_latest(self, results: str) -> None:
+        system, path = filesystem(results)
+        files = [f"{path}/{history.NAME}/{history.file_name(night.number)}" for night in self.ledger.accepted]
+        for file in filter(system.exists, [*files, *[f"{path}/latest.txt"] * is_remote(results)]):
+            system.rm_file(file)
+        if not is_remote(results):
+            if Path(path, "latest").is_symlink():
+                Path(path, "latest").unlink()
+            for folder in (Path(path, history.NAME), Path(path)):
+                with suppress(OSError):  # unless it is empty
+                    folder.rmdir()
+
+
+def _exists(location: str) -> bool:
+    system, path = filesystem(location)
+    return bool(system.exists(path))
+
+
+def _is_only_ours(result: str) -> bool:
+    with suppress(InputError):
+        Stage(result).check()
+        return True
+    return False
