@@ -147,7 +147,7 @@ def _facts(store: DataSetStore, ledger: Ledger, batch: Batch, analysis: Analysis
         repeats = max(verdict.replaced.arrival, 0) if verdict.replaced else 0
     replaced = corrections.replaced_night(store, ledger, batch, analysis)
     return {
-        "corrects": repeats or (replaced.number if replaced else 0),
+        "corrects": repeats or (replaced.number if replaced and batch.date else 0),
         "place": corrections.places(ledger)[replaced.number] if replaced else len(ledger.nights) + 1,
         "date": batch.date or (examined.name[:10] if examined.by_date else ""),
         "broken": any(each.is_open and each.is_broken_data for each in verdict.incidents),
