@@ -69,7 +69,7 @@ class Scale:
     def marks(self, cells: pa.Array) -> Array:
         """NaN for a cell that has none."""
         if self.dated:
-            return dates.to_seconds(cells, self.order or None)
+            return dates.to_seconds(cells, self.order or None).copy()  # which may be written to
         values = to_numbers(cells, Profile("", cells.drop_null()[:HEAD_ROWS], self.decimal).style)[0]
         return np.where(np.isfinite(values), values, np.nan)
 
