@@ -10,6 +10,9 @@ NAMES = (
     "library",
     "reading",
     "runs",
+    "features",
+    "cluster",
+    "drift_peer",
     "sql",
     "rank_intervals",
     "monitoring",
@@ -18,6 +21,7 @@ NAMES = (
     "operation",
 )
 
+sys.stdout.reconfigure(line_buffering=True)
 for name in sys.argv[1:] or NAMES:
-    print(f"\n## {name}", flush=True)
+    print(f"\n## {name}")
     importlib.import_module(f"benchmarks.{name}").main()

@@ -41,12 +41,12 @@ def resident(processes):
     return total
 
 
-def measured(process):
+def measured(process, counted=lambda own: [own, *own.children(recursive=True)]):
     """A started command's seconds, and the peak resident bytes of it and its children together."""
     started, peak, own = time.perf_counter(), 0, psutil.Process(process.pid)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, resident([own, *own.children(recursive=True)]))
+            peak = max(peak, resident(counted(own)))
         time.sleep(0.05)
     return time.perf_counter() - started, peak
 
@@ -61,10 +61,14 @@ def warmed(path):
     return path
 
 
-def ours(cli, path, *options):
-    seconds, peak = measured(process := cli.start("run", warmed(path), *options, "--out", "result"))
+def command(cli, *arguments):
+    seconds, peak = measured(process := cli.start(*arguments, stdout=subprocess.DEVNULL))
     assert process.returncode == 0, process.stderr.read()
     return seconds, peak
+
+
+def ours(cli, path, *options):
+    return command(cli, "run", warmed(path), *options, "--out", "result")
 
 
 def plain(folder, path, *table):
