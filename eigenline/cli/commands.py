@@ -1,9 +1,12 @@
 """What each command does."""
 
+import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from threading import Thread
 from typing import Any
 
@@ -14,17 +17,20 @@ from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
 from eigenline.runtime import startup
 from eigenline.schemas.urls import without_secret
 
+_LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the second that warming up saves
+
 
 @contextmanager
 def _prefect(arguments: Namespace) -> Iterator[None]:
-    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(_import_flows):
+    small = sum(Path(path).stat().st_size for path in filter(os.path.isfile, getattr(arguments, "paths", ()))) < _LARGE
+    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(partial(_import_flows, small)):
         yield
 
 
-def _import_flows() -> None:
+def _import_flows(warm_up: bool) -> None:
     import_module("eigenline.flows")
-    # Its JavaScript engine starts on first use, without holding the interpreter's lock.
-    Thread(target=import_module("eigenline.report.page").warm_up, daemon=True).start()
+    if warm_up:  # the charts' JavaScript engine, which starts on first use without holding the interpreter's lock
+        Thread(target=import_module("eigenline.report.page").warm_up, daemon=True).start()
 
 
 def _call(name: str, *parameters: Any) -> tuple[Any, str]:

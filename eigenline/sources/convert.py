@@ -139,7 +139,8 @@ class Binding:
         """Trimmed text, null where it spells a missing value."""
         text = pc.utf8_trim_whitespace(column.cast(pa.string()))
         absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
-        return pc.if_else(pc.is_in(text, absent), None, text)
+        spelled = pc.is_in(text, absent)
+        return pc.if_else(spelled, None, text) if spelled.true_count else text
 
     def _beside(self, role: str, cells: Cells, latest: float, findings: Findings | None) -> pa.Array:
         position, kind = self.side[role], self.side_kinds[role]

@@ -22,13 +22,13 @@ from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_posit
 from eigenline.sources.text import chunks_of
 
 PART_CELLS = 25_000_000
+_WIDE_BLOCK_ROWS = 500
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
 
 
 def block_rows(columns: int) -> int:
     """More rows than columns where there are to be moments, so that each block becomes its own on a free core."""
-    wide = columns > MOST_COLUMNS_FOR_MOMENTS
-    return max(BLOCK_CELLS // min(max(columns, 1), MOST_COLUMNS_FOR_MOMENTS), 0 if wide else 2 * columns, 1)
+    return _WIDE_BLOCK_ROWS if columns > MOST_COLUMNS_FOR_MOMENTS else max(BLOCK_CELLS // (columns or 1), 2 * columns)
 
 
 class Typed(Source):

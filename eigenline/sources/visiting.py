@@ -1,12 +1,13 @@
 """How the pieces of a table are visited: by this machine's threads, or by a Dask cluster. Nothing else differs."""
 
+import ctypes
 import functools
 import importlib.util
 import logging
 import pkgutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -38,6 +39,9 @@ class Visitor:
         Large pieces take turns and share the cores among their blocks, so that memory does not grow with the cores.
         """
         side_by_side = thread_count() * max(piece.held_bytes for piece in pieces) <= _HELD_BY_ALL_READERS
+        if not side_by_side:
+            with suppress(AttributeError):  # of glibc, which keeps what NumPy has freed, and Arrow cannot use it
+                ctypes.CDLL(None).malloc_trim(0)
         result = functools.reduce(combine, in_parallel(work, list(pieces)) if side_by_side else map(work, pieces))
         pa.default_memory_pool().release_unused()  # numpy, which works next, cannot use what Arrow keeps
         return result

@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from sqlalchemy.exc import SQLAlchemyError
 
 from eigenline.errors import ServiceError
@@ -27,7 +28,7 @@ from eigenline.tracking.metrics import Point
 ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can have this name
 ALIAS = "reference"
 NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
-LARGEST_ARTIFACT = 100_000_000
+LARGEST_ARTIFACT, _LEAST_LINKED = 100_000_000, 500_000
 _CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
 # A view of the table of runs, stored as MLflow's Share button does.
 _VIEW, _WIDTHS = "eigenline", {"metrics.`k`": 70, "tags.`status`": 90, "tags.`verdict`": 600}
@@ -45,6 +46,14 @@ def _explained(method: Callable[P, R]) -> Callable[P, R]:
             raise ServiceError(f"MLflow cannot be reached or written to: {cause}") from None
 
     return call
+
+
+def _link(file: Path, second: Path) -> None:
+    """Store a file once if both names are on one disk. It becomes read-only, since an edit would change both."""
+    with suppress(OSError):
+        second.parent.mkdir(parents=True, exist_ok=True)
+        second.hardlink_to(file)
+        file.chmod(file.stat().st_mode & ~0o222)
 
 
 class Tracker:
@@ -100,10 +109,15 @@ class Tracker:
     @_explained
     def log_files(self, run_id: str, folder: Path) -> None:
         """A result's files, but for the model and for tables too large to be worth a second copy."""
+        store = get_artifact_repository(self.client.get_run(run_id).info.artifact_uri, self.uri)
         for path in sorted(folder.iterdir()):
-            files = list(path.rglob("*")) if path.is_dir() else [path]
+            files = [each for each in (path, *path.rglob("*")) if each.is_file()]
             if path.name != "model" and sum(file.stat().st_size for file in files) <= LARGEST_ARTIFACT:
-                self.client.log_artifact(run_id, str(path))
+                for file in files:
+                    name = file.relative_to(folder)
+                    if isinstance(store, LocalArtifactRepository) and file.stat().st_size >= _LEAST_LINKED:
+                        _link(file, Path(store.artifact_dir, name))
+                    store.log_artifact(str(file), "/".join(name.parts[:-1]) or None)  # which leaves a link as it is
 
     @_explained
     def log_model(self, folder: Path, run_id: str | None) -> str:

@@ -23,6 +23,18 @@ def summary(run, table, tmp_path_factory):
     return run(path)
 
 
+def test_a_large_file_is_stored_once_and_outlives_its_result(run, save, tmp_path):
+    from eigenline.tracking.tracker import ON_DEMAND, Tracker
+
+    first = run(save(factor_table()), out=str(out := tmp_path / "out"))
+    kept = Path(Tracker(ON_DEMAND).client.get_run(first["mlflow_run_id"]).info.artifact_uri.removeprefix("file://"))
+    assert [(kept / name).samefile(out / name) for name in ("report.html", "ranking.csv")] == [True, False]
+    assert not (out / "report.html").stat().st_mode & 0o222
+    page = (out / "report.html").read_bytes()
+    run(save(factor_table(seed=1)), out=str(out))
+    assert (kept / "report.html").read_bytes() == page != (out / "report.html").read_bytes()
+
+
 def test_mlflow_holds_the_run_and_a_model_that_scores_alike(summary, table):
     import hashlib
 
