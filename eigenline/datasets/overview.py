@@ -65,7 +65,7 @@ def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> 
         results=store.results(dataset),
         missed=missed_due_time(dataset, ledger, grace),
         next_run=due_time_after(timetable.cron, datetime.now(ZoneInfo(timetable.timezone))) if timetable.cron else None,
-        paused=timetable.paused,
+        paused=dataset.paused or timetable.paused,
         nights=nights,
     )
 

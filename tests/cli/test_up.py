@@ -69,7 +69,7 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             table_url = next(word for word in said.split() if "/#/experiments/" in word)
             page.goto(table_url)
             for column in ("k", "status", "verdict"):
-                page.get_by_role("columnheader", name=column, exact=True).wait_for()
+                page.get_by_role("columnheader", name=column, exact=True).first.wait_for()
             page.goto(run_url)
             page.goto(page.get_by_role("link", name="Open this run in Prefect").get_attribute("href"))
             page.get_by_text("Beginning flow run 'run table.csv'").wait_for()
@@ -214,7 +214,7 @@ def test_the_example_deployment_on_a_teams_own_servers(cli, tmp_path):
             == "1"
         )
         # `up` then starts neither server, and its overview links to the team's.
-        with up(Cli(cli.home, **worker)) as (urls, password, _):
+        with up(Cli(cli.home, **team, MLFLOW_TRACKING_URI=worker["MLFLOW_TRACKING_URI"])) as (urls, password, _):
             assert not any({"prefect", "mlflow"} & set(each.cmdline()) for each in cli.processes())
             page = httpx.get(urls["overview"], auth=("eigenline", password), timeout=60).text
         (flow_run,) = re.findall(rf"http://127.0.0.1:{prefect}/runs/flow-run/([\w-]+)", page)

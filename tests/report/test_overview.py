@@ -85,6 +85,7 @@ def test_the_state_of_a_data_set():
         ("Overdue", data_set("nothing ran", days_ago=3)),
         ("Overdue", ran(data_set("nothing came", days_ago=3), "Overdue")),
         ("Waiting", data_set("new", [])),
+        ("Paused", data_set("paused", days_ago=3, paused=True)),
     ]
     found = {each.name: each for each in standings(store for _, store in cases)}
     assert {name: each.state for name, each in found.items()} == {store.name: state for state, store in cases}
