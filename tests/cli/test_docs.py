@@ -1,15 +1,18 @@
 """The manual's commands and Python examples run as they are written."""
 
 import re
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from eigenline.cli.demo import write_wine
 from eigenline.schemas.dataset import Schedule
 from eigenline.schemas.settings import Applying, Comparing
-from tests.support import ROOT, clean_environment
+from tests.support import ROOT, Plant, clean_environment, drop
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -18,9 +21,22 @@ def blocks(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
 
 
+def write_arrivals(folder):
+    """What the recipes for data sets start from."""
+    year = Plant(rows=365 * 48, columns=4).night()
+    year.insert(0, "time", pd.date_range("2025-01-01", periods=len(year), freq="30min"))
+    drop(year.to_parquet(), folder / "year.parquet")
+    drop(day := year[:48], folder / "readings/year=2025/month=1/day=1/part-0.csv")
+    drop(day, folder / "log.csv")
+    drop(day.melt("time", var_name="sensor"), folder / "tags.csv")
+    with closing(sqlite3.connect(folder / "plant.db")) as connection:
+        day.to_sql("readings", connection, index=False)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem)
 def test_commands(page, cli, tmp_path):
     write_wine(tmp_path)
+    write_arrivals(tmp_path)
     script = "\n".join(blocks(page, "sh"))
     done = subprocess.run(
         ["bash", "-ec", script],
@@ -31,6 +47,12 @@ def test_commands(page, cli, tmp_path):
     )
     assert done.returncode == 0, done.stderr
     assert "report.html" in done.stdout
+    if page.stem == "nightly":
+        histories = {path.parent.name: pd.read_parquet(path) for path in cli.home.glob("results/*/history.parquet")}
+        sizes = {name: history.groupby("night").size().tolist() for name, history in histories.items()}
+        assert sizes == {"vineyard": [178], "archive": [48, 48]} | {
+            n: [48] for n in ("lake", "logger", "plant", "tags")
+        }
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.stem)

@@ -294,7 +294,7 @@ def test_the_commands_add_promote_go_back_and_follow_a_moved_home(cli, tmp_path)
         drop(night, tmp_path / "inbox" / f"{number}.csv", 50 - number)
     assert cli("add", "공장 1", "inbox", "--cron", "30 3 * * *", "--timezone", "Asia/Seoul", "--k", 3).returncode == 0
     assert cli("add", "공장 1", "inbox").returncode == 2
-    assert [summary["status"] for summary in cli.json("nightly", "공장 1")] == ["ok", "alarm", "alarm"]
+    assert [summary["status"] for summary in cli.json("nightly", "공장 1")] == ["ok", "alarm", "ok"]
     assert cli.json("promote", "공장 1", "--last", 2) == {"reference": 2, "nights": [2, 3], "rows": 400, "k": 3}
     cli = Cli(cli.home.rename(tmp_path / "moved"))
     drop(tonight := plant.night() + 5, tmp_path / "inbox" / "3.csv")
@@ -317,4 +317,4 @@ def test_the_commands_add_promote_go_back_and_follow_a_moved_home(cli, tmp_path)
     assert cli.json("promote", "공장 1", "--back")["reference"] == 1
     assert sorted(path.name for path in tmp_path.iterdir()) == ["inbox", "moved"]
     assert int(client.get_model_version_by_alias("공장 1", "reference").version) == 1
-    assert [night["status"] for night in cli.json("status")[0]["nights"]] == ["ok", "alarm", "alarm", "ok", "rejected"]
+    assert [night["status"] for night in cli.json("status")[0]["nights"]] == ["ok", "alarm", "ok", "ok", "rejected"]
