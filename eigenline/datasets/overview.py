@@ -7,7 +7,6 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from attrs import frozen
-from tzlocal import get_localzone_name
 
 from eigenline.datasets.inbox import missed_due_time
 from eigenline.datasets.store import DataSetStore
@@ -56,7 +55,7 @@ def standings(
 
 def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> overview.Standing:
     dataset, ledger, last_run = store.read(), store.ledger(), read_last_run(store.folder)
-    timetable = timetable or Timetable(dataset.cron, dataset.timezone or get_localzone_name())
+    timetable = timetable or Timetable(dataset.cron, dataset.zone)
     grace = 0 if last_run and last_run.state == "Overdue" else _GRACE_SECONDS
     return overview.standing(
         store.name,

@@ -101,7 +101,7 @@ def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
         return
     reference = current(ledger)
     source = ledger.nights[reference.nights[0] - 1].mlflow_run_id if reference.version == 1 else None
-    scored = [night.mlflow_run_id for night in ledger.accepted[-1:] if night.reference == reference.version]
+    scored = [night.mlflow_run_id for night in ledger.accepted if night.reference == reference.version]
     tracker.register(registry_key(ledger), store.reference_folder(reference.version) / "model", source, scored)
 
 

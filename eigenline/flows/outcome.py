@@ -4,6 +4,7 @@ Prefect colours a run by its state's type alone, so whatever needs a person has 
 """
 
 import time
+from contextlib import suppress
 from typing import Any
 
 from prefect import get_run_logger
@@ -14,11 +15,14 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished, explain
 from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.report import markdown
+from eigenline.report.overview import report_path
 from eigenline.report.summary import Summary
+from eigenline.runtime.environment import own_url
 from eigenline.tasks.publishing import attach
 from eigenline.tasks.step import for_prefect
 from eigenline.words import about_batch, count, listing
 
+_MOST_LOGGED = 20
 _RISING = ("ok", "alarm", "rejected")
 
 
@@ -57,12 +61,22 @@ def _end(
     store: DataSetStore, handled: list[Summary], name: str, message: str, cause: Exception | None = None
 ) -> State[Any]:
     message = for_prefect(message)
-    for each in handled:  # a run's page opens on its log
-        link = each["mlflow_url"] if each["status"] == "rejected" else markdown.report_url(each["mlflow_url"])
-        get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], for_prefect(each["verdict"]), link)
     if handled:
-        attach(markdown.batches(store.name, handled, for_prefect), "batches")
+        _list_batches(store, handled)
     write_last_run(LastRun(state=name, message=message, ended=time.time(), flow_run_id=flow_run.id), store.folder)
     if cause:
         return Failed(name=name, message=message, data=Unfinished(cause, handled))
     return Completed(name=name, message=message, data=handled)
+
+
+def _list_batches(store: DataSetStore, handled: list[Summary]) -> None:
+    """In an artifact, and in the log, on which a run's page opens."""
+    reports = {each["night"]: markdown.report_url(each["mlflow_url"]) for each in handled if each["result"]}
+    with suppress(InputError, OSError):  # which may be why the run failed
+        for night in store.ledger().accepted:
+            if night.backfilled and night.number in reports:  # MLflow has no copy of its files
+                reports[night.number] = own_url("overview") + report_path(store.name, night.number)
+    attach(markdown.batches(store.name, handled, reports, for_prefect), "batches")
+    for each in handled[-_MOST_LOGGED:]:
+        link = reports.get(each["night"], each["mlflow_url"])
+        get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], for_prefect(each["verdict"]), link)

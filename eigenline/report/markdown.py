@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from eigenline.report.summary import Summary
@@ -27,11 +27,11 @@ def report_url(mlflow_url: str) -> str:
     return mlflow_url.replace("?", "/artifacts/report.html?")
 
 
-def batches(name: str, handled: Sequence[Summary], reword: Reword) -> str:
-    """What one run of a data set handled: each batch with its sentence and its links."""
+def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str], reword: Reword) -> str:
+    """What one run of a data set handled: each batch with its sentence and its links. ``reports`` are by night."""
     lines = [f"## {text(name)}", "", "| Night | Batch | Status | Verdict | Open |", "| --- " * 5 + "|"]
     for each in handled:
-        links = [f"[Report]({report_url(each['mlflow_url'])})"] * (each["status"] != "rejected")
+        links = [f"[Report]({reports[each['night']]})"] if each["night"] in reports else []
         status = "ok" if each["status"] == "ok" else f"**{each['status']}**"
         cells = [str(each["night"]), text(each["batch"]), status, text(reword(each["verdict"]))]
         lines.append(f"| {' | '.join(cells)} | {' · '.join([*links, '[MLflow](' + each['mlflow_url'] + ')'])} |")

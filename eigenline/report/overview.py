@@ -63,7 +63,7 @@ class Links:
     def report(self, of: Standing, night: Night) -> str:
         """Empty if the night has no result, or none that a browser could open."""
         if night.result and self.served:
-            return f"/reports/{quote(of.name)}/{night.number}"
+            return report_path(of.name, night.number)
         return Path(of.results, night.result, "report.html").as_uri() if night.result and of.results[0] == "/" else ""
 
     def flow_run(self, identifier: str) -> str:
@@ -72,6 +72,11 @@ class Links:
     def mlflow_run(self, of: Standing, night: Night) -> str:
         experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
         return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
+
+
+def report_path(name: str, number: int) -> str:
+    """Where `up` serves a night's report."""
+    return f"/reports/{quote(name)}/{number}"
 
 
 def standing(

@@ -6,9 +6,11 @@ from contextlib import closing, suppress
 from eigenline.runtime import home
 from eigenline.runtime.environment import HOST
 
-# For the server that moved: how the paths of its pages start, the other's database, and where the links are in that.
+_IN_PREFECT = (("artifact", "data"), ("artifact_collection", "data"), ("log", "message"))
+# For the server that moved: how the paths of its pages start, the database that links to it, and in which columns.
 _STORED = {
-    "mlflow": ("/#/", "prefect", (("artifact", "data"), ("artifact_collection", "data"), ("log", "message"))),
+    "mlflow": ("/#/", "prefect", _IN_PREFECT),
+    "overview": ("/reports/", "prefect", _IN_PREFECT),
     "prefect": ("/v2/", "mlflow", (("tags", "value"),)),
 }
 

@@ -6,8 +6,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 from urllib.parse import quote
@@ -186,10 +187,10 @@ class Tracker:
                 shutil.copytree(copy, folder, dirs_exist_ok=True)
 
     @_explained
-    def register(self, key: str, folder: Path, run_id: str | None, scored: Iterable[str] = ()) -> None:
+    def register(self, key: str, folder: Path, run_id: str | None, scored: Sequence[str] = ()) -> None:
         """Point the alias at the reference known by ``key``, registering it if MLflow lacks it. Safe to repeat.
 
-        ``run_id`` is the run that fitted it, and ``scored`` are runs that are to link to it.
+        ``run_id`` is the run that fitted it, and ``scored`` are those that it scored, oldest first.
         """
         if not self.client.search_registered_models(f"name = '{self.name}'"):
             self.client.create_registered_model(self.name)
@@ -204,11 +205,12 @@ class Tracker:
             version = self.client.create_model_version(self.name, location, source, tags, model_id=known_id)
         if str(self.client.get_registered_model(self.name).aliases.get(ALIAS)) != str(version.version):
             self.client.set_registered_model_alias(self.name, ALIAS, version.version)
-        for each in filter(self.status_of, scored):
-            self._link_reference(each, version.version)
+        self._link_to_version(scored, version.version)
 
-    def _link_reference(self, run_id: str, version: str) -> None:
-        tags = self.client.get_run(run_id).data.tags
-        if ALIAS not in tags:
-            link = f"[Scored by version {version} of the reference](#/models/{quote(self.name)}/versions/{version})"
-            self.log(run_id, (), **{ALIAS: f"models:/{self.name}/{version}", NOTE: f"{tags.get(NOTE, '')} · {link}"})
+    def _link_to_version(self, scored: Sequence[str], version: str) -> None:
+        """Give a link to each run since the last that has one."""
+        newest_first = (self.client.get_run(each) for each in filter(self.status_of, reversed(scored)))
+        link = f"[Scored by version {version} of the reference](#/models/{quote(self.name)}/versions/{version})"
+        for run in reversed(list(takewhile(lambda run: ALIAS not in run.data.tags, newest_first))):
+            note = f"{run.data.tags.get(NOTE, '')} · {link}"
+            self.log(run.info.run_id, (), **{ALIAS: f"models:/{self.name}/{version}", NOTE: note})
