@@ -1,5 +1,6 @@
 """Small pieces of English shared by messages, notes and the report."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -18,12 +19,12 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def listing(names: Iterable[str], most: int = 6) -> str:
+def listing(names: Iterable[str], most: int = 6, conjunction: str = "and") -> str:
     """``a, b and c``, or ``a, b and 7 more``."""
     items = list(names)
     if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def quoted(text: object, most: int = 60) -> str:
@@ -34,7 +35,7 @@ def quoted(text: object, most: int = 60) -> str:
 
 def about_batch(batch: str, sentence: str) -> str:
     """The sentence, led by the batch's name unless it has that already."""
-    return sentence if batch in sentence else f"{batch}: {sentence}"
+    return sentence if re.search(rf"(^|/){re.escape(batch)}[:,/ ]", sentence) else f"{batch}: {sentence}"
 
 
 def shortened(names: Sequence[str], most: int = 24) -> list[str]:

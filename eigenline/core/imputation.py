@@ -31,7 +31,7 @@ class Imputer:
 
     @classmethod
     def fit(cls, sample: Array, lowest: Array, highest: Array, weights: Array | None = None) -> "Imputer":
-        """Fit on rows with NaN for gaps. ``lowest`` and ``highest`` are each column's range in the whole table."""
+        """Fit on rows with NaN for gaps. ``lowest`` and ``highest`` are the range that each column's fills keep to."""
         weights = np.ones(len(sample)) if weights is None else weights
         chosen = representative_rows(np.isnan(sample), np.flatnonzero(weights > 0), _MOST_ROWS)
         if len(chosen) < len(sample):

@@ -49,7 +49,7 @@ def write_night(stats: TableStats, settings: Settings, folder: Path) -> None:
 def with_new_columns(analysis: Analysis) -> TableStats | None:
     """A night's statistics with the numeric columns that its reference lacks, if it has any. `promote` adopts them."""
     table, columns = analysis.checked.table, analysis.checked.columns
-    source, empty = table.bindings[0].source, [name for name, why in columns.excluded.items() if why == "empty"]
+    source, empty = table.bindings[0].source, columns.empty
     known = [*columns.names, *columns.side.values(), *(name for name in columns.excluded if name not in empty)]
     taken = {*Lookup(source.names, source.where).find_all(known), *source.partitions, *source.indexes}
     if not analysis.reference or not (free := [at for at, name in enumerate(source.names) if name and at not in taken]):

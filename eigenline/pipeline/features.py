@@ -60,8 +60,8 @@ def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where:
     """Each is ``COLUMN=LOW,...,HIGH``, or without ``COLUMN=`` it is for every column that has only those levels."""
     found, names = dict[str, Category](), list(tallies)
     for order in orders:
-        column, _, words = order.rpartition("=")
-        levels = [word.strip() for word in re.split("<" if "<" in words else ",", words)]
+        *named, words = re.split("(?<![<>])=", order, maxsplit=1)  # >=65 is a level
+        column, levels = "".join(named), [word.strip() for word in words.split(" < " if " < " in words else ",")]
         wanted = (
             [names[Lookup(names, f"{where}, among its text that repeats,").require(column, "--order")]]
             if column

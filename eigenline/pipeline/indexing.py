@@ -24,6 +24,7 @@ from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
 from eigenline.sources.files import filesystem
+from eigenline.sources.keys import Key
 from eigenline.sources.table import Table, open_table
 from eigenline.words import listing, quoted
 
@@ -37,7 +38,7 @@ def open_indicators(origin: Any, settings: Settings) -> tuple[Table, Structure]:
     source, roles = table.bindings[0].source, table.roles
     structure = read_structure(settings.index, source.names, source.where)
     # An indicator that happens to count the rows, as a rank does, is a measurement all the same.
-    guessed = [name for name in structure.indicators if not roles.excluded.get(name, "text").startswith("text")]
+    guessed = [name for name in structure.indicators if not roles.excluded.get(name, Key.TEXT).startswith(Key.TEXT)]
     if guessed:
         try:
             table = open_table(origin, settings.model_copy(update={"include": [*settings.include, *guessed]}))
@@ -81,9 +82,7 @@ def only_indicators(
     others = [each for each in columns.categories if each not in kept]
     inputs = [name for name in columns.inputs if name in structure.indicators]
     usable = [*inputs, *(each.name for each in kept)]
-    if worded := [
-        name for name in structure.indicators if name not in usable and columns.excluded.get(name) != "empty"
-    ]:
+    if worded := [name for name in structure.indicators if name not in (*usable, *columns.empty)]:
         raise InputError(
             f"{where}: an indicator needs numbers or ordered answers, and {listing(map(quoted, worded))} "
             "cannot be read so. Give the levels their order with --order, or take it out of the index."

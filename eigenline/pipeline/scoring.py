@@ -140,10 +140,10 @@ class _Scorer:
     def _score(
         self, pasts: dict[int, Block], block: Block
     ) -> tuple[pa.Table, Array, Array, AnyArray, Block, list[Performance]]:
-        model, imputer = self.model, self.model.preparation.imputer
+        model = self.model
         known = join([pasts.pop(block.position[0]), block]) if block.position[0] in pasts else block
         encoded, earlier = model.preparation.encoding.encode(known), len(known) - len(block)
-        features = imputer.fill(encoded) if imputer else encoded
+        features = model.preparation.fill(encoded)
         verdicts = model.monitor.judge(
             encoded, known.beside("time") if "time" in known.side else None, earlier, features
         )

@@ -21,7 +21,7 @@ from eigenline.pipeline.indexing import only_indicators, open_indicators
 from eigenline.pipeline.scanning import Scan, Scanner
 from eigenline.pipeline.splitting import in_parts, scan_parts
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
-from eigenline.prepare.columns import Columns
+from eigenline.prepare.columns import EMPTY, Columns
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Check, Settings
@@ -104,7 +104,7 @@ def validate(
     excluded = dict(roles.excluded)
     if not known:
         excluded |= {name: "text" for name in roles.unsure & set(present) if faults[name] > present[name]}
-        excluded |= {name: "empty" for name, cells in present.items() if not cells and not faults[name]}
+        excluded |= {name: EMPTY for name, cells in present.items() if not cells and not faults[name]}
     read = Columns(
         [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
     )

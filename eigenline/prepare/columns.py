@@ -17,6 +17,8 @@ from eigenline.schemas.contract import Contract
 from eigenline.sources.block import Block
 from eigenline.sources.roles import Roles
 
+EMPTY = "empty"  # why a column with no value is excluded
+
 
 class Feature(NamedTuple):
     slot: int  # among a block's columns, followed by the cosines and then by the categories' features
@@ -48,6 +50,11 @@ class Columns:
     @property
     def roles(self) -> Roles:
         return Roles(self.inputs, self.side, self.excluded, [category.name for category in self.categories])
+
+    @property
+    def empty(self) -> list[str]:
+        """Those that had no value when the model was fitted."""
+        return [name for name, reason in self.excluded.items() if reason == EMPTY]
 
     @property
     def contract(self) -> Contract:

@@ -96,6 +96,9 @@ class Preparation:
         """Encoded and filled, but not scaled."""
         return _features(self.encoding, self.imputer, block)
 
+    def fill(self, encoded: Array) -> Array:
+        return _filled(self.columns, self.imputer, encoded)
+
     def scaled(self, block: Block) -> Array:
         return self.scaling.apply(self.features(block))
 
@@ -105,8 +108,11 @@ def _changes(columns: Columns, block: Block, fills: bool) -> bool:
 
 
 def _features(encoding: Encoding, imputer: Imputer | None, block: Block) -> Array:
-    values = encoding.encode(block)
-    return _as_chances(encoding.columns, values, imputer.fill(values)) if imputer else values
+    return _filled(encoding.columns, imputer, encoding.encode(block))
+
+
+def _filled(columns: Columns, imputer: Imputer | None, encoded: Array) -> Array:
+    return _as_chances(columns, encoded, imputer.fill(encoded)) if imputer else encoded
 
 
 def _as_chances(columns: Columns, values: Array, filled: Array) -> Array:

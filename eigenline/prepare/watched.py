@@ -31,7 +31,7 @@ class WatchedColumns:
     @cached_property
     def late(self) -> list[str]:
         """Those that were empty in the first batch. No model has them, but they may well come back."""
-        return [name for name, reason in self.columns.excluded.items() if reason == "empty"]
+        return self.columns.empty
 
     @cached_property
     def with_late(self) -> Columns:

@@ -91,7 +91,7 @@ def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
         for own in analysis.ranking.latest.ids[(frame["rank_low"] == 1).fillna(False)][1 + tied :]
     ]:
         why = "other weights or the other normalization" if analysis.model.index else "other rows or columns"
-        said.append(f"With {why}, first place could also go to {listing(rivals, 3).replace(' and ', ' or ')}.")
+        said.append(f"With {why}, first place could also go to {listing(rivals, 3, 'or')}.")
     if analysis.model.index:
         return said
     ways = [

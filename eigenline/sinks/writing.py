@@ -51,11 +51,9 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 def read_csv(stream: BinaryIO) -> pd.DataFrame:
     """What `write_csv` wrote. It quotes all text and no number, so an id such as 007 stays what it was."""
     lines = stream.read().decode("utf-8-sig")
-    names, first = (
-        next(csv.reader(io.StringIO(lines))),
-        re.sub(r'"([^"]|"")*"', '"', lines[: 2**24]).splitlines()[1:2],
-    )
-    text = {name: "str" for row in first for name, cell in zip(names, row.split(","), strict=False) if cell == '"'}
+    names, masked = next(csv.reader(io.StringIO(lines))), re.sub(r'"[^"]*"', "text", lines)
+    kinds = pd.read_csv(io.StringIO(masked), header=0, names=names, low_memory=False)
+    text = {name: "str" for name, column in kinds.items() if column.dtype == "str"}
     frame = pd.read_csv(io.StringIO(lines), dtype=text, keep_default_na=False, na_values="")
     unmarked = {name: frame[name].str.replace(_MARKED, r"\1", regex=True) for name in text}
     return frame.assign(**unmarked).rename(columns=lambda name: re.sub(_MARKED, r"\1", name))

@@ -61,6 +61,27 @@ def test_the_library_the_model_and_the_estimator_agree(seed, gaps, target):
         np.testing.assert_allclose(scores, components(result.scores), atol=1e-6)
 
 
+@settings(max_examples=10)
+@given(st.integers(0, 10**6), st.sampled_from([[], ["power"]]))
+def test_the_library_and_the_model_agree_on_categories_with_gaps(seed, transform):
+    from eigenline.pipeline import applying
+
+    rng, numbers = np.random.default_rng(seed), factor_table(200, 4, seed=seed)
+    table = numbers.assign(kind=pd.qcut(numbers["x0"] + rng.normal(size=200) / 3, 4, list("abcd")).astype(str))
+    table = table.mask(rng.random(table.shape) < 0.2)
+    result = analyze(table, categories="all", k=2, transform=transform)
+    served = applying.transform(result._model[0], table)
+    np.testing.assert_allclose(components(served), components(result.scores), atol=1e-9)
+    assert result.ranking["score"].is_monotonic_decreasing
+
+
+def test_ids_that_look_like_numbers_load_as_text_when_the_first_has_none(tmp_path):
+    table = factor_table(40).assign(code=[f"00{number}" for number in range(40)])
+    table.loc[analyze(table, id="code").scores["rank"].idxmin(), "code"] = None
+    (result := analyze(table, id="code")).save(tmp_path / "out")
+    assert load(tmp_path / "out").ranking["code"][1:].tolist() == result.ranking["code"][1:].tolist()
+
+
 @settings(max_examples=12)
 @given(st.integers(0, 10**6), st.sampled_from([150, 900, 25_000]), st.sampled_from([None, "y"]))
 def test_shuffling_the_rows_changes_nothing(seed, rows, target):

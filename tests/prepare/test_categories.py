@@ -101,6 +101,8 @@ def test_worded_answers_are_ordered_numbers(real_tables):
     [
         (["Strongly disagree", "disagree", "Neither agree nor disagree", "Agree", "STRONGLY_AGREE"], []),
         (["XS", "S", "M", "L", "XL"], ["XS,S,M,L,XL"]),
+        (["<18", "18-29", "30-49", "50-64", ">=65"], ["<18,18-29,30-49,50-64,>=65"]),
+        (["<=17", "18-29", "30-49", "50-64", ">=65"], [f"x{n}=<=17,18-29,30-49,50-64,>=65" for n in range(4)]),
         (["a, b", "c", "d", "e", "f"], [f"x{n}=a, b < c < d < e < f" for n in range(4)]),
     ],
 )
