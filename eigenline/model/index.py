@@ -52,8 +52,8 @@ class CompositeIndex:
             origin, unit = self.lowest, (self.highest - self.lowest) / 100
         return (directed - origin) / np.where(unit > 0, unit, np.nan)
 
-    def scores(self, encoding: Encoding, block: Block) -> dict[str, Array]:
+    def scores(self, directed: Array) -> dict[str, Array]:
         """Each pillar, each sub-index and the index, by column name. NaN where a row has none of the indicators."""
         structure = self.structure
-        each = np.hstack(aggregate(self.normalized(structure.directed(encoding, block)), structure.levels))
+        each = np.hstack(aggregate(self.normalized(directed), structure.levels))
         return dict(zip(structure.score_names, np.ascontiguousarray(each.T), strict=True))

@@ -92,7 +92,9 @@ class Model:
 
     def placings(self, block: Block, features: Array) -> dict[str, AnyArray]:
         """Each row's pillars, index and segment, as far as the model has those, by `placing_names`."""
-        scores = self.index.scores(self.preparation.encoding, block) if self.index else {}
+        scores = (
+            self.index.scores(self.index.structure.directed(self.preparation.encoding, block)) if self.index else {}
+        )
         return scores | ({SEGMENT: self.segments.of(self.kept_scores(features))} if self.segments else {})
 
     @cached_property

@@ -11,7 +11,7 @@ from eigenline.core import rules
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
-from eigenline.model.findings import Finding
+from eigenline.model.notes import Note, Topic
 from eigenline.pipeline import comparison, learning
 from eigenline.pipeline.prediction import Problem, Question, cross_validate, pose
 from eigenline.prepare.preparation import Preparation
@@ -25,7 +25,7 @@ class Choice:
     rule: str
     reason: str
     evidence: Evidence
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Note] = ()
     cv: dict[str, Any] | None = None
     entry: comparison.Entry | None = None  # of the method that takes PCA's place
     problem: Problem | None = None  # with a target
@@ -49,13 +49,9 @@ def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
     rule = request if isinstance(request, str) else "fixed" if isinstance(request, int) else "cumulative"
     if not (k := rules.insist(request, found)) and rank:
         reason = "no shared structure was found, so every component is kept"
-        return Choice(rank, rule, reason, evidence, [Finding("no structure", figures={"rule": rule, "k": rank})])
+        return Choice(rank, rule, reason, evidence, [Note(Topic.NO_STRUCTURE, figures={"rule": rule, "k": rank})])
     capped = isinstance(request, int) and k < request
-    return Choice(k, rule, found.reason, evidence, [Finding("k capped", figures={"reason": found.reason})] * capped)
-
-
-def by_target(k: int, metric: str, evidence: Evidence) -> Choice:
-    return Choice(k, "target", reason_by_target(metric), evidence)
+    return Choice(k, rule, found.reason, evidence, [Note(Topic.K_CAPPED, figures={"reason": found.reason})] * capped)
 
 
 def reason_by_target(metric: str) -> str:
@@ -79,8 +75,8 @@ def choose_k(
     if problem.contest.target:
         cv = cross_validate(problem, rank, {name: answer.k for name, answer in choice.answers.items()})
         if request == "auto":
-            choice = by_target(cv["k"], cv["metric"], evidence)
-            findings += [Finding("still rising", figures={"k": cv["best_k"]})] * (cv["best_k"] == question.most < rank)
+            choice = Choice(cv["k"], "target", reason_by_target(cv["metric"]), evidence)
+            findings += [Note(Topic.STILL_RISING, figures={"k": cv["best_k"]})] * (cv["best_k"] == question.most < rank)
     if method != "pca":
         entry = comparison.enter(method, problem, comparison.limits_for(problem, request), preparation, math.inf)
     choice = evolve(choice, findings=[*findings, *choice.findings], cv=cv, entry=entry)

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from eigenline.core.scaling import is_constant
 from eigenline.errors import InputError
-from eigenline.model.findings import Finding
+from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.leaks import copies_of_target
 from eigenline.pipeline.scanning import MOST_SPELLINGS
 from eigenline.prepare.categories import UNSEEN, Category, declared, known_scales, nominal
@@ -27,7 +27,7 @@ _BEARING = re.compile(
 
 def choose_columns(
     read: Columns, stats: TableStats, settings: Settings, where: str
-) -> tuple[Columns, list[Category], list[Finding]]:
+) -> tuple[Columns, list[Category], list[Note]]:
     """From the columns that were ``read``: a model's columns, and the categories that only describe its components."""
     copies = [
         name for name in copies_of_target(read.inputs, stats) if folded(name) not in map(folded, settings.include)
@@ -52,7 +52,7 @@ def choose_columns(
         transforms=transforms_of(numbers, settings.transform, stats, where),
     ).without_constants(stats)
     circles = [name for name, kind in columns.transforms.items() if kind == CIRCLE]
-    findings = [Finding("target copied", copies)] * bool(copies) + [Finding("circles", circles)] * bool(circles)
+    findings = [Note(Topic.TARGET_COPIED, copies)] * bool(copies) + [Note(Topic.CIRCLES, circles)] * bool(circles)
     return columns, [each for each in unordered if each.name not in chosen], findings
 
 

@@ -62,7 +62,7 @@ def fit_model(
         features.head.values,
         settings.false_alarm_rate,
         features.nights,
-        features.sample.beside("time") if "time" in features.sample.side else None,
+        features.sample.times,
     )
     model = Model(
         preparation=preparation,

@@ -41,6 +41,6 @@ def places_of(index: CompositeIndex, field: Field, ranks: AnyArray) -> dict[str,
 def parts_of(index: CompositeIndex, directed: Array) -> tuple[Array, dict[str, Array], dict[str, Array]]:
     """Each row's score, its pillars and sub-indices, and what each indicator adds to the score."""
     structure, values = index.structure, index.normalized(directed)
-    scores = dict(zip(structure.score_names, np.hstack(aggregate(values, structure.levels)).T, strict=True))
+    scores = index.scores(directed)
     adds = effective_weights(values, structure.levels) * np.nan_to_num(values)
     return scores.pop(SCORE), scores, dict(zip(structure.indicators, adds.T, strict=True))

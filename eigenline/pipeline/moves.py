@@ -5,7 +5,7 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray
-from eigenline.model.findings import Finding
+from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.ranking import ADDS, Ranking
 
 
@@ -36,7 +36,7 @@ def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
     absent, new = len(then) - both.sum(), len(frame) - both.sum()
     if (absent or new) and ranking.is_complete and previous.is_complete:  # passing a row that has gone is no move
         places = places.rank(method="min")
-        findings = [Finding("ids differ", figures={"both": both.sum(), "gone": absent, "new": new})]
+        findings = [Note(Topic.IDS_DIFFER, figures={"both": both.sum(), "gone": absent, "new": new})]
     _insert_moves(frame, before, places, ranking.itemized if previous.same_weights else [], np.zeros(len(frame)))
     return evolve(ranking, frame=frame, since=previous.batch, findings=findings)
 

@@ -136,7 +136,7 @@ def _judge(columns: WatchedColumns, read: list[str], limits: RowLimits, baseline
     flags = limits.flags(columns.values(block, read), columns.clock(block), ids_of(block))
     news = flags.severity * are_news(flags.distance, flags.ids, baseline)
     worst = (float(news.max()), str(block.side["id"][int(news.argmax())].as_py() or "") if "id" in block.side else "")
-    return Judged(flags, block.position, block.beside("time") if "time" in block.side else None, worst)
+    return Judged(flags, block.position, block.times, worst)
 
 
 def watch_table(checked: Checked, columns: WatchedColumns, past: Past, rate: float, visitor: Visitor) -> WatchedNight:

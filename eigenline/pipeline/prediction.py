@@ -18,7 +18,7 @@ from eigenline.core.validation.predictors import named_estimator
 from eigenline.core.validation.study import Estimate, Study
 from eigenline.core.validation.target import Target, looks_like_classes
 from eigenline.errors import InputError
-from eigenline.model.findings import Finding
+from eigenline.model.notes import Note, Topic
 from eigenline.model.predictor import as_numbers
 from eigenline.prepare.identity import canonical_order, copies
 from eigenline.prepare.preparation import Preparation
@@ -53,7 +53,7 @@ class Problem:
     question: Question
     contest: Contest
     metric: str
-    findings: list[Finding]
+    findings: list[Note]
     labelled: Labelled | None
 
     def study(self, most: int, nested: bool = True) -> tuple[Study, int]:
@@ -111,7 +111,7 @@ class Problem:
 
 def pose(stats: TableStats, preparation: Preparation, question: Question) -> Problem:
     """From the columns as they were read. Without a target the problem is to reconstruct the rows."""
-    labelled, target, findings = stats.labelled, None, list[Finding]()
+    labelled, target, findings = stats.labelled, None, list[Note]()
     sample = labelled.sample if labelled else stats.sample
     if labelled and sample.weights is not None:
         sample = sample.take(np.flatnonzero(sample.weights))
@@ -121,11 +121,13 @@ def pose(stats: TableStats, preparation: Preparation, question: Question) -> Pro
         rows, target, findings = _target(sample.beside("target"), question)
         sample = sample if len(rows) == len(sample) else sample.take(rows)
         if unknown := stats.digest.count - labelled.count:
-            findings.append(Finding("no target", figures={"rows": unknown}))
+            findings.append(Note(Topic.NO_TARGET, figures={"rows": unknown}))
     if len(sample) < _LEAST_ROWS:
         raise InputError(f"Cross-validation needs at least {_LEAST_ROWS} usable rows, and there are {len(sample)}.")
     twins = copies(sample)
-    findings += [Finding("copies", figures={"rows": len(twins) - twins.max() - 1})] * bool(twins.max() + 1 < len(twins))
+    findings += [Note(Topic.COPIES, figures={"rows": len(twins) - twins.max() - 1})] * bool(
+        twins.max() + 1 < len(twins)
+    )
     groups = twins if twins.max() + 1 < len(twins) else None
     if "group" in sample.side:
         groups = _group_codes(sample) if groups is None else _linked(_group_codes(sample), groups)
@@ -209,7 +211,7 @@ def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int |
     }
 
 
-def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, list[Finding]]:
+def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, list[Note]]:
     """The rows that can be used, their target, and what to say about it."""
     rows, name, inferred = np.arange(len(present)), quoted(question.target), question.task == "auto"
     if present.dtype == object and question.task != "classification":  # numbers whose first cells were empty
@@ -219,7 +221,7 @@ def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, lis
         raise InputError(f"The target {name} has fewer than two different values, so there is nothing to predict.")
     numbers_asked = question.task == "regression"
     if present.dtype != object and (numbers_asked or (inferred and not looks_like_classes(present))):
-        return rows, Target(present), [Finding("target is numbers", [question.target], {"inferred": inferred})]
+        return rows, Target(present), [Note(Topic.TARGET_IS_NUMBERS, [question.target], {"inferred": inferred})]
     everyone = Target.of_classes(present)
     assert everyone.labels is not None
     rare = np.bincount(everyone.values) < folds.LEAST_FOLDS
@@ -232,12 +234,12 @@ def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, lis
         )
     common = ~rare[everyone.values]
     target = Target.of_classes(present[common])
-    findings = [Finding("target is classes", [question.target], {"inferred": inferred, "classes": target.labels})]
+    findings = [Note(Topic.TARGET_IS_CLASSES, [question.target], {"inferred": inferred, "classes": target.labels})]
     if rare.any():
-        findings.append(Finding("rare classes", figures={"classes": everyone.labels[rare]}))
+        findings.append(Note(Topic.RARE_CLASSES, figures={"classes": everyone.labels[rare]}))
     spellings = Counter(str(label).casefold() for label in everyone.labels)
     if alike := [str(label) for label in everyone.labels if spellings[str(label).casefold()] > 1]:
-        findings.append(Finding("classes alike", figures={"classes": alike}))
+        findings.append(Note(Topic.CLASSES_ALIKE, figures={"classes": alike}))
     return rows[common], target, findings
 
 

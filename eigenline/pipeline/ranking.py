@@ -10,8 +10,8 @@ from attrs import evolve, frozen
 from eigenline.core import AnyArray, Array
 from eigenline.core.panel import Panel
 from eigenline.core.ranking import Field, percentiles, rank_intervals
-from eigenline.model.findings import Finding
 from eigenline.model.model import Model
+from eigenline.model.notes import Note
 from eigenline.pipeline import index_ranking
 from eigenline.pipeline.naming import Naming, distinct_names
 from eigenline.pipeline.periods import Periods, rows_to_list
@@ -37,7 +37,7 @@ class Ranking:
     rows: int
     itemized: list[str]  # what the frame says of how much it adds to the score
     since: str | None = None  # the batch that moves are measured from
-    findings: Sequence[Finding] = ()
+    findings: Sequence[Note] = ()
     periods: Periods | None = None
 
     @property

@@ -125,7 +125,7 @@ class _Scorer:
                 if not found.notable:
                     contracts.SCORES.validate(table.slice(0, 1000).to_pandas(integer_object_nulls=True))
                 scores["rank"].append(ranking)
-                times = block.beside("time") if "time" in block.side else None
+                times = block.times
                 found.notable.append(Notable.of(self.naming.rows(block), severity, times, self.in_order))
                 found.blamed.append(codes)
                 found.periods.extend([block.side["period"].dictionary_encode()] if "period" in block.side else [])
@@ -144,9 +144,7 @@ class _Scorer:
         known = join([pasts.pop(block.position[0]), block]) if block.position[0] in pasts else block
         encoded, earlier = model.preparation.encoding.encode(known), len(known) - len(block)
         features = model.preparation.fill(encoded)
-        verdicts = model.monitor.judge(
-            encoded, known.beside("time") if "time" in known.side else None, earlier, features
-        )
+        verdicts = model.monitor.judge(encoded, known.times, earlier, features)
         outputs, ranking = self._project(features[earlier:])
         if self.night:
             severity, blamed, observed, expected = self.night.of(block, self.naming.rows(block))

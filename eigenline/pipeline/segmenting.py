@@ -74,7 +74,7 @@ def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> 
         values |= {(category.name, level): own for level, own in zip(levels, category.encode(cells).T, strict=True)}
     matrix, weights = (
         np.column_stack(list(values.values())),
-        np.ones(len(sample)) if sample.weights is None else sample.weights,
+        sample.weights_or_ones,
     )
     names, frames = pd.DataFrame(list(values), columns=["column", "level"]), []
     for label in np.unique(labels):

@@ -12,8 +12,8 @@ from attrs import evolve, frozen
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
 from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError, SetupError
-from eigenline.model.findings import Finding
 from eigenline.model.index import Structure
+from eigenline.model.notes import Note
 from eigenline.model.reference import Form, Reference
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.features import choose_columns
@@ -48,7 +48,7 @@ class Checked:
     contract: Contract
     rows_by_piece: list[int]
     notes: list[str]  # the reader's
-    findings: Sequence[Finding]
+    findings: Sequence[Note]
     supplementary: Sequence[Category]  # which describe the components, and do not shape them
     sample: Block  # as in ``stats``, with the text of those too
     sha256: Callable[[], str]  # waits for the hash, which is worked out beside the other steps
@@ -123,7 +123,7 @@ def validate(
     whole = scan.stats(table.columns)
     stats = whole.select(read.read_names, roles.text)
     if known:
-        columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Finding]()
+        columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Note]()
     else:
         columns, supplementary, findings = choose_columns(read, stats, settings, table.where)
         if structure:

@@ -140,7 +140,7 @@ def _as_features(
         digest = over_all_rows(partial(_digest, encoding, imputer, rows))
     finished = _finished(digest, rows)
     sample, head = (evolve(own, values=_features(encoding, imputer, own)) for own in (stats.sample, stats.head))
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.weights_or_ones
     worth = rows * weights.mean() ** 2 / np.mean(weights**2) * (1 - columns.gaps(stats.sample).mean())  # Kish's
     features = TableStats(columns.features, finished, sample, head, nights=stats.nights, effective_rows=float(worth))
     return evolve(features, observed=np.isfinite(encoding.encode(stats.sample)).mean(0) if imputer else None)

@@ -86,7 +86,7 @@ class WatchedColumns:
         return [self.names[at] for at in self.increments]
 
     def clock(self, block: Block) -> Array | None:
-        return block.beside("time") if self.dated and "time" in block.side else None
+        return block.times if self.dated else None
 
     def batch(self, stats: TableStats) -> Batch:
         sample, rows = stats.sample, stats.digest.count
@@ -97,7 +97,7 @@ class WatchedColumns:
             share = {code: sum(n for text, n in tally.items() if category.code(text) == code) / rows for code in _ODD}
             unseen[len(gaps)] = share[UNSEEN]
             gaps += [share[MISSING]] * len(category.feature_names)
-        times = sample.beside("time") if "time" in sample.side else None
+        times = sample.times
         return Batch(self.values(sample, stats.names), rows, times, self.dated, ids_of(sample), np.array(gaps), unseen)
 
 

@@ -11,7 +11,7 @@ from eigenline.words import count, listing
 _TELLING = 0.2  # of a component's variance, for a category that does not shape it to be worth a mention
 
 
-def leading(model: Model, weights: Array, most: int = 4) -> dict[int, float]:
+def leading(weights: Array, most: int = 4) -> dict[int, float]:
     """The features with the largest weights, down to half the largest."""
     order = np.argsort(-np.abs(weights).round(9), kind="stable")[:most]
     return {int(at): float(weights[at]) for at in order if abs(weights[at]) >= np.abs(weights).max() / 2}
@@ -19,7 +19,7 @@ def leading(model: Model, weights: Array, most: int = 4) -> dict[int, float]:
 
 def in_words(model: Model, weights: Array) -> str:
     """What a high score on these weights means."""
-    heaviest, names, origins = leading(model, weights), model.columns.features, model.columns.origins
+    heaviest, names, origins = leading(weights), model.columns.features, model.columns.origins
     if (curve := wavelengths(model)) and (weights[curve[0]] ** 2).sum() > (weights**2).sum() / 2:
         return _of_curve(curve[1], weights[curve[0]])
     even = abs(np.sign(weights).sum()) == len(weights) and np.abs(weights).min() > np.abs(weights).max() / 3

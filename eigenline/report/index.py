@@ -1,7 +1,6 @@
 """A composite index as the summary holds it, in sentences, and as tables."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,10 +8,10 @@ import pandas as pd
 from eigenline.core.composite import effective_weights
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.indexing import Pillar
+from eigenline.report import Section
 from eigenline.report.ranks import NORMALIZATIONS, name_of
 from eigenline.words import count, listing
 
-Section = dict[str, Any]  # of the summary
 _ACCEPTABLE_ALPHA, _WORTH_DROPPING, _LITTLE_WEIGHT = 0.7, 0.02, 0.5
 _OF_A_PILLAR = ("rows", "alpha", "standardized_alpha", "pairwise_alpha", "first_share", "components", "holds")
 

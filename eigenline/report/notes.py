@@ -1,15 +1,15 @@
 """What a reader should know before trusting a result, in plain sentences."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
 from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking import opposing
-from eigenline.model.findings import Finding
+from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.description import decisive_rows
+from eigenline.pipeline.influence import decisive_rows
 from eigenline.prepare.categories import RARE_SHARE
 from eigenline.report import index, suitability
 from eigenline.words import count, listing, quoted
@@ -18,47 +18,47 @@ _FEW_ROWS = 60
 _WEAK_SHARE = 0.4
 
 
-def sentence(finding: Finding) -> str:
-    """The words for each kind of finding."""
-    named, own = listing(finding.columns), finding.figures
-    match finding.kind:
-        case "no structure":
+def sentence(note: Note) -> str:
+    """The words for each kind of note."""
+    named, own = listing(note.columns), note.figures
+    match note.topic:
+        case Topic.NO_STRUCTURE:
             kept = count(own["k"], "component")
             return f"The rule {own['rule']} finds no shared structure, so all {kept} are kept and nothing is reduced."
-        case "k capped":
+        case Topic.K_CAPPED:
             return f"k is {own['reason']}."
-        case "still rising":
+        case Topic.STILL_RISING:
             return f"The held-out score was still rising at k = {own['k']}; allow more components to try further."
-        case "no target":
+        case Topic.NO_TARGET:
             return f"{count(own['rows'], 'row has', 'rows have')} no target: scored, but not used to choose k."
-        case "copies":
+        case Topic.COPIES:
             return f"{count(own['rows'], 'row repeats', 'rows repeat')} another. Copies stay in one fold."
-        case "target copied":
+        case Topic.TARGET_COPIED:
             return f"Left out as a copy of the target, which would predict itself: {named}. Include one to keep it."
-        case "target is numbers":
+        case Topic.TARGET_IS_NUMBERS:
             why = "inferred; setting the task to classification overrides it" if own["inferred"] else "as asked"
             return f"The target {quoted(named)} is treated as numbers ({why})."
-        case "target is classes":
+        case Topic.TARGET_IS_CLASSES:
             why = "inferred; setting the task to regression overrides it" if own["inferred"] else "as asked"
             classes = listing((f"{each:g}" if isinstance(each, float) else quoted(each) for each in own["classes"]), 10)
             return f"The target {quoted(named)} is treated as {len(own['classes'])} classes, {classes} ({why})."
-        case "rare classes":
+        case Topic.RARE_CLASSES:
             return f"Classes too rare to cross-validate were not used to choose k: {listing(map(str, own['classes']))}."
-        case "classes alike":
+        case Topic.CLASSES_ALIKE:
             alike = listing(map(quoted, own["classes"]))
             return f"These differ only in letter case, and count as different classes: {alike}."
-        case "circles":
+        case Topic.CIRCLES:
             return f"Read as a bearing, on which 359 is next to 0: {named}. The transform none undoes that."
-        case "ids differ":
+        case Topic.IDS_DIFFER:
             ids = count(own["both"], "id")
             return f"Moves count places among the {ids} of both nights ({own['gone']:,} gone, {own['new']:,} new)."
-        case "few rows decide":
+        case Topic.FEW_ROWS_DECIDE:
             return (
                 f"{count(own['rows'], 'row')}, led by {listing(map(str, own['ids']))}, make {own['share']:.0%} of "
                 f"PC{own['component'] + 1}. With the log transform, PC1 holds {own['logged_share']:.1%}, "
                 f"{own['first']} is highest, and {own['stay']} of today's highest ten stay there."
             )
-    raise KeyError(finding.kind)
+    assert_never(note.topic)
 
 
 def about_table(analysis: Analysis) -> Iterator[str]:

@@ -1,14 +1,13 @@
 """A panel's ranking over time: in the summary and in sentences."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from eigenline.pipeline.ranking import Ranking
+from eigenline.report import Section
 from eigenline.words import count
 
-Section = dict[str, Any]  # of the summary
 _LEADERS, _MOST_PERIODS = 5, 200
 
 

@@ -8,11 +8,10 @@ import pandas as pd
 from eigenline.model.index import PILLAR, SUBINDEX
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
-from eigenline.report import periods
+from eigenline.report import Section, periods
 from eigenline.report.components import in_words
 from eigenline.words import count, listing, shortened
 
-Section = dict[str, Any]  # of the summary
 NORMALIZATIONS = {"z": "z-scores", "minmax": "min-max"}
 _SHOWN_AT_EACH_END, _MOST_RANKED, _MOST_PILLARS, _LONGEST_TEXT = 5, 5000, 5, 120
 

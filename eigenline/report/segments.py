@@ -1,16 +1,15 @@
 """The segments as the summary holds them, and in sentences."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.naming import Naming
+from eigenline.report import Section
 from eigenline.words import count, listing
 
-Section = dict[str, Any]  # of the summary
 _TRAITS, _IN_WORDS = 6, 3
 _USUAL_COMPONENTS = 5  # HCPC's
 

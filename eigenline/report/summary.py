@@ -152,7 +152,7 @@ def _components(analysis: Analysis) -> list[Summary]:
             "rotated": name.startswith("RC"),
             "share": share,
             "meaning": in_words(model, weights),
-            "leading": {model.columns.features[at]: weight for at, weight in leading(model, weights).items()},
+            "leading": {model.columns.features[at]: weight for at, weight in leading(weights).items()},
         }
         for name, share, weights in described
     ]

@@ -1,15 +1,12 @@
 """The one sentence that sums up a batch, and the summary's section on its rows."""
 
-from typing import Any
 
 from eigenline.core.monitoring.detector import STATISTICS
 from eigenline.core.watch.findings import Finding, Kind
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.episodes import Episode
 from eigenline.pipeline.naming import Naming
-from eigenline.report import alarms
-
-Section = dict[str, Any]  # of the summary
+from eigenline.report import Section, alarms
 
 
 def sentence(analysis: Analysis) -> str:

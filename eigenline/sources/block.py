@@ -43,6 +43,14 @@ class Block:
     def weights(self) -> Array | None:
         return self.beside("weight") if "weight" in self.side else None
 
+    @property
+    def weights_or_ones(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def times(self) -> Array | None:
+        return self.beside("time") if "time" in self.side else None
+
     def beside(self, role: str) -> AnyArray:
         return self.side[role].to_numpy(zero_copy_only=False)
 

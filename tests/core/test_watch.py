@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from eigenline.core.watch import robust
+from eigenline.core import robust
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.profile import Batch
 from eigenline.core.watch.watch import Sending, conclude, examine

@@ -10,10 +10,11 @@ from eigenline.core.moments import Rows, digest
 from eigenline.core.monitoring import held_out
 from eigenline.core.monitoring.detector import RESIDUAL, SPE, T2, Detector
 from eigenline.core.monitoring.events import RareEvents
-from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, longest_repeat, mix_of, severity_of
+from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
 from eigenline.core.monitoring.series import Series
 from eigenline.core.monitoring.tails import independent_values, upper_limit
+from eigenline.core.robust import longest_run
 from eigenline.core.sampling import evenly_spaced
 
 BURST_ROWS = 5
@@ -122,7 +123,7 @@ def _repeats(head: Array, sample: Array) -> Array:
     """The highest of three estimates: from the first rows, from rows all over, and from the commonest value."""
     spaced = evenly_spaced(sample, len(head))
     following = (((rows[1:] == rows[:-1]).sum(0) + 0.5) / len(rows) for rows in (head, spaced))
-    return np.maximum.reduce([*following, (longest_repeat(np.sort(spaced, 0)) / len(spaced)) ** 2])
+    return np.maximum.reduce([*following, (longest_run(np.sort(spaced, 0))[0] / len(spaced)) ** 2])
 
 
 def textbook_limits(detector: Detector, share: float) -> Array:

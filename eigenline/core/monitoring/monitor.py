@@ -127,9 +127,3 @@ def highest_run(severity: Array, length: int) -> float:
         return 0.0
     end = len(severity) - length + 1
     return float(np.minimum.reduce([severity[start : end + start] for start in range(length)]).max())
-
-
-def longest_repeat(values: Array) -> Indices:
-    """For each column, the most consecutive rows with one value."""
-    rows = np.arange(1, len(values))[:, None]
-    return 1 + (rows - np.maximum.accumulate(rows * (values[1:] != values[:-1]))).max(0, initial=0)

@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 from attrs import Factory, frozen
 
-from eigenline.core import Array, Indices, Mask
-from eigenline.core.watch import robust
+from eigenline.core import Array, Indices, Mask, robust
 from eigenline.core.watch.findings import SPOILS_COLUMN, SPOILS_NIGHT, Kind
 from eigenline.core.watch.incidents import Incident, State
 from eigenline.core.watch.profile import Profile

@@ -5,9 +5,8 @@ from functools import cached_property
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array, Mask
+from eigenline.core import Array, Mask, robust
 from eigenline.core.sampling import evenly_spaced
-from eigenline.core.watch import robust
 from eigenline.core.watch.baseline import WEEK, Baseline
 from eigenline.core.watch.profile import LEAST_ROWS, Batch, Profile
 

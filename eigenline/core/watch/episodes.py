@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from eigenline.core import AnyArray, Array, Mask
-from eigenline.core.watch import robust
+from eigenline.core import AnyArray, Array, Mask, robust
 from eigenline.core.watch.baseline import Baseline
 from eigenline.core.watch.comparison import Comparison
 from eigenline.core.watch.findings import Finding, Kind

@@ -3,9 +3,8 @@
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import AnyArray, Array, Mask
+from eigenline.core import AnyArray, Array, Mask, robust
 from eigenline.core.sampling import row_hashes, sample_positions, scramble
-from eigenline.core.watch import robust
 
 DAY = 86400.0
 LEAST_ROWS = 10  # for a spread, a run or a correlation to be measured

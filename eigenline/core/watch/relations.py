@@ -3,9 +3,8 @@
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array, Indices, Mask
+from eigenline.core import Array, Indices, Mask, robust
 from eigenline.core.monitoring.detector import Index
-from eigenline.core.watch import robust
 from eigenline.core.watch.profile import DAY
 
 _HOURS = 24

@@ -4,8 +4,7 @@ import numpy as np
 from attrs import frozen
 from scipy.special import chdtri
 
-from eigenline.core import AnyArray, Array, Indices, Mask
-from eigenline.core.watch import robust
+from eigenline.core import AnyArray, Array, Indices, Mask, robust
 from eigenline.core.watch.baseline import Baseline
 from eigenline.core.watch.comparison import Comparison
 from eigenline.core.watch.relations import Relations

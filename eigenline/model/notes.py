@@ -1,0 +1,30 @@
+"""Something that a step noticed. `report.notes` has the sentence for each topic."""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import Any
+
+from attrs import Factory, frozen
+
+
+class Topic(Enum):
+    NO_STRUCTURE = auto()
+    K_CAPPED = auto()
+    STILL_RISING = auto()
+    NO_TARGET = auto()
+    COPIES = auto()
+    TARGET_COPIED = auto()
+    TARGET_IS_NUMBERS = auto()
+    TARGET_IS_CLASSES = auto()
+    RARE_CLASSES = auto()
+    CLASSES_ALIKE = auto()
+    CIRCLES = auto()
+    IDS_DIFFER = auto()
+    FEW_ROWS_DECIDE = auto()
+
+
+@frozen
+class Note:
+    topic: Topic
+    columns: Sequence[str] = ()
+    figures: Mapping[str, Any] = Factory(dict)
