@@ -1,6 +1,5 @@
 """The one sentence that sums up a batch, and the summary's section on its rows."""
 
-
 from eigenline.core.monitoring.detector import STATISTICS
 from eigenline.core.watch.findings import Finding, Kind
 from eigenline.pipeline.analysis import Analysis
