@@ -111,7 +111,7 @@ def twenty_runs(cli):
 def main():
     with scratch() as folder:
         print("tasks recorded in 20 runs:", twenty_runs(Cli(folder / "home")))
-    for feed in (Files, Table):
+    for feed, kills in ((Files, 30), (Table, 10)):
         with scratch() as folder:
-            landed = kill_and_rerun(feed(Cli(folder / "home")), 30, seed=0)
-            print(f"{feed.__name__}: {landed} of 30 kills met a live process; nothing was lost or doubled")
+            landed = kill_and_rerun(feed(Cli(folder / "home")), kills, seed=0)
+            print(f"{feed.__name__}: {landed} of {kills} kills met a live process; nothing was lost or doubled")

@@ -33,10 +33,9 @@ def pending(store: DataSetStore, dataset: DataSet, ledger: Ledger, secrets: Secr
 
 def _files(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> Pending:
     batches, waiting = inbox.pending(dataset, ledger)
-    is_alone = len(batches) == 1 and not ledger.accepted
     for at, batch in enumerate(batches):
         if file := inbox.lone_file(batch, dataset, ledger):
-            batches[at] = growth.of_file(batch, file, dataset, ledger, store.scratch, is_alone)
+            batches[at] = growth.of_file(batch, file, dataset, ledger, store.scratch, batches)
             check_unchanged([file] * bool(batches[at].rows))
     return Pending(batches, waiting)
 

@@ -37,11 +37,15 @@ def replaced_night(store: DataSetStore, ledger: Ledger, batch: Batch, analysis: 
     same = next((night for night in reversed(ledger.accepted) if night.batch == batch.title), None)
     # A name such as since_2026-01-01.csv has a date, and rows of ever later days.
     same_day = batch.date and (not analysis.night.examined.by_date or abs(_days(batch.date, analysis)) < 2)
-    if same and (same.again or same_day):
+    if same and same.is_whole and (same.again or same_day):
         return same
     sent = analysis.night.verdict.replaced
     night = ledger.nights[sent.arrival - 1] if sent and sent.arrival > 0 else None
-    if night and (night.batch == batch.title or _repeated_share(store, night, analysis.checked.stats) > 0.5):
+    if (
+        night
+        and night.is_whole
+        and (night.batch == batch.title or _repeated_share(store, night, analysis.checked.stats) > 0.5)
+    ):
         return night
     return None
 

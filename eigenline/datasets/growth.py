@@ -1,7 +1,7 @@
 """A file or a table that holds all that it held last time, and more. Only what it gained is a night."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -19,18 +19,27 @@ from eigenline.words import count
 _CHUNK_BYTES = 2**22
 
 
-def of_file(batch: Batch, file: File, dataset: DataSet, ledger: Ledger, scratch: Path, is_alone: bool) -> Batch:
-    """A text file is known by its first bytes. Any other is written anew each time, and is known by its first rows."""
-    if batch.date or dataset.transpose:
+def of_file(
+    batch: Batch, file: File, dataset: DataSet, ledger: Ledger, scratch: Path, pending: Sequence[Batch]
+) -> Batch:
+    """A text file is known by its first bytes, under any name: a log is renamed, and an export may hold all before it.
+
+    Any other file is written anew each time, and is known by its name and first rows.
+    """
+    if dataset.transpose:
         return batch
-    earlier = _last_of_name(ledger, batch.title)
     with suppress(InputError, FileNotFoundError):  # its night says why
         if kind_of(file) in ("text", "json"):
+            others = [(night.batch, night.extent) for night in ledger.accepted[-1:]]
+            others += [(each.title, each.extent) for each in pending[: pending.index(batch)][-1:]]
+            own = None if batch.date else _last_of_name(ledger, batch.title)
+            known = [each for each in others if each[0] != batch.title] + ([(own.batch, own.extent)] if own else [])
             batch = evolve(batch, extent=(file.size, batch.key))
-            if earlier and (start := _start_of(file, earlier, scratch)):
-                source, known = open_file(file, dataset), sum(map(len, tables_of(open_file(start, dataset), [])))
-                return _rows_after(known, batch, earlier, tables_of(source), Origin.of(source), scratch)
-        elif is_alone or any(night.batch == batch.title or not night.is_whole for night in ledger.accepted):
+            for title, extent in sorted(known, key=lambda each: each[1] or (), reverse=True):
+                if extent and _starts_with(file, *extent):
+                    source, rows = open_file(file, dataset), _rows_in(file, extent[0], dataset, scratch)
+                    return _rows_after(rows, batch, title, tables_of(source), Origin.of(source), scratch)
+        elif not batch.date and _may_grow(batch, ledger, pending):
             source = open_file(file, dataset)
             return of_rows(batch, lambda: tables_of(source), Origin.of(source), ledger, scratch)
     return batch
@@ -42,8 +51,14 @@ def of_rows(
     batch = evolve(batch, extent=batch.extent or fingerprint(tables()))
     earlier = _last_of_name(ledger, batch.title)
     if earlier and earlier.extent and fingerprint(tables(), earlier.extent[0]) == earlier.extent:
-        return _rows_after(earlier.extent[0], batch, earlier, tables(), origin, scratch)
+        return _rows_after(earlier.extent[0], batch, earlier.batch, tables(), origin, scratch)
     return batch
+
+
+def _may_grow(batch: Batch, ledger: Ledger, pending: Sequence[Batch]) -> bool:
+    """Whether it is worth one more pass over its rows."""
+    is_alone = len(pending) == 1 and not ledger.accepted
+    return is_alone or any(night.batch == batch.title or not night.is_whole for night in ledger.accepted)
 
 
 def _last_of_name(ledger: Ledger, title: str) -> Night | None:
@@ -53,30 +68,39 @@ def _last_of_name(ledger: Ledger, title: str) -> Night | None:
     return own[-1] if own and rolls and not own[-1].again else None
 
 
-def _start_of(file: File, earlier: Night, scratch: Path) -> File | None:
-    """A copy of the file's first bytes, if those are the earlier night's whole file, and end with a row."""
-    left, digest = earlier.extent or (0, "")
-    if not 0 < left < file.size:
-        return None
-    (copy := scratch / f"start-{earlier.number}").parent.mkdir(parents=True, exist_ok=True)
-    found, edge = hashlib.sha256(), b""
-    with opened(file.location, unpack=False) as stream, copy.open("wb") as target:
-        while chunk := stream.read(min(left, _CHUNK_BYTES)):
-            found.update(chunk)
-            left, edge = left - target.write(chunk), chunk[-2:]
-        edge += stream.read(1)
-    return find([str(copy)])[0] if found.hexdigest() == digest and set(edge) & set(b"\r\n") else None
+def _starts_with(file: File, size: int, digest: str) -> bool:
+    """Whether its first bytes have that hash, and end with a row."""
+    if size >= file.size:
+        return False
+    found = hashlib.sha256()
+    for chunk in _first_bytes(file, size):
+        found.update(chunk)
+    with opened(file.location, unpack=False) as stream:
+        stream.seek(max(size - 2, 0))
+        return found.hexdigest() == digest and bool(set(stream.read(3)) & set(b"\r\n"))
+
+
+def _rows_in(file: File, size: int, dataset: DataSet, scratch: Path) -> int:
+    """How many rows its first bytes hold."""
+    scratch.mkdir(exist_ok=True)
+    with (copy := scratch / "start").open("wb") as target:
+        target.writelines(_first_bytes(file, size))
+    return sum(map(len, tables_of(open_file(find([str(copy)])[0], dataset))))
+
+
+def _first_bytes(file: File, size: int) -> Iterator[bytes]:
+    with opened(file.location, unpack=False) as stream:
+        while chunk := stream.read(min(size, _CHUNK_BYTES)):
+            size -= len(chunk)
+            yield chunk
 
 
 def _rows_after(
-    known: int, batch: Batch, earlier: Night, tables: Iterable[pa.Table], origin: Origin, scratch: Path
+    known: int, batch: Batch, earlier: str, tables: Iterable[pa.Table], origin: Origin, scratch: Path
 ) -> Batch:
     rows, left = Excerpt(scratch / batch.key), known
     for table in tables:
         rows.add(table.slice(min(left, len(table))), evolve(origin, where=f"{origin.where}, among its new rows"))
         left -= min(left, len(table))
-    note = (
-        f"{batch.title} has grown since night {earlier.number}. Its first {count(known, 'row')} had been handled, and "
-        "this night has the rest."
-    )
+    note = f"Its first {count(known, 'row')} had been handled, as {earlier} had them before. This night has the rest."
     return evolve(batch, rows=rows, is_whole=False, notes=[note]) if rows.rows else batch

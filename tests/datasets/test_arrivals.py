@@ -106,6 +106,17 @@ def test_what_a_table_has_gained_is_a_night_without_since_too(table):
     assert feed.take() == []
 
 
+def test_exports_that_each_hold_all_before_them_count_once_and_a_day_sent_again_in_full_is_whole(tmp_path):
+    rows = readings("2026-03-01", 60)
+    for day in (1, 2, 3):
+        drop(rows[: 20 * day], tmp_path / "inbox" / f"2026-03-0{day}.csv")
+    feed = Feed(tmp_path / "inbox")
+    assert [rows for _, rows in feed.take()] == [[], [*range(20, 40)], [*range(40, 60)]]
+    for size in (5, 20):
+        drop(readings("2026-03-04", size), tmp_path / "inbox" / "2026-03-04.csv")
+        assert (len(feed.take()), feed.found.batches[0].is_whole) == (1, True)
+
+
 def test_a_serial_number_is_cut_by_the_times_days_and_one_that_commits_late_is_found(tmp_path):
     rows = readings("2026-03-01", 96)
     append(path := tmp_path / "plant.db", rows.drop(48))
