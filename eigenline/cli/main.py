@@ -21,7 +21,6 @@ def main() -> None:
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
     )
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")  # or Arrow holds on to what it has freed
     if not arguments.verbose:
         warnings.simplefilter("ignore")  # the libraries' own, which an analyst cannot act on
         logging.raiseExceptions = False  # or Prefect prints each log line that its server did not take

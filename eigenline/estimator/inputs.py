@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from eigenline.core import AnyArray, Array, rules, sparse
@@ -52,7 +53,7 @@ def beside(y: AnyArray, groups: Any) -> dict[str, pa.Array]:
     target = pa.array(y, from_pandas=True)
     is_text = pa.types.is_string(target.type) or pa.types.is_large_string(target.type)
     target = target.cast(pa.string() if is_text else pa.float64(), safe=False)
-    if len(target) - target.null_count < folds.LEAST_FOLDS or len(target.drop_null().unique()) < 2:
+    if len(target) - target.null_count < folds.LEAST_FOLDS or pc.min(target) == pc.max(target):
         raise ValueError("y needs at least three values, and more than one class or number.")
     if not is_text and np.isinf(target.drop_null().to_numpy()).any():
         raise ValueError("y contains infinity.")

@@ -189,9 +189,10 @@ class AutoPCA(TransformerMixin, BaseEstimator):
 
     def _fit_dense(self, values: Array, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
         table, self._ranges = self._without_codes(values)
-        table = evolve(table, side=side)
+        bare, table = table, evolve(table, side=side)
+        scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
         stats, self._preparation, evidence = examine(
-            table, self.standardize, self.fill, request, self._is_linear(table)
+            scanned, self.standardize, self.fill, request, self._is_linear(table)
         )
         if not (rank := evidence.spectrum.rank):
             raise ValueError(_NOTHING_VARIES)

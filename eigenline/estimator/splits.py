@@ -16,8 +16,8 @@ def deal(table: Block, cv: Any, task: str) -> tuple[Indices, Target, folds.Plan]
     known = np.flatnonzero(table.side["target"].is_valid())
     if cv is None:
         known = known[np.argsort(table.values[known, 0])]
-    rows = table.take(known)
-    y, groups = rows.beside("target"), rows.beside("group") if "group" in rows.side else None
+    side = {role: cells.take(known).to_numpy(zero_copy_only=False) for role, cells in table.side.items()}
+    y, groups = side["target"], side.get("group")
     target = Target.of_classes(y) if task == "classification" else Target(y.astype(np.float64))
     return known, target, _plan(cv, target, known, len(table), groups)
 

@@ -53,7 +53,8 @@ class Contract:
 
     def to_json(self) -> str:
         """What ``pandera.pandas.DataFrameSchema.from_json`` loads."""
-        return json.dumps({"schema_type": "dataframe", "api": "pandas", "columns": self.columns}, indent=1)
+        indent = 1 if len(self.columns) <= 1000 else None  # nobody reads a longer one, and indenting is slow
+        return json.dumps({"schema_type": "dataframe", "api": "pandas", "columns": self.columns}, indent=indent)
 
     def with_checks(self, checks: Mapping[str, Check]) -> "Contract":
         """With these ranges and uniqueness in place of those that a data set's file gave before."""

@@ -68,7 +68,7 @@ def may_name_groups(name: str) -> bool:
 def needs_every_row(column: Profile, rows: int) -> bool:
     """Whether the first rows look drawn from a numbering of about that many rows, which only all of them can prove."""
     values = column.present
-    if len(values) < _LEAST_BY_VALUES or (values % 0.5).any():
+    if len(values) < _LEAST_BY_VALUES or _off_the_grid(values, 0.5):
         return False
     low, span = values.min(), np.ptp(values)
     drawn_evenly = rows / 3 < span < 20 * rows and abs(values.mean() - low - span / 2) < 0.15 * span
@@ -83,7 +83,7 @@ def key_of(column: Profile, first: bool, others: Collection[Profile]) -> Key | N
         return Key.ID if is_id_name(name) else None
     if _is_date(name, values):
         return Key.DATE
-    if (values % 0.5).any() or column.style.unit:
+    if _off_the_grid(values, 0.5) or column.style.unit:
         return None
     levels, counts = np.unique(values, return_counts=True)
     whole = not (levels % 1).any()
@@ -111,11 +111,16 @@ def key_of(column: Profile, first: bool, others: Collection[Profile]) -> Key | N
 def is_doubtful(column: Profile) -> bool:
     """Whether a column that is taken for a measurement may well be none."""
     values = column.present
-    if column.style.unit or (values % 1).any() or len(levels := np.unique(values)) < 3:
+    if column.style.unit or _off_the_grid(values, 1) or len(levels := np.unique(values)) < 3:
         return False
     named = any(pattern.fullmatch(column.name) for pattern in (_DOUBTFUL_NAME, _KEY_NAME, _THING_NAME))
     numbered = len(values) == len(levels) >= _LEAST_WITH_A_HINT and np.ptp(values) < 1.25 * len(values)
     return bool(named or numbered or column.has_leading_zeros)
+
+
+def _off_the_grid(values: Array, step: float) -> bool:
+    """The first value mostly tells, which matters with many thousand columns."""
+    return bool(len(values) and (values[0] % step or (values % step).any()))
 
 
 def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> bool:

@@ -36,6 +36,8 @@ class Profile:
     @cached_property
     def numbers(self) -> Array | None:
         """The cells that are not null, if they are all plain numbers."""
+        if pa.types.is_float64(self.cells.type) and not self.cells.null_count:
+            return self.cells.to_numpy()
         try:
             return pc.cast(self.cells.drop_null(), pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):

@@ -14,6 +14,7 @@ from eigenline.sources.messy.numbers import Marks, marks_in
 from eigenline.words import quoted
 
 HEAD_ROWS, HEAD_CELLS = 1000, 20_000
+_TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
 Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet, signs, ranges
 
 
@@ -27,7 +28,8 @@ class Cells:
     notes: Sequence[str] = ()
 
     def column(self, position: int) -> pa.Array:
-        array = self.table.column(str(position)).combine_chunks()
+        chunks = self.table.column(str(position))
+        array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
         array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
         if pa.types.is_duration(array.type):
             return pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
@@ -84,13 +86,14 @@ class Source(ABC):
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+    return kind.id in _TEXT_TYPES
 
 
 def marks_of(cells: Cells) -> Marks:
     """The evidence of the text columns, as far as it takes to be sure."""
     marks = Marks()
-    for column in (column for column in map(cells.column, map(int, cells.table.column_names)) if is_text(column.type)):
+    others = (int(field.name) for field in cells.table.schema if not pa.types.is_primitive(field.type))
+    for column in (column for column in map(cells.column, others) if is_text(column.type)):
         if any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".,"):
             marks = Marks.total([marks, marks_in(column)])
         if max(marks.point, marks.comma) > 4 * HEAD_ROWS + 10 * min(marks.point, marks.comma):
