@@ -76,11 +76,8 @@ def _are_resets(readings: Array) -> Mask:
 
 
 def _only_rises(readings: Array) -> bool:
-    """Or is reset once, after it had run for long."""
     steps = np.diff(readings)
-    rising = (steps > 0).sum() >= max(_LEAST_RISES, _RISING_SHARE * len(steps))
-    resets = min(_are_resets(readings).sum(), 1) * (not _starts_anew(readings))
-    return bool(rising and (steps < 0).sum() == resets)
+    return bool((steps >= 0).all() and (steps > 0).sum() >= max(_LEAST_RISES, _RISING_SHARE * len(steps)))
 
 
 def _is_no_meter(readings: Array) -> bool:
