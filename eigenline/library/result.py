@@ -109,6 +109,8 @@ def origin_of(table: Any) -> Any:
     paths = table if isinstance(table, list | tuple) else [table]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         return [absolute(without_secret(os.fspath(path))) for path in paths]
+    if isinstance(table, pd.Series) or (isinstance(table, dict) and all(map(pd.api.types.is_scalar, table.values()))):
+        return pd.DataFrame([table])  # one row
     # With copy-on-write this costs nothing, and later edits of the frame do not reach the parts still to come.
     return pd.DataFrame(table).copy(deep=False) if isinstance(table, pd.DataFrame | list | tuple | dict) else table
 

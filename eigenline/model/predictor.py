@@ -86,4 +86,5 @@ class Predictor:
 def _loosely(labels: AnyArray) -> list[Any]:
     folded = (str(label).casefold() for label in labels)
     numbers = as_numbers(labels).tolist()
-    return [_TRUTHS.get(text, text) if np.isnan(own) else own for text, own in zip(folded, numbers, strict=True)]
+    answers = _TRUTHS | {"yes": True, "no": False}
+    return [answers.get(text, text) if np.isnan(own) else own for text, own in zip(folded, numbers, strict=True)]

@@ -19,7 +19,7 @@ from eigenline.pipeline.nights import WatchedNight
 from eigenline.pipeline.validation import Checked
 from eigenline.pipeline.watching import Monitoring
 
-_LARGE_GAP = 0.2  # of a column
+_LARGE_GAP, _SURGE = 0.2, 0.1  # of a column: missing, and with levels that the model lacks
 
 
 def watch_drift(
@@ -73,8 +73,14 @@ def _against_the_reference(measures: Measures, rows: Monitoring, checked: Checke
             found.setdefault(origins[feature].column, feature)
         return {name: feature for name, feature in found.items() if name not in without}
 
-    stuck = list(named(changes.stuck))
-    found = [Finding(Kind.STUCK, (name,), measures["stuck"][0, at], 0) for name, at in named(changes.stuck).items()]
+    surges = {name: sum(levels.values()) for name, levels in checked.unseen.items()}
+    surges = {name: new for name, new in surges.items() if new >= max(_SURGE * checked.rows, drift.LEAST_ROWS)}
+    found = [Finding(Kind.UNSEEN, (name,), new / checked.rows, 0) for name, new in surges.items()]
+    found += [
+        Finding(Kind.STUCK, (name,), measures["stuck"][0, at], 0)
+        for name, at in named(changes.stuck, list(surges)).items()
+    ]
+    told = [finding.columns[0] for finding in found]
     found += _moved_constants(checked, model)
     shifts = measures["mean"][0]
     usual, now = model.preparation.encoding.in_own_units(
@@ -82,13 +88,13 @@ def _against_the_reference(measures: Measures, rows: Monitoring, checked: Checke
     )
     found += [
         Finding(Kind.LEVEL, (name,), now[at], usual[at], sigmas=shifts[at])
-        for name, at in named(changes.mean, stuck).items()
+        for name, at in named(changes.mean, told).items()
     ]
-    if structure := named(changes.relation if len(changes.relation) else changes.turned, stuck):
+    if structure := named(changes.relation if len(changes.relation) else changes.turned, told):
         found.append(Finding(Kind.LOOSENED, tuple(structure), np.nan, np.nan))
     found += [
         Finding(Kind.SPREAD, (name,), np.exp(measures["scale"][0, at]), 1)
-        for name, at in named(changes.scale, stuck).items()
+        for name, at in named(changes.scale, told).items()
     ]
     yield from found
     if changes.rows and (worst := rows.rows.worst):

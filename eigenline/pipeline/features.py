@@ -15,7 +15,7 @@ from eigenline.prepare.categories import UNSEEN, Category, declared, known_scale
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats, Tally
 from eigenline.prepare.transforms import CIRCLE
-from eigenline.schemas.settings import Settings
+from eigenline.schemas.settings import Settings, parse_order
 from eigenline.sources.block import Block
 from eigenline.sources.names import Lookup, folded
 from eigenline.words import listing, quoted
@@ -60,8 +60,7 @@ def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where:
     """Each is ``COLUMN=LOW,...,HIGH``, or without ``COLUMN=`` it is for every column that has only those levels."""
     found, names = dict[str, Category](), list(tallies)
     for order in orders:
-        *named, words = re.split("(?<![<>])=", order, maxsplit=1)  # >=65 is a level
-        column, levels = "".join(named), [word.strip() for word in words.split(" < " if " < " in words else ",")]
+        column, levels = parse_order(order)
         wanted = (
             [names[Lookup(names, f"{where}, among its text that repeats,").require(column, "--order")]]
             if column
@@ -83,6 +82,8 @@ def transforms_of(read: Columns, asked: Sequence[str], stats: TableStats, where:
     pairs = [text.rpartition("=")[::2] for text in asked]
     kinds = {name: kind for column, kind in pairs if not column for name in read.inputs}
     kinds |= {name: CIRCLE for at, name in enumerate(read.inputs) if _is_bearing(name, stats.sample, at)}
+    if other := next((column for column, _ in pairs if column in read.excluded), None):
+        raise InputError(f"--transform is for features, and {quoted(other)} is {read.excluded[other]}. Leave it out.")
     lookup = Lookup(read.inputs, f"{where}, among its numbers,") if any(column for column, _ in pairs) else None
     kinds |= {read.inputs[lookup.require(column, "--transform")]: kind for column, kind in pairs if column and lookup}
     if read.lags and "snv" in kinds.values():

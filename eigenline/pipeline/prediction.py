@@ -200,6 +200,7 @@ def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int |
         "k": k,
         "best_k": int(np.nanargmax(curve.mean)) + 1,
         "all_columns_score": everything.mean[0],
+        "predictable": found["predictable"] or everything.beats(study.estimate("dummy", metric, study.nested_splits)),
         "all_columns_win": everything.beats(study.nested(metric, choices)),
         f"all_columns_{companion}": study.estimate("all", companion, study.nested_splits).mean[0],
         "alone": study.estimate("alone", metric).mean,

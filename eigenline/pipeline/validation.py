@@ -116,7 +116,9 @@ def validate(
     if not problems and present and not any(present.values()) and known:
         problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")
     if not problems and (not known or rows >= _LEAST_ROWS_FOR_CAP):
-        problems += _too_sparse(table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing)
+        problems += _too_sparse(
+            table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing, bool(known)
+        )
     if problems:
         raise InputError("\n".join(problems))
 
@@ -219,11 +221,11 @@ def _repeats(table: Table, scan: Scan) -> list[str]:
     ]
 
 
-def _too_sparse(table: Table, missing: Mapping[str, float], cap: float) -> list[str]:
+def _too_sparse(table: Table, missing: Mapping[str, float], cap: float, fitted: bool) -> list[str]:
     sparse = [f"{quoted(name)} ({share:.0%})" for name, share in missing.items() if share > cap + 1e-12]
     message = (
         f"{table.where}: {count(len(sparse), 'column is', 'columns are')} missing more than the cap of {cap:.0%} of "
-        f"the cells: {listing(sparse, 12)}. Fill them, leave them out of the fit with --exclude, "
+        f"the cells: {listing(sparse, 12)}. Fill them{', leave them out of the fit with --exclude' * (not fitted)}, "
         "or raise --max-missing (1 takes any)."
     )
     return [message] * bool(sparse)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, assert_never
 
 import numpy as np
+import pandas as pd
 
 from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking import opposing
@@ -15,7 +16,7 @@ from eigenline.report import index, suitability
 from eigenline.words import count, listing, quoted
 
 _FEW_ROWS = 60
-_WEAK_SHARE = 0.4
+_WEAK_SHARE, _MUCH_FILLED = 0.4, 0.25
 
 
 def sentence(note: Note) -> str:
@@ -53,8 +54,9 @@ def sentence(note: Note) -> str:
             ids = count(own["both"], "id")
             return f"Moves count places among the {ids} of both nights ({own['gone']:,} gone, {own['new']:,} new)."
         case Topic.FEW_ROWS_DECIDE:
+            leaders = listing(dict.fromkeys(map(str, own["ids"])))
             return (
-                f"{count(own['rows'], 'row')}, led by {listing(map(str, own['ids']))}, make {own['share']:.0%} of "
+                f"{count(own['rows'], 'row')}, led by {leaders}, make {own['share']:.0%} of "
                 f"PC{own['component'] + 1}. With the log transform, PC1 holds {own['logged_share']:.1%}, "
                 f"{own['first']} is highest, and {own['stay']} of today's highest ten stay there."
             )
@@ -75,7 +77,7 @@ def about_table(analysis: Analysis) -> Iterator[str]:
         yield f"{name} has levels that the model never saw, scored as its rare or missing ones are: {_tallied(levels)}."
     if pooled := {each.name: len(each.rare) for each in checked.columns.categories if each.rare and analysis.own_fit}:
         yield f"Levels of under {RARE_SHARE:.0%} of the rows were pooled, in {_tallied(pooled)}."
-    if columns >= rows > 1:
+    if columns >= rows > 1 and not analysis.only_applies:
         yield (
             f"The table is wide: {'more columns than' if columns > rows else 'as many columns as'} rows ({columns:,} "
             f"and {rows:,}). At most {count(rows - 1, 'component')} can have variance, "
@@ -168,10 +170,16 @@ def _about_the_component(analysis: Analysis) -> Iterator[str]:
         yield f"No value at all, and so ranked as the average: {listing(map(str, empty))}."
 
 
+def _filled_share(listed: pd.DataFrame, analysis: Analysis) -> float:
+    return float(listed["filled_cells"].mean()) / len(analysis.model.columns.names)
+
+
 def about_ranking(analysis: Analysis) -> Iterator[str]:
     ranking = analysis.ranking
     yield from (index.notes if analysis.model.index else _about_the_component)(analysis)
     yield from map(sentence, ranking.findings)
+    if ranking.period and (share := _filled_share(ranking.latest.frame, analysis)) > _MUCH_FILLED:
+        yield f"{share:.0%} of the latest period's cells are missing, so its ranks and moves rest on few columns."
     keys = ranking.frame.iloc[:, 1 : 3 if ranking.period else 2]
     if not ranking.is_complete and ranking.period and ranking.latest.is_complete:
         yield f"ranking.csv holds the latest periods ({len(ranking.frame):,} rows); scores.parquet has every rank."

@@ -8,8 +8,10 @@ import numpy as np
 
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.validation.performance import Confusion
+from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.prepare.stats import thinned
+from eigenline.report.components import in_words
 from eigenline.words import count, listing, metric_name, shown
 
 _POINTS = 1500
@@ -55,7 +57,7 @@ def sentences(analysis: Analysis, prediction: dict[str, Any] | None) -> list[str
     cv = analysis.choice.cv
     if prediction and not analysis.own_fit:
         return _about_new_rows(prediction)
-    said = _about_study(cv, analysis.spectrum.shares) if cv else []
+    said = _about_study(cv, analysis.model) if cv else []
     if prediction and (analysis.choice.entry or analysis.model.k_rule != "target"):
         said.append(f"The outputs that were kept give {_scores(prediction['held_out'])}, held out.")
     if prediction:
@@ -86,7 +88,7 @@ def _about_new_rows(prediction: dict[str, Any]) -> list[str]:
     return said
 
 
-def _about_study(cv: dict[str, Any], shares: np.ndarray) -> list[str]:
+def _about_study(cv: dict[str, Any], model: Model) -> list[str]:
     companion, metric = cv["companion"], cv["metric"]
 
     def both(prefix: str) -> str:
@@ -100,19 +102,24 @@ def _about_study(cv: dict[str, Any], shares: np.ndarray) -> list[str]:
         f"Held out, in nested cross-validation, {cv['model']} predicts {cv['target']} with {metric_name(companion)} "
         f"{both('nested')}{auc}. All columns with no PCA give {both('all_columns')}, and a guess {both('dummy')}."
     ]
-    if not cv["predictable"]:
-        said.append(
-            f"{cv['target']} cannot be predicted from these columns: nothing beats the guess by more than noise."
-        )
-    elif cv["variance_rule_loses"]:
-        eighty, alone = cv["by_rule"]["cumulative"], int(np.argmax(cv["alone"]))
+    best = int(np.argmax(cv["alone"]))
+    said.append(
+        f"The best single predictor is PC{best + 1}, with {model.spectrum.shares[best]:.1%} of the variance, "
+        f"which is {in_words(model, model.spectrum.loadings[:, best])}."
+        if cv["predictable"]
+        else f"{cv['target']} cannot be predicted from these columns and rows: any gain on the guess is within noise."
+    )
+    if cv["predictable"] and cv["variance_rule_loses"]:
+        eighty = cv["by_rule"]["cumulative"]
         said.append(
             f"The 80% rule would keep {count(eighty['k'], 'component')} and lose much: {metric_name(companion)} "
-            f"{shown(companion, eighty[companion])} against {shown(companion, cv[f'curve_{companion}'][cv['k'] - 1])}. "
-            f"The best single predictor is PC{alone + 1}, with {shares[alone]:.1%} of the variance."
+            f"{shown(companion, eighty[companion])} against {shown(companion, cv[f'curve_{companion}'][cv['k'] - 1])}."
         )
     if cv["predictable"] and cv["all_columns_win"]:
-        said.append("All columns beat the components by more than noise: reducing costs some of the prediction.")
+        cost = abs(1 - cv["nested_score"] / (cv["all_columns_score"] or np.inf))
+        said.append(
+            f"All columns beat the components by more than noise: reducing costs {cost:.1%} in {metric_name(metric)}."
+        )
     if cv["sampled"]:
         said.append(f"The held-out scores come from a seeded sample of {count(cv['rows'], 'row')}.")
     return said

@@ -1,18 +1,23 @@
 """The ranking as the summary holds it, in a sentence, and as the report's table."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from eigenline.core import Array
 from eigenline.model.index import PILLAR, SUBINDEX
+from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
 from eigenline.report import Section, periods
 from eigenline.report.components import in_words
 from eigenline.words import count, listing, shortened
 
 NORMALIZATIONS = {"z": "z-scores", "minmax": "min-max"}
+_RIVALS = 10  # a row further down has an interval that only shows how unsure its own place is
 _SHOWN_AT_EACH_END, _MOST_RANKED, _MOST_PILLARS, _LONGEST_TEXT = 5, 5000, 5, 120
 
 
@@ -57,8 +62,10 @@ def _decimals(scores: pd.Series) -> int:
 
 
 def name_of(analysis: Analysis, row_id: object) -> str:
-    """A row's id, with its column's name if it is a bare number."""
-    return f"{analysis.checked.columns.side.get('id', 'Row')} {row_id}" if str(row_id).isdigit() else str(row_id)
+    """A row's id, with its column's name if it is a bare number, and in quotes if a list would split it."""
+    if str(row_id).isdigit():
+        return f"{analysis.checked.columns.side.get('id', 'Row')} {row_id}"
+    return f"“{row_id}”" if ", " in str(row_id) else str(row_id)
 
 
 def sentences(analysis: Analysis, ranking: Section) -> list[str]:
@@ -83,20 +90,31 @@ def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
         ]
     behind = [name_of(analysis, row["id"]) for row in top[1:3] if not tied]
     said = [f"{leader} ranks first on {ranking['by']}{f', ahead of {listing(behind)}' * bool(behind)}."]
-    if analysis.model.index and (gaps := frame["filled_cells"].iloc[0]):
-        said[0] += f" It lacks {gaps} of the {len(analysis.model.index.structure.indicators)} indicators."
-    if rivals := [
-        name_of(analysis, own)
-        for own in analysis.ranking.latest.ids[(frame["rank_low"] == 1).fillna(False)][1 + tied :]
-    ]:
+    if gaps := frame["filled_cells"].iloc[0]:
+        what = "indicators" if analysis.model.index else "columns, which were filled"
+        said[0] += f" It lacks {gaps} of the {len(analysis.model.columns.names)} {what}."
+    close = (frame["rank_low"] == 1) & (frame["rank"] > 1) & (frame["rank"] <= _RIVALS)
+    if rivals := [name_of(analysis, own) for own in analysis.ranking.latest.ids[close.fillna(False)]]:
         why = "other weights or the other normalization" if analysis.model.index else "other rows or columns"
         said.append(f"With {why}, first place could also go to {listing(rivals, 3, 'or')}.")
     if analysis.model.index:
         return said
-    ways = [
-        f"{way} is better in {listing(own, 10)}" for way in ("lower", "higher") if (own := ranking[f"{way}_is_better"])
-    ]
-    return [*said, f"Here {'; '.join(ways)}."]
+    return [*said, *_about_directions(analysis.model)]
+
+
+def _about_directions(model: Model) -> Iterator[str]:
+    """What the user declared, apart from what merely goes with it."""
+    names, asked = np.array(model.columns.features), model.settings
+    declared = declared_directions(model.columns, asked["lower_is_better"], asked["higher_is_better"], "The model")
+
+    def ways(directions: Array, words: str) -> str:
+        sides = {"lower": names[directions < 0].tolist(), "higher": names[directions > 0].tolist()}
+        return "; ".join(f"{way} {words} {listing(own, 10)}" for way, own in sides.items() if own)
+
+    if declared.any():
+        yield f"Here {ways(declared, 'is better in')}."
+    if others := ways(model.directions * (declared == 0), "in"):
+        yield f"Of the columns with no declared direction, the ranking rewards being {others}."
 
 
 def table(analysis: Analysis) -> dict[str, Any]:

@@ -117,9 +117,10 @@ def of_analysis(analysis: Analysis) -> Summary:
         summary["notes"].append(f"Renamed in scores.parquet, which has columns of those names: {listing(renamed)}.")
     question, headline = _question(analysis), _headline(analysis, summary)
     answer = [sentence for subject in _ANSWERS[question] for sentence in headline[subject]]
-    if question == "verdict":  # and then, briefly, what the model was fitted to answer
-        asked = ["target", *["ranking"] * bool(model.directions.any()), "segments"]
-        answer = [summary["verdict"], *(headline[subject][0] for subject in asked if headline[subject])]
+    # And then, briefly, whatever else was asked.
+    asked = ["target", *["ranking"] * bool(model.directions.any() or analysis.periods), "segments"]
+    answer += [headline[subject][0] for subject in asked if headline[subject] and subject not in _ANSWERS[question]]
+    answer = [summary["verdict"]] * (question == "verdict") + answer
     headline = {subject: headline[subject] for subject in (*_ANSWERS[question], *headline)}
     summary |= {"question": question, "answer": answer, "headline": headline}
     return dict(plain(summary))

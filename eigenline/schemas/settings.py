@@ -4,6 +4,8 @@ The types are plain (an empty string or 0 for "not set"), because Prefect's form
 """
 
 import codecs
+import difflib
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -56,11 +58,14 @@ class Reading(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_typed(cls, values: Any) -> Any:
-        """A list of one needs no brackets, None is the default, and a path is its text."""
+        """A list of one needs no brackets, None is the default, and a path is its text, and a dict is by column."""
         if not isinstance(values, dict):
             return values
         lists = {name for name, field in cls.model_fields.items() if isinstance(field.default, list)}
         given = {key: str(own) if isinstance(own, Path) else own for key, own in values.items() if own is not None}
+        for key in (key for key in ("transform", "order") if isinstance(given.get(key), dict)):
+            pairs = values[key].items()
+            given[key] = [f"{name}={own if isinstance(own, str) else ' < '.join(map(str, own))}" for name, own in pairs]
         return {
             key: [own] if key in lists and isinstance(own, str | int | float) else own for key, own in given.items()
         }
@@ -278,6 +283,12 @@ class Watching(Settings):
     mute: list[str] = Field(default=[], description="A column that is never to alarm.")
 
 
+def parse_order(order: str) -> tuple[str, list[str]]:
+    """The column that an order names, if any, and its levels. ``>=65`` is a level."""
+    *column, words = re.split("(?<![<>])=", order, maxsplit=1)
+    return "".join(column), [word.strip() for word in words.split(" < " if " < " in words else ",")]
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     """A settings file's values. A key may be spelled as its option is."""
     try:
@@ -294,16 +305,19 @@ def build(model: type[M], values: dict[str, Any], source: str = "") -> M:
     try:
         return model.model_validate(values)
     except ValidationError as error:
-        raise InputError(_explain(error, source)) from None
+        raise InputError(_explain(error, model, source)) from None
 
 
-def _explain(error: ValidationError, source: str = "") -> str:
+def _explain(error: ValidationError, model: type[BaseModel], source: str) -> str:
     lines = []
     for problem in error.errors():
         name = ".".join(map(str, problem["loc"]))
         message = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if problem["type"] == "extra_forbidden":
-            message = "no such setting"
+            close = difflib.get_close_matches(name, model.model_fields, 1)
+            message = "no such setting" + "".join(f"; the nearest is {each}" for each in close)
+        elif problem["type"] == "string_pattern_mismatch":
+            message = f"{problem['input']!r} is not allowed. {model.model_fields[name].description}".rstrip(".")
         option = name if source else f"--{name.replace('_', '-')}"
         lines.append(": ".join(filter(None, [source, name and option, message])) + ".")
     return "\n".join(lines)

@@ -39,7 +39,7 @@ _ID_NAME = re.compile(
     rf"|(?i:({_THING}|{_OTHER_THING}|user|house|family)id|uid|id(no|num|code))"
 )
 _GROUP_NAME = _words(rf"({_THING})({_NUMBER})?")
-_THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku|{_RUN_IN_ID})")
+_THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku|[a-z]num|{_RUN_IN_ID})")
 _COUNTER_NAME = _words(rf"(row|obs|observation|line|index|idx|seq|n|s[lr]?|{_OTHER_THING})?({_NUMBER})?|번호|순번|연번")
 _KEY_NAME = re.compile(
     r"(?i:.*[ _.](no|nr|num|number|code|key)\.?|.*#|n°.*|.+(nummer|번호|코드))|.*[a-z](No|N[Rr]|Code)"

@@ -11,7 +11,7 @@ from attrs import field, frozen
 from eigenline.core.validation.folds import FOLDS, LEAST_FOLDS
 from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError
-from eigenline.schemas.settings import Settings
+from eigenline.schemas.settings import Settings, parse_order
 from eigenline.sources import keys
 from eigenline.sources.keys import Key
 from eigenline.sources.messy.numbers import DURATION
@@ -53,7 +53,8 @@ def assign_roles(sources: Sequence[Source], profiles: Mapping[int, Profile], set
         name = source.names[min(both)]
         raise InputError(f"{quoted(name)} is in --include, but is also {excluded[min(both)]}. Give it one role.")
     free = {at: profile for at, profile in profiles.items() if at not in excluded and at not in included}
-    kinds = _keys(sources, free, profiles)
+    ordered = (lookup.find(parse_order(order)[0]) for order in settings.order)
+    kinds = _keys(sources, free, profiles) | {at: Key.TEXT for at in ordered if at is not None and at in free}
     excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if _may_name_rows(profiles[at], key)]

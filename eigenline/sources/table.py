@@ -175,7 +175,7 @@ def open_table(
         settled = source.settled | settled
         known = {*bindings[-1].numeric.values(), *bindings[-1].text.values(), *bindings[-1].side.values()}
         left_out = Lookup(source.names, source.where).find_all(list(roles.excluded))
-        unknown = sorted(set(profiles) - source.partitions - known - set(left_out))
+        unknown = sorted(set(profiles) - source.partitions - known - set(left_out) - set(source.indexes))
         extra = [source.names[at] for at in unknown]
         if extra and not expected and any(profiles[at].kind == "number" for at in unknown):
             raise InputError(

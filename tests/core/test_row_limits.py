@@ -192,3 +192,13 @@ def test_a_files_blocks_change_no_verdict(tmp_path, monkeypatch):
     monkeypatch.setattr("eigenline.sources.typed.PART_CELLS", 11 * 150)
     cut = result.apply(tmp_path / "night.parquet")
     assert cut.scores[["flagged", "blamed"]].equals(whole.scores[["flagged", "blamed"]])
+
+
+def test_the_top_brackets_of_a_skewed_scale_are_no_outliers():
+    table = factor_table(2000, 5)
+    brackets = np.array([2.5, 7.5, 15, 35, 75, 125, 200])
+    table["income"] = np.random.default_rng(0).choice(brackets, 2000, p=[0.06, 0.19, 0.3, 0.29, 0.1, 0.03, 0.03])
+    table.loc[0, "income"] = 20_000
+    result = eigenline.analyze(table)
+    assert (result.summary["monitoring"]["set_aside"], result.scores["flagged"][0]) == (1, True)
+    assert result.scores["flagged"].mean() < 0.02

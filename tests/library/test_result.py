@@ -177,3 +177,24 @@ def test_later_edits_of_the_frame_do_not_reach_the_result():
 def test_bad_input_is_named_at_once(table, options, message):
     with pytest.raises(ValueError, match=message):
         analyze(table, **options)
+
+
+def test_new_rows_as_people_have_them():
+    table = factor_table(300, 4).assign(plan=np.tile(["monthly", "yearly", "trial"], 100))
+    table["left"] = np.where(table["x0"] > 0, "Yes", "No")
+    fitted = analyze(table, target="left")
+    whole = fitted.apply(table.assign(left=(table["left"] == "Yes").astype(int)))
+    assert whole.summary["prediction"]["scores"]["accuracy"] > 0.8
+    for row in (table.iloc[5], table.iloc[5].to_dict()):
+        np.testing.assert_allclose(components(fitted.apply(row).scores), components(whole.scores)[5:6])
+    renamed = fitted.apply(table.replace("monthly", "month to month")).summary
+    assert (renamed["status"], renamed["alarm_columns"][0]) == ("alarm", "plan")
+    assert renamed["verdict"].startswith("plan with new levels in 33% of the rows")
+
+
+def test_settings_as_people_write_them():
+    table = factor_table(90, 4).abs().assign(cylinders=np.tile(["4", "6", "8", "4", "6", "rotary"], 15))
+    summary = analyze(table, transform={"x0": "log"}, order={"cylinders": ["rotary", 4, 6, 8]}).summary
+    assert (summary["transforms"], list(summary["ordered"])) == ({"x0": "log"}, ["cylinders"])
+    with pytest.raises(ValueError, match=r"(?s)from 2 to 99.*the nearest is weight"):
+        analyze(table, segments=1, weights="x0")

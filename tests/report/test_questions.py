@@ -138,3 +138,14 @@ def test_a_comparison_says_how_pca_did(score, said):
         {"curve": np.ones(3), "name": "pca", "k": 5, "metric": "r2", "score": score, "error": 0.02},
     ]
     assert f"with 5 components, gives {score:.3f}: place 2 of 2, {said} the best" in _about_pca(methods, methods[0])
+
+
+def test_the_answer_keeps_declared_directions_and_names_apart():
+    table = factor_table(60, 4, factors=1).abs().assign(name=[f"Land {n}, Isles and Reefs" for n in range(60)])
+    table["x1"] = table["x0"] + table["x1"] / 10
+    table.iloc[:2, :4] = table.iloc[:, :4].max().to_numpy() * [[1.01], [1]]
+    answer = " ".join(analyze(table, higher_is_better="x0", segments=3).summary["answer"])
+    assert answer.startswith("“Land 0, Isles and Reefs” ranks first")
+    assert "Here higher is better in x0. Of the columns with no declared direction" in answer
+    assert "Isles or Reefs" not in answer
+    assert "3 segments" in answer

@@ -11,6 +11,7 @@ _MOST_COLUMNS_TOGETHER = 300
 _CORE_ROWS = 5000
 _RIDGE = 0.01  # of a column's variance: a break in a relation is gross only if it is large in the columns' units
 _LEAST_TAIL = 10
+_COMMON, _IN_CLASSES = 0.01, 0.75  # of the rows: in one class, and in all such
 _GAP = 2.5  # times the tail's weight, which is the usual step between its two highest values
 _LEAST_GAP = np.log(1.5)
 _FAR = 6.0  # times the median distance, which is squared
@@ -51,6 +52,11 @@ def _robustly_scaled(values: Array) -> Array:
     steps = np.sort(np.abs(some[:, tied] - middle[tied]), axis=0)
     usual = steps[(ties + last)[tied] // 2, np.arange(len(tied))]
     spread[tied] = np.maximum(usual, (quantile(0.97) - quantile(0.03))[tied] / 3.762)
+    # In a column of a few classes, such as income brackets, a class of many rows is no outlier however far it lies.
+    many = max(int(_COMMON * len(some)), _LEAST_TAIL)
+    common = ordered[many:] == ordered[:-many]
+    furthest = np.abs(ordered[many:] - middle).max(0, where=common, initial=0)
+    spread = np.where(common.sum(0) > _IN_CLASSES * last, np.maximum(spread, furthest / 2), spread)
     is_indicator = (quantile(0) == 0) & (quantile(1) == 1) & (ties > last / 4)  # with fractions where it was filled
     measured = (spread > 0) & ~is_indicator
     scaled = values - middle

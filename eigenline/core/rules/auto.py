@@ -95,7 +95,7 @@ def _why_keep(table: Correlations, left: list[Leftover], k: int, detectable: int
             return "what is left looks like noise"
         # Nor is a gap rare in such a spectrum, so a factor with less variance than a single row needs a cliff.
         if this > after * (_GAP if k == detectable or table.eigenvalues[k - 1] > columns / rows else _CLIFF):
-            return "the next is less than half as strong"
+            return "less the columns' own noise, the next is under half as strong"
     if table.eigenvalues[k - 1] > _one_column(table, k, tails):
         return "each is worth more than one column"
     return None

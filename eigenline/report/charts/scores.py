@@ -32,7 +32,7 @@ def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
         _as_said(metric, cv["curve"]),
         cv["errors"],
         cv[f"curve_{companion}"],
-        cv[f"alone_{companion}"],
+        _as_said(metric, cv["alone"]),
         shares,
         np.cumsum(shares).tolist(),
         strict=False,
@@ -45,7 +45,7 @@ def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
             "low": v - (e or 0),
             "high": v + (e or 0),
             "beside": round(beside, 3),
-            "alone": round(alone, 3),
+            "alone": alone,
             "share": max(float(f"{share:.3g}"), 1e-9),
             "total": round(total, 4),
             "kept": "kept" if n <= cv["k"] else "not kept",
@@ -80,9 +80,9 @@ def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
             scale={"type": "log", "nice": False, "padding": 18},
             axis={"format": ".2~p", "tickCount": 4, "labelOverlap": "greedy", "labelSeparation": 6},
         ),
-        "y": field("alone", f"{metric_name(companion)} alone", scale={"zero": False, "padding": 16}),
+        "y": field("alone", _metric_axis(metric, "alone, "), scale={"zero": False, "padding": 16}),
     }
-    best = int(np.argmax(cv[f"alone_{companion}"])) + 1
+    best = int(np.argmax(cv["alone"])) + 1
     return {
         "curve": curve(component_axis(reach, "k"), field("v", title, **loose), band),
         "against_variance": curve(
@@ -96,7 +96,7 @@ def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
                     "mark": {"type": "circle", "size": 60, "opacity": 0.9},
                     "encoding": place
                     | colour
-                    | {"tooltip": tips(name="component", alone=metric_name(companion), share="share")},
+                    | {"tooltip": tips(name="component", alone=metric_name(metric), share="share")},
                 },
                 {
                     "transform": [{"filter": f"datum.n == 1 || datum.n == {best}"}],
