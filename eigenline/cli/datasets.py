@@ -18,7 +18,7 @@ from eigenline.words import count, listing
 
 
 def add(arguments: Namespace) -> None:
-    values, history = settings_from(arguments).model_dump(), partial(watching.history, arguments)
+    values, history = settings_from(arguments).model_dump(exclude_unset=True), partial(watching.history, arguments)
     store, dataset = define(
         arguments.name, arguments.inbox, values, arguments.replace, history if arguments.history else None
     )

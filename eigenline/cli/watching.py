@@ -24,7 +24,7 @@ def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool)
         from eigenline.pipeline.replay import replay
         from eigenline.sources.files import absolute
 
-    settings = Settings(**asked.model_dump(include=set(Settings.model_fields)))
+    settings = Settings(**asked.model_dump(include=set(Settings.model_fields), exclude_unset=True))
     return replay(
         [absolute(without_secret(path)) for path in paths], settings, every, asked.mute, whole_nights, read_secret
     )

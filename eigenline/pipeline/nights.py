@@ -156,8 +156,7 @@ def watched_columns(checked: Checked) -> WatchedColumns:
 
 def for_nights(settings: Settings) -> Settings:
     """A column that empties is the watch's to tell of, and no reason to refuse a night, unless a cap was set."""
-    capped = settings.max_missing != Settings.model_fields["max_missing"].default
-    return settings if capped else settings.model_copy(update={"max_missing": 1.0})
+    return settings if "max_missing" in settings.model_fields_set else settings.model_copy(update={"max_missing": 1.0})
 
 
 def with_late_columns(

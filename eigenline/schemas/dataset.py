@@ -91,4 +91,4 @@ class DataSet(Schedule):
         return self.timezone or get_localzone_name()
 
     def settings(self) -> Settings:
-        return Settings(**self.model_dump(include=set(Settings.model_fields)))
+        return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))

@@ -75,3 +75,18 @@ def test_any_nights_get_a_verdict_with_finite_figures(nights, timed, accept):
         memory = verdict.memory.accepting([each.id for each in verdict.incidents] * accept)
         assert len(flagged) == len(values)
         assert np.isfinite([(each.observed, each.usual, each.sigmas) for each in verdict.findings]).all()
+
+
+def test_a_night_that_is_sent_again_after_it_is_forgotten_closes_no_incident():
+    plant = Plant(rows=96)
+
+    def observe(memory, day, values, replaces=None):
+        batch = Batch(values, len(values), day * 86400 + 900.0 * np.arange(96), dated=True)
+        night = examine(memory, batch, Sending(day, "", replaces), (), 0.01)
+        return conclude(night, night.limits.flags(values, batch.clock, None)).memory
+
+    memory = Memory(tuple(plant.names))
+    for day in range(40, 44):
+        memory = observe(memory, day, plant.with_fault("stuck", 2) if day == 43 else plant.values())
+    memory = observe(memory, 1, plant.values(), replaces=1)
+    assert [each.finding.kind for each in memory.incidents if each.is_open] == ["stuck"]

@@ -239,3 +239,12 @@ def test_a_column_that_rose_on_its_first_night_alone_is_no_counter():
     watch.observe(stream.night().assign(tank=np.sort(rng.normal(50, 1, 144))))
     assert {watch.observe(stream.night().assign(tank=rng.normal(50, 1, 144))).status for _ in range(9)} == {"ok"}
     assert watch.judge(stream.night().assign(tank=rng.normal(56, 1, 144))).columns == ["tank"]
+
+
+def test_a_cap_on_gaps_refuses_a_night_only_if_it_was_asked_for():
+    stream, lenient, strict = Sensors(), Watch(time="time"), Watch(time="time", max_missing=0.5)
+    first, empty = stream.night(), stream.night().assign(c=np.nan)
+    lenient.observe(first), strict.observe(first)
+    assert lenient.judge(empty).columns == ["c"]
+    with pytest.raises(ValueError, match="more than the cap"):
+        strict.judge(empty)

@@ -49,12 +49,14 @@ class Memory:
 
         return next((night for night in reversed(self.nights) if overlaps(night.profile)), None)
 
-    def place_of(self, tonight: Profile) -> float:
+    def place_of(self, tonight: Profile, sent_again: bool) -> float:
         """The number of a new night: after the last, unless it is late and belongs between two that are known."""
         numbers = [night.number for night in self.nights]
         later = [at for at, night in enumerate(self.nights) if night.profile.start > tonight.end]
         if self.keeps_time(tonight) and later and later[0]:
             return (numbers[later[0] - 1] + numbers[later[0]]) / 2
+        if self.keeps_time(tonight) and later and sent_again:  # its first sending is forgotten already
+            return numbers[0] - 1
         return max(numbers, default=0) // 1 + 1
 
     def without(self, first_sending: Night) -> "Memory":

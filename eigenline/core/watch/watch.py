@@ -76,7 +76,7 @@ def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[st
     first_sending = next((night for night in memory.nights if night.arrival == sending.replaces), None)
     if timed := memory.keeps_time(tonight):
         first_sending = memory.same_period(tonight)
-    number, withdrawn = memory.place_of(tonight), tuple[Incident, ...]()
+    number, withdrawn = memory.place_of(tonight, sending.replaces is not None), tuple[Incident, ...]()
     if first_sending:
         number = first_sending.number
         withdrawn = tuple(each for each in memory.incidents if each.nights == (number,) and each.length == 1)
