@@ -125,7 +125,7 @@ def up(arguments: Namespace) -> None:
 
     try:
         ports = {"prefect": arguments.prefect_port, "mlflow": arguments.mlflow_port}
-        ports["overview"] = arguments.overview_port or arguments.prefect_port + 100  # so that two homes do not collide
+        ports["overview"] = arguments.overview_port or 0
         terminal.say("Starting Prefect, MLflow and the schedules...")
         supervisor.serve(ports, terminal.say)
     except KeyboardInterrupt:

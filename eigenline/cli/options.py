@@ -130,7 +130,9 @@ def parser() -> argparse.ArgumentParser:
     status.add_argument("--last", type=_whole(1, 10**6), default=14, metavar="N", help="How many nights to show.")
     status.add_argument("--html", type=Path, metavar="FILE", help="Write the overview that `up` serves to this file.")
     up = command("up", "Start the overview, the Prefect and MLflow UIs, and the schedules", None, {})
-    up.add_argument("--overview-port", type=_whole(1, 65535), metavar="PORT", help="By default Prefect's plus 100.")
+    up.add_argument(
+        "--overview-port", type=_whole(1, 65535), metavar="PORT", help="By default Prefect's plus 100, if free."
+    )
     up.add_argument("--prefect-port", type=_whole(1, 65535), default=4200, metavar="PORT", help="By default 4200.")
     up.add_argument("--mlflow-port", type=_whole(1, 65535), default=5000, metavar="PORT", help="By default 5000.")
     command("demo", "Show it all on sample data", None, {})

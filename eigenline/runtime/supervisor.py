@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from filelock import FileLock, Timeout
 
@@ -34,8 +34,9 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
                 f"`eigenline up` is already running for {home.home()}, at {environment.own_url('overview')}."
             ) from None
         listeners = {role: stack.enter_context(_listen(role, ports[role])) for role in own}
-        listeners["runner"] = stack.enter_context(_listen("overview", ports["overview"]))
-        ports = environment.ports() | {role: ports[role] for role in (*own, "overview")}
+        listeners["runner"] = stack.enter_context(_listen_for_overview(ports))
+        ports = environment.ports() | {role: ports[role] for role in own}
+        ports["overview"] = listeners["runner"].getsockname()[1]
         follow_ports(environment.ports(), ports)
         environment.remember_ports(ports)
         if "prefect" in own:
@@ -69,6 +70,14 @@ def _listen(role: str, port: int) -> socket.socket:
     except (OSError, OverflowError) as error:
         cause = "is in use" if getattr(error, "errno", 0) == errno.EADDRINUSE else f"cannot be used ({error.args[-1]})"
         raise InputError(f"Port {port} {cause}. Stop what uses it, or pass --{role}-port with another.") from error
+
+
+def _listen_for_overview(ports: dict[str, int]) -> socket.socket:
+    """Unless a port is asked for: one that follows Prefect's, so that bookmarks last, or else any that is free."""
+    if not ports["overview"]:
+        with suppress(InputError):
+            return _listen("overview", ports["prefect"] + 100)
+    return _listen("overview", ports["overview"])
 
 
 def _start_runner(children: dict[str, subprocess.Popen[bytes]], listener: socket.socket) -> dict[str, str]:
