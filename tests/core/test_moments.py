@@ -65,7 +65,7 @@ def test_the_solvers_agree(seed, shape, standardize):
 
 
 @pytest.mark.parametrize(
-    ("limit", "solver", "tolerance"), [("_SMALL_SVD", "gram", 1e-10), ("LARGEST_EXACT_SIDE", "randomized", 1e-6)]
+    ("limit", "solver", "tolerance"), [("_TINY_SVD", "gram", 1e-10), ("LARGEST_EXACT_SIDE", "randomized", 1e-6)]
 )
 def test_the_solvers_of_large_tables_agree_with_the_svd(monkeypatch, limit, solver, tolerance):
     rows = Rows((factor_table(300, 500, factors=4).to_numpy(),))
@@ -102,3 +102,9 @@ def test_a_sum_of_columns_caps_k_and_is_named(run, save, offset):
     summary = run(save(table.assign(total=table["a"] + table["b"])), k=4)
     assert (summary["k"], summary["rank"], summary["eigenvalues"][3]) == (3, 3, 0)
     assert any("total = a + b" in note for note in summary["notes"])
+
+
+def test_a_wide_table_with_tiny_components_is_not_squared(monkeypatch):
+    monkeypatch.setattr(solvers, "_TINY_SVD", 10)
+    found = fit(Rows((factor_table(20, 60, noise=1e-7).to_numpy(),)))[1]
+    assert (found.solver, found.rank) == ("svd", 19)
