@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenline.core.moments import digest
-from eigenline.core.ranking import Field, rank_intervals, ranks_of
+from eigenline.core.ranking import RankedRows, rank_intervals, ranks_of
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 
@@ -19,7 +19,7 @@ def coverage(rows, columns, tables):
         spectrum, scaled = decompose(summary, scaling), scaling.apply(values)
         spectrum = spectrum.flipped(np.where(spectrum.loadings.sum(0) < 0, -1.0, 1.0))
         ranks, truth = ranks_of(scaled @ spectrum.loadings[:, 0]), ranks_of(factor)
-        intervals = rank_intervals(Field(scaled, scaled[:0], rows), ranks, spectrum, np.ones(1), scaled, True)
+        intervals = rank_intervals(RankedRows(scaled, scaled[:0], rows), ranks, spectrum, np.ones(1), scaled, True)
         for source, (low, high) in intervals.items():
             found[source].append([((low <= truth) & (truth <= high)).mean(), (high - low + 1).mean()])
     return {source: np.mean(each, axis=0) for source, each in found.items()}

@@ -8,7 +8,7 @@ import pyarrow.csv
 
 from benchmarks.measuring import best_in_turns, compare, measured, scratch
 from eigenline.schemas.settings import Settings
-from eigenline.sources.findings import Findings
+from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import open_table
 from tests.support import Cli, factor_table, read
 
@@ -26,7 +26,7 @@ def past_the_limits(folder):
 
 
 def validate(path):
-    findings = Findings()
+    findings = ReadLog()
     rows = sum(len(block) for piece in open_table([str(path)], Settings()).pieces for block in piece.blocks(findings))
     assert (rows, findings.faults.total()) == (420_000, 0)
 

@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array, Indices
-from eigenline.core.ranking import TIE, Field
+from eigenline.core.ranking import TIE, RankedRows
 
 
 def ranks_within(scores: Array, periods: Indices) -> AnyArray:
@@ -20,7 +20,7 @@ def ranks_within(scores: Array, periods: Indices) -> AnyArray:
 
 
 @frozen(eq=False)
-class Panel(Field):
+class Panel(RankedRows):
     """Whole periods, so that no other rows stand in."""
 
     periods: Indices  # of each listed row

@@ -36,7 +36,7 @@ def percentiles(ranks: AnyArray, rows: int | AnyArray) -> Array:
 
 
 @frozen(eq=False)
-class Field:
+class RankedRows:
     """The scaled rows that are listed, and a sample of the others that stands for all ``rows``."""
 
     listed: Array
@@ -61,7 +61,7 @@ class Field:
 
 
 def rank_intervals(
-    field: Field,
+    field: RankedRows,
     ranks: AnyArray,
     spectrum: Spectrum,
     mixture: Array,

@@ -11,7 +11,7 @@ from typing import Any
 from attrs import evolve
 
 from eigenline.core.watch.memory import NIGHTS, Memory
-from eigenline.core.watch.watch import Sending
+from eigenline.core.watch.watch import Arrival
 from eigenline.datasets import references
 from eigenline.datasets.corrections import uncorrected
 from eigenline.datasets.store import DataSetStore, emptied
@@ -53,7 +53,7 @@ def _rebuilt(store: DataSetStore, ledger: Ledger, dataset: DataSet, columns: Wat
     memory = evolve(memory, last_incident=max([memory.last_incident, *(each.id for each in ledger.incidents)]))
     for night in nights[-NIGHTS:]:
         if stats := stats_or_none(store, night):
-            past, last = Past(memory, Sending(night.number, night.batch), dataset.mute), memory.last_incident
+            past, last = Past(memory, Arrival(night.number, night.batch), dataset.mute), memory.last_incident
             memory = watch_night(columns, stats, past, dataset.false_alarm_rate).verdict.memory
             known = {each.kind: each.id for each in ledger.incidents if each.night == night.number}
             as_recorded = (

@@ -28,7 +28,7 @@ from eigenline.sources.files import File, check_unchanged, find, kind_of, opened
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import to_numbers
 from eigenline.sources.names import Lookup
-from eigenline.sources.profile import Profile
+from eigenline.sources.profile import ColumnProfile
 from eigenline.sources.snapshot import Snapshot
 from eigenline.sources.source import HEAD_ROWS, is_text
 from eigenline.sources.sql.connection import Condition
@@ -51,7 +51,7 @@ class Scale:
 
     @classmethod
     def of(cls, name: str, cells: pa.Array, where: str, dataset: DataSet, decimal: str = ".") -> "Scale":
-        head = Profile(name, cells.drop_null()[:HEAD_ROWS], decimal)
+        head = ColumnProfile(name, cells.drop_null()[:HEAD_ROWS], decimal)
         if head.kind != "date" and not (head.texts and all(map(dates.is_compact_date, head.texts))):
             if head.kind in ("text", "other"):
                 raise SetupError(f"{where}, column {quoted(name)} holds neither times nor numbers. Name one that does.")
@@ -70,7 +70,7 @@ class Scale:
         """NaN for a cell that has none."""
         if self.dated:
             return dates.to_seconds(cells, self.order or None).copy()  # which may be written to
-        values = to_numbers(cells, Profile("", cells.drop_null()[:HEAD_ROWS], self.decimal).style)[0]
+        values = to_numbers(cells, ColumnProfile("", cells.drop_null()[:HEAD_ROWS], self.decimal).style)[0]
         return np.where(np.isfinite(values), values, np.nan)
 
     def on_the_wall(self, marks: Array) -> Array:

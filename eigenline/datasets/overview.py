@@ -42,7 +42,7 @@ def links(served: bool = False) -> overview.Links:
 
 def standings(
     stores: Iterable[DataSetStore], nights: int = NIGHTS, in_prefect: Mapping[str, Timetable] | None = None
-) -> list[overview.Standing]:
+) -> list[overview.DataSetStatus]:
     """``in_prefect`` has the schedules as they are there, where they may have been edited or paused."""
     found = []
     for store in stores:
@@ -53,7 +53,7 @@ def standings(
     return found
 
 
-def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> overview.Standing:
+def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> overview.DataSetStatus:
     dataset, ledger, last_run = store.read(), store.ledger(), read_last_run(store.folder)
     timetable = timetable or Timetable(dataset.cron, dataset.zone)
     grace = 0 if last_run and last_run.state == "Overdue" else _GRACE_SECONDS

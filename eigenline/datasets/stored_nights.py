@@ -19,7 +19,7 @@ from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.formats.stats import read_reading, read_stats, write_reading, write_stats
 from eigenline.model.model import Model
-from eigenline.model.reference import Form, Reference
+from eigenline.model.reference import InputSchema, Reference
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.validation import validate
 from eigenline.prepare.stats import TableStats
@@ -58,7 +58,10 @@ def with_new_columns(analysis: Analysis) -> TableStats | None:
     if new := [profiles[at].name for at in free if profiles[at].kind == "number"]:
         wider, lenient = evolve(columns, inputs=[*columns.inputs, *new]), {"max_missing": 1}
         with suppress(InputError):
-            form, settings = Form(wider, table.settled, wider.contract), analysis.settings.model_copy(update=lenient)
+            form, settings = (
+                InputSchema(wider, table.settled, wider.contract),
+                analysis.settings.model_copy(update=lenient),
+            )
             return validate(analysis.origin, settings, form, None, analysis.visitor).stats
     return None
 

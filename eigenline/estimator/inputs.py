@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from eigenline.core import AnyArray, Array, rules, sparse
+from eigenline.core.cross_validation import folds
 from eigenline.core.rules.evidence import Evidence
-from eigenline.core.validation import folds
 from eigenline.pipeline.choice import evidence_of
 from eigenline.pipeline.decomposition import AllRows, decompose_table
 from eigenline.pipeline.scanning import Scanner
@@ -17,7 +17,7 @@ from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.sources.block import Block
-from eigenline.sources.findings import Findings
+from eigenline.sources.read_log import ReadLog
 from eigenline.sources.visiting import Visitor
 
 NOT_FINITE = "X contains infinity or a value too large to square."
@@ -67,7 +67,7 @@ def examine(
     rows, columns = table.values.shape
     names, everything = [f"x{number}" for number in range(columns)], AllRows(table, Visitor())
     with np.errstate(invalid="ignore", over="ignore"):
-        stats = Scanner(columns, rows, True, linear_target).scan(table.blocks(), Findings()).stats(names)
+        stats = Scanner(columns, rows, True, linear_target).scan(table.blocks(), ReadLog()).stats(names)
         if not np.isfinite(stats.digest.variance).all():
             raise ValueError(NOT_FINITE)
     preparation, features = Preparation.fit(Columns(names, names), stats, standardize, fill, everything.digest)

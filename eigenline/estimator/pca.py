@@ -11,18 +11,18 @@ from sklearn.utils import Tags, check_array, check_consistent_length, column_or_
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from eigenline.core import AnyArray, Array, rules, sparse
+from eigenline.core.cross_validation.learners import select_learner
+from eigenline.core.cross_validation.sparse import study_sparse
+from eigenline.core.cross_validation.study import Study
+from eigenline.core.cross_validation.target import looks_like_classes
 from eigenline.core.orientation import anchoring_signs
 from eigenline.core.rules import sparse as sparse_rules
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import PARTIAL_COMPONENTS, Spectrum
-from eigenline.core.validation.learners import select_learner
-from eigenline.core.validation.sparse import study_sparse
-from eigenline.core.validation.study import Study
-from eigenline.core.validation.target import looks_like_classes
 from eigenline.estimator.inputs import AS_NUMBERS, NOT_FINITE, as_block, as_sparse, beside, examine, sparse_rows
 from eigenline.estimator.splits import deal
 from eigenline.pipeline.choice import by_rule, reason_by_target
-from eigenline.pipeline.prediction import Problem, Question, contest_of, pose
+from eigenline.pipeline.prediction import CrossValidation, Question, contest_of, make_folds
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled
@@ -202,11 +202,11 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         most = min(rank, self.max_components or rank)
         question = Question("y", self._task(table), self.estimator, self.scoring, most)
         if self.cv is None:
-            problem = pose(stats, self._preparation, question)
+            problem = make_folds(stats, self._preparation, question)
         else:
             known, target, plan = deal(table, self.cv, question.task)
             rows = table if len(known) == len(table) else table.take(known)
-            problem = Problem(
+            problem = CrossValidation(
                 question, *contest_of(rows, self._preparation, plan, target, question), [], Labelled(rows, len(rows))
             )
         return evidence.spectrum, *self._by_curve(problem.study(most, nested=False)[0], problem.metric)

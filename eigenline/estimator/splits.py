@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from eigenline.core import AnyArray, Indices
-from eigenline.core.validation import folds
-from eigenline.core.validation.target import Target
+from eigenline.core.cross_validation import folds
+from eigenline.core.cross_validation.target import Target
 from eigenline.sources.block import Block
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from prefect import flow
 from prefect.runtime import flow_run
 
-from eigenline.core.watch.watch import Sending
+from eigenline.core.watch.watch import Arrival
 from eigenline.datasets import corrections, history, inbox, incidents, references
 from eigenline.datasets.batch import Batch
 from eigenline.datasets.order import previous_ranking
@@ -68,7 +68,7 @@ def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summa
 
     def past(columns: WatchedColumns, tonight: TableStats) -> Past:
         name = title if all(night.batch != title for night in ledger.nights) else f"night {number}"
-        sending = Sending(number, name, corrections.first_sending(ledger, batch, corrects(tonight)))
+        sending = Arrival(number, name, corrections.first_sending(ledger, batch, corrects(tonight)))
         return Past(incidents.memory_of(store, ledger, dataset, columns), sending, dataset.mute)
 
     def commit(summary: Summary, **facts: Any) -> None:

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from eigenline.core.composite import Level
+from eigenline.core.cross_validation.predictors import Coefficients, TrainingRows
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import Mean
-from eigenline.core.monitoring.detector import Detector, Index
+from eigenline.core.monitoring.detector import Detector, QuadraticForm
 from eigenline.core.monitoring.events import RareEvents
-from eigenline.core.monitoring.monitor import Baseline, Monitor
+from eigenline.core.monitoring.monitor import Monitor, ReferenceNoise
 from eigenline.core.monitoring.series import Series
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import Spectrum
-from eigenline.core.validation.predictors import Coefficients, TrainingRows
 from eigenline.errors import InputError
 from eigenline.formats import durable, packing
 from eigenline.model.index import CompositeIndex, Structure
@@ -54,10 +54,10 @@ LAYOUT: packing.Layout = {
     "TrainingRows": (TrainingRows, "name features target weights classes"),
     "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events series"),
     "Detector": (Detector, "scaling spectrum k"),
-    "Baseline": (Baseline, "serial kurtosis repeats surprise burst peak"),
+    "Baseline": (ReferenceNoise, "serial kurtosis repeats surprise burst peak"),
     "RareEvents": (RareEvents, "columns usual lowest highest partners"),
     "Series": (Series, "row window jump pause"),
-    "Index": (Index, "loadings weights outside"),
+    "Index": (QuadraticForm, "loadings weights outside"),
 }
 
 

@@ -9,7 +9,7 @@ from eigenline.core.watch.baseline import Night
 from eigenline.core.watch.findings import Finding, Kind
 from eigenline.core.watch.incidents import Incident, State
 from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.profile import Profile
+from eigenline.core.watch.profile import NightProfile
 from eigenline.errors import InputError
 from eigenline.formats import packing
 
@@ -66,7 +66,7 @@ def _night(night: Night) -> list[Any]:
 def _read_night(figures: dict[str, Any], statistics: Any, fit: Any, sample: Any, clock: Any, sketch: Any) -> Night:
     start, end = np.array(figures["span"], float).tolist()
     named = dict(zip(figures["statistics"], statistics, strict=True))
-    profile = Profile(
+    profile = NightProfile(
         figures["rows"], figures["in_order"], start, end, figures["repeated"], sketch, named, sample, clock
     )
     measures = dict(zip(figures["fit"], np.split(fit, np.cumsum(list(figures["fit"].values()))[:-1]), strict=True))

@@ -8,7 +8,7 @@ from attrs import field, frozen
 from numpy.typing import NDArray
 
 from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.watch import Sending
+from eigenline.core.watch.watch import Arrival
 from eigenline.errors import InputError
 from eigenline.library.result import origin_of
 from eigenline.pipeline import nights
@@ -69,7 +69,7 @@ class Watch:
     def _watch(self, batch: Any) -> tuple[nights.WatchedNight, nights.Reader]:
         origin, settings = origin_of(batch), self._reader.settings
         reader, checked = self._reader.read(fetch(origin, settings) if is_in_a_database(origin, settings) else origin)
-        sending = Sending(self._arrivals + 1, f"night {self._arrivals + 1}")
+        sending = Arrival(self._arrivals + 1, f"night {self._arrivals + 1}")
         return reader.watch(checked, nights.Past(self._memory, sending, self._muted)), reader
 
 

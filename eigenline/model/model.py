@@ -7,10 +7,10 @@ import numpy as np
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.cross_validation.predictors import Predicted
 from eigenline.core.monitoring.monitor import Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
-from eigenline.core.validation.predictors import Predicted
 from eigenline.model.index import CompositeIndex
 from eigenline.model.predictor import Predictor
 from eigenline.model.segments import SEGMENT, Segments

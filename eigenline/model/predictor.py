@@ -9,9 +9,9 @@ import pyarrow as pa
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array, Indices
-from eigenline.core.validation.performance import Performance, performance
-from eigenline.core.validation.predictors import Fitted, Predicted
-from eigenline.core.validation.target import Target
+from eigenline.core.cross_validation.performance import Performance, performance
+from eigenline.core.cross_validation.predictors import Fitted, Predicted
+from eigenline.core.cross_validation.target import Target
 from eigenline.schemas.contract import LARGEST_VALUE
 from eigenline.sources.block import Block
 

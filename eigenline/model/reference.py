@@ -11,7 +11,7 @@ from eigenline.schemas.contract import Contract
 
 
 @frozen(eq=False)
-class Form:
+class InputSchema:
     """What a first batch fixed, which is all that reading a later one needs."""
 
     columns: Columns

@@ -19,6 +19,7 @@ from eigenline.pipeline import (
     description,
     fetching,
     fitting,
+    flagging,
     indexing,
     moves,
     nights,
@@ -28,7 +29,6 @@ from eigenline.pipeline import (
     scoring,
     segmenting,
     validation,
-    watching,
 )
 from eigenline.pipeline.prediction import Question
 from eigenline.prepare.preparation import Preparation
@@ -187,9 +187,9 @@ class Analysis:
         return moves.with_moves(table, previous) if previous else table
 
     @cached_property
-    def monitoring(self) -> watching.Monitoring:
-        def watch() -> watching.Monitoring:
-            rows, night = watching.watch_rows(self.checked, self.model, self.scored, self.night), self.night
+    def monitoring(self) -> flagging.Monitoring:
+        def watch() -> flagging.Monitoring:
+            rows, night = flagging.watch_rows(self.checked, self.model, self.scored, self.night), self.night
             if self.reference or (night and night.earlier_nights):
                 return changes.watch_drift(rows, self.checked, self.model, self.choice, night)
             return rows

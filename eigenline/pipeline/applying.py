@@ -15,7 +15,7 @@ from eigenline.pipeline.naming import distinct_names
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Reading, Settings, build
 from eigenline.sources.block import join
-from eigenline.sources.findings import Findings
+from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import open_table
 
 # A model remembers these of its reading options. The rest depend on the file.
@@ -40,7 +40,7 @@ def as_reference(model: Model, contract: Contract) -> Reference:
 
 def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     """The outputs and predictions alone, for a frame that is read as `apply` reads a file. Lags follow its order."""
-    settings, findings = Settings(missing=model.settings["missing"]), Findings()
+    settings, findings = Settings(missing=model.settings["missing"]), ReadLog()
     table = open_table(frame, settings, evolve(model.columns.roles, side={}), model.settled)
     blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
     if problems := findings.messages(findings.faults):

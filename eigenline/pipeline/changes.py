@@ -15,9 +15,9 @@ from eigenline.core.watch.memory import SETTLED
 from eigenline.model.model import Model
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.choice import Choice
+from eigenline.pipeline.flagging import Monitoring
 from eigenline.pipeline.nights import WatchedNight
 from eigenline.pipeline.validation import Checked
-from eigenline.pipeline.watching import Monitoring
 
 _LARGE_GAP, _SURGE = 0.2, 0.1  # of a column: missing, and with levels that the model lacks
 

@@ -13,7 +13,7 @@ from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.model.notes import Note, Topic
 from eigenline.pipeline import comparison, learning
-from eigenline.pipeline.prediction import Problem, Question, cross_validate, pose
+from eigenline.pipeline.prediction import CrossValidation, Question, cross_validate, make_folds
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.words import metric_name
@@ -27,8 +27,8 @@ class Choice:
     evidence: Evidence
     findings: Sequence[Note] = ()
     cv: dict[str, Any] | None = None
-    entry: comparison.Entry | None = None  # of the method that takes PCA's place
-    problem: Problem | None = None  # with a target
+    entry: comparison.MethodResult | None = None  # of the method that takes PCA's place
+    problem: CrossValidation | None = None  # with a target
     held_out: learning.HeldOut | None = None  # the predictions of the outputs that are kept
 
     @cached_property
@@ -70,7 +70,7 @@ def choose_k(
     choice, rank = by_rule(request, evidence), evidence.spectrum.rank
     if not rank or not (stats.labelled or method != "pca"):
         return choice
-    problem, cv, entry = pose(stats, preparation, question), None, None
+    problem, cv, entry = make_folds(stats, preparation, question), None, None
     findings = list(problem.findings)
     if problem.contest.target:
         cv = cross_validate(problem, rank, {name: answer.k for name, answer in choice.answers.items()})
@@ -78,12 +78,14 @@ def choose_k(
             choice = Choice(cv["k"], "target", reason_by_target(cv["metric"]), evidence)
             findings += [Note(Topic.STILL_RISING, figures={"k": cv["best_k"]})] * (cv["best_k"] == question.most < rank)
     if method != "pca":
-        entry = comparison.enter(method, problem, comparison.limits_for(problem, request), preparation, math.inf)
+        entry = comparison.evaluate_method(
+            method, problem, comparison.limits_for(problem, request), preparation, math.inf
+        )
     choice = evolve(choice, findings=[*findings, *choice.findings], cv=cv, entry=entry)
     return _with_predictions(choice, problem, cv) if cv else choice
 
 
-def _with_predictions(choice: Choice, problem: Problem, cv: dict[str, Any]) -> Choice:
+def _with_predictions(choice: Choice, problem: CrossValidation, cv: dict[str, Any]) -> Choice:
     held_out = learning.nested(problem, "pca", cv)
     cv = cv | ({"nested_auc": held_out.scores["auc"]} if "auc" in held_out.scores else {})
     if choice.entry:

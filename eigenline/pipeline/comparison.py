@@ -8,6 +8,8 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices, rules
+from eigenline.core.cross_validation.folds import Split
+from eigenline.core.cross_validation.study import Estimate
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget, Reducer
 from eigenline.core.reducers.trial import sizes_up_to, study_reducer
@@ -15,10 +17,8 @@ from eigenline.core.rules.evidence import Evidence
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.threads import one_blas_thread
-from eigenline.core.validation.folds import Split
-from eigenline.core.validation.study import Estimate
 from eigenline.model.model import Output
-from eigenline.pipeline.prediction import Problem
+from eigenline.pipeline.prediction import CrossValidation
 from eigenline.prepare.preparation import Preparation
 from eigenline.sources.block import Block
 
@@ -37,7 +37,7 @@ class Limits:
 
 
 @frozen(eq=False)
-class Entry:
+class MethodResult:
     """One method's result. ``reducer`` is fitted to all the rows."""
 
     facts: dict[str, Any]
@@ -45,7 +45,7 @@ class Entry:
     names: list[str]  # of the reduced table's columns
 
 
-def limits_for(problem: Problem, request: rules.Request) -> Limits:
+def limits_for(problem: CrossValidation, request: rules.Request) -> Limits:
     """Reconstruction only improves with k, so there the rule in ``--k`` sets one ceiling for all the methods."""
     contest = problem.contest
     plan = contest.plan
@@ -65,13 +65,15 @@ def limits_for(problem: Problem, request: rules.Request) -> Limits:
     return Limits(sizes, overall, by_split, bool(contest.target) or isinstance(request, int))
 
 
-def why_not(method: str, problem: Problem, scaling: Scaling) -> str:
+def why_not(method: str, problem: CrossValidation, scaling: Scaling) -> str:
     if REDUCERS[method].needs_target and not problem.contest.target:
         return "it needs a target"
     return REDUCERS[method].why_not(scaling.apply(problem.contest.values))
 
 
-def enter(method: str, problem: Problem, limits: Limits, preparation: Preparation, seconds: float) -> Entry:
+def evaluate_method(
+    method: str, problem: CrossValidation, limits: Limits, preparation: Preparation, seconds: float
+) -> MethodResult:
     scaling, names = preparation.scaling, preparation.columns.features
     started, contest, kind = time.perf_counter(), problem.contest, REDUCERS[method]
     sizes, budget = kind.sizes_among(limits.sizes), Budget(seconds / _FITS)
@@ -107,10 +109,10 @@ def enter(method: str, problem: Problem, limits: Limits, preparation: Preparatio
         "budget_reached": budget.reached,
         "seconds": time.perf_counter() - started,
     }
-    return Entry(facts, reducer, list(steadiness) or [f"{kind.prefix}{number + 1}" for number in range(k)])
+    return MethodResult(facts, reducer, list(steadiness) or [f"{kind.prefix}{number + 1}" for number in range(k)])
 
 
-def reduced(entry: Entry, preparation: Preparation, block: Block) -> Array:
+def reduced(entry: MethodResult, preparation: Preparation, block: Block) -> Array:
     """A method's reduced table. Columns that are kept stay in their own units."""
     k, scaling, values = entry.facts["k"], preparation.scaling, preparation.features(block)
     if (columns := entry.reducer.columns(k)) is not None:

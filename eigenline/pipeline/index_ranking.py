@@ -7,13 +7,13 @@ from attrs import evolve
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.composite import Level, aggregate, effective_weights
-from eigenline.core.ranking import Field, interval_of
+from eigenline.core.ranking import RankedRows, interval_of
 from eigenline.model.index import SCORE, CompositeIndex
 
 NORMALIZATIONS = ("z", "minmax")
 
 
-def places_of(index: CompositeIndex, field: Field, ranks: AnyArray) -> dict[str, AnyArray]:
+def places_of(index: CompositeIndex, field: RankedRows, ranks: AnyArray) -> dict[str, AnyArray]:
     """Where else the listed rows would rank. The ``field`` holds directed indicators."""
     levels, rng = index.structure.levels, np.random.default_rng(0)
     scaled = {how: [index.normalized(own, how) for own in (field.listed, field.others)] for how in NORMALIZATIONS}

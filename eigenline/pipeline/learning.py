@@ -8,6 +8,11 @@ import numpy as np
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.cross_validation.folds import Split
+from eigenline.core.cross_validation.learners import Linear
+from eigenline.core.cross_validation.performance import Performance, performance
+from eigenline.core.cross_validation.predictors import Coefficients, Fitted, Predicted
+from eigenline.core.cross_validation.target import AUC
 from eigenline.core.moments import Mean, Moments, merge
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
@@ -16,14 +21,9 @@ from eigenline.core.sampling import evenly_spaced
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.threads import in_parallel
-from eigenline.core.validation.folds import Split
-from eigenline.core.validation.learners import Linear
-from eigenline.core.validation.performance import Performance, performance
-from eigenline.core.validation.predictors import Coefficients, Fitted, Predicted
-from eigenline.core.validation.target import AUC
 from eigenline.model.model import Output
 from eigenline.model.predictor import Predictor, as_written
-from eigenline.pipeline.prediction import Problem
+from eigenline.pipeline.prediction import CrossValidation
 
 _CHART_ROWS, _CHART_ROWS_A_COLUMN = 10_000, 100
 
@@ -38,7 +38,7 @@ class HeldOut:
     scores: dict[str, float]  # the mean over the folds
 
 
-def held_out(problem: Problem, method: str, sizes: list[int], known: dict[str, float]) -> HeldOut:
+def held_out(problem: CrossValidation, method: str, sizes: list[int], known: dict[str, float]) -> HeldOut:
     """Each fold with its own number of outputs. The ``known`` scores, of a study of the same fits, stand."""
     contest = problem.contest
     if problem.uses_moments and method == "pca":  # the scores are known from all rows, and a chart needs few
@@ -75,19 +75,21 @@ def _thinned(contest: Contest, most: int) -> Contest:
     return evolve(contest, values=contest.values[rows], target=contest.target and contest.target.take(rows), plan=plan)
 
 
-def nested(problem: Problem, method: str, study: dict[str, Any]) -> HeldOut:
-    """Each fold at the size that its own training rows chose in a ``study``, as `Problem.describe` gives it."""
+def nested(problem: CrossValidation, method: str, study: dict[str, Any]) -> HeldOut:
+    """Each fold at the size that its own training rows chose in a ``study``, as `CrossValidation.describe` gives it."""
     known = {problem.metric: study["nested_score"], problem.companion: study[f"nested_{problem.companion}"]}
     return held_out(problem, method, study["nested_k"], known)
 
 
-def at_fixed_size(problem: Problem, cv: dict[str, Any], k: int) -> HeldOut:
+def at_fixed_size(problem: CrossValidation, cv: dict[str, Any], k: int) -> HeldOut:
     curves = {problem.metric: cv["curve"], problem.companion: cv[f"curve_{problem.companion}"]}
     known = {name: curve[k - 1] for name, curve in curves.items() if k <= len(curve)}
     return held_out(problem, "pca", [k] * len(problem.contest.plan.splits), known)
 
 
-def fit_predictor(problem: Problem | None, tried: HeldOut | None, output: Output, scaling: Scaling) -> Predictor | None:
+def fit_predictor(
+    problem: CrossValidation | None, tried: HeldOut | None, output: Output, scaling: Scaling
+) -> Predictor | None:
     """On the outputs of the sampled rows that have a target or, from their moments, of all of them."""
     if not problem or not tried:
         return None

@@ -14,9 +14,9 @@ from eigenline.core.watch.baseline import Baseline
 from eigenline.core.watch.findings import Finding
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.rows import Flags, RowLimits, are_news
-from eigenline.core.watch.watch import Examined, Sending, Verdict, conclude, examine
+from eigenline.core.watch.watch import Arrival, Conclusion, Examined, conclude, examine
 from eigenline.errors import InputError
-from eigenline.model.reference import Form
+from eigenline.model.reference import InputSchema
 from eigenline.pipeline.episodes import FlaggedRows, flagged_rows
 from eigenline.pipeline.naming import Naming
 from eigenline.pipeline.validation import Checked, validate
@@ -34,7 +34,7 @@ class Past:
     """What a night is held against."""
 
     memory: Memory
-    sending: Sending
+    sending: Arrival
     muted: Sequence[str] = ()
 
 
@@ -42,7 +42,7 @@ class Past:
 class WatchedNight:
     columns: WatchedColumns
     examined: Examined
-    verdict: Verdict
+    verdict: Conclusion
     rows: FlaggedRows
     severity: AnyArray  # of every row, in the table's order
 
@@ -165,7 +165,7 @@ def with_late_columns(
     """The table with the columns that were empty at first. None if there were none, or they are no numbers now."""
     if columns.late:
         with suppress(InputError):
-            form = Form(columns.with_late, settled, columns.with_late.contract)
+            form = InputSchema(columns.with_late, settled, columns.with_late.contract)
             return validate(origin, settings.model_copy(update={"max_missing": 1.0}), form, None, visitor)
     return None
 
@@ -175,13 +175,13 @@ class Reader:
     """Reads batch after batch as the first was read, where there is no model to remember how."""
 
     settings: Settings
-    first: tuple[Form, WatchedColumns] | None = None
+    first: tuple[InputSchema, WatchedColumns] | None = None
 
     def read(self, origin: Any) -> tuple["Reader", Checked]:
         """The reader for later batches, and this one."""
         if not self.first:
             checked = validate(origin, self.settings, None, None, Visitor())
-            form = Form(checked.columns, checked.table.settled, checked.contract)
+            form = InputSchema(checked.columns, checked.table.settled, checked.contract)
             return Reader(self.settings, (form, watched_columns(checked))), checked
         form, columns = self.first
         wider = with_late_columns(origin, self.settings, columns, form.settled, Visitor())

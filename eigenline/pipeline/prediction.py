@@ -10,13 +10,13 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Indices
+from eigenline.core.cross_validation import folds
+from eigenline.core.cross_validation.components import Scope, study_components, study_moments
+from eigenline.core.cross_validation.learners import Learner, Linear, select_learner
+from eigenline.core.cross_validation.predictors import named_estimator
+from eigenline.core.cross_validation.study import Estimate, Study
+from eigenline.core.cross_validation.target import Target, looks_like_classes
 from eigenline.core.reducers.trial import RECONSTRUCTION, Contest
-from eigenline.core.validation import folds
-from eigenline.core.validation.components import Scope, study_components, study_moments
-from eigenline.core.validation.learners import Learner, Linear, select_learner
-from eigenline.core.validation.predictors import named_estimator
-from eigenline.core.validation.study import Estimate, Study
-from eigenline.core.validation.target import Target, looks_like_classes
 from eigenline.errors import InputError
 from eigenline.model.notes import Note, Topic
 from eigenline.model.predictor import as_numbers
@@ -47,7 +47,7 @@ class Question:
 
 
 @frozen(eq=False)
-class Problem:
+class CrossValidation:
     """The sampled rows that have a target, dealt into folds, with the model and the metric."""
 
     question: Question
@@ -109,7 +109,7 @@ class Problem:
         }
 
 
-def pose(stats: TableStats, preparation: Preparation, question: Question) -> Problem:
+def make_folds(stats: TableStats, preparation: Preparation, question: Question) -> CrossValidation:
     """From the columns as they were read. Without a target the problem is to reconstruct the rows."""
     labelled, target, findings = stats.labelled, None, list[Note]()
     sample = labelled.sample if labelled else stats.sample
@@ -141,7 +141,7 @@ def pose(stats: TableStats, preparation: Preparation, question: Question) -> Pro
     if labelled and labelled.folds and not preparation.changes(sample):
         labelled = stats.select(preparation.columns.features).labelled
     contest, metric = contest_of(sample, preparation, plan, target, question)
-    return Problem(question, contest, metric, findings, labelled)
+    return CrossValidation(question, contest, metric, findings, labelled)
 
 
 def contest_of(
@@ -173,7 +173,7 @@ def _linked(first: Indices, second: Indices) -> Indices | None:
     return linked if np.bincount(linked).max() <= max(np.bincount(first).max(), len(first) / folds.FOLDS) else None
 
 
-def cross_validate(problem: Problem, rank: int, rule_answers: Mapping[str, int | None]) -> dict[str, Any]:
+def cross_validate(problem: CrossValidation, rank: int, rule_answers: Mapping[str, int | None]) -> dict[str, Any]:
     """The summary's ``cv``: the curve over k, the choice, and the baselines."""
     metric, companion, labelled = problem.metric, problem.companion, problem.labelled
     study, rows = problem.study(min(rank, problem.question.most))

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.panel import Panel
-from eigenline.core.ranking import Field, percentiles, rank_intervals
+from eigenline.core.ranking import RankedRows, percentiles, rank_intervals
 from eigenline.model.model import Model
 from eigenline.model.notes import Note
 from eigenline.pipeline import index_ranking
@@ -90,13 +90,13 @@ def rank(
     if periods:
         ranked = np.bincount(period_of, every > 0).astype(np.int64)[period_of[rows]]
 
-    def field_of(own: Array, sample: Block, values: Callable[[Block], Array]) -> Field:
+    def field_of(own: Array, sample: Block, values: Callable[[Block], Array]) -> RankedRows:
         if not periods:
-            return Field(own, values(_stand_ins(sample, listed)), checked.rows)
+            return RankedRows(own, values(_stand_ins(sample, listed)), checked.rows)
         if len(listed) >= periods.sizes[0]:
             return Panel(own, own[:0], checked.rows, period_of[rows])
         latest = sample.take(np.flatnonzero(period_of[naming.rows(sample)] == 0))
-        return Field(own, values(_stand_ins(latest, listed)), int(periods.sizes[0]))
+        return RankedRows(own, values(_stand_ins(latest, listed)), int(periods.sizes[0]))
 
     if model.index:
         directed = partial(model.index.structure.directed, model.preparation.encoding)
@@ -148,7 +148,7 @@ def _stand_ins(sample: Block, listed: Block) -> Block:
 
 
 def _other_places(
-    model: Model, field: Field, ranks: AnyArray, fitted: Array, units: AnyArray | None, empty: AnyArray
+    model: Model, field: RankedRows, ranks: AnyArray, fitted: Array, units: AnyArray | None, empty: AnyArray
 ) -> dict[str, AnyArray]:
     """Where else the listed rows would rank on a component. Nothing is known of the ``empty`` ones."""
     intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, model.scaling.standardize, units)

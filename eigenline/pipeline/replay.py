@@ -12,7 +12,7 @@ from eigenline.core.moments import digest
 from eigenline.core.sampling import sample_capacity
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.profile import DAY
-from eigenline.core.watch.watch import Sending
+from eigenline.core.watch.watch import Arrival
 from eigenline.errors import InputError
 from eigenline.pipeline import nights
 from eigenline.pipeline.fetching import fetch, is_in_a_database
@@ -54,7 +54,7 @@ def replay(
     steps = _periods(origin, settings, every, whole_nights) if settings.time else _files(paths, settings)
     for count, (name, step) in enumerate(steps, 1):
         # Arrivals are below 0, so that no night of a data set that starts from here is mistaken for one of these.
-        night = step(nights.Past(memory, Sending(-count, name), muted))
+        night = step(nights.Past(memory, Arrival(-count, name), muted))
         memory = night.verdict.memory
         yield night
 

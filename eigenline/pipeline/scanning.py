@@ -8,14 +8,14 @@ import pandas as pd
 from attrs import Factory, define, evolve, frozen
 
 from eigenline.core import Array
+from eigenline.core.cross_validation.components import with_target
+from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge
 from eigenline.core.sampling import sample_capacity, scramble, smallest
-from eigenline.core.validation.components import with_target
-from eigenline.core.validation.folds import FOLDS
 from eigenline.prepare.identity import sampling_keys
 from eigenline.prepare.stats import Labelled, TableStats, Tally, tally
 from eigenline.sources.block import Block, join
-from eigenline.sources.findings import Findings
+from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import each_block
 
@@ -64,7 +64,7 @@ class Scan:
     """What has been gathered so far."""
 
     samples: dict[str, Shortlist]  # of "all" rows, and of the "labelled" ones
-    findings: Findings
+    findings: ReadLog
     rows: list[int]  # of each piece
     digest: Digest | None = None
     head: Block | None = None
@@ -103,10 +103,10 @@ class Scanner:
     linear_target: bool  # whether a linear regression may be scored from each fold's moments
 
     def __call__(self, piece: Piece) -> Scan:
-        findings = Findings()
+        findings = ReadLog()
         return self.scan(piece.blocks(findings), findings, piece.binding.contract.unique)
 
-    def scan(self, blocks: Iterable[Block], findings: Findings, unique: Sequence[str] = ()) -> Scan:
+    def scan(self, blocks: Iterable[Block], findings: ReadLog, unique: Sequence[str] = ()) -> Scan:
         capacity = sample_capacity(self.columns)
         # Knowing the rows, nearly all that the sample will not keep need never be copied.
         everything = Shortlist(capacity, 1.3 * capacity / self.rows if self.counted and self.rows else np.inf)
@@ -138,7 +138,7 @@ def combine(first: Scan, second: Scan) -> Scan:
     both = evolve(
         first,
         samples=joined_lists(first.samples, second.samples),
-        findings=Findings(),
+        findings=ReadLog(),
         rows=first.rows + second.rows,
         labelled=first.labelled + second.labelled,
         unique=first.unique + second.unique,

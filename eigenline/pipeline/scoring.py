@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from attrs import Factory, define, fields_dict, frozen
 
 from eigenline.core import AnyArray, Array
+from eigenline.core.cross_validation.performance import Performance
 from eigenline.core.monitoring.detector import MOST_BLAMED, STATISTICS
-from eigenline.core.monitoring.monitor import Verdicts
+from eigenline.core.monitoring.monitor import RowFlags
 from eigenline.core.monitoring.series import HISTORY
-from eigenline.core.validation.performance import Performance
 from eigenline.errors import ServiceError
 from eigenline.model.index import SCORE
 from eigenline.model.model import Model
@@ -148,7 +148,7 @@ class _Scorer:
         outputs, ranking = self._project(features[earlier:])
         if self.night:
             severity, blamed, observed, expected = self.night.of(block, self.naming.rows(block))
-            verdicts = Verdicts(verdicts.statistics, severity, blamed, expected)
+            verdicts = RowFlags(verdicts.statistics, severity, blamed, expected)
         else:
             observed, expected = _in_own_units(model, features[earlier:], verdicts)
         blame = self._blame(verdicts, observed[:, 0], expected[:, 0])
@@ -177,7 +177,7 @@ class _Scorer:
             return outputs, outputs[:, : len(model.mixture)] @ model.mixture
         return outputs, model.scaling.project(values, model.ranking_weights[:, None])[:, 0]
 
-    def _blame(self, verdicts: Verdicts, observed: Array, expected: Array) -> list[pa.Array]:
+    def _blame(self, verdicts: RowFlags, observed: Array, expected: Array) -> list[pa.Array]:
         """Why each row is flagged: the columns blamed, and the first one's observed and expected value."""
         names = pa.array(self.night.columns.names if self.night else self.model.columns.features)
         each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
@@ -209,7 +209,7 @@ def _last(block: Block) -> Block:
     return block.take(np.arange(max(len(block) - HISTORY, 0), len(block)))
 
 
-def _in_own_units(model: Model, features: Array, verdicts: Verdicts) -> tuple[Array, Array]:
+def _in_own_units(model: Model, features: Array, verdicts: RowFlags) -> tuple[Array, Array]:
     """For each flagged row, the observed and the expected value of each feature that is blamed."""
     observed, at = features[verdicts.flagged], verdicts.blamed
     expected = observed.copy()

@@ -9,17 +9,17 @@ import pandas as pd
 import psutil
 from attrs import evolve, frozen
 
+from eigenline.core.cross_validation.target import looks_like_classes
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
-from eigenline.core.validation.target import looks_like_classes
 from eigenline.errors import InputError, SetupError
 from eigenline.model.index import Structure
 from eigenline.model.notes import Note
-from eigenline.model.reference import Form, Reference
+from eigenline.model.reference import InputSchema, Reference
+from eigenline.pipeline.csv_parts import in_parts, scan_parts
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.features import choose_columns
 from eigenline.pipeline.indexing import only_indicators, open_indicators
 from eigenline.pipeline.scanning import Scan, Scanner
-from eigenline.pipeline.splitting import in_parts, scan_parts
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
 from eigenline.prepare.columns import EMPTY, Columns
 from eigenline.prepare.stats import TableStats
@@ -80,7 +80,7 @@ class Checked:
 def validate(
     origin: Any,
     settings: Settings,
-    reference: Reference | Form | None,
+    reference: Reference | InputSchema | None,
     checks: Mapping[str, Check] | None,
     visitor: Visitor,
     key: str | None = "",

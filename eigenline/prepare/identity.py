@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 
 from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.sampling import evenly_spaced, row_hashes, scramble
-from eigenline.core.validation.folds import FOLDS
 from eigenline.sources.block import Block
 
 _SAMPLED_BY = 12  # columns, which tell rows apart as well as all of them

@@ -7,10 +7,10 @@ import numpy as np
 from attrs import evolve, frozen
 
 from eigenline.core import Array, Indices
+from eigenline.core.cross_validation.components import Fold
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, Rows, moments_of, stays_rows
 from eigenline.core.scaling import Scaling
-from eigenline.core.validation.components import Fold
 from eigenline.errors import InputError
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.comparison import Entry, Limits, recommend
-from eigenline.pipeline.prediction import Problem
+from eigenline.pipeline.comparison import Limits, MethodResult, recommend
+from eigenline.pipeline.prediction import CrossValidation
 from eigenline.report import notes
 from eigenline.report.summary import Summary, of_table
 from eigenline.sinks.writing import plain
@@ -12,7 +12,7 @@ from eigenline.words import count, listing, metric_name, shown
 
 
 def of_comparison(
-    analysis: Analysis, problem: Problem, limits: Limits, entries: list[Entry], reasons: dict[str, str]
+    analysis: Analysis, problem: CrossValidation, limits: Limits, entries: list[MethodResult], reasons: dict[str, str]
 ) -> Summary:
     methods = sorted((entry.facts for entry in entries), key=lambda method: -method["score"])
     checked, chosen = analysis.checked, recommend(methods)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from eigenline.core import Array
 from eigenline.model.model import Model
-from eigenline.report.spectra import wavelengths
+from eigenline.report.wavelengths import wavelengths
 from eigenline.words import count, listing
 
 _TELLING = 0.2  # of a component's variance, for a category that does not shape it to be worth a mention

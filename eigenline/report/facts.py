@@ -9,10 +9,10 @@ import pyarrow as pa
 from attrs import evolve
 
 from eigenline.core import Array, Indices
+from eigenline.core.cross_validation.target import looks_like_classes
 from eigenline.core.diagnostics import column_correlations
 from eigenline.core.orientation import varimax
 from eigenline.core.sampling import scramble, smallest
-from eigenline.core.validation.target import looks_like_classes
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.episodes import peaks_of

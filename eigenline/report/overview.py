@@ -38,7 +38,7 @@ class Cell:
 
 
 @frozen
-class Standing:
+class DataSetStatus:
     """What the page says of one data set."""
 
     name: str
@@ -60,7 +60,7 @@ class Links:
     mlflow: str
     served: bool = False
 
-    def report(self, of: Standing, night: Night) -> str:
+    def report(self, of: DataSetStatus, night: Night) -> str:
         """Empty if the night has no result, or none that a browser could open."""
         if night.result and self.served:
             return report_path(of.name, night.number)
@@ -69,7 +69,7 @@ class Links:
     def flow_run(self, identifier: str) -> str:
         return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
 
-    def mlflow_run(self, of: Standing, night: Night) -> str:
+    def mlflow_run(self, of: DataSetStatus, night: Night) -> str:
         experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
         return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
 
@@ -89,7 +89,7 @@ def standing(
     next_run: datetime | None,
     paused: bool,
     nights: int,
-) -> Standing:
+) -> DataSetStatus:
     """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip."""
     problems = _problems(ledger, last_run, None if paused else missed)
     states = {each.state for each in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
@@ -101,11 +101,11 @@ def standing(
     strip = [_cell(night, ledger.incidents) for night in ledger.nights[-nights:]]
     upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
     state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment
-    return Standing(name, state, problems, ledger.open_incidents, last, strip, results, experiment, upcoming)
+    return DataSetStatus(name, state, problems, ledger.open_incidents, last, strip, results, experiment, upcoming)
 
 
-def damaged(name: str, reason: str) -> Standing:
-    return Standing(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
+def damaged(name: str, reason: str) -> DataSetStatus:
+    return DataSetStatus(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
 
 
 def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None) -> list[Problem]:
@@ -138,7 +138,7 @@ def _when(moment: float) -> str:
     return f"{local:%a} {local.day} {local:%b %H:%M}"
 
 
-def headline(standings: Sequence[Standing]) -> str:
+def headline(standings: Sequence[DataSetStatus]) -> str:
     total, troubled = len(standings), sum(each.state in TROUBLE for each in standings)
     if not total:
         return "There is no data set yet"
@@ -147,7 +147,7 @@ def headline(standings: Sequence[Standing]) -> str:
     return f"{troubled} of {count(total, 'data set')} need{'s' * (troubled == 1)} attention"
 
 
-def render(standings: Sequence[Standing], links: Links) -> str:
+def render(standings: Sequence[DataSetStatus], links: Links) -> str:
     ordered, now = sorted(standings, key=lambda each: STATES.index(each.state)), datetime.now().astimezone()
     return templates.get_template("overview.html").render(
         headline=headline(standings),

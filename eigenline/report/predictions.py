@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from eigenline.core.cross_validation.performance import Confusion
 from eigenline.core.sampling import evenly_spaced
-from eigenline.core.validation.performance import Confusion
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.prepare.stats import thinned

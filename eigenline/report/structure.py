@@ -8,7 +8,7 @@ from eigenline.core.sampling import evenly_spaced
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.rotation import rotated_loadings
-from eigenline.report.spectra import wavelengths
+from eigenline.report.wavelengths import wavelengths
 from eigenline.words import shortened
 
 _ROTATED, _ROTATED_COLUMNS, _MARKED = 10, 80, 0.4

@@ -15,12 +15,12 @@ from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block
 from eigenline.sources.codes import widest, without_codes
-from eigenline.sources.findings import Findings
 from eigenline.sources.messy.arithmetic import Tally
 from eigenline.sources.messy.dates import through_the_clock_change, to_seconds
 from eigenline.sources.messy.numbers import LIMITS, MISSING, Style, count_numbers, looks_numeric, to_numbers
 from eigenline.sources.messy.subtotals import named_totals, unnamed_totals
 from eigenline.sources.messy.totals import rows_at_the_foot, rows_at_the_head
+from eigenline.sources.read_log import ReadLog
 from eigenline.sources.source import Cells, Source, by_position, is_text
 from eigenline.words import quoted
 
@@ -46,13 +46,13 @@ class Binding:
     ranges: Mapping[int, Array]  # of the ordinary values so far, by which a missing code is told
     before_last_part: Tally | None = None  # of a text file in parts, once those have been read
 
-    def blocks(self, part: int, findings: Findings | None = None) -> Iterator[Block]:
+    def blocks(self, part: int, findings: ReadLog | None = None) -> Iterator[Block]:
         """Read one part. With ``findings``, check every cell as well."""
         positions = list(self.numeric.values())
         wanted = [*positions, *self.side.values(), *self.text.values(), *(self.watched if findings else ())]
         known = np.array([self.ranges[at] for at in positions]).reshape(-1, 2).T
         row, earlier, latest, seen = self.source.first_rows[part], None, -np.inf, known
-        for cells, written, bad in self._bodies(part, wanted, findings or Findings()):
+        for cells, written, bad in self._bodies(part, wanted, findings or ReadLog()):
             if findings and self.settings.totals_row != "keep" and positions:
                 self._check_totals(cells, written, findings)
             values, ranges, codes = without_codes(written, known)
@@ -75,7 +75,7 @@ class Binding:
             findings.widen(zip(self.numeric, seen.T.tolist(), strict=True))
 
     def _bodies(
-        self, part: int, wanted: Sequence[int], findings: Findings, trim_head: bool = True
+        self, part: int, wanted: Sequence[int], findings: ReadLog, trim_head: bool = True
     ) -> Iterator[tuple[Cells, Array, dict[int, Mask]]]:
         """Each block's cells, numbers and bad cells, without the rows at the file's ends that sum up the others."""
         plain = [at for at in self.numeric.values() if self.styles[at].plain]
@@ -85,7 +85,7 @@ class Binding:
         above = (self.before_last_part if part == parts - 1 else None) or nothing
 
         def below_the_first_block() -> Tally:
-            every = (self._bodies(own, wanted, Findings(), trim_head=False) for own in range(parts))
+            every = (self._bodies(own, wanted, ReadLog(), trim_head=False) for own in range(parts))
             later = islice(chain.from_iterable(every), 1, None)
             return nothing if cells.last else sum((Tally.of(values) for _, values, _ in later), nothing)
 
@@ -142,11 +142,11 @@ class Binding:
         spelled = pc.is_in(text, absent)
         return pc.if_else(spelled, None, text) if spelled.true_count else text
 
-    def _beside(self, role: str, cells: Cells, latest: float, findings: Findings | None) -> pa.Array:
+    def _beside(self, role: str, cells: Cells, latest: float, findings: ReadLog | None) -> pa.Array:
         position, kind = self.side[role], self.side_kinds[role]
         column = cells.column(position)
         if role == "period":
-            return self._period(cells, position, findings or Findings())
+            return self._period(cells, position, findings or ReadLog())
         if kind == "whole":
             return column.cast(pa.int64())
         if kind == "text":
@@ -166,7 +166,7 @@ class Binding:
             if role == "target":
                 cleaned, _, codes = without_codes(values[:, None], self.ranges[position][:, None])
                 values, name = cleaned[:, 0], self.source.names[position]
-                (findings or Findings()).codes.update({(name, code): count for (_, code), count in codes.items()})
+                (findings or ReadLog()).codes.update({(name, code): count for (_, code), count in codes.items()})
             bad = bad | (np.abs(values) > LARGEST_VALUE) | (np.isnan(values) & (role in ("time", "weight")))
             bad |= (values < 0) & (role == "weight")
         if findings:
@@ -176,7 +176,7 @@ class Binding:
             self._fault(cells, position, bad, f"is not a {role if role == 'weight' else kind}", remedy, findings)
         return pa.array(values)
 
-    def _period(self, cells: Cells, position: int, findings: Findings) -> pa.Array:
+    def _period(self, cells: Cells, position: int, findings: ReadLog) -> pa.Array:
         kind, remedy = self.side_kinds["period"], "Every row needs a period, written as the others are."
         if kind == "text":
             periods = self._labels(cells.column(position))
@@ -188,7 +188,7 @@ class Binding:
         self._fault(cells, position, bad, "is not a period", remedy, findings)
         return periods
 
-    def _check(self, cells: Cells, bad: dict[int, Mask], findings: Findings) -> None:
+    def _check(self, cells: Cells, bad: dict[int, Mask], findings: ReadLog) -> None:
         for position, mask in bad.items():
             remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
             first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
@@ -205,7 +205,7 @@ class Binding:
                 findings.words[self.source.names[position]] += words
 
     def _enforce_contract(
-        self, cells: Cells, values: Array, ranges: Array, text: dict[str, pa.Array], findings: Findings
+        self, cells: Cells, values: Array, ranges: Array, text: dict[str, pa.Array], findings: ReadLog
     ) -> None:
         """pandera sees every column but those of which only finite numbers are asked, and which provably have them."""
         index, names = {name: at for at, name in enumerate(self.numeric)}, list(self.numeric)
@@ -219,7 +219,7 @@ class Binding:
             position, rows = (self.text | self.numeric)[failure.column], np.isin(np.arange(len(values)), failure.rows)
             self._fault(cells, position, rows, f"is not {failure.demand}", remedy, findings)
 
-    def _check_totals(self, cells: Cells, values: Array, findings: Findings) -> None:
+    def _check_totals(self, cells: Cells, values: Array, findings: ReadLog) -> None:
         remedy = "Remove the totals that stand between other rows, or pass --totals-row keep."
         naming = sorted(
             {*sorted(self.watched)[:2], *(at for role, at in self.side.items() if role in ("id", "label", "group"))}
@@ -233,14 +233,14 @@ class Binding:
         shown = next(iter(naming or self.numeric.values()))
         self._fault(cells, shown, unnamed, "is in a row that sums the rows beside it", remedy, findings)
 
-    def _check_order(self, cells: Cells, times: Array, latest: float, findings: Findings) -> None:
+    def _check_order(self, cells: Cells, times: Array, latest: float, findings: ReadLog) -> None:
         """Lags need the rows in time order."""
         steps, remedy = np.diff(times, prepend=latest), "Sort the rows by time for --lags."
         self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
         if (steps == 0).any():
             findings.skipped.append("some rows share a time, and a lag takes the row above for each one's past")
 
-    def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: Findings) -> None:
+    def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: ReadLog) -> None:
         if not rows.any():
             return
         name = next((name for name, at in self.numeric.items() if at == position), self.source.names[position])

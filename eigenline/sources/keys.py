@@ -11,7 +11,7 @@ import numpy as np
 
 from eigenline.core import AnyArray, Array
 from eigenline.sources.messy.dates import is_compact_date
-from eigenline.sources.profile import Profile
+from eigenline.sources.profile import ColumnProfile
 
 
 class Key(StrEnum):
@@ -65,7 +65,7 @@ def may_name_groups(name: str) -> bool:
     return is_id_name(name) or bool(_GROUP_NAME.fullmatch(name))
 
 
-def needs_every_row(column: Profile, rows: int) -> bool:
+def needs_every_row(column: ColumnProfile, rows: int) -> bool:
     """Whether the first rows look drawn from a numbering of about that many rows, which only all of them can prove."""
     values = column.present
     if len(values) < _LEAST_BY_VALUES or _off_the_grid(values, 0.5):
@@ -76,7 +76,7 @@ def needs_every_row(column: Profile, rows: int) -> bool:
     return bool((drawn_evenly and could_be) or _RANK_NAME.fullmatch(column.name)) and not key_of(column, False, ())
 
 
-def key_of(column: Profile, first: bool, others: Collection[Profile]) -> Key | None:
+def key_of(column: ColumnProfile, first: bool, others: Collection[ColumnProfile]) -> Key | None:
     """What a column of numbers is, if no measurement. It may be the rank of one of the ``others``."""
     name, values = column.name, column.present
     if not len(values):
@@ -108,7 +108,7 @@ def key_of(column: Profile, first: bool, others: Collection[Profile]) -> Key | N
     return Key.SERIAL if by_values or counts_up else None
 
 
-def is_doubtful(column: Profile) -> bool:
+def is_doubtful(column: ColumnProfile) -> bool:
     """Whether a column that is taken for a measurement may well be none."""
     values = column.present
     if column.style.unit or _off_the_grid(values, 1) or len(levels := np.unique(values)) < 3:
@@ -140,7 +140,7 @@ def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> 
     return bool(many or in_runs or numbered or same_prefix or levels[0] > 1e6)
 
 
-def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[Profile]) -> bool:
+def _is_rank(column: ColumnProfile, levels: Array, counts: AnyArray, others: Iterable[ColumnProfile]) -> bool:
     """Each tie is followed by a gap of its size, or the numbers start at 1 and put another column in order."""
     rows, named = len(column.present), bool(_RANK_NAME.fullmatch(column.name))
     if levels[0] < 1 or len(levels) < _LEAST_WITH_A_HINT or not (named or levels[0] <= counts[0]):
@@ -153,11 +153,11 @@ def _is_rank(column: Profile, levels: Array, counts: AnyArray, others: Iterable[
     return (named or from_one) and orders_another(column, others)
 
 
-def orders_another(column: Profile, others: Iterable[Profile]) -> bool:
+def orders_another(column: ColumnProfile, others: Iterable[ColumnProfile]) -> bool:
     return any(_orders(column, other) for other in others if other is not column)
 
 
-def _orders(ranks: Profile, other: Profile) -> bool:
+def _orders(ranks: ColumnProfile, other: ColumnProfile) -> bool:
     pairs = np.array([ranks.values[: len(other.values)], other.values[: len(ranks.values)]])
     pairs = pairs[:, np.isfinite(pairs).all(0)]
     steps = np.diff(pairs[1, np.argsort(pairs[0])])

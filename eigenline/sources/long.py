@@ -16,7 +16,7 @@ from eigenline.errors import InputError, SetupError
 from eigenline.schemas.settings import Settings
 from eigenline.sources.frames import Frame
 from eigenline.sources.names import Lookup, check_width, folded
-from eigenline.sources.profile import Profile
+from eigenline.sources.profile import ColumnProfile
 from eigenline.sources.roles import SIDE_ROLES, Roles
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, is_text
 from eigenline.words import count, listing, quoted, size
@@ -199,7 +199,9 @@ class Widened(Frame):
         made = f"long, with a column for each {names_from} and a row for each {listing(key) or 'table'}"
         self.facts, self.settled = [*first.facts, made], shown | {_KEYS: json.dumps(key)}
         # What names a row is no measurement of it.
-        numbers = {name for name in key if Profile(name, self._key[name][:HEAD_ROWS], self.decimal).kind == "number"}
+        numbers = {
+            name for name in key if ColumnProfile(name, self._key[name][:HEAD_ROWS], self.decimal).kind == "number"
+        }
         keys = frozenset(at for at, name in enumerate(self.names) if name in numbers)
         self.indexes, self.partitions = (keys, frozenset()) if len(key) == 1 else (frozenset(), keys)
 

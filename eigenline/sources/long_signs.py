@@ -10,7 +10,7 @@ from eigenline.errors import InputError
 from eigenline.schemas.settings import Settings
 from eigenline.sources.long import cells_filled, codes_of, combined, row_key
 from eigenline.sources.names import Lookup
-from eigenline.sources.profile import Profile, in_full
+from eigenline.sources.profile import ColumnProfile, in_full
 from eigenline.sources.roles import Roles
 from eigenline.sources.source import Source
 from eigenline.words import quoted
@@ -25,7 +25,7 @@ _MOST_COLUMNS, _MOST_NUMERIC, _MOST_ROWS = 20, 4, 1_000_000
 
 
 def refuse_long(
-    source: Source, profiles: Mapping[int, Profile], roles: Roles, settings: Settings, expected: Roles | None
+    source: Source, profiles: Mapping[int, ColumnProfile], roles: Roles, settings: Settings, expected: Roles | None
 ) -> None:
     """Raise if one numeric column holds values and the rest only say where each belongs.
 
@@ -70,7 +70,7 @@ def refuse_long(
             )
 
 
-def _is_stepped(column: Profile) -> bool:
+def _is_stepped(column: ColumnProfile) -> bool:
     """Whether it could be a clock or a number that was handed out."""
     steps = np.diff(np.unique(column.present))
     return not (column.present % 1).any() or bool(np.allclose(steps, steps[:1], rtol=1e-3))

@@ -22,7 +22,7 @@ _MOST_CLASSES = 10
 
 
 @frozen(eq=False)
-class Profile:
+class ColumnProfile:
     name: str
     cells: pa.Array
     decimal: str = "."
@@ -123,18 +123,20 @@ class Profile:
         return len(values) <= _MOST_CLASSES and not self.style.unit.isalpha() and any(is_class)
 
 
-def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, Profile]:
+def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, ColumnProfile]:
     """Of each named column's first cells, by position."""
     head = source.head()
     rows = _above_the_foot(head)
     return {
-        at: Profile(name, head.column(at)[:rows], source.decimal, decimal_is_given)
+        at: ColumnProfile(name, head.column(at)[:rows], source.decimal, decimal_is_given)
         for at, name in enumerate(source.names)
         if name
     }
 
 
-def in_full(sources: Sequence[Source], profiles: Mapping[int, Profile], wanted: Sequence[int]) -> dict[int, Profile]:
+def in_full(
+    sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], wanted: Sequence[int]
+) -> dict[int, ColumnProfile]:
     """Those columns through every file, in one pass. Of a column of yes and no, only the spellings are kept."""
     spelled = {at for at in wanted if profiles[at].is_yes_or_no}
     pieces = {at: [profiles[at].cells] if at in spelled else [] for at in wanted}

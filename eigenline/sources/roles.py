@@ -8,15 +8,15 @@ import pandas as pd
 import pyarrow as pa
 from attrs import field, frozen
 
-from eigenline.core.validation.folds import FOLDS, LEAST_FOLDS
-from eigenline.core.validation.target import looks_like_classes
+from eigenline.core.cross_validation.folds import FOLDS, LEAST_FOLDS
+from eigenline.core.cross_validation.target import looks_like_classes
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Settings, parse_order
 from eigenline.sources import keys
 from eigenline.sources.keys import Key
 from eigenline.sources.messy.numbers import DURATION
 from eigenline.sources.names import Lookup
-from eigenline.sources.profile import Profile, in_full
+from eigenline.sources.profile import ColumnProfile, in_full
 from eigenline.sources.source import Source
 from eigenline.words import listing, quoted
 
@@ -39,7 +39,7 @@ class Roles:
     unsure: frozenset[str] = field(factory=frozenset)  # only the first rows say whether these are text or numbers
 
 
-def assign_roles(sources: Sequence[Source], profiles: Mapping[int, Profile], settings: Settings) -> Roles:
+def assign_roles(sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings) -> Roles:
     """The ``profiles`` are those of the first source."""
     source = sources[0]
     lookup = Lookup(source.names, source.where)
@@ -80,7 +80,9 @@ def assign_roles(sources: Sequence[Source], profiles: Mapping[int, Profile], set
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, unsure)
 
 
-def _keys(sources: Sequence[Source], free: Mapping[int, Profile], everything: Mapping[int, Profile]) -> dict[int, Key]:
+def _keys(
+    sources: Sequence[Source], free: Mapping[int, ColumnProfile], everything: Mapping[int, ColumnProfile]
+) -> dict[int, Key]:
     """Of the columns that no option speaks of, those that are no measurement."""
     source, rows = sources[0], sum(each.rows_estimate for each in sources)
     if len(sources) > 1 or not source.head_is_whole:
@@ -108,12 +110,12 @@ def _keys(sources: Sequence[Source], free: Mapping[int, Profile], everything: Ma
     return {at: key for at, key in found.items() if key}
 
 
-def _may_name_rows(column: Profile, key: Key) -> bool:
+def _may_name_rows(column: ColumnProfile, key: Key) -> bool:
     named = key in (Key.ID, Key.INDEX) or keys.is_id_name(column.name)
     return column.kind != "other" and (named or (column.is_distinct and key is not Key.CODE))
 
 
-def _panel_units(profiles: Mapping[int, Profile], kinds: Mapping[int, Key], period: int) -> list[int]:
+def _panel_units(profiles: Mapping[int, ColumnProfile], kinds: Mapping[int, Key], period: int) -> list[int]:
     """The columns that come once in each period and again in the next, as a country does."""
     periods = _as_series(profiles[period])
     return [
@@ -125,14 +127,14 @@ def _panel_units(profiles: Mapping[int, Profile], kinds: Mapping[int, Key], peri
     ]
 
 
-def _order_as_id(column: Profile, key: Key) -> tuple[bool, int]:
+def _order_as_id(column: ColumnProfile, key: Key) -> tuple[bool, int]:
     """The least names the rows best."""
     is_id = keys.is_id_name(column.name) or (key is Key.INDEX and column.kind != "number")
     repeats = not column.is_distinct and column.name.lower() != "id" and key is not Key.INDEX
     return repeats, 0 if is_id else list(Key).index(key)
 
 
-def _usable_groups(column: Profile, target: Profile) -> int:
+def _usable_groups(column: ColumnProfile, target: ColumnProfile) -> int:
     """How many groups the column makes of the rows with a target; 0 if it repeats nothing, or would spoil the folds."""
     if "other" in (column.kind, target.kind):
         return 0
@@ -145,11 +147,11 @@ def _usable_groups(column: Profile, target: Profile) -> int:
     return 0 if codes_the_class else len(sizes)
 
 
-def _as_series(profile: Profile) -> pd.Series:
+def _as_series(profile: ColumnProfile) -> pd.Series:
     return profile.cells.cast(pa.string()).to_pandas()
 
 
-def notes_on_roles(roles: Roles, profiles: Mapping[int, Profile], settings: Settings) -> Iterator[str]:
+def notes_on_roles(roles: Roles, profiles: Mapping[int, ColumnProfile], settings: Settings) -> Iterator[str]:
     """The guesses that the user may want to overrule."""
     features = set(roles.numeric) - set(settings.include)
     measured = [each for each in profiles.values() if each.name in features]

@@ -17,7 +17,6 @@ from eigenline.sources.codes import ranges_of, without_codes
 from eigenline.sources.convert import Binding
 from eigenline.sources.delimited import Delimited
 from eigenline.sources.files import File, find, kind_of
-from eigenline.sources.findings import Findings
 from eigenline.sources.frames import Frame
 from eigenline.sources.grid import Sheet, Transposed
 from eigenline.sources.long import Widened, is_long
@@ -26,7 +25,8 @@ from eigenline.sources.messy import dates
 from eigenline.sources.messy.signs import agreeing_signs, ranges_to_remember, remembered_ranges
 from eigenline.sources.names import Lookup
 from eigenline.sources.partitions import with_partitions
-from eigenline.sources.profile import Profile, in_full, profiles_of
+from eigenline.sources.profile import ColumnProfile, in_full, profiles_of
+from eigenline.sources.read_log import ReadLog
 from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
 from eigenline.sources.source import Settled, Source, is_text
@@ -62,7 +62,7 @@ class Piece:
     def first_position(self) -> int:
         return (self.binding.number << FILE_SHIFT) + self.binding.source.first_rows[self.parts[0]]
 
-    def blocks(self, findings: Findings | None = None) -> Iterator[Block]:
+    def blocks(self, findings: ReadLog | None = None) -> Iterator[Block]:
         for part in self.parts:
             yield from self.binding.blocks(part, findings)
 
@@ -74,7 +74,7 @@ class Table:
     roles: Roles
     lags: int
     notes: list[str]
-    target_head: Profile | None
+    target_head: ColumnProfile | None
     snapshot: Snapshot | None = None  # in place of files
     ranges: Mapping[str, Sequence[float]] = Factory(dict)  # over all rows, once they have been read
 
@@ -111,7 +111,7 @@ class Table:
     def facts(self) -> list[str]:
         return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
 
-    def having_read(self, findings: Findings) -> "Table":
+    def having_read(self, findings: ReadLog) -> "Table":
         """The same table, with the ranges of all its rows in ``settled``, so that a model tells codes by those."""
         return evolve(self, ranges=findings.ranges)
 
@@ -205,7 +205,7 @@ def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, s
     return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
 
 
-def _refuse_a_matrix(source: Source, columns: Sequence[Profile]) -> None:
+def _refuse_a_matrix(source: Source, columns: Sequence[ColumnProfile]) -> None:
     """Correlations or covariances, whole or as a triangle, are what PCA makes of a table, and no table."""
     size = len(columns[0].cells) if columns else 0
     if not 3 <= size <= len(columns) or (source.head_is_whole and size < len(columns)):
@@ -232,7 +232,7 @@ def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
 def _bind(
     source: Source,
     number: int,
-    profiles: Mapping[int, Profile],
+    profiles: Mapping[int, ColumnProfile],
     roles: Roles,
     settings: Settings,
     settled: Settled,
@@ -282,7 +282,7 @@ def _bind(
     )
 
 
-def _ranges(source: Source, columns: Mapping[str, Profile], settings: Settings, settled: Settled) -> Array:
+def _ranges(source: Source, columns: Mapping[str, ColumnProfile], settings: Settings, settled: Settled) -> Array:
     """The ordinary values' range in each column, from the first rows and earlier files. It is left in ``settled``."""
     if not columns:
         return np.empty((2, 0))
@@ -296,7 +296,7 @@ def _ranges(source: Source, columns: Mapping[str, Profile], settings: Settings, 
     return ranges.clip(-LARGEST_VALUE, LARGEST_VALUE)
 
 
-def _side_kind(role: str, profile: Profile, settings: Settings) -> str:
+def _side_kind(role: str, profile: ColumnProfile, settings: Settings) -> str:
     if profile.kind == "other":
         raise InputError(f"The {role} column {quoted(profile.name)} is of type {profile.cells.type}. Choose another.")
     if role == "time":

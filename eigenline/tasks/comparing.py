@@ -5,8 +5,8 @@ from functools import partial
 from eigenline.core.rules import parse_request
 from eigenline.pipeline import comparison, scoring
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.comparison import Entry, Limits
-from eigenline.pipeline.prediction import Problem, Question, pose
+from eigenline.pipeline.comparison import Limits, MethodResult
+from eigenline.pipeline.prediction import CrossValidation, Question, make_folds
 from eigenline.prepare.preparation import Preparation
 from eigenline.progress import progress
 from eigenline.sinks.folder import Stage
@@ -15,19 +15,21 @@ from eigenline.tasks.step import step
 
 
 @step("dealing the folds")
-def deal_folds(analysis: Analysis) -> tuple[Problem, Limits]:
-    problem = pose(analysis.checked.stats, analysis.preparation, Question.of(analysis.settings))
+def deal_folds(analysis: Analysis) -> tuple[CrossValidation, Limits]:
+    problem = make_folds(analysis.checked.stats, analysis.preparation, Question.of(analysis.settings))
     return problem, comparison.limits_for(problem, parse_request(analysis.settings.k))
 
 
 @step("comparing")
-def try_method(method: str, preparation: Preparation, problem: Problem, limits: Limits, budget: float) -> Entry:
+def try_method(
+    method: str, preparation: Preparation, problem: CrossValidation, limits: Limits, budget: float
+) -> MethodResult:
     progress.begin(f"trying {method}")
-    return comparison.enter(method, problem, limits, preparation, budget)
+    return comparison.evaluate_method(method, problem, limits, preparation, budget)
 
 
 @step("writing the reduced tables", retry=True)
-def write_reduced(entries: list[Entry], analysis: Analysis, stage: Stage) -> None:
+def write_reduced(entries: list[MethodResult], analysis: Analysis, stage: Stage) -> None:
     checked, visitor = analysis.checked, analysis.visitor
     for entry in entries:
         reduce = partial(comparison.reduced, entry, analysis.preparation)

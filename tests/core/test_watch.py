@@ -12,13 +12,13 @@ from hypothesis.extra.numpy import arrays
 from eigenline.core import robust
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.profile import Batch
-from eigenline.core.watch.watch import Sending, conclude, examine
+from eigenline.core.watch.watch import Arrival, conclude, examine
 from tests.support import Plant
 
 
 def judge(memory, values, timed=True):
     batch = Batch(values, len(values), np.arange(float(len(values))) if timed else None)
-    night = examine(memory, batch, Sending(len(memory.nights), ""), (), 0.01)
+    night = examine(memory, batch, Arrival(len(memory.nights), ""), (), 0.01)
     flags = night.limits.flags(values, None, None)
     return conclude(night, flags), flags.severity > 1
 
@@ -82,7 +82,7 @@ def test_a_night_that_is_sent_again_after_it_is_forgotten_closes_no_incident():
 
     def observe(memory, day, values, replaces=None):
         batch = Batch(values, len(values), day * 86400 + 900.0 * np.arange(96), dated=True)
-        night = examine(memory, batch, Sending(day, "", replaces), (), 0.01)
+        night = examine(memory, batch, Arrival(day, "", replaces), (), 0.01)
         return conclude(night, night.limits.flags(values, batch.clock, None)).memory
 
     memory = Memory(tuple(plant.names))

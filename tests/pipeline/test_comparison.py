@@ -5,16 +5,16 @@ import pandas as pd
 import pytest
 from sklearn.cross_decomposition import PLSRegression
 
+from eigenline.core.cross_validation.folds import each_fold_once
+from eigenline.core.cross_validation.learners import Linear
+from eigenline.core.cross_validation.target import Target
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
 from eigenline.core.reducers.trial import Contest, study_reducer
 from eigenline.core.rules import parse_request
-from eigenline.core.validation.folds import each_fold_once
-from eigenline.core.validation.learners import Linear
-from eigenline.core.validation.target import Target
 from eigenline.pipeline import comparison
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.prediction import Question, pose
+from eigenline.pipeline.prediction import Question, make_folds
 from eigenline.schemas.settings import Comparing, Settings
 from tests.support import expected, factor_table, output
 
@@ -25,10 +25,13 @@ SELECTIONS = ["information-gain", "stepwise", "lasso", "genetic"]
 def contest(save):
     def contest(table, methods, seconds=60, **options):
         analysis = Analysis([str(save(table))], settings := Settings(**options), key="")
-        problem = pose(analysis.checked.stats, preparation := analysis.preparation, Question.of(settings))
+        problem = make_folds(analysis.checked.stats, preparation := analysis.preparation, Question.of(settings))
         limits = comparison.limits_for(problem, parse_request(settings.k))
         assert not any(comparison.why_not(method, problem, preparation.scaling) for method in methods)
-        return {method: comparison.enter(method, problem, limits, preparation, seconds).facts for method in methods}
+        return {
+            method: comparison.evaluate_method(method, problem, limits, preparation, seconds).facts
+            for method in methods
+        }
 
     return contest
 

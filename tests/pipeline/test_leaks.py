@@ -15,7 +15,7 @@ from eigenline import AutoPCA
 from eigenline.core import sampling
 from eigenline.pipeline import comparison
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.prediction import Question, pose
+from eigenline.pipeline.prediction import Question, make_folds
 from eigenline.schemas.settings import Settings
 from tests.support import factor_table
 
@@ -48,8 +48,8 @@ def test_copied_rows_with_random_labels_score_chance(role, monkeypatch):
 
 def test_copied_rows_help_no_other_method():
     run = analysis(copied_rows(0)[0])
-    problem = pose(run.checked.stats, run.preparation, Question("y", model="lda"))
-    entry = comparison.enter("pls", problem, comparison.limits_for(problem, "auto"), run.preparation, 10)
+    problem = make_folds(run.checked.stats, run.preparation, Question("y", model="lda"))
+    entry = comparison.evaluate_method("pls", problem, comparison.limits_for(problem, "auto"), run.preparation, 10)
     assert entry.facts["nested_accuracy"] < 0.7
 
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import eigenline
 from eigenline.core import sampling
-from eigenline.core.validation.study import Estimate
+from eigenline.core.cross_validation.study import Estimate
 from eigenline.formats.model import read_model, write_model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.report.summary import of_analysis

@@ -11,7 +11,7 @@ from eigenline import AutoPCA
 from eigenline.core import sampling
 from eigenline.errors import InputError
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.prediction import Question, cross_validate, pose
+from eigenline.pipeline.prediction import Question, cross_validate, make_folds
 from eigenline.schemas.settings import Settings
 from tests.support import factor_table, output, read
 
@@ -20,7 +20,7 @@ from tests.support import factor_table, output, read
 def study(save):
     def study(table, **options):
         analysis = Analysis([str(save(table))], settings := Settings(**options), key="")
-        problem = pose(analysis.checked.stats, analysis.preparation, Question.of(settings))
+        problem = make_folds(analysis.checked.stats, analysis.preparation, Question.of(settings))
         return problem, cross_validate(problem, len(analysis.features.names), {})
 
     return study

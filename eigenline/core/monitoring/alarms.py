@@ -5,7 +5,7 @@ from attrs import frozen
 from scipy.special import ndtri
 
 from eigenline.core import Array, Indices
-from eigenline.core.monitoring.monitor import Baseline, Monitor
+from eigenline.core.monitoring.monitor import Monitor, ReferenceNoise
 
 _CHANCE = 0.004  # for each kind of measure, on an unchanged batch
 MOST_RELATIONS = 5
@@ -62,5 +62,5 @@ def compare(batch: Measures, monitor: Monitor) -> Changes:
     )
 
 
-def too_severe(runs: dict[str, float], baseline: Baseline) -> bool:
+def too_severe(runs: dict[str, float], baseline: ReferenceNoise) -> bool:
     return any(runs[kind] > max(least, margin * getattr(baseline, kind)) for kind, (least, margin) in _SEVERE.items())

@@ -125,22 +125,24 @@ class Detector:
         result[overflowed] = self.statistics(values[overflowed])
         return result
 
-    def relations(self, watched: int) -> "Index":
+    def relations(self, watched: int) -> "QuadraticForm":
         """The inverse covariance, which predicts a column from the others. SPE pools the discarded part."""
         return self.index(np.array([1, 1 / self.noise, 0] if watched == SPE else [1.0, 0, 1]))
 
-    def index(self, mix: Array) -> "Index":
+    def index(self, mix: Array) -> "QuadraticForm":
         """The weighted sum of the three statistics."""
         on_scores, on_outside = self.weights
         # SPE weighs all that is discarded alike, so the kept loadings are enough, unless rounding would swamp them.
         if mix[SPE] and not mix[RESIDUAL] and self.spectrum.eigenvalues[0] < 1e8 * self.noise:
-            return Index(self.spectrum.loadings[:, : self.k], on_scores[: self.k] @ mix - mix[SPE], float(mix[SPE]))
+            return QuadraticForm(
+                self.spectrum.loadings[:, : self.k], on_scores[: self.k] @ mix - mix[SPE], float(mix[SPE])
+            )
         outside = float(on_outside @ mix)
-        return Index(self.spectrum.loadings, on_scores @ mix - outside, outside)
+        return QuadraticForm(self.spectrum.loadings, on_scores @ mix - outside, outside)
 
 
 @frozen(eq=False)
-class Index:
+class QuadraticForm:
     """The quadratic form M = V·diag(weights)·Vᵀ + outside·I on scaled rows, which is never built whole."""
 
     loadings: Array

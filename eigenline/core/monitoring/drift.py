@@ -10,7 +10,7 @@ from eigenline.core import Array, Mask
 from eigenline.core.moments import digest
 from eigenline.core.monitoring.alarms import ALIKE, MATTERS, MOST_RELATIONS, Measures, too_severe
 from eigenline.core.monitoring.limits import BURST_ROWS
-from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run
+from eigenline.core.monitoring.monitor import Monitor, ReferenceNoise, highest_run
 from eigenline.core.orientation import principal_angles, tied_groups
 from eigenline.core.robust import longest_run
 from eigenline.core.scaling import Scaling, is_constant
@@ -72,7 +72,7 @@ def measure(monitor: Monitor, sample: Array, severity: Array, count: int) -> Mea
     return measures | _angles(monitor, scaled, typical * (1 / rows + 1 / detector.spectrum.rows))
 
 
-def _frozen_share(sample: Array, baseline: Baseline) -> Array:
+def _frozen_share(sample: Array, baseline: ReferenceNoise) -> Array:
     """The share of the rows in each column's longest run of one value, where the reference explains no such run."""
     longest = longest_run(sample)[0]
     # Were a table merely sorted, a value that fills a share of the rows would repeat in that share squared.

@@ -3,12 +3,12 @@
 import numpy as np
 
 from eigenline.core import Array, Indices
-from eigenline.core.monitoring.detector import Index
+from eigenline.core.monitoring.detector import QuadraticForm
 from eigenline.core.scaling import Scaling
 
 
-def blame_with_levels(index: Index, scaling: Scaling, scaled: Array, normal: float) -> tuple[Indices, Array]:
-    """As `Index.blame`. A row that another level mends better than any one column has its own level named first."""
+def blame_with_levels(index: QuadraticForm, scaling: Scaling, scaled: Array, normal: float) -> tuple[Indices, Array]:
+    """As ``index.blame``. A row that another level mends better than any one column has its own level named first."""
     blamed, expected = index.blame(scaled, normal)
     levels = scaling.coding.indicators
     if not len(levels):

@@ -10,7 +10,7 @@ from eigenline.core.moments import Rows, digest
 from eigenline.core.monitoring import held_out
 from eigenline.core.monitoring.detector import RESIDUAL, SPE, T2, Detector
 from eigenline.core.monitoring.events import RareEvents
-from eigenline.core.monitoring.monitor import Baseline, Monitor, highest_run, mix_of, severity_of
+from eigenline.core.monitoring.monitor import Monitor, ReferenceNoise, highest_run, mix_of, severity_of
 from eigenline.core.monitoring.outliers import gross_outliers
 from eigenline.core.monitoring.series import Series
 from eigenline.core.monitoring.tails import independent_values, upper_limit
@@ -72,7 +72,7 @@ def calibrate(
         limits = np.maximum(*(_upper_limits(detector, each, share, serial=True) for each in both))
 
     severity = severity_of(statistics, mix_of(limits, watched))
-    baseline = Baseline(
+    baseline = ReferenceNoise(
         serial=serial,
         kurtosis=_kurtosis(detector.scaling.apply(clean)),
         repeats=_repeats(head, sample),

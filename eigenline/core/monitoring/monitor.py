@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask
-from eigenline.core.monitoring.detector import MOST_BLAMED, T2, Detector, Index
+from eigenline.core.monitoring.detector import MOST_BLAMED, T2, Detector, QuadraticForm
 from eigenline.core.monitoring.events import RareEvents
 from eigenline.core.monitoring.levels import blame_with_levels
 from eigenline.core.monitoring.series import Series
@@ -16,7 +16,7 @@ _NORMAL_INDEX = 1.5  # both statistics at three quarters of their limits
 
 
 @frozen(eq=False)
-class Baseline:
+class ReferenceNoise:
     """How the reference's rows behave, which says how much a night may differ by chance."""
 
     serial: Array  # how strongly each column's rows follow each other
@@ -33,7 +33,7 @@ class Baseline:
 
 
 @frozen(eq=False)
-class Verdicts:
+class RowFlags:
     """For each row its statistics and severity; for the flagged ones, in order, the columns to blame."""
 
     statistics: Array
@@ -54,7 +54,7 @@ class Monitor:
     method: str  # "held-out rows", "held-out blocks", "held-out nights" or "textbook"
     rate: float
     set_aside: int  # gross outliers left out of the fit
-    baseline: Baseline
+    baseline: ReferenceNoise
     events: RareEvents
     series: Series | None = None
 
@@ -63,7 +63,7 @@ class Monitor:
         return mix_of(self.limits, self.watched)
 
     @cached_property
-    def index(self) -> Index:
+    def index(self) -> QuadraticForm:
         return self.detector.index(self.mix)
 
     def measure(self, values: Array, filled: Array | None = None) -> tuple[Array, Array]:
@@ -87,7 +87,7 @@ class Monitor:
 
     def judge(
         self, values: Array, times: Array | None = None, earlier: int = 0, filled: Array | None = None
-    ) -> Verdicts:
+    ) -> RowFlags:
         """The verdicts on ``values[earlier:]``. With ``times``, the last `HISTORY` rows before a row have a say."""
         statistics, severity = self.measure(values, filled)
         shifted, means = np.zeros(len(values), bool), values[:0]
@@ -104,7 +104,7 @@ class Monitor:
         if self.series and together.any():
             blamed[together], expected[together] = self.series.window.blame(means[-together.sum() :], 1.0)
         expected = expected * scaling.scale[blamed] + scaling.mean.value[blamed]
-        return Verdicts(statistics[earlier:], severity[earlier:], blamed, expected)
+        return RowFlags(statistics[earlier:], severity[earlier:], blamed, expected)
 
     def scaled(self, values: Array) -> Array:
         """Scaled rows, with their gaps and their rare events rebuilt from the other cells."""

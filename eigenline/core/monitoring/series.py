@@ -5,7 +5,7 @@ from attrs import frozen
 from scipy.special import chdtri
 
 from eigenline.core import Array, Indices, Mask
-from eigenline.core.monitoring.detector import Index
+from eigenline.core.monitoring.detector import QuadraticForm
 from eigenline.core.monitoring.tails import independent_values, upper_limit
 
 WINDOW = 10
@@ -27,8 +27,8 @@ _SHARE = 0.25  # of the false alarm rate
 class Series:
     """Two indices on scaled rows, each 1 at its limit. Both allow for the wandering of columns."""
 
-    row: Index
-    window: Index  # of the mean of the last `WINDOW` rows
+    row: QuadraticForm
+    window: QuadraticForm  # of the mean of the last `WINDOW` rows
     jump: Array  # the change from one row to the next that is no wandering; infinite for a steady column
     pause: float  # a longer time between two rows starts the series again
 
@@ -98,7 +98,7 @@ def _sums(values: Array, before: Indices, length: int) -> Array:
     return sums
 
 
-def _index(values: Array, allowance: Array, share: float) -> Index:
+def _index(values: Array, allowance: Array, share: float) -> QuadraticForm:
     """The Mahalanobis distance under a covariance widened by ``allowance``, over its limit from held-out blocks."""
     blocks, scatter = np.array_split(values, _BLOCKS), values.T @ values
     distances = []
@@ -113,4 +113,4 @@ def _index(values: Array, allowance: Array, share: float) -> Index:
     variances, vectors = np.linalg.eigh(covariance / np.outer(unit, unit))
     freedom = float(np.clip(np.trace(np.linalg.solve(covariance, scatter)) / len(values), 1, None))
     limit = max(upper_limit(held, share, freedom, independent_values(held)), chdtri(freedom, share))
-    return Index(vectors / unit[:, None], 1 / (np.maximum(variances, 1e-15) * limit), 0.0)
+    return QuadraticForm(vectors / unit[:, None], 1 / (np.maximum(variances, 1e-15) * limit), 0.0)

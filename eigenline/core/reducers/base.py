@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from attrs import define
 
 from eigenline.core import Array, Indices
-from eigenline.core.validation.target import Target
+from eigenline.core.cross_validation.target import Target
 
 
 @define

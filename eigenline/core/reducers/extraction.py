@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from eigenline.core import Array
+from eigenline.core.cross_validation.target import Target
 from eigenline.core.moments import digest
 from eigenline.core.reducers.base import Reducer
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
-from eigenline.core.validation.target import Target
 
 
 def leading_loadings(scaled: Array, k: int) -> Array:

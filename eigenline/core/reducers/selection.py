@@ -6,9 +6,9 @@ from abc import abstractmethod
 import numpy as np
 
 from eigenline.core import Array, Indices
+from eigenline.core.cross_validation.target import Target
 from eigenline.core.reducers.base import Reducer
 from eigenline.core.reducers.extraction import leading_loadings
-from eigenline.core.validation.target import Target
 
 _SHORTLIST = 500  # columns; a search of more starts from those most correlated with the target
 

@@ -6,15 +6,15 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask
+from eigenline.core.cross_validation.components import Fold, Refit
+from eigenline.core.cross_validation.folds import Cells, Plan
+from eigenline.core.cross_validation.learners import Learner
+from eigenline.core.cross_validation.study import Outcome, Study
+from eigenline.core.cross_validation.target import Scores, Target
 from eigenline.core.moments import digest
 from eigenline.core.reducers.base import Budget, Reducer
 from eigenline.core.scaling import Scaling
 from eigenline.core.threads import one_blas_thread
-from eigenline.core.validation.components import Fold, Refit
-from eigenline.core.validation.folds import Cells, Plan
-from eigenline.core.validation.learners import Learner
-from eigenline.core.validation.study import Outcome, Study
-from eigenline.core.validation.target import Scores, Target
 
 RECONSTRUCTION = "neg_reconstruction_rmse"
 _SIZES = (*range(1, 11), 12, 15, 20, 25, 30, 40, 50, 75, 100)

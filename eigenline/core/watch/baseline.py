@@ -9,7 +9,7 @@ from attrs import Factory, frozen
 from eigenline.core import Array, Indices, Mask, robust
 from eigenline.core.watch.findings import SPOILS_COLUMN, SPOILS_NIGHT, Kind
 from eigenline.core.watch.incidents import Incident, State
-from eigenline.core.watch.profile import Profile
+from eigenline.core.watch.profile import NightProfile
 from eigenline.core.watch.relations import Relations
 
 WEEK = 7
@@ -25,7 +25,7 @@ class Night:
     number: float  # its place in the order of nights
     name: str
     arrival: int  # how many batches had come by then, which stays its own whatever its place
-    profile: Profile
+    profile: NightProfile
     fit: dict[str, Array] = Factory(dict)
     outliers: dict[int, float] = Factory(dict)  # the distance of each flagged row, by the hash of its id
 
@@ -63,7 +63,7 @@ class Baseline:
         found[[self.positions[name] for name in names if name in self.positions]] = True
         return found
 
-    def week_before(self, tonight: Profile) -> Mask:
+    def week_before(self, tonight: NightProfile) -> Mask:
         """Which nights fell on tonight's weekday, one or two weeks ago. Nights with no dates count as daily."""
         ago = tonight.day - np.array([night.profile.day for night in self.nights])
         ago = np.where(np.abs(ago) > 0, ago.round(), np.arange(len(ago), 0, -1))

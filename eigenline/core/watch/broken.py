@@ -8,7 +8,7 @@ from eigenline.core import Array, Mask, robust
 from eigenline.core.watch.baseline import WEEK, Baseline
 from eigenline.core.watch.comparison import Comparison, novelty
 from eigenline.core.watch.findings import Finding, Kind
-from eigenline.core.watch.profile import LEAST_ROWS, Profile, shared_rows
+from eigenline.core.watch.profile import LEAST_ROWS, NightProfile, shared_rows
 
 _SAME_ROWS = 0.8
 _REPEATED = 0.1  # of the rows, over the usual share
@@ -22,7 +22,7 @@ _OUT_OF_PLACE, _IN_PLACE = 4.0, 3.0  # in the nights' own spread
 _FOLLOWED, _COLLAPSE = 0.6, 3.3  # a correlation, and the standard errors by which it must fall
 
 
-def in_the_batch(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
+def in_the_batch(tonight: NightProfile, baseline: Baseline) -> Iterator[Finding]:
     """Rows that came before, rows that come twice, too few rows or too many."""
     nights, settled = baseline.nights, baseline.whole & baseline.since_accepted(Kind.STALE, Kind.REPEATED)
     shared = most_shared(tonight, baseline)
@@ -37,11 +37,11 @@ def in_the_batch(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
     yield from _row_count(tonight, baseline)
 
 
-def most_shared(tonight: Profile, baseline: Baseline) -> float:
+def most_shared(tonight: NightProfile, baseline: Baseline) -> float:
     return max(shared_rows(tonight, night.profile) for night in baseline.nights)
 
 
-def _row_count(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
+def _row_count(tonight: NightProfile, baseline: Baseline) -> Iterator[Finding]:
     usable = baseline.whole & baseline.since_accepted(Kind.SHORT, Kind.LONG)
     past = np.log([night.profile.rows for night in baseline.nights])[usable, None]
     if not len(past):
@@ -53,7 +53,7 @@ def _row_count(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
         yield Finding(Kind.SHORT if now < usual else Kind.LONG, (), tonight.rows, round(np.exp(usual)))
 
 
-def empty_or_stuck(tonight: Profile, baseline: Baseline) -> Iterator[Finding]:
+def empty_or_stuck(tonight: NightProfile, baseline: Baseline) -> Iterator[Finding]:
     gaps, usually = tonight["gaps"], np.nan_to_num(robust.quantile(baseline["gaps"], 0.9))
     chance = 3 * np.sqrt((usually + 1 / tonight.rows) / tonight.rows)
     empty = gaps > usually + np.maximum(_EMPTY, np.minimum(chance, 0.75)) * (1 - usually)

@@ -8,7 +8,7 @@ from attrs import frozen
 from eigenline.core import Array, Mask, robust
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.watch.baseline import WEEK, Baseline
-from eigenline.core.watch.profile import LEAST_ROWS, Batch, Profile
+from eigenline.core.watch.profile import LEAST_ROWS, Batch, NightProfile
 
 # However steady a stream has been, its nights are taken to vary by this much: in the rows' deviations, then in logs.
 _LEAST_LEVEL, _LEAST_OFFSET, _LEAST_SPREAD, _LEAST_ERROR = 0.15, 0.1, 0.12, 0.15
@@ -53,7 +53,7 @@ class Comparison:
     """Tonight beside the baseline. Every array has one number for each column."""
 
     batch: Batch
-    tonight: Profile
+    tonight: NightProfile
     baseline: Baseline
     ignored: Mask  # muted, or known to be broken
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from eigenline.core import Array
 from eigenline.core.watch.baseline import Baseline, Night
 from eigenline.core.watch.incidents import Incident, State
-from eigenline.core.watch.profile import DAY, Profile, shared_rows
+from eigenline.core.watch.profile import DAY, NightProfile, shared_rows
 
 NIGHTS = 28
 SETTLED = 7  # nights, from which limits are mostly the stream's own
@@ -31,17 +31,17 @@ class Memory:
     def baseline(self) -> Baseline:
         return Baseline(self.columns, self.nights, self.incidents)
 
-    def keeps_time(self, tonight: Profile) -> bool:
+    def keeps_time(self, tonight: NightProfile) -> bool:
         """Whether times say which night a batch is, unlike a clock that restarts or the dates when stores opened."""
         starts = [night.profile.start for night in self.nights]
         advances = len(set(starts)) > max(len(starts) / 2, 1)
         again = len(starts) == 1 and (starts[0] != tonight.start or shared_rows(self.nights[0].profile, tonight) > 0.3)
         return tonight.end - tonight.start < _LONGEST and (advances or again or not starts)
 
-    def same_period(self, tonight: Profile) -> Night | None:
+    def same_period(self, tonight: NightProfile) -> Night | None:
         """The night that covers the same time as this one, and so was its first sending."""
 
-        def overlaps(then: Profile) -> bool:
+        def overlaps(then: NightProfile) -> bool:
             common = np.minimum(then.end, tonight.end) - np.maximum(then.start, tonight.start)
             shorter = min(then.end - then.start, tonight.end - tonight.start)
             # A file that grows, or a window that slides, shares much with last night's and is a night of its own.
@@ -49,7 +49,7 @@ class Memory:
 
         return next((night for night in reversed(self.nights) if overlaps(night.profile)), None)
 
-    def place_of(self, tonight: Profile, sent_again: bool) -> float:
+    def place_of(self, tonight: NightProfile, sent_again: bool) -> float:
         """The number of a new night: after the last, unless it is late and belongs between two that are known."""
         numbers = [night.number for night in self.nights]
         later = [at for at, night in enumerate(self.nights) if night.profile.start > tonight.end]

@@ -31,7 +31,7 @@ class Batch:
 
 
 @frozen(eq=False)
-class Profile:
+class NightProfile:
     rows: int
     in_order: bool  # whether the rows have times
     start: float  # the first and last time, or NaN
@@ -50,7 +50,7 @@ class Profile:
         return (self.start + self.end) / 2 / DAY
 
 
-def profile_of(batch: Batch) -> Profile:
+def profile_of(batch: Batch) -> NightProfile:
     values, (rows, columns) = batch.values, batch.values.shape
     hashes = _row_hashes(values)
     beside = [np.asarray(each, float) for each in (batch.times, batch.ids) if each is not None]
@@ -61,7 +61,7 @@ def profile_of(batch: Batch) -> Profile:
     order = np.arange(rows) if batch.times is not None else np.argsort(hashes, kind="stable")
     kept = order[sample_positions(rows, int(np.clip(_KEPT_CELLS // columns, _LEAST_KEPT_ROWS, _KEPT_ROWS)))]
     clock = np.full(rows, np.nan) if batch.clock is None else batch.clock
-    return Profile(
+    return NightProfile(
         rows=batch.rows,
         in_order=batch.times is not None,
         start=float(np.fmin.reduce(clock)),
@@ -74,7 +74,7 @@ def profile_of(batch: Batch) -> Profile:
     )
 
 
-def shared_rows(first: Profile, second: Profile) -> float:
+def shared_rows(first: NightProfile, second: NightProfile) -> float:
     """The share of two nights' rows that both have, whatever their times."""
     either = np.union1d(first.sketch, second.sketch)[:_SKETCH]
     return float((np.intersect1d(first.sketch, second.sketch, assume_unique=True) <= either[-1]).sum() / len(either))

@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask, robust
-from eigenline.core.monitoring.detector import Index
+from eigenline.core.monitoring.detector import QuadraticForm
 from eigenline.core.watch.profile import DAY
 
 _HOURS = 24
@@ -20,7 +20,7 @@ class Relations:
     centre: Array
     scale: Array  # NaN for a column that takes no part
     daily: Array  # each hour's usual distance from the centre, scaled; then a row of zeros, for rows with no time
-    index: Index
+    index: QuadraticForm
 
     @classmethod
     def fit(cls, values: Array, clock: Array, centre: Array, scale: Array) -> "Relations":
@@ -76,16 +76,16 @@ def _daily_rhythm(scaled: Array, hours: Indices) -> Array:
     return np.nan_to_num(overall) + np.vstack([np.nan_to_num((means - overall) * trust), np.zeros(len(overall))])
 
 
-def _precision(rows: Array, more_variance: Array) -> Index:
+def _precision(rows: Array, more_variance: Array) -> QuadraticForm:
     """The inverse covariance. Components that the rows are too few to tell apart share one variance."""
     count, columns = rows.shape
     scatter = rows.T @ rows + count * np.diag(more_variance) if columns <= count else rows @ rows.T
     variances, vectors = np.linalg.eigh(scatter / count)
     variances, vectors = variances[::-1].clip(0), vectors[:, ::-1]
     if count >= _ROWS_FOR_COMPONENT * columns:
-        return Index(vectors, 1 / (variances + _RIDGE), 0.0)
+        return QuadraticForm(vectors, 1 / (variances + _RIDGE), 0.0)
     noise = variances.mean() * len(variances) / columns
     k = min(int((variances > noise * (1 + np.sqrt(columns / count)) ** 2).sum()), count // _ROWS_FOR_COMPONENT)
     loadings = vectors[:, :k] if columns <= count else rows.T @ vectors[:, :k] / np.sqrt(count * variances[:k])
     outside = 1 / (variances[k:].sum() / max(columns - k, 1) + _RIDGE)
-    return Index(loadings, 1 / (variances[:k] + _RIDGE) - outside, outside)
+    return QuadraticForm(loadings, 1 / (variances[:k] + _RIDGE) - outside, outside)

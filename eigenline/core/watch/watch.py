@@ -13,7 +13,7 @@ from eigenline.core.watch.findings import BROKEN, SPOILS_COLUMN, SPOILS_NIGHT, F
 from eigenline.core.watch.incidents import Incident, State, opened
 from eigenline.core.watch.lasting import is_undone, lasts
 from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.profile import Batch, Profile, profile_of
+from eigenline.core.watch.profile import Batch, NightProfile, profile_of
 
 _LEEWAY = 3.0  # on limits for a change, when only a part of a night arrived
 _WEEKEND = 3  # nights
@@ -22,7 +22,7 @@ _SAME_EPISODE = 1.5  # times the strength of last night's
 
 
 @frozen
-class Sending:
+class Arrival:
     """What is known of a batch apart from its rows. Where those have dates, the dates say more."""
 
     arrival: int
@@ -31,7 +31,7 @@ class Sending:
 
 
 @frozen(eq=False)
-class Verdict:
+class Conclusion:
     findings: tuple[Finding, ...]  # what began tonight, the gravest first
     incidents: tuple[Incident, ...]  # those that are open, and those that closed tonight
     memory: Memory  # with tonight in it
@@ -70,7 +70,7 @@ class Examined:
         return all(night.number < self.number for night in self.memory.nights)
 
 
-def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[str], rate: float) -> Examined:
+def examine(memory: Memory, batch: Batch, sending: Arrival, muted: Collection[str], rate: float) -> Examined:
     """``rate`` is the share of an ordinary night's rows that may be flagged."""
     tonight = profile_of(batch)
     first_sending = next((night for night in memory.nights if night.arrival == sending.replaces), None)
@@ -107,14 +107,14 @@ def examine(memory: Memory, batch: Batch, sending: Sending, muted: Collection[st
     )
 
 
-def _date_of(tonight: Profile, memory: Memory) -> str:
+def _date_of(tonight: NightProfile, memory: Memory) -> str:
     """With the hour, if the day has had another batch."""
     day = str(np.datetime64(int(tonight.day // 1), "D"))
     taken = any(night.name == day for night in memory.nights)
     return str(np.datetime64(int(tonight.start // 60), "m")).replace("T", " ") if taken else day
 
 
-def _by_itself(batch: Batch, tonight: Profile, memory: Memory) -> Baseline:
+def _by_itself(batch: Batch, tonight: NightProfile, memory: Memory) -> Baseline:
     """A first night has only itself to be held against. Its giants, if they have ids, are taken to be standing."""
     gross = (np.abs(batch.values - tonight["level"]) > _GIANT * tonight["deviation"]) & (tonight["deviation"] > 0)
     giants = {} if batch.ids is None else dict.fromkeys(batch.ids[gross.any(1)].tolist(), np.inf)
@@ -166,7 +166,7 @@ def _not_yet_open(findings: Sequence[Finding], lasting: Sequence[Incident]) -> l
     return [finding for finding in findings if not subjects(finding) <= known]
 
 
-def conclude(night: Examined, flags: rows.Flags) -> Verdict:
+def conclude(night: Examined, flags: rows.Flags) -> Conclusion:
     """``flags`` are of all the night's rows, in time order if they have one."""
     memory, compared, findings, lasting = night.memory, night.compared, list(night.findings), set(night.lasting)
     baseline = compared.baseline
@@ -199,7 +199,7 @@ def conclude(night: Examined, flags: rows.Flags) -> Verdict:
         rows.outliers_by_id(flags, baseline is not memory.baseline),
     )
     memory = memory.with_night(remembered, old + new, before_last)
-    return Verdict(tuple(findings), tuple(told), memory, night.replaced, news)
+    return Conclusion(tuple(findings), tuple(told), memory, night.replaced, news)
 
 
 def _same_episode(earlier: Finding, now: Finding) -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array
+from eigenline.core.cross_validation.folds import Cells, Plan, Split
+from eigenline.core.cross_validation.target import Scores
 from eigenline.core.threads import in_parallel
-from eigenline.core.validation.folds import Cells, Plan, Split
-from eigenline.core.validation.target import Scores
 
 # "curve" has a score for each size. An outer split may add "alone" (each component), "all" (columns) and "dummy".
 Outcome = dict[str, Scores]

@@ -4,15 +4,15 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array
-from eigenline.core.moments import Moments, merge, moments_of
-from eigenline.core.validation.predictors import Predicted
-from eigenline.core.validation.target import (
+from eigenline.core.cross_validation.predictors import Predicted
+from eigenline.core.cross_validation.target import (
     LEAST_LOG_PROBABILITY,
     NUMBER_METRICS,
     Target,
     area_under_roc,
     number_scores,
 )
+from eigenline.core.moments import Moments, merge, moments_of
 
 
 @frozen(eq=False)

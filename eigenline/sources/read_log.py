@@ -13,7 +13,7 @@ _MOST_COLUMNS = 20
 
 
 @define
-class Findings:
+class ReadLog:
     faults: Counter[str] = Factory(Counter)  # bad cells in each column
     examples: dict[str, list[str]] = Factory(lambda: defaultdict(list))
     remedies: dict[str, str] = Factory(dict)
@@ -57,7 +57,7 @@ class Findings:
         self.examples[column] += [describe(int(row)) for row in rows[: max(room, 0)]]
         self.remedies.setdefault(column, remedy)
 
-    def absorb(self, later: "Findings") -> None:
+    def absorb(self, later: "ReadLog") -> None:
         self.faults += later.faults
         self.numbers += later.numbers
         self.words += later.words

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from eigenline.core.cross_validation.folds import Cells, Plan
+from eigenline.core.cross_validation.learners import Learner
+from eigenline.core.cross_validation.study import Outcome, Study
+from eigenline.core.cross_validation.target import Target
 from eigenline.core.scaling import Scaling
 from eigenline.core.sparse import Sparse, SparseRows, decompose_sparse, project
-from eigenline.core.validation.folds import Cells, Plan
-from eigenline.core.validation.learners import Learner
-from eigenline.core.validation.study import Outcome, Study
-from eigenline.core.validation.target import Target
 
 _TOLERANCE = 1e-2  # components that stand out converge far beyond it, and the others' directions are chance
 

@@ -6,14 +6,14 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices
+from eigenline.core.cross_validation.folds import Cells, Plan
+from eigenline.core.cross_validation.learners import Learner, Linear, ScikitLearn
+from eigenline.core.cross_validation.study import Outcome, Study
+from eigenline.core.cross_validation.target import Scores, Target, number_scores
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.threads import in_parallel, one_blas_thread
-from eigenline.core.validation.folds import Cells, Plan
-from eigenline.core.validation.learners import Learner, Linear, ScikitLearn
-from eigenline.core.validation.study import Outcome, Study
-from eigenline.core.validation.target import Scores, Target, number_scores
 
 _THREADED_CELLS = 300_000  # below this, threads only queue for the interpreter
 _ROWS_FOR_ONE, _ROWS_OF_A_CLASS = 10_000, 1000

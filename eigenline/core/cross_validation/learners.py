@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from eigenline.core import Array
-from eigenline.core.validation.logistic import fit_path, log_probabilities
-from eigenline.core.validation.predictors import Coefficients, Fitted, TrainingRows, fit_estimator
-from eigenline.core.validation.target import AUC, Scores, Target, stack
+from eigenline.core.cross_validation.logistic import fit_path, log_probabilities
+from eigenline.core.cross_validation.predictors import Coefficients, Fitted, TrainingRows, fit_estimator
+from eigenline.core.cross_validation.target import AUC, Scores, Target, stack
 from eigenline.errors import InputError
 
 Labelled = tuple[Array, Target]

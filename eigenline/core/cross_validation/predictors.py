@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array
-from eigenline.core.validation.logistic import log_probabilities
+from eigenline.core.cross_validation.logistic import log_probabilities
 from eigenline.errors import InputError
 
 
