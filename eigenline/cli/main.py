@@ -18,6 +18,7 @@ def main() -> None:
     from eigenline.cli import commands, terminal
     from eigenline.runtime import environment, startup
 
+    startup.share_one_heap()
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
     )

@@ -4,6 +4,7 @@ Stock Prefect imports its server twice, one import after the other, and loses ta
 API starts in a child while this process imports, and is stopped only once it holds every record.
 """
 
+import ctypes
 import gc
 import os
 import signal
@@ -22,6 +23,7 @@ from eigenline.runtime import environment, home
 
 started_tasks: list[UUID] = []
 _START_SECONDS, _DRAIN_SECONDS = 180, 20
+_M_ARENA_MAX = -8
 
 
 @contextmanager
@@ -33,6 +35,12 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own, and what one has freed is of no use to the next step's threads."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
