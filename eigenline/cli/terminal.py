@@ -212,7 +212,9 @@ def print_status(datasets: list[Summary]) -> None:
             say(f"Rows are handled up to {dataset['since']} {dataset['watermark']}.")
         rows = [
             [
-                night["number"],
+                f"{night['number']} (for {night['place']})"
+                if 0 < night["place"] < night["number"]
+                else night["number"],
                 f"{datetime.fromtimestamp(night['handled']):%Y-%m-%d %H:%M}",
                 night["batch"],
                 night["status"],
@@ -228,6 +230,10 @@ def print_status(datasets: list[Summary]) -> None:
             say(f"Open since {each['since']}: incident {each['id']}, {each['what']}", "bold red", wrap=True)
         if dataset["incidents"]:
             say(f"If that is the new normal, run `eigenline ack {dataset['name']} INCIDENT`.")
+        for sentence in dataset["unscored"]:
+            say(sentence, "yellow", wrap=True)
+        if dataset["failed"]:
+            say(f"The last run failed. {dataset['failed']}", "bold red", wrap=True)
         if dataset["overdue"]:
             say(f"Overdue: no batch came for {datetime.fromtimestamp(dataset['overdue']):%Y-%m-%d %H:%M}.", "bold red")
         if dataset["reference"]:

@@ -18,6 +18,7 @@ from eigenline.sources.sql.reading import take_snapshot
 def pending(store: DataSetStore, dataset: DataSet, ledger: Ledger, secrets: Secrets) -> Pending:
     """Rows that are no whole file wait in the store's scratch folder. The ledger is updated, and not written."""
     clear_scratch(store)
+    ledger.unscored = []
     if dataset.since:
         found = watermark.pending(store, dataset, ledger, secrets)
     elif dataset.in_a_database:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from eigenline.core import AnyArray
-from eigenline.datasets.batch import Batch
+from eigenline.datasets.batch import Batch, date_in
 from eigenline.datasets.store import DataSetStore
 from eigenline.datasets.stored_nights import stats_or_none
 from eigenline.errors import InputError
@@ -18,8 +18,10 @@ from eigenline.words import quoted
 
 
 def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: TableStats) -> int:
-    """The number of the last night of this name, if most of its rows have come again and last night's less so."""
-    earlier = next((night for night in reversed(ledger.accepted) if night.batch == title), None)
+    """The number of the last night of this name or date, if most of its rows are back and last night's less so."""
+    named = [night for night in ledger.accepted if night.batch == title]
+    dated = [night for night in ledger.accepted if night.date == (date_in(title) or None)]
+    earlier = next(reversed(named or dated), None)
     if earlier is None or (share := _repeated_share(store, earlier, tonight)) <= 0.5:
         return 0
     last = ledger.accepted[-1]

@@ -36,13 +36,13 @@ def keep_ranks(analysis: Analysis, folder: Path) -> None:
 
 
 def _ranked_rows(analysis: Analysis) -> Iterator[pa.Table]:
-    scored, period = analysis.scored, analysis.checked.columns.side.get("period")
+    scored, when = analysis.scored, [analysis.checked.columns.side.get(role) for role in ("period", "time")]
     for part, scores, ranks in zip(scored.parts, scored.scores, analysis.ranks, strict=True):
         end = 0
         for table in row_groups(part) if part is not None else ():
             start, end = end, end + len(table)
             score, rank = np.asarray(scores["rank"][start:end], float), np.asarray(ranks["rank"][start:end], np.int64)
-            theirs = table.select([table.column_names[0], *(name for name in table.column_names[1:] if name == period)])
+            theirs = table.select([table.column_names[0], *(name for name in table.column_names[1:] if name in when)])
             theirs = theirs.rename_columns(distinct_names(_OURS, theirs.column_names))
             theirs = theirs.add_column(1, "score", pa.array(score, from_pandas=True))
             yield theirs.add_column(2, "rank", pa.array(rank, mask=rank == 0))

@@ -56,12 +56,18 @@ def pending(dataset: DataSet, ledger: Ledger) -> tuple[list[Batch], list[str]]:
                 hashes.append(key_of({name: file.version}))
         present.add(key := content_key(hashes))
         # A folder of files that were all handled, such as an archive, brings nothing new.
-        if key not in done and not done.issuperset(hashes):
+        if (key not in done and not done.issuperset(hashes)) or (group.date and _is_restored(ledger, group.title, key)):
             done |= {key, *hashes}
             batches.append(Batch(group.title, key, list(group.paths), group.date))
     for night in ledger.nights:
         night.withdrawn = night.status == "rejected" and night.key not in present
     return batches, waiting
+
+
+def _is_restored(ledger: Ledger, title: str, key: str) -> bool:
+    """Whether a day's correction has been taken back, so that its earlier content is there again."""
+    keys = [night.key for night in ledger.accepted if night.batch == title]
+    return key in keys and key != keys[-1]
 
 
 def files_of(inbox: str) -> list[File]:

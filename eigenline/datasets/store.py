@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
+from eigenline.formats.last_run import read_last_run
 from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
 from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
@@ -183,6 +184,8 @@ class DataSetStore:
             "reference": ledger.reference,
             "latest": f"{results}/latest{'.txt' * is_remote(results)}",
             "overdue": ledger.overdue if ledger.overdue > handled else None,
+            "failed": run.message if (run := read_last_run(self.folder)) and run.failed else None,
+            "unscored": ledger.unscored,
             "incidents": [each.model_dump(exclude={"end_announced"}) for each in ledger.open_incidents],
             "nights": [
                 night.model_dump(exclude=_BOOKKEEPING) | {"result": night.result and f"{results}/{night.result}"}

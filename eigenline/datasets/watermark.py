@@ -67,6 +67,7 @@ def pending(store: DataSetStore, dataset: DataSet, ledger: Ledger, secrets: Secr
         wanted, end = wanted + list(map(_Wanted, new)), new[-1][1] if new else start
     if unmarked := int(np.isnan(source.marks).sum()):
         notes.append(f"In no night, for want of a value in {quoted(dataset.since)}: {count(unmarked, 'row')}.")
+    ledger.unscored = list(notes)
     batches = list(_batches(store.scratch, dataset, ledger, source, wanted, marks, days))
     if end < len(marks):
         first = _shown(source.scale, marks[end])
@@ -118,7 +119,8 @@ def _if_changed(store: DataSetStore, night: Night, cut: cuts.Cut, marks: Array, 
         return [_Wanted(cut, night, f"{late}, so that night was run again, whole.")]
     notes.append(
         f"Not scored: {late}, which has also lost rows. "
-        f"`eigenline nightly {store.name} --again {night.number}` replaces it with what is there now."
+        f"`eigenline nightly {store.name} --again {night.number}` replaces its {count(night.span.rows, 'row')} "
+        f"with the {len(now):,} there now."
     )
     return []
 

@@ -111,7 +111,7 @@ def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summa
             summary["replaces"] = facts["place"] if facts["place"] != number else None
             summary["notes"] += [*parts.notes, *batch.notes, *_advice(store, ledger, batch, analysis, facts)]
             if new_columns:
-                summary["notes"].append(f"`eigenline promote {store.name} --adopt COL` takes in a new column.")
+                summary["notes"].append(f"To take in a new column: eigenline promote {store.name} --adopt COL")
             tonight = {"number": number, "batch": title, "status": summary["status"], "verdict": summary["verdict"]}
             tonight |= {"first_share": facts["first_share"], "flagged": facts["flagged"] / summary["rows"]}
             trend = [*(reference.trend if reference else ()), tonight]

@@ -23,6 +23,10 @@ class LastRun(BaseModel):
     ended: float
     flow_run_id: str = ""
 
+    @property
+    def failed(self) -> bool:
+        return self.state in ("Failed", "Crashed")
+
 
 def read_last_run(folder: Path) -> LastRun | None:
     with suppress(OSError, ValueError):

@@ -101,6 +101,7 @@ class Ledger(_Stored):
     hashes: dict[str, tuple[str, str]] = _key("hashes", {})  # a file's path in the inbox to its version and SHA-256
     attempt: str = _key("attempt", "")  # the result being written, which is taken back if no night comes to name it
     overdue: float = _key("overdue", 0)  # the last due time that was reported missed
+    unscored: list[str] = _key("unscored", [])  # what the last run said of rows that no night can take
     mlflow_experiment: str = _key("mlflow_experiment", "")  # its id, for links
 
     @property

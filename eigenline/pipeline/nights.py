@@ -15,7 +15,7 @@ from eigenline.core.watch.findings import Finding
 from eigenline.core.watch.memory import Memory
 from eigenline.core.watch.rows import Flags, RowLimits, are_news
 from eigenline.core.watch.watch import Arrival, Conclusion, Examined, conclude, examine
-from eigenline.errors import InputError
+from eigenline.errors import InputError, SetupError
 from eigenline.model.reference import InputSchema
 from eigenline.pipeline.episodes import FlaggedRows, flagged_rows
 from eigenline.pipeline.naming import Naming
@@ -129,7 +129,10 @@ def watch_night(
 def known_columns(names: Iterable[str], columns: WatchedColumns) -> list[str]:
     """The user's columns that these names mean. One that is no column is refused."""
     own = [*columns.with_late.names, *columns.with_late.excluded]
-    return [own[Lookup(own, "The table").require(name, "to be muted")] for name in names]
+    try:
+        return [own[Lookup(own, "The table").require(name, "to be muted")] for name in names]
+    except InputError as error:  # the setting's fault, for which no batch may be rejected
+        raise SetupError(str(error)) from None
 
 
 def _judge(columns: WatchedColumns, read: list[str], limits: RowLimits, baseline: Baseline, block: Block) -> Judged:

@@ -29,10 +29,10 @@ class Increments:
             return cls(np.zeros(1), np.full(1, np.nan))
         waits, gains = np.diff(times), np.diff(readings)
         step = np.median(waits) if sampled == 1 else waits.mean() * sampled
-        return cls(times[1:], np.where(_are_resets(readings), np.nan, gains * step / waits))
+        return cls(times, np.append(np.nan, np.where(_are_resets(readings), np.nan, gains * step / waits)))
 
     def at(self, times: Array, readings: Array) -> Array:
-        """A row that was not sampled has the gain of its stretch, and the first row that of the second."""
+        """A row that was not sampled has the gain of its stretch. The first row's is unknown."""
         gains = self.gains[np.searchsorted(self.times, times).clip(max=len(self.times) - 1)]
         return np.where(np.isnan(readings), np.nan, gains)
 

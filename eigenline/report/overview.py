@@ -98,7 +98,9 @@ def standing(
     if last and last.mark == "alarm":
         opened = {each.state for each in ledger.incidents if each.night == last.night.number}
         states |= {"Alarm"} if opened != {"accepted"} else set()
-    strip = [_cell(night, ledger.incidents) for night in ledger.nights[-nights:]]
+    as_last_sent = {night.place or night.number: night for night in ledger.nights}
+    strip = [_cell(night, ledger.incidents) for night in list(as_last_sent.values())[-nights:]]
+    problems += [Problem("Note", sentence) for sentence in ledger.unscored]
     upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
     state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment
     return DataSetStatus(name, state, problems, ledger.open_incidents, last, strip, results, experiment, upcoming)
@@ -110,7 +112,7 @@ def damaged(name: str, reason: str) -> DataSetStatus:
 
 def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None) -> list[Problem]:
     problems = []
-    if last_run and last_run.state in ("Failed", "Crashed"):
+    if last_run and last_run.failed:
         sentence = f"The run of {_when(last_run.ended)} failed. {last_run.message}"
         problems.append(Problem("Failed", sentence, last_run.flow_run_id))
     for night in reversed(ledger.unfixed):

@@ -175,8 +175,9 @@ class Widened(Frame):
         cell_of[column_of, row_of] = origin
         if len(lost := np.flatnonzero(cell_of[column_of, row_of] != origin)):
             column, row = column_of[lost[0]], row_of[lost[0]]
+            one, other = long.place(origin[lost[0]]), long.place(cell_of[column, row])
             raise InputError(
-                f"{where}: {long.place(origin[lost[0]])} and {long.place(cell_of[column, row])} both hold "
+                f"{where}: {'two rows' if one == other else f'{one} and {other} both'} hold "
                 f"{names_from} {quoted(headings[column])} for {self._place(row)} ({count(len(lost), 'such duplicate')} "
                 "in all). Remove or average the duplicates, or add the column that tells them apart."
             )

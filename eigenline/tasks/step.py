@@ -12,6 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.runtime import flow_run
 from prefect.states import Failed, State
+from prefect.utilities.annotations import quote
 
 from eigenline.errors import InputError, Interrupted, ServiceError, SetupError
 from eigenline.progress import progress
@@ -52,12 +53,17 @@ def step(doing: str, retry: bool = False, name: str | None = None) -> Callable[[
         def call(*arguments: P.args, **keywords: P.kwargs) -> R:
             if _plain.get():
                 return function(*arguments, **keywords)
-            outcome: Any = as_task(run)(*arguments, **keywords)
+            outcome: Any = as_task(run)(*map(_unwalked, arguments), **keywords)
             return cast(R, outcome.result() if isinstance(outcome, State) else outcome)
 
         return call
 
     return decorate
+
+
+def _unwalked(argument: Any) -> Any:
+    """Prefect looks at every item of a dict twice, which takes over a second for a wide table's summary."""
+    return quote(argument) if isinstance(argument, dict) else argument
 
 
 @contextmanager

@@ -57,6 +57,7 @@ def test_a_table_is_backfilled_and_each_row_is_written_back_once(flows, tmp_path
         assert each["night"].tolist() == np.repeat([1, 2, 3, 4, 6], 96).tolist()
         assert each["night_date"].tolist() == times.date.tolist()
     np.testing.assert_allclose(kept["score"], written["PC1"])
+    assert kept["at"].tolist() == times.tz_localize(None).tolist()
     assert kept["rank"].tolist() == written.groupby("night")["PC1"].rank(ascending=False).tolist()
     assert written["flagged"][384:].tolist() == output(newest, "scores.parquet")["flagged"].tolist()
     home = site.store.folder.parent.parent
@@ -130,3 +131,25 @@ def test_the_history_stays_one_table_when_ids_stop_being_numbers(tmp_path, monke
         ranks.to_parquet(store.night_folder(number) / history.NAME)
     history.update(store, store.ledger(), str(tmp_path))
     assert pd.read_parquet(tmp_path / history.NAME)["unit"].tolist() == ["7", "8", "007", "8"]
+
+
+def test_a_day_is_corrected_under_another_name_and_a_correction_is_taken_back(flows, tmp_path):
+    site = Site(flows, tmp_path)
+    day = factor_table(40, 5).assign(shop=[f"shop {n}" for n in range(40)])
+    corrected = day.assign(x0=day["x0"].mask(day.index == 3, 0.5))
+    for content, name in ((day, "2026-03-01.csv"), (corrected, "2026-03-01.csv"), (day, "2026-03-01.csv")):
+        drop(content, site.inbox / name)
+        (summary,) = site.nightly()
+    assert (summary["replaces"], site.nightly()) == (1, [])
+    drop(day.assign(x1=day["x1"].mask(day.index == 4, 0.5)), site.inbox / "2026-03-01_v2.csv")
+    assert [(each["status"], each["replaces"]) for each in site.nightly()] == [("ok", 1)]
+    assert len(history_of(site)) == 40
+
+
+def test_a_muted_column_that_does_not_exist_fails_the_run_and_rejects_no_batch(flows, tmp_path):
+    site = Site(flows, tmp_path)
+    site.define(mute=["x9"])
+    assert site.nightly(factor_table(40, 5)) == []
+    assert "x9" in site.store.describe(1)["failed"]
+    site.define()
+    assert [each["status"] for each in site.nightly()] == ["ok"]

@@ -232,6 +232,7 @@ def test_a_meter_that_only_rises_is_watched_by_its_increments_through_resets_and
     assert (doubled.columns, "increment of kwh up" in doubled.verdict) == (["kwh"], True)
     assert watch.judge(night(use=np.arange(144) < 60)).columns == ["kwh"]
     assert watch.judge(night(use=1 + 30 * (np.arange(144) == 80))).flagged[80]
+    assert not watch.judge(night(use=1 + 30 * (np.arange(144) == 1))).flagged[0]
 
 
 def test_a_column_that_rose_on_its_first_night_alone_is_no_counter():

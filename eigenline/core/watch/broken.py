@@ -70,7 +70,7 @@ def empty_or_stuck(tonight: NightProfile, baseline: Baseline) -> Iterator[Findin
     if stuck.any():  # a coarse gauge can rest for hours on one of its ordinary values
         value = tonight["run_value"]
         ordinary = (value >= np.fmin.reduce(baseline["low"])) & (value <= np.fmax.reduce(baseline["high"]))
-        stuck &= ~(baseline.coarse & ordinary) | ((run == 1) & ((usually < 0.05) | (not tonight.in_order)))
+        stuck &= ~(baseline.coarse & ordinary) | ((run == 1) & ((usually < 0.1) | (not tonight.in_order)))
     yield from _each(Kind.STUCK, stuck, baseline, run, robust.median(baseline["run"]))
 
 
