@@ -18,7 +18,7 @@ def main() -> None:
     from eigenline.cli import commands, terminal
     from eigenline.runtime import environment, startup
 
-    startup.share_one_heap()
+    startup.reuse_freed_memory()
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
     )

@@ -7,6 +7,7 @@ API starts in a child while this process imports, and is stopped only once it ho
 import ctypes
 import gc
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -37,10 +38,12 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-def share_one_heap() -> None:
-    """glibc gives each thread a heap of its own, and what one has freed is of no use to the next step's threads."""
-    with suppress(AttributeError):
+def reuse_freed_memory() -> None:
+    """Each thread would have a heap of its own, and what one step's threads free would be lost to the next step's."""
+    with suppress(AttributeError):  # of glibc
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    if (sys.platform, platform.machine()) == ("linux", "x86_64"):  # where Arrow's wheels have it
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
 
 
 def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
