@@ -23,7 +23,10 @@ def race_on_a_mixed_table(rows):
     table = factor_table(rows, 30, 5, noise=1)
     for name in table.columns[15:]:
         table[name] = pd.qcut(table[name], 5, list("abcde")).astype(str)
-    works = [lambda: analyze(table, k=5, categories="all").scores, lambda: prince.FAMD(5).fit_transform(table)]
+    works = [
+        lambda: analyze(table, k=5, categories="all").scores,
+        lambda: prince.FAMD(n_components=5).fit_transform(table),
+    ]
     own, peer = best_in_turns(works, 3)
     compare(f"FAMD, {rows:,} rows of 15 numbers and 15 categories", own, "prince", peer)
 

@@ -49,7 +49,7 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
 def fit_low_rank(rows: Array, absent: Mask, weights: Array) -> tuple[Array, LowRankCovariance]:
     """The mean, and a covariance of a few factors plus noise, for a table that is too wide for ``fit_full``."""
     most = _LARGEST_SIDE if rows.shape[1] > _LARGEST_SIDE else _MOST_LOW_RANK_ROWS
-    chosen = sample_positions(len(rows), most)
+    chosen = sample_positions(len(rows), most) if len(rows) > most else slice(None)
     rows, absent, weights = rows[chosen], absent[chosen], weights[chosen] / weights[chosen].mean()
     few_rows = len(rows) <= _MOST_ROWS_AS_VARIABLES
     if absent.any():
@@ -94,7 +94,8 @@ def _factors(
     """Probabilistic PCA of complete rows, through the smaller of their two square matrices."""
     count, width = rows.shape
     mean = weights @ rows / count
-    root = (rows - mean) * np.sqrt(weights / count)[:, None]
+    root = rows - mean
+    root *= np.sqrt(weights / count)[:, None]
     values, vectors = np.linalg.eigh(root @ root.T if count < width else root.T @ root)
     values, vectors = values[::-1][: max(count - 1, 1)], vectors[:, ::-1]
     rank = min(most, len(values) * 3 // 4)

@@ -103,6 +103,15 @@ class AutoPCA(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Fit on all rows. Those whose ``y`` is missing take no part in choosing k; a group stays in one fold."""
+        self._fit(X, y, groups)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Array:
+        """As `fit` and then `transform`, with one look for missing codes."""
+        return self._scores(self._fit(X, y, groups))
+
+    def _fit(self, X: Any, y: Any, groups: Any) -> Block | sparse.Sparse:
+        """Gives the rows as they were fitted."""
         request = rules.parse_request(self.n_components)
         if self.max_components is not None and self.max_components < 1:
             raise ValueError(f"max_components must be at least 1, not {self.max_components}.")
@@ -118,7 +127,11 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             side = beside(column_or_1d(np.asarray(y), warn=True), groups)
         for stale in ("cv_scores_", "cv_errors_"):
             self.__dict__.pop(stale, None)
-        spectrum, k, self.reason_ = (self._fit_sparse if issparse(values) else self._fit_dense)(values, side, request)
+        if issparse(values):
+            spectrum, k, self.reason_ = self._fit_sparse(rows := as_sparse(values, self.missing), side, request)
+        else:
+            rows, self._ranges = self._without_codes(values)
+            spectrum, k, self.reason_ = self._fit_dense(rows, side, request)
         if k > (most := self.max_components or k):
             k, self.reason_ = most, f"{most} instead of {k}, since max_components allows no more"
         names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
@@ -127,20 +140,23 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         self.n_components_, self.eigenvalues_ = k, spectrum.eigenvalues
         self.explained_variance_, self.explained_variance_ratio_ = spectrum.eigenvalues[:k], spectrum.shares[:k]
         self.mean_, self.scale_ = self._preparation.scaling.mean.value, self._preparation.scaling.scale
-        return self
+        return rows
 
     def transform(self, X: Any) -> Array:
         """The scores of the rows."""
         check_is_fitted(self)
         values = validate_data(self, X, reset=False, **AS_NUMBERS)
+        return self._scores(
+            as_sparse(values, self.missing) if issparse(values) else self._without_codes(values, self._ranges)[0]
+        )
+
+    def _scores(self, rows: Block | sparse.Sparse) -> Array:
         scaling, weights = self._preparation.scaling, self.components_.T / self._score_units
         with np.errstate(invalid="ignore"):
-            if issparse(values):
-                scores = sparse.project(as_sparse(values, self.missing), scaling, weights)
+            if isinstance(rows, Block):
+                scores = scaling.project(self._preparation.features(rows), weights)
             else:
-                scores = scaling.project(
-                    self._preparation.features(self._without_codes(values, self._ranges)[0]), weights
-                )
+                scores = sparse.project(rows, scaling, weights)
             if not np.isfinite(scores.sum()):
                 raise ValueError(NOT_FINITE)
         return scores
@@ -187,9 +203,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _is_linear(self, table: Block) -> bool:
         return "target" in table.side and self.cv is None and self._task(table) == "regression"
 
-    def _fit_dense(self, values: Array, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
-        table, self._ranges = self._without_codes(values)
-        bare, table = table, evolve(table, side=side)
+    def _fit_dense(self, bare: Block, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
+        table = evolve(bare, side=side)
         scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
         stats, self._preparation, evidence = examine(
             scanned, self.standardize, self.fill, request, self._is_linear(table)
@@ -211,8 +226,10 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             )
         return evidence.spectrum, *self._by_curve(problem.study(most, nested=False)[0], problem.metric)
 
-    def _fit_sparse(self, values: Any, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
-        rows = sparse_rows(table := as_sparse(values, self.missing))
+    def _fit_sparse(
+        self, table: sparse.Sparse, side: dict[str, pa.Array], request: rules.Request
+    ) -> tuple[Spectrum, int, str]:
+        rows = sparse_rows(table)
         scaling, names = Scaling.fit(rows, self.standardize), [f"x{number}" for number in range(table.shape[1])]
         self._preparation = Preparation(Encoding(Columns(names, names)), None, scaling)
         if not (rank := min(int(np.count_nonzero(scaling.deviation)), rows.count - 1)):

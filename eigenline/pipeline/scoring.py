@@ -143,7 +143,7 @@ class _Scorer:
         model = self.model
         known = join([pasts.pop(block.position[0]), block]) if block.position[0] in pasts else block
         encoded, earlier = model.preparation.encoding.encode(known), len(known) - len(block)
-        features = model.preparation.fill(encoded)
+        features = model.preparation.fill(encoded) if self.has_gaps or not model.columns.are_plain else encoded
         verdicts = model.monitor.judge(encoded, known.times, earlier, features)
         outputs, ranking = self._project(features[earlier:])
         if self.night:

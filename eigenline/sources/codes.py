@@ -1,8 +1,11 @@
 """Missing codes: numbers such as -999 or 99 that stand for no value, told by how far they lie from all the others."""
 
+from functools import reduce
+
 import numpy as np
 
 from eigenline.core import AnyArray, Array
+from eigenline.core.threads import in_parallel, shares
 
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 _LONG = [*_NINES[1:], 99.9, 999.9, 9999.9, 999.99, 9999.99, 997, 998, 9997, 9998, 777, 888, 7777, 8888]
@@ -31,7 +34,10 @@ def without_codes(values: Array, known: Array | None = None) -> tuple[Array, Arr
 
 
 def ranges_of(values: Array) -> Array:
-    return np.array([np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)])
+    def of(rows: slice) -> Array:
+        return np.array([np.fmin.reduce(values[rows], initial=np.nan), np.fmax.reduce(values[rows], initial=np.nan)])
+
+    return reduce(widest, in_parallel(of, shares(*values.shape)))
 
 
 def widest(first: Array, second: Array) -> Array:

@@ -45,6 +45,7 @@ class Binding:
     contract: Contract
     ranges: Mapping[int, Array]  # of the ordinary values so far, by which a missing code is told
     before_last_part: Tally | None = None  # of a text file in parts, once those have been read
+    may_have_codes: bool = True  # until a first pass has found none
 
     def blocks(self, part: int, findings: ReadLog | None = None) -> Iterator[Block]:
         """Read one part. With ``findings``, check every cell as well."""
@@ -55,7 +56,9 @@ class Binding:
         for cells, written, bad in self._bodies(part, wanted, findings or ReadLog()):
             if findings and self.settings.totals_row != "keep" and positions:
                 self._check_totals(cells, written, findings)
-            values, ranges, codes = without_codes(written, known)
+            values, ranges, codes = (
+                without_codes(written, known) if findings or self.may_have_codes else (written, known, {})
+            )
             side = {role: self._beside(role, cells, latest, findings) for role in self.side}
             text = {name: self._labels(cells.column(position)) for name, position in self.text.items()}
             times = side["time"].to_numpy(zero_copy_only=False) if "time" in side else np.array([latest])

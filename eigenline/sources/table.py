@@ -113,7 +113,8 @@ class Table:
 
     def having_read(self, findings: ReadLog) -> "Table":
         """The same table, with the ranges of all its rows in ``settled``, so that a model tells codes by those."""
-        return evolve(self, ranges=findings.ranges)
+        bindings = [evolve(each, may_have_codes=bool(findings.codes)) for each in self.bindings]
+        return evolve(self, ranges=findings.ranges, bindings=bindings)
 
     def keeping(self, numeric: Sequence[str], text: Sequence[str] = ()) -> "Table":
         """The same table with fewer columns read."""

@@ -114,7 +114,7 @@ class Detector:
         mean, result = self.scaling.mean.value, np.empty((len(values), 3))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in chunks(*values.shape):
-                centred = (values[rows] - mean).astype(np.float32)
+                centred = np.subtract(values[rows], mean, out=np.empty_like(values[rows], np.float32))
                 if np.isnan(centred.max()):
                     centred[np.isnan(centred)] = 0
                 squares = centred @ self._single
