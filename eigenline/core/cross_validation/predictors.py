@@ -1,6 +1,6 @@
 """A learner once it is fitted. It is arrays and names, so that it can be stored with no pickle."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,17 +70,23 @@ Fitted = Coefficients | TrainingRows
 
 def named_estimator(name: str, classes: int) -> Any:
     """Only scikit-learn's own classes can be named, since a setting must not import code of its choosing."""
-    from sklearn.utils import all_estimators
-
     kind = "classifier" if classes else "regressor"
     try:
-        estimator = dict(all_estimators(kind))[name.rpartition(".")[2]]()
+        estimator = _estimator_classes(kind)[name.rpartition(".")[2]]()
     except (KeyError, TypeError):
         example = "SVC or RandomForestClassifier" if classes else "Ridge or RandomForestRegressor"
         raise InputError(
             f"--model {name} is no scikit-learn {kind} that works with its defaults. Try {example}."
         ) from None
     return estimator.set_params(random_state=0) if "random_state" in estimator.get_params() else estimator
+
+
+@cache
+def _estimator_classes(kind: str) -> dict[str, type]:
+    """Listed once, before any fold's thread asks: the listing imports modules, and is not safe in threads."""
+    from sklearn.utils import all_estimators
+
+    return dict(all_estimators(kind))
 
 
 def fit_estimator(estimator: Any, features: Array, target: AnyArray, weights: Array | None) -> Any:
