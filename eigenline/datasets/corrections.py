@@ -20,7 +20,8 @@ from eigenline.words import quoted
 def corrected_night(store: DataSetStore, ledger: Ledger, title: str, tonight: TableStats) -> int:
     """The number of the last night of this name or date, if most of its rows are back and last night's less so."""
     named = [night for night in ledger.accepted if night.batch == title]
-    dated = [night for night in ledger.accepted if night.date == (date_in(title) or None)]
+    day = date_in(title)
+    dated = [night for night in ledger.accepted if day and night.date == day]
     earlier = next(reversed(named or dated), None)
     if earlier is None or (share := _repeated_share(store, earlier, tonight)) <= 0.5:
         return 0

@@ -65,9 +65,8 @@ class DataSetStore:
                 f"from there? Then pass --replace. {self._fresh_start}"
             )
         self.check_places(dataset)
-        always = dataset.model_dump(include={"format", "inbox", "cron", "timezone"})
         given = dataset.model_dump(exclude_unset=True)  # a default that was asked for stays, should defaults change
-        values = {key: always[key] for key in ("format", "inbox", "cron", "timezone")}
+        values = {key: getattr(dataset, key) for key in ("format", "inbox", "cron", "timezone")}
         values |= {key: own for key, own in given.items() if own != ""}
         self.write_ledger(self.ledger())
         durable.write_whole(self.definition, tomli_w.dumps(values) + _CHECKS_EXAMPLE * (not dataset.checks))
