@@ -7,8 +7,10 @@ import sys
 from importlib.metadata import version
 
 from eigenline.formats import durable
-from eigenline.runtime import environment, home, startup
+from eigenline.runtime import environment, home, startup, tuning
 from eigenline.runtime.guard import Application, guarded
+
+_USED_BY_EVERY_RUN = {"/admin", "/csrf-token", "/flows", "/flow_runs", "/task_runs", "/events", "/logs", "/artifacts"}
 
 
 def main(role: str, descriptor: str) -> None:
@@ -20,7 +22,7 @@ def main(role: str, descriptor: str) -> None:
 
         asyncio.run(serve(listener))
         return
-    with startup.importing():
+    with tuning.importing():
         import uvicorn
 
         if role == "mlflow":
@@ -40,9 +42,11 @@ def _prefect(with_ui: bool) -> Application:
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(folder / "ui"),
         }
     )
-    from prefect.server.api import collections
-    from prefect.server.api.server import create_app
+    from prefect.server.api import collections, server
 
+    # FastAPI prepares each router when a request first has to pass it.
+    routers = sorted(server.API_ROUTERS, key=lambda router: router.prefix not in _USED_BY_EVERY_RUN)
+    server.API_ROUTERS = tuple(routers)  # type: ignore[assignment]
     # These would be fetched from GitHub. Given no address, Prefect reads its own copy.
     collections.KNOWN_VIEWS.update(dict.fromkeys(collections.KNOWN_VIEWS, ""))
     database, migrated = folder / "prefect.db", folder / "migrated"
@@ -50,7 +54,7 @@ def _prefect(with_ui: bool) -> Application:
         if not (database.exists() and migrated.exists() and migrated.read_text() == version("prefect")):
             asyncio.run(_migrate())
             durable.write_whole(migrated, version("prefect"))
-    return create_app(ephemeral=not with_ui)
+    return server.create_app(ephemeral=not with_ui)
 
 
 async def _migrate() -> None:
@@ -60,4 +64,4 @@ async def _migrate() -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    tuning.in_a_large_frame(lambda: main(*sys.argv[1:]))

@@ -14,7 +14,7 @@ from eigenline.cli import datasets, terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
-from eigenline.runtime import startup
+from eigenline.runtime import startup, tuning
 from eigenline.schemas.urls import without_secret
 
 _LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the second that warming up saves
@@ -70,7 +70,7 @@ def apply(arguments: Namespace) -> None:
 def check(arguments: Namespace) -> None:
     settings, paths = settings_from(arguments), list(map(without_secret, arguments.paths))
     with terminal.showing_progress(enabled=not arguments.verbose):
-        with startup.importing():
+        with tuning.importing():
             from eigenline.pipeline.analysis import Analysis
             from eigenline.report import summary
         try:

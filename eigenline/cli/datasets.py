@@ -12,7 +12,7 @@ from eigenline.cli import terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError
-from eigenline.runtime import startup
+from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
 from eigenline.words import count, listing
 
@@ -36,7 +36,7 @@ def add(arguments: Namespace) -> None:
 def define(
     name: str, inbox: str, values: dict[str, Any], replace: bool, history: Callable[[DataSet], Any] | None = None
 ) -> tuple[Any, DataSet]:
-    with startup.importing():
+    with tuning.importing():
         from eigenline.datasets.definition import defined
         from eigenline.datasets.store import DataSetStore
 
@@ -65,7 +65,7 @@ def ask_again(name: str, numbers: list[int]) -> None:
 
 
 def promote(arguments: Namespace) -> None:
-    with startup.importing():
+    with tuning.importing():
         from eigenline.datasets import references
         from eigenline.datasets.recovery import reconcile
         from eigenline.datasets.store import DataSetStore
@@ -122,7 +122,7 @@ def pause(arguments: Namespace) -> None:
 
 
 def remove(arguments: Namespace) -> None:
-    with startup.importing():
+    with tuning.importing():
         from eigenline.datasets.removal import Removal
         from eigenline.datasets.store import DataSetStore
 

@@ -16,9 +16,9 @@ DONE, FAILED, BAD_INPUT = 0, 1, 2
 def main() -> None:
     arguments = parser().parse_args()
     from eigenline.cli import commands, terminal
-    from eigenline.runtime import environment, startup
+    from eigenline.runtime import environment, startup, tuning
 
-    startup.reuse_freed_memory()
+    tuning.before_imports()
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
     )
@@ -28,7 +28,7 @@ def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
-        getattr(commands, arguments.command)(arguments)
+        tuning.in_a_large_frame(lambda: getattr(commands, arguments.command)(arguments))
         status = DONE
     except KeyboardInterrupt:
         terminal.warn("Stopped.")

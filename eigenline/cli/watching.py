@@ -8,7 +8,7 @@ from eigenline.cli import terminal
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError
-from eigenline.runtime import startup
+from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.settings import Settings, Watching
 from eigenline.schemas.urls import without_secret
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool) -> Iterator["WatchedNight"]:
-    with startup.importing():
+    with tuning.importing():
         from eigenline.pipeline.replay import replay
         from eigenline.sources.files import absolute
 
@@ -55,7 +55,7 @@ def history(arguments: Namespace, dataset: DataSet) -> "Memory":
 
 
 def ack(arguments: Namespace) -> None:
-    with startup.importing():
+    with tuning.importing():
         from eigenline.datasets import incidents
         from eigenline.datasets.store import DataSetStore
 

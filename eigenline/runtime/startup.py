@@ -4,10 +4,7 @@ Stock Prefect imports its server twice, one import after the other, and loses ta
 API starts in a child while this process imports, and is stopped only once it holds every record.
 """
 
-import ctypes
-import gc
 import os
-import platform
 import signal
 import socket
 import subprocess
@@ -20,30 +17,10 @@ from typing import NoReturn
 from uuid import UUID
 
 from eigenline.errors import ServiceError
-from eigenline.runtime import environment, home
+from eigenline.runtime import environment, home, tuning
 
 started_tasks: list[UUID] = []
 _START_SECONDS, _DRAIN_SECONDS = 180, 20
-_M_ARENA_MAX = -8
-
-
-@contextmanager
-def importing() -> Iterator[None]:
-    """Imports make millions of objects that stay, and the collector would look at them again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-def reuse_freed_memory() -> None:
-    """Each thread would have a heap of its own, and what one step's threads free would be lost to the next step's."""
-    with suppress(AttributeError):  # of glibc
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    if (sys.platform, platform.machine()) == ("linux", "x86_64"):  # where Arrow's wheels have it
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
 
 
 def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
@@ -109,7 +86,7 @@ def prefect_api(meanwhile: Callable[[], object] = object) -> Iterator[None]:
                 with socket.create_server((environment.HOST, 0)) as listener:
                     environment.use_own_prefect(port := listener.getsockname()[1])
                     child = spawn("api", listener)
-        with importing():
+        with tuning.importing():
             meanwhile()
         if child:
             wait_until_ready(child, "api", port, "/api/health")

@@ -5,6 +5,9 @@ import pandas as pd
 import pandera.pandas as pa
 
 
+pa.DataFrameSchema.register_default_backends(pd.DataFrame)  # imports, which belong with the others
+
+
 def _scores_are_finite(frame: pd.DataFrame) -> bool:
     """But for the id, what only a flagged row has, and the parts of an index, which skips gaps."""
     may_lack = frame.columns.str.fullmatch("observed|expected|score|(pillar|subindex): .*")

@@ -1,5 +1,7 @@
 """A saved model as an MLflow pyfunc. It is the model's own arrays and JSON, loaded by this module: no pickle."""
 
+import platform
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.applying import output_headings, transform
 from eigenline.version import __version__
 
+_DATA = "data/model"
 _TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 
 
@@ -44,16 +47,20 @@ def save(model_folder: Path, destination: Path) -> None:
     if model.predictor and model.predictor.classes:
         types[PREDICTION] = _TYPES[type(model.predictor.classes[0])]
     signature = ModelSignature(inputs, Schema([ColSpec(kind, name) for name, kind in types.items()]))
-    requirements = [f"eigenline=={__version__}"]
-    environment = {"name": "eigenline", "dependencies": ["python", "pip", {"pip": requirements}]}
-    # Given as an argument, the signature makes MLflow warn for want of an example, which would be a user's rows.
-    mlflow.pyfunc.save_model(
-        str(destination),
-        loader_module=__name__,
-        data_path=str(model_folder),
-        conda_env=environment,
-        mlflow_model=_Description(signature=signature),
-    )
+    description, requirement = _Description(signature=signature), f"eigenline=={__version__}"
+    # `save_model` would list every installed package, and copy a uv project's files from the working directory.
+    shutil.copytree(model_folder, destination / _DATA)
+    mlflow.pyfunc.add_to_model(description, __name__, _DATA, conda_env="conda.yaml", python_env="python_env.yaml")
+    description.model_size_bytes = sum(file.stat().st_size for file in model_folder.iterdir())
+    description.save(destination / "MLmodel")
+    python = platform.python_version()
+    environments = {
+        "conda.yaml": {"name": "eigenline", "dependencies": [f"python={python}", "pip", {"pip": [requirement]}]},
+        "python_env.yaml": {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]},
+    }
+    for name, environment in environments.items():
+        (destination / name).write_text(yaml.safe_dump(environment))
+    (destination / "requirements.txt").write_text(requirement)
 
 
 def _load_pyfunc(path: str) -> Scorer:
