@@ -28,7 +28,9 @@ class GapLayout:
 
     @classmethod
     def of(cls, absent: Mask) -> "GapLayout":
-        counts, shared, batches = absent.sum(1), [], []
+        gap_rows, gap_columns = np.divmod(np.flatnonzero(absent), absent.shape[1])
+        counts, shared, batches = np.bincount(gap_rows, minlength=len(absent)), [], []
+        firsts = np.cumsum(counts) - counts
         many = np.flatnonzero(counts > _FEW_GAPS)
         if len(many) >= _LEAST_ROWS_OF_A_PATTERN:
             for members in equal_rows(absent[many], _LEAST_ROWS_OF_A_PATTERN):
@@ -40,9 +42,9 @@ class GapLayout:
             padding = np.cumsum(size**2 - counts[order[: max(_BATCH_CELLS // size**2, 1)]] ** 2)
             length = np.searchsorted(padding, _PADDING_CELLS)
             members, order = order[:length], order[length:]
-            columns = np.full((length, size), absent.shape[1])
-            columns[np.arange(size) < counts[members, None]] = np.flatnonzero(absent[members]) % absent.shape[1]
-            batches.append((members, columns.T.copy()))
+            nth = np.arange(size)[:, None]
+            columns = gap_columns.take(firsts[members] + nth, mode="clip")
+            batches.append((members, np.where(nth < counts[members], columns, absent.shape[1])))
         return cls(absent, shared, batches)
 
 

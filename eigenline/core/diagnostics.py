@@ -21,15 +21,14 @@ class Adequacy:
     bartlett_p: float
 
 
-def adequacy(correlation: Array, rows: int) -> Adequacy:
-    """Kaiser-Meyer-Olkin and Bartlett's test of sphericity, for a correlation matrix of full rank."""
+def adequacy(correlation: Array, spectrum: Spectrum, rows: int) -> Adequacy:
+    """Kaiser-Meyer-Olkin and Bartlett's test of sphericity, for a correlation matrix of full rank and its spectrum."""
     columns = len(correlation)
-    inverse = np.linalg.inv(correlation)
-    off_diagonal = 1 - np.eye(columns)
-    plain = (correlation**2 * off_diagonal).sum(0)
-    partial = (inverse**2 / np.outer(np.diag(inverse), np.diag(inverse)) * off_diagonal).sum(0)
+    root = spectrum.loadings / np.sqrt(spectrum.eigenvalues)
+    root /= np.linalg.norm(root, axis=1, keepdims=True)
+    plain, partial = (np.square(each - np.diag(np.diag(each))).sum(0) for each in (correlation, root @ root.T))
     both = np.maximum(plain + partial, 1e-300)
-    log_determinant = float(np.linalg.slogdet(correlation)[1])
+    log_determinant = float(np.log(spectrum.eigenvalues).sum())
     chi_square = max(-(rows - 1 - (2 * columns + 5) / 6) * log_determinant, 0.0)
     df = columns * (columns - 1) // 2
     kmo = float(plain.sum() / both.sum())

@@ -3,14 +3,15 @@
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array
+from eigenline.core import Array, Indices
 from eigenline.core.conditional import FullCovariance, GapLayout, LowRankCovariance
-from eigenline.core.incomplete import fit_full, fit_low_rank, representative_rows
-from eigenline.core.scaling import CONSTANT_TOLERANCE
+from eigenline.core.incomplete import clear_factors, fit_full, fit_low_rank, representative_rows, with_ridge
+from eigenline.core.scaling import CONSTANT_TOLERANCE, Scaling
+from eigenline.core.spectrum import Spectrum
 from eigenline.core.threads import in_parallel, shares
 
 _MOST_ROWS, _MOST_COLUMNS_IN_FULL = 20_000, 400
-_CHUNK_CELLS = 2**19
+_CHUNK_CELLS = 2**18
 
 
 @frozen(eq=False)
@@ -46,7 +47,7 @@ class Imputer:
         precision, loadings = np.zeros((0, 0)), np.zeros((width, 0))
         if not len(varying):
             return cls(mean, deviation, lowest, highest, precision, loadings, 1.0)
-        if width <= _MOST_COLUMNS_IN_FULL and len(varying) <= 2 * len(rows):
+        if _suits_full(len(rows), deviation):
             shift, full = fit_full(rows, np.isnan(sample), weights)
             precision, ridge = np.eye(width), full.ridge
             precision[np.ix_(varying, varying)] = full.precision
@@ -56,6 +57,22 @@ class Imputer:
             loadings[varying] = factors.loadings
         mean[varying] += shift * deviation[varying]
         return cls(mean, deviation, lowest, highest, precision, loadings, ridge)
+
+    @classmethod
+    def of_spectrum(cls, spectrum: Spectrum, scaling: Scaling, lowest: Array, highest: Array) -> "Imputer":
+        """As `fit` for a table with no gap, from the decomposition of its standardized columns."""
+        count, width = spectrum.rows, int(np.count_nonzero(scaling.deviation))
+        known = scaling.mean.value, scaling.deviation, lowest, highest
+        if _suits_full(count, scaling.deviation):
+            root = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.rank])
+            full = with_ridge(root @ root.T + np.diag(scaling.deviation == 0), min(count, _MOST_ROWS))
+            return cls(*known, full.precision, root[:, :0], full.ridge)
+        unlisted = max(min(count - 1, width) - len(spectrum.eigenvalues), 0)
+        rest = np.full(unlisted, (spectrum.total - spectrum.eigenvalues.sum()) / max(unlisted, 1))
+        values = np.append(spectrum.eigenvalues, rest)
+        rank, noise = clear_factors(values, count, width, most=spectrum.loadings.shape[1])
+        loadings = spectrum.loadings[:, :rank] * np.sqrt(values[:rank])
+        return cls(*known, np.zeros((0, 0)), loadings, noise)
 
     def fill(self, values: Array) -> Array:
         """The rows with each gap at its conditional mean, within the range; ``values`` itself if it has no gap."""
@@ -76,18 +93,19 @@ class Imputer:
             unseen: Array | float = 0.0
             for start in range(share.start, share.stop, step):
                 chunk = gappy[start : min(start + step, share.stop)]
-                filled[chunk], part = self._condition(values[chunk], None if weights is None else weights[chunk])
+                rows, columns, fills, part = self._condition(filled[chunk], None if weights is None else weights[chunk])
+                filled[chunk[rows], columns] = fills
                 unseen += part
             return unseen
 
         return filled, sum(in_parallel(fill_share, shares(len(gappy), len(self.mean))))
 
-    def _condition(self, values: Array, weights: Array | None) -> tuple[Array, Array | float]:
-        """Fill ``values`` in place."""
-        absent = np.isnan(values)
+    def _condition(self, rows: Array, weights: Array | None) -> tuple[Indices, Indices, Array, Array | float]:
+        """Each gap's row, column and fill, and what the fills are unsure of. ``rows`` is overwritten."""
+        absent = np.isnan(rows)
         places = np.flatnonzero(absent)
-        rows = values - self.mean
-        rows /= np.where(self.deviation > 0, self.deviation, np.inf)
+        rows -= self.mean
+        rows *= 1 / np.where(self.deviation > 0, self.deviation, np.inf)
         rows.put(places, 0)
         unseen: Array | float
         if self.precision.size:
@@ -95,10 +113,13 @@ class Imputer:
         else:
             model = LowRankCovariance(self.loadings, self.ridge)
             means, unseen = model.means(rows, absent), 0.0 if weights is None else model.covariance(absent, weights)
-        columns = places % len(self.mean)
-        fills = means.take(places) * self.deviation[columns] + self.mean[columns]
-        values.put(places, np.clip(fills, self.lowest[columns], self.highest[columns]))
-        return values, unseen
+        at, columns = np.divmod(places, len(self.mean))
+        fills = means[at, columns] * self.deviation[columns] + self.mean[columns]
+        return at, columns, np.clip(fills, self.lowest[columns], self.highest[columns]), unseen
+
+
+def _suits_full(rows: int, deviation: Array) -> bool:
+    return len(deviation) <= _MOST_COLUMNS_IN_FULL and bool(np.count_nonzero(deviation) <= 2 * rows)
 
 
 def _centred(sample: Array, weights: Array, fallback: Array) -> tuple[Array, Array, Array]:

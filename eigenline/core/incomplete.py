@@ -13,7 +13,7 @@ _TOLERANCE = 0.015  # what a step may still move the fills, as a share of their 
 _MOST_STEPS, _MOST_BRIDGES = 30, 24
 _WORK = 1.2e10  # of all steps together, in cubes of a row's number of gaps
 _MOST_ROWS_WITH_GAPS, _LEAST_ROWS_OF_A_COLUMN = 5000, 300
-_MOST_FACTORS, _LOW_RANK_STEPS, _LEAST_NOISE = 64, 5, 1e-8
+MOST_FACTORS, _LOW_RANK_STEPS, _LEAST_NOISE = 64, 5, 1e-8
 _LARGEST_SIDE, _MOST_LOW_RANK_ROWS, _MOST_ROWS_AS_VARIABLES = 1000, 4000, 200
 
 
@@ -23,7 +23,7 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
     effective_rows, mean = count**2 / (weights @ weights), np.zeros(width)
     gappy = absent.any(1)
     if not gappy.any():
-        return mean, _with_ridge(_scatter(rows, weights) / count, effective_rows)
+        return mean, with_ridge(_scatter(rows, weights) / count, effective_rows)
     covariance, together = _pairwise(rows, absent, weights)
     whole, whole_weights = rows[~gappy], weights[~gappy]
     whole_sums, whole_scatter = whole_weights @ whole, _scatter(whole, whole_weights)
@@ -32,7 +32,7 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
     weights = weights[chosen] * (weights[gappy].sum() / weights[chosen].sum())
     observed, missing = ~gaps.absent, weights @ gaps.absent
     covariance = _bridged(covariance, together, effective_rows)
-    model = _with_ridge(covariance, effective_rows)
+    model = with_ridge(covariance, effective_rows)
     for _ in range(_steps(gaps)):
         fills, unseen = model.condition((rows - mean) * observed, gaps, weights)
         filled = rows + fills + mean * gaps.absent
@@ -40,7 +40,7 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
         mean = (whole_sums + weights @ filled) / count
         covariance = (whole_scatter + _scatter(filled, weights) + unseen) / count - np.outer(mean, mean)
         covariance = _bridged(covariance, together, effective_rows)
-        model = _with_ridge(covariance, effective_rows)
+        model = with_ridge(covariance, effective_rows)
         if _settled(model, covariance - previous, mean - previous_mean, missing / count, effective_rows):
             break
     return mean, model
@@ -54,7 +54,7 @@ def fit_low_rank(rows: Array, absent: Mask, weights: Array) -> tuple[Array, LowR
     few_rows = len(rows) <= _MOST_ROWS_AS_VARIABLES
     if absent.any():
         rows = rows + (_from_other_rows(rows, absent) if few_rows else _from_factors(rows, absent, weights))
-    return _factors(rows, weights, only_clear=not few_rows)
+    return _factors(rows, weights)
 
 
 def _from_factors(rows: Array, absent: Mask, weights: Array) -> Array:
@@ -64,7 +64,7 @@ def _from_factors(rows: Array, absent: Mask, weights: Array) -> Array:
     basis = rows[:, missing <= np.quantile(missing, 0.2)]
     for step in range(_LOW_RANK_STEPS):
         # Few factors at first, as the errors of the first fills would pass for more.
-        mean, model = _factors(basis, weights, only_clear=True, most=_MOST_FACTORS >> (_LOW_RANK_STEPS - 1 - step))
+        mean, model = _factors(basis, weights, only_clear=True, most=MOST_FACTORS >> (_LOW_RANK_STEPS - 1 - step))
         scores = (basis - mean) @ model.loadings / np.linalg.norm(model.loadings, axis=0) / np.sqrt(len(mean))
         by_column = LowRankCovariance(np.column_stack([scores, np.ones(len(rows))]), model.noise)
         fills = by_column.means(rows.T, absent.T).T
@@ -80,7 +80,7 @@ def _from_other_rows(rows: Array, absent: Mask) -> Array:
     centring, previous = np.eye(width) - 1 / width, np.zeros((width, width))
     for _ in range(_steps(gaps)):
         covariance = centring @ _bridged(covariance, together, count) @ centring
-        model = _with_ridge(covariance + 10, count)  # a large variance in common leaves each column's mean free
+        model = with_ridge(covariance + 10, count)  # a large variance in common leaves each column's mean free
         fills, unseen = model.condition(cases, gaps, weights)
         if _settled(model, covariance - previous, np.zeros(width), gaps.absent.mean(0), count):
             break
@@ -89,7 +89,7 @@ def _from_other_rows(rows: Array, absent: Mask) -> Array:
 
 
 def _factors(
-    rows: Array, weights: Array, only_clear: bool, most: int = _MOST_FACTORS
+    rows: Array, weights: Array, only_clear: bool = False, most: int = MOST_FACTORS
 ) -> tuple[Array, LowRankCovariance]:
     """Probabilistic PCA of complete rows, through the smaller of their two square matrices."""
     count, width = rows.shape
@@ -98,14 +98,19 @@ def _factors(
     root *= np.sqrt(weights / count)[:, None]
     values, vectors = np.linalg.eigh(root @ root.T if count < width else root.T @ root)
     values, vectors = values[::-1][: max(count - 1, 1)], vectors[:, ::-1]
-    rank = min(most, len(values) * 3 // 4)
-    if only_clear:
-        edge = np.median(values) * (1 + np.sqrt(len(values) / max(count, width))) ** 2
-        rank = min(rank, int(np.count_nonzero(values > 1.5 * edge)))
+    rank, noise = clear_factors(values, count, width, most, only_clear)
     vectors = vectors[:, :rank]
     loadings = root.T @ vectors if count < width else vectors * np.sqrt(np.abs(values[:rank]))
-    noise = values[rank:].mean() * min(count / width, 1)
-    return mean, LowRankCovariance(loadings, max(float(noise), _LEAST_NOISE))
+    return mean, LowRankCovariance(loadings, noise)
+
+
+def clear_factors(values: Array, count: int, width: int, most: int, only_clear: bool = False) -> tuple[int, float]:
+    """How many of a table's eigenvalues to take for factors, and the noise. With few rows the unclear ones help too."""
+    rank = min(most, MOST_FACTORS, len(values) * 3 // 4)
+    if only_clear or count > _MOST_ROWS_AS_VARIABLES:
+        edge = np.median(values) * (1 + np.sqrt(len(values) / max(count, width))) ** 2
+        rank = min(rank, int(np.count_nonzero(values > 1.5 * edge)))
+    return rank, max(float(values[rank:].mean() * min(count / width, 1)), _LEAST_NOISE)
 
 
 def _scatter(rows: Array, weights: Array) -> Array:
@@ -157,12 +162,12 @@ def _bridge(covariance: Array, left: Indices, links: Indices, right: Indices, co
         return covariance[np.ix_(first, second)]
 
     seen = np.concatenate([links, right])
-    with_right = _with_ridge(block(seen, seen), count)
+    with_right = with_ridge(block(seen, seen), count)
     own_noise = 1 / np.diag(with_right.precision)[: len(links)] - with_right.ridge
     common, axes = np.linalg.eigh(block(links, links) - np.diag(own_noise))
     chance = 2 * np.sqrt(len(links) / count)
     through_factors = (axes * np.maximum(common, 0) / (common**2 + chance**2)) @ axes.T
-    through_columns = _with_ridge(block(links, links), count).precision
+    through_columns = with_ridge(block(links, links), count).precision
     # What the factors add to a plain regression is a partial correlation, which cannot exceed one.
     roots = []
     for side in (left, right):
@@ -174,7 +179,7 @@ def _bridge(covariance: Array, left: Indices, links: Indices, right: Indices, co
     return block(left, links) @ through_columns @ block(links, right) + extra
 
 
-def _with_ridge(covariance: Array, count: float) -> FullCovariance:
+def with_ridge(covariance: Array, count: float) -> FullCovariance:
     """Add the ridge with which each column is best predicted from the others."""
     values, vectors = np.linalg.eigh(covariance)
     values = np.abs(values)  # pairwise estimates have negative ones, of the size of their errors

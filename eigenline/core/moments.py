@@ -210,7 +210,8 @@ def _accumulate(values: Array, weights: Array | None) -> Moments:
         products += shifted.T @ shifted
     if with_absent is None or both_absent is None:
         offset = sums / (count or 1)
-        return Moments(count, Mean(origin, offset), products - np.outer(sums, offset))
+        products -= np.outer(sums, offset)
+        return Moments(count, Mean(origin, offset), products)
     missing = np.diag(both_absent)
     gaps = Gaps(sums[:, None] - with_absent, count - missing[:, None] - missing + both_absent)
     about_origin = Moments(count, Mean(origin, np.zeros(width)), products, gaps)
@@ -224,8 +225,12 @@ def _merge_two(a: Moments, b: Moments) -> Moments:
     start = Mean(np.where(in_a, a.mean.origin, b.mean.origin), np.where(in_a, a.mean.offset, b.mean.offset))
     share_of_b = b.observed / np.maximum(a.observed + b.observed, _NO_WEIGHT)
     mean = Mean(start.origin, start.offset + share_of_b * b.mean.minus(start))
-    gaps = None
-    if a.gaps or b.gaps:
-        first, second = a.gaps_about(mean), b.gaps_about(mean)
-        gaps = Gaps(first.cross + second.cross, first.together + second.together)
+    if not (a.gaps or b.gaps):
+        move = b.mean.minus(a.mean) * np.sqrt(a.count * share_of_b)
+        scatter = np.outer(move, move)
+        scatter += a.scatter
+        scatter += b.scatter
+        return Moments(a.count + b.count, mean, scatter)
+    first, second = a.gaps_about(mean), b.gaps_about(mean)
+    gaps = Gaps(first.cross + second.cross, first.together + second.together)
     return Moments(a.count + b.count, mean, a.scatter_about(mean) + b.scatter_about(mean), gaps)

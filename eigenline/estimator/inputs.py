@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from eigenline.core import AnyArray, Array, rules, sparse
 from eigenline.core.cross_validation import folds
+from eigenline.core.incomplete import MOST_FACTORS
 from eigenline.core.rules.evidence import Evidence
 from eigenline.pipeline.choice import evidence_of
 from eigenline.pipeline.decomposition import AllRows, decompose_table
@@ -71,5 +72,7 @@ def examine(
         if not np.isfinite(stats.digest.variance).all():
             raise ValueError(NOT_FINITE)
     preparation, features = Preparation.fit(Columns(names, names), stats, standardize, fill, everything.digest)
-    spectrum = decompose_table(preparation, features, request, everything)
+    most = max(request, MOST_FACTORS) if isinstance(request, int) else None
+    spectrum = decompose_table(preparation, features, request, everything, most)
+    preparation = preparation.ready_for_gaps(fill, spectrum, features.sample.values)
     return stats, preparation, evidence_of(preparation, features, spectrum)

@@ -229,4 +229,4 @@ class Analysis:
         evidence = self.choice.evidence
         if evidence.correlation is None or evidence.standardized.rank < len(self.model.columns.features):
             return None
-        return adequacy(evidence.correlation, self.checked.rows)
+        return adequacy(evidence.correlation, evidence.standardized, self.checked.rows)

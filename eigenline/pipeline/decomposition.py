@@ -42,9 +42,11 @@ def _merged(first: Digest, second: Digest) -> Digest:
     return merge([first, second])
 
 
-def decompose_table(preparation: Preparation, features: TableStats, request: rules.Request, rows: AllRows) -> Spectrum:
+def decompose_table(
+    preparation: Preparation, features: TableStats, request: rules.Request, rows: AllRows, most: int | None = None
+) -> Spectrum:
     """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
-    spectrum = decompose(features.digest, preparation.scaling)
+    spectrum = decompose(features.digest, preparation.scaling, most)
     if not needs_rows(spectrum, request) or features.effective_rows:  # weights and fills are in the moments alone
         return spectrum
     root = rows.fold(partial(_root_of, preparation), _stacked_root)

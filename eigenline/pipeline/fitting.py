@@ -65,7 +65,7 @@ def fit_model(
         features.sample.times,
     )
     model = Model(
-        preparation=preparation,
+        preparation=preparation.ready_for_gaps(settings.fill, spectrum, features.sample.values),
         spectrum=spectrum,
         k=k,
         k_rule=choice.rule,

@@ -14,7 +14,7 @@ from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, di
 from eigenline.core.sampling import sample_capacity, scramble, smallest
 from eigenline.prepare.identity import sampling_keys
 from eigenline.prepare.stats import Labelled, TableStats, Tally, tally
-from eigenline.sources.block import Block, join
+from eigenline.sources.block import Block, join, spelled_out
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import each_block
@@ -123,7 +123,7 @@ class Scanner:
                 times = block.beside("time")
                 scan.time_edges += [np.inf, -np.inf] if (times[1:] < times[:-1]).any() else [times[0], times[-1]]
             if unique:
-                scan.unique.append(pd.DataFrame({name: block.text[name].to_pandas() for name in unique}))
+                scan.unique.append(pd.DataFrame({name: spelled_out(block.text[name]).to_pandas() for name in unique}))
         return scan
 
     def _summarize(self, block: Block) -> tuple[Array, Digest, Sequence[Digest | None], dict[str, Tally]]:

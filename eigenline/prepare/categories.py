@@ -77,10 +77,9 @@ class Category:
         return self._code_of.get(level_key(text), UNSEEN)
 
     def codes(self, text: pa.Array) -> Indices:
-        distinct = text.dictionary_encode(null_encoding="encode")
-        return np.array([self.code(own) for own in distinct.dictionary.to_pylist()], np.intp)[
-            distinct.indices.to_numpy()
-        ]
+        distinct = text.dictionary_encode()
+        known = np.array([*map(self.code, distinct.dictionary.to_pylist()), MISSING], np.intp)
+        return known.take(distinct.indices.fill_null(-1).to_numpy())
 
     def encode(self, text: pa.Array) -> Array:
         """Rows by features, NaN where missing. A level with no column of its own is pooled, or else is the average."""
@@ -88,7 +87,7 @@ class Category:
             return np.append(self.steps, [np.nan] * 3)[self.codes(text), None]
         own = np.eye(len(self.levels))
         other = own[-1] if self.levels[-1] == POOLED else self.shares
-        return np.vstack([own, other, other, np.nan * other])[self.codes(text)]
+        return np.vstack([own, other, other, np.nan * other]).T.take(self.codes(text), 1).T
 
 
 def nominal(name: str, counts: Counts) -> Category | None:

@@ -118,6 +118,8 @@ class Columns:
 
     @cached_property
     def coding(self) -> Coding:
+        if self.are_plain:
+            return Coding()
         width, at = len(self.inputs) * (self.lags + 1), self.feature_positions
         pairs = [np.flatnonzero(np.isin(at, (slot, width + n))) for n, slot in enumerate(self.circles) if slot in at]
         indicators = np.concatenate([np.empty(0, np.intp), *self.level_groups.values()])

@@ -7,7 +7,9 @@ import pyarrow as pa
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.sampling import evenly_spaced, row_hashes, scramble
-from eigenline.sources.block import Block
+from eigenline.core.threads import chunks
+from eigenline.sources.block import Block, spelled_out
+from eigenline.sources.codes import ranges_of
 
 _SAMPLED_BY = 12  # columns, which tell rows apart as well as all of them
 _MOST_ALIKE = 20  # rows of a block that go into or out of a sample together
@@ -25,12 +27,16 @@ def sampling_keys(block: Block) -> Array:
 
 def canonical_order(block: Block) -> Indices:
     """A seeded shuffle that gives the same sequence whatever the order of the rows or columns, and their units."""
-    centred = block.values - np.fmin.reduce(block.values)
-    centred[np.isnan(centred)] = 0
-    spans = centred.max(0)
+    lowest, highest = ranges_of(block.values)
+    weights = np.where(highest > lowest, highest - lowest, 1) ** -2.0
     # A sum that few different rows share, rounded so that the order of adding does not show.
-    sizes = (np.square(centred, out=centred) @ np.where(spans > 0, spans, 1) ** -2.0).astype(np.float32)
-    order = np.lexsort((_with_text(row_hashes(block.values), block), sizes))
+    sizes = np.empty(len(block), np.float32)
+    for rows in chunks(*block.values.shape):
+        centred = block.values[rows] - lowest
+        sizes[rows] = np.fmax(np.square(centred, out=centred), 0, out=centred) @ weights
+    tied, hashes = np.flatnonzero(pd.Index(sizes).duplicated(keep=False)), np.zeros(len(block), np.uint64)
+    hashes[tied] = _with_text(row_hashes((alike := block.take(tied)).values), alike)
+    order = np.lexsort((hashes, sizes))
     return order[np.random.default_rng(0).permutation(len(order))]
 
 
@@ -56,5 +62,5 @@ def _with_text(hashes: AnyArray, block: Block) -> AnyArray:
 
 
 def _text_hashes(text: pa.Array) -> AnyArray:
-    distinct = text.fill_null("").dictionary_encode()
+    distinct = spelled_out(text).fill_null("").dictionary_encode()
     return pd.util.hash_array(distinct.dictionary.to_numpy(zero_copy_only=False))[distinct.indices.to_numpy()]

@@ -11,11 +11,13 @@ from eigenline.core.cross_validation.components import Fold
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, Rows, moments_of, stays_rows
 from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats
 from eigenline.prepare.transforms import TRANSFORMS, Transform
 from eigenline.sources.block import Block
+from eigenline.sources.codes import ranges_of
 
 # Digests each block of a table with the given function, and merges the digests.
 Pass = Callable[[Callable[[Block], Digest]], Digest]
@@ -38,7 +40,7 @@ class Encoding:
         if not columns.are_plain:
             angles = np.radians(values[:, columns.circles])
             levels = (category.encode(block.text[category.name]) for category in columns.categories)
-            values = np.hstack([values, np.cos(angles), *levels])
+            values = np.vstack([each.T for each in (np.asfortranarray(values), np.cos(angles), *levels)]).T
             values[:, columns.circles] = np.sin(angles)
             for transform in self.transforms:
                 values[:, transform.columns] = transform.apply(values[:, transform.columns])
@@ -63,26 +65,39 @@ class Preparation:
     def fit(
         cls, columns: Columns, stats: TableStats, standardize: bool, fill: str, over_all_rows: Pass | None = None
     ) -> tuple["Preparation", TableStats]:
-        """The preparation, and the table's statistics as features. Without a pass, a sample stands for the rows."""
+        """The preparation, and the table's statistics as features. Without a pass, a sample stands for the rows.
+
+        Whole, plain columns get their imputer later, from `ready_for_gaps`: their spectrum has all that it needs.
+        """
         stats = stats.in_canonical_order()
         encoding = Encoding.fit(columns, stats.sample.values)
-        imputer = _imputer(encoding, stats.sample) if fill == "model" else None
-        features = _as_features(encoding, imputer, stats, over_all_rows)
+        encoded, imputer = encoding.encode(stats.sample), None
+        if fill == "model" and (not standardize or _changes(columns, stats.sample, stats.has_gaps)):
+            imputer = _imputer(encoded, stats.sample.weights)
+        features = _as_features(encoding, imputer, stats, encoded, over_all_rows)
         return cls(encoding, imputer, Scaling.fit(features.digest, standardize, columns.coding)), features
+
+    def ready_for_gaps(self, fill: str, spectrum: Spectrum, sample: Array) -> "Preparation":
+        """With the imputer that `fit` left for later, if it did. ``sample`` holds features."""
+        if self.imputer or fill != "model":
+            return self
+        return evolve(self, imputer=Imputer.of_spectrum(spectrum, self.scaling, *ranges_of(sample)))
 
     def rescaled_to(self, stats: TableStats, over_all_rows: Pass | None = None) -> tuple["Preparation", TableStats]:
         """As `fit`, for new rows that are encoded and filled as the fitted ones were."""
-        features = _as_features(self.encoding, self.imputer, stats.in_canonical_order(), over_all_rows)
+        stats = stats.in_canonical_order()
+        features = _as_features(self.encoding, self.imputer, stats, self.encoding.encode(stats.sample), over_all_rows)
         return evolve(self, scaling=self.scaling.refit(features.digest)), features
 
     def for_fold(self, block: Block, training: Indices) -> Fold:
         """The same features of every row, with all that is learned from data learned from the ``training`` rows."""
         train = block.take(training)
         encoding = Encoding.fit(self.columns, train.values)
+        encoded = encoding.encode(block)
         gappy = self.imputer is not None and self.columns.gaps(block).any()
-        imputer = _imputer(encoding, train) if gappy else None
-        digest = _finished(_digest(encoding, imputer, len(train), train), len(train))
-        return Fold(digest, self.scaling.refit(digest), _features(encoding, imputer, block))
+        imputer = _imputer(encoded[training], train.weights) if gappy else None
+        digest = _finished(_digest(self.columns, imputer, len(train), encoded[training], train.weights), len(train))
+        return Fold(digest, self.scaling.refit(digest), _filled(self.columns, imputer, encoded))
 
     @property
     def columns(self) -> Columns:
@@ -94,7 +109,7 @@ class Preparation:
 
     def features(self, block: Block) -> Array:
         """Encoded and filled, but not scaled."""
-        return _features(self.encoding, self.imputer, block)
+        return self.fill(self.encoding.encode(block))
 
     def fill(self, encoded: Array) -> Array:
         return _filled(self.columns, self.imputer, encoded)
@@ -107,10 +122,6 @@ def _changes(columns: Columns, block: Block, fills: bool) -> bool:
     return fills or not columns.are_plain or "weight" in block.side
 
 
-def _features(encoding: Encoding, imputer: Imputer | None, block: Block) -> Array:
-    return _filled(encoding.columns, imputer, encoding.encode(block))
-
-
 def _filled(columns: Columns, imputer: Imputer | None, encoded: Array) -> Array:
     return _as_chances(columns, encoded, imputer.fill(encoded)) if imputer else encoded
 
@@ -118,47 +129,52 @@ def _filled(columns: Columns, imputer: Imputer | None, encoded: Array) -> Array:
 def _as_chances(columns: Columns, values: Array, filled: Array) -> Array:
     """The fills of a missing category add up to 1, as its indicators do. Keeping each in range may have spoilt that."""
     for levels in columns.level_groups.values() if filled is not values else ():
-        cells = np.ix_(np.isnan(values[:, levels[0]]), levels)
-        filled[cells] /= np.maximum(filled[cells].sum(1, keepdims=True), 1e-9)
+        chances = filled[cells := np.ix_(np.isnan(values[:, levels[0]]), levels)]
+        filled[cells] = chances / np.maximum(chances.sum(1, keepdims=True), 1e-9)
     return filled
 
 
-def _imputer(encoding: Encoding, sample: Block) -> Imputer:
-    values = encoding.encode(sample)
-    return Imputer.fit(values, np.fmin.reduce(values), np.fmax.reduce(values), sample.weights)
+def _imputer(encoded: Array, weights: Array | None) -> Imputer:
+    lowest, highest = ranges_of(encoded)
+    return Imputer.fit(encoded, lowest, highest, weights)
 
 
 def _as_features(
-    encoding: Encoding, imputer: Imputer | None, stats: TableStats, over_all_rows: Pass | None
+    encoding: Encoding, imputer: Imputer | None, stats: TableStats, encoded: Array, over_all_rows: Pass | None
 ) -> TableStats:
+    """``encoded`` is the sample's rows."""
     columns, rows = encoding.columns, stats.digest.count
     if not _changes(columns, stats.sample, imputer is not None and stats.has_gaps):
         return stats.select(columns.features)
     if stats.is_complete or not over_all_rows:
-        digest = _digest(encoding, imputer, len(stats.sample), stats.sample)
+        digest = _digest(columns, imputer, len(encoded), encoded, stats.sample.weights)
     else:
-        digest = over_all_rows(partial(_digest, encoding, imputer, rows))
+        digest = over_all_rows(partial(_digest_of_block, encoding, imputer, rows))
     finished = _finished(digest, rows)
-    sample, head = (evolve(own, values=_features(encoding, imputer, own)) for own in (stats.sample, stats.head))
+    sample = evolve(stats.sample, values=_filled(columns, imputer, encoded))
+    head = evolve(stats.head, values=_filled(columns, imputer, encoding.encode(stats.head)))
     weights = sample.weights_or_ones
     worth = rows * weights.mean() ** 2 / np.mean(weights**2) * (1 - columns.gaps(stats.sample).mean())  # Kish's
     features = TableStats(columns.features, finished, sample, head, nights=stats.nights, effective_rows=float(worth))
-    return evolve(features, observed=np.isfinite(encoding.encode(stats.sample)).mean(0) if imputer else None)
+    return evolve(features, observed=np.isfinite(encoded).mean(0) if imputer else None)
 
 
-def _digest(encoding: Encoding, imputer: Imputer | None, table_rows: int, block: Block) -> Digest:
-    """The moments that the block would have had with no gap: those of its fills, and what they are unsure of."""
-    values, weights = encoding.encode(block), block.weights
+def _digest_of_block(encoding: Encoding, imputer: Imputer | None, table_rows: int, block: Block) -> Digest:
+    return _digest(encoding.columns, imputer, table_rows, encoding.encode(block), block.weights)
+
+
+def _digest(columns: Columns, imputer: Imputer | None, table_rows: int, values: Array, weights: Array | None) -> Digest:
+    """The moments that encoded rows would have had with no gap: those of their fills, and what they are unsure of."""
     if weights is None and stays_rows(table_rows, values.shape[1]):
-        return Rows((_features(encoding, imputer, block),))
+        return Rows((_filled(columns, imputer, values),))
     if values.shape[1] > MOST_COLUMNS_FOR_MOMENTS:
         raise InputError(f"Row weights take up to {MOST_COLUMNS_FOR_MOMENTS:,} features. Leave out --weight.")
     if imputer is None:
         return moments_of(values, weights)
     if table_rows < values.shape[1]:
-        return moments_of(_features(encoding, imputer, block), weights)
+        return moments_of(_filled(columns, imputer, values), weights)
     filled, uncertainty = imputer.complete(values, weights)
-    moments = moments_of(_as_chances(encoding.columns, values, filled), weights)
+    moments = moments_of(_as_chances(columns, values, filled), weights)
     return evolve(moments, scatter=moments.scatter + uncertainty)
 
 

@@ -19,7 +19,7 @@ def before_imports() -> None:
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     if (sys.platform, platform.machine()) == ("linux", "x86_64"):  # where Arrow's wheels have it
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
-        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1")
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")  # an idle thread spins for 2**20 cycles, not 2**28
 
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pandera.pandas as pa
 
-
 pa.DataFrameSchema.register_default_backends(pd.DataFrame)  # imports, which belong with the others
 
 

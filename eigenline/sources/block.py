@@ -17,13 +17,15 @@ class Block:
     values: Array
     position: AnyArray
     side: dict[str, pa.Array] = Factory(dict)  # by role; times are seconds
-    text: dict[str, pa.Array] = Factory(dict)  # by column: categories, and what the contract checks as text
+    # By column: categories, and what the contract checks as text. Dictionaries as read, and strings once rows are kept.
+    text: dict[str, pa.Array] = Factory(dict)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def take(self, rows: Indices) -> "Block":
-        side, text = ({key: cells.take(rows) for key, cells in own.items()} for own in (self.side, self.text))
+        side = {role: cells.take(rows) for role, cells in self.side.items()}
+        text = {name: spelled_out(cells.take(rows)) for name, cells in self.text.items()}
         return Block(self.values[rows], self.position[rows], side, text)
 
     def with_columns(self, columns: Indices) -> "Block":
@@ -55,12 +57,17 @@ class Block:
         return self.side[role].to_numpy(zero_copy_only=False)
 
 
+def spelled_out(cells: pa.Array) -> pa.Array:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
 def join(blocks: Sequence[Block]) -> Block:
+    text = {name: pa.concat_arrays([spelled_out(block.text[name]) for block in blocks]) for name in blocks[0].text}
     if len(blocks) == 1:
-        return blocks[0]
+        return evolve(blocks[0], text=text)
     return Block(
         np.concatenate([block.values for block in blocks]),
         np.concatenate([block.position for block in blocks]),
         {role: pa.concat_arrays([block.side[role] for block in blocks]) for role in blocks[0].side},
-        {name: pa.concat_arrays([block.text[name] for block in blocks]) for name in blocks[0].text},
+        text,
     )

@@ -13,7 +13,7 @@ from eigenline.core import Array, Mask
 from eigenline.core.lags import with_lags
 from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
-from eigenline.sources.block import FILE_SHIFT, Block
+from eigenline.sources.block import FILE_SHIFT, Block, spelled_out
 from eigenline.sources.codes import widest, without_codes
 from eigenline.sources.messy.arithmetic import Tally
 from eigenline.sources.messy.dates import through_the_clock_change, to_seconds
@@ -60,7 +60,7 @@ class Binding:
                 without_codes(written, known) if findings or self.may_have_codes else (written, known, {})
             )
             side = {role: self._beside(role, cells, latest, findings) for role in self.side}
-            text = {name: self._labels(cells.column(position)) for name, position in self.text.items()}
+            text = {name: self._labels(cells.distinct(position)) for name, position in self.text.items()}
             times = side["time"].to_numpy(zero_copy_only=False) if "time" in side else np.array([latest])
             if findings:
                 names, seen = list(self.numeric), widest(seen, ranges)
@@ -118,15 +118,16 @@ class Binding:
     def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
         positions = list(self.numeric.values())
         table, bad = cells.table.select([str(position) for position in positions]), {}
-        columns, kinds = table.columns, table.schema.types
-        for index in (index for index, kind in enumerate(kinds) if kind.id not in _NUMBER_TYPES):
-            parsed, bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
-            columns[index] = pa.array(parsed)
-        table = by_position(columns) if bad else table
+        if unparsed := [index for index, kind in enumerate(table.schema.types) if kind.id not in _NUMBER_TYPES]:
+            columns = table.columns
+            for index in unparsed:
+                parsed, bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
+                columns[index] = pa.array(parsed)
+            table = by_position(columns)
         # Arrow copies all the columns in one call, without the interpreter's lock.
         values = (
             table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-            if columns
+            if positions
             else np.empty((len(cells.table), 0))
         )
         values = values.astype(np.float64, copy=False)
@@ -138,12 +139,12 @@ class Binding:
     def _column(self, cells: pa.Array, position: int) -> tuple[Array, Mask]:
         return to_numbers(cells, self.styles[position], self.settings.missing)
 
-    def _labels(self, column: pa.Array) -> pa.Array:
+    def _labels(self, distinct: pa.DictionaryArray) -> pa.DictionaryArray:
         """Trimmed text, null where it spells a missing value."""
-        text = pc.utf8_trim_whitespace(column.cast(pa.string()))
+        text = pc.utf8_trim_whitespace(distinct.dictionary)
         absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
-        spelled = pc.is_in(text, absent)
-        return pc.if_else(spelled, None, text) if spelled.true_count else text
+        text = pc.if_else(pc.is_in(text, absent), None, text)
+        return distinct if text.equals(distinct.dictionary) else text.dictionary_encode().take(distinct.indices)
 
     def _beside(self, role: str, cells: Cells, latest: float, findings: ReadLog | None) -> pa.Array:
         position, kind = self.side[role], self.side_kinds[role]
@@ -160,7 +161,7 @@ class Binding:
                 text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
             if role == "group":  # NA may be a region
                 return pc.if_else(pc.equal(text, ""), None, text)
-            return self._labels(text)
+            return spelled_out(self._labels(text.dictionary_encode()))
         if kind == "date":
             values = through_the_clock_change(to_seconds(column, self.date_order), latest)
             bad = np.isnan(values)
@@ -182,7 +183,7 @@ class Binding:
     def _period(self, cells: Cells, position: int, findings: ReadLog) -> pa.Array:
         kind, remedy = self.side_kinds["period"], "Every row needs a period, written as the others are."
         if kind == "text":
-            periods = self._labels(cells.column(position))
+            periods = spelled_out(self._labels(cells.distinct(position)))
             bad = periods.is_null().to_numpy(zero_copy_only=False)
         else:
             values = self._column(cells.column(position), position)[0]
@@ -190,6 +191,10 @@ class Binding:
             periods = pa.array(np.where(bad, 0, values).astype(np.int64 if kind == "count" else np.float64))
         self._fault(cells, position, bad, "is not a period", remedy, findings)
         return periods
+
+    def _compact(self, cells: Cells, position: int) -> pa.Array:
+        """A text column, as a dictionary if it becomes one anyway."""
+        return cells.distinct(position) if position in self.text.values() else cells.column(position)
 
     def _check(self, cells: Cells, bad: dict[int, Mask], findings: ReadLog) -> None:
         for position, mask in bad.items():
@@ -202,8 +207,8 @@ class Binding:
                 limits = pc.sum(pc.match_substring_regex(column, f"^ *[{LIMITS}]")).as_py()
                 findings.limits.update({self.source.names[position]: limits} if limits else {})
         for position in self.watched:
-            if is_text((column := cells.column(position)).type):
-                numbers, words = count_numbers(column)
+            if is_text(cells.column(position).type):
+                numbers, words = count_numbers(self._compact(cells, position))
                 findings.numbers[self.source.names[position]] += numbers
                 findings.words[self.source.names[position]] += words
 
@@ -215,7 +220,9 @@ class Binding:
         extreme = [names[at] for at in np.flatnonzero((np.abs(ranges) > LARGEST_VALUE).any(0))]
         suspects = {name: values[:, index[name]] for name in (*extreme, *self.contract.demanding) if name in index}
         suspects |= {
-            name: text[name].to_pandas() for name in self.contract.demanding if name in text and name not in index
+            name: spelled_out(text[name]).to_pandas()
+            for name in self.contract.demanding
+            if name in text and name not in index
         }
         for failure in self.contract.failures(pd.DataFrame(suspects)) if suspects else ():
             remedy = "Correct it, or change the data set's check." if failure.from_a_check else "Correct or empty it."
@@ -229,8 +236,8 @@ class Binding:
         )
         unnamed = unnamed_totals(values) if self.source.hand_made else np.zeros(len(values), bool)
         for position in naming:
-            if is_text((column := cells.column(position)).type):
-                named = named_totals(column, values)
+            if is_text(cells.column(position).type):
+                named = named_totals(self._compact(cells, position), values)
                 self._fault(cells, position, named, "looks like a total", remedy, findings)
                 unnamed &= ~named
         shown = next(iter(naming or self.numeric.values()))

@@ -4,6 +4,7 @@ import difflib
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from eigenline.errors import InputError
 from eigenline.words import listing, quoted
@@ -46,9 +47,13 @@ class Lookup:
     def __init__(self, names: Sequence[str], where: str) -> None:
         self._where = where
         self._exact = {name: position for position, name in enumerate(names) if name}
-        self._loose: dict[str, list[str]] = defaultdict(list)
+
+    @cached_property
+    def _loose(self) -> dict[str, list[str]]:
+        loose = defaultdict(list)
         for name in self._exact:
-            self._loose[folded(name)].append(name)
+            loose[folded(name)].append(name)
+        return loose
 
     def find(self, name: str) -> int | None:
         if name in self._exact:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from attrs import frozen
+from attrs import field, frozen
 
 from eigenline.core import Indices
 from eigenline.errors import InputError
+from eigenline.sources.block import spelled_out
 from eigenline.sources.messy.numbers import Marks, marks_in
 from eigenline.words import quoted
 
@@ -26,14 +27,20 @@ class Cells:
     place: Callable[[int], str]  # where a row is, such as "line 12"; only worked out for a message
     last: bool = False  # whether the foot of a hand-made table could be here
     notes: Sequence[str] = ()
+    _distinct: dict[int, pa.DictionaryArray] = field(factory=dict, init=False)
 
     def column(self, position: int) -> pa.Array:
         chunks = self.table.column(str(position))
-        array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-        array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        array = spelled_out(chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks())
         if pa.types.is_duration(array.type):
             return pa.array(array.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"))
         return array.cast(pa.string()) if is_text(array.type) else array
+
+    def distinct(self, position: int) -> pa.DictionaryArray:
+        """A column as text, with each spelling once."""
+        if position not in self._distinct:
+            self._distinct[position] = self.column(position).cast(pa.string()).dictionary_encode()
+        return self._distinct[position]
 
     def take(self, rows: Indices) -> "Cells":
         return Cells(self.table.take(rows), lambda row: self.place(int(rows[row])), self.last, self.notes)
@@ -92,7 +99,7 @@ def is_text(kind: pa.DataType) -> bool:
 def marks_of(cells: Cells) -> Marks:
     """The evidence of the text columns, as far as it takes to be sure."""
     marks = Marks()
-    others = (int(field.name) for field in cells.table.schema if not pa.types.is_primitive(field.type))
+    others = (int(each.name) for each in cells.table.schema if not pa.types.is_primitive(each.type))
     for column in (column for column in map(cells.column, others) if is_text(column.type)):
         if any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".,"):
             marks = Marks.total([marks, marks_in(column)])

@@ -23,12 +23,15 @@ from eigenline.sources.text import chunks_of
 
 PART_CELLS = 25_000_000
 _WIDE_BLOCK_ROWS = 500
+_LEVELS = 4  # features that a text column may be expected to add
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
 
 
-def block_rows(columns: int) -> int:
+def block_rows(columns: int, texts: int = 0) -> int:
     """More rows than columns where there are to be moments, so that each block becomes its own on a free core."""
-    return _WIDE_BLOCK_ROWS if columns > MOST_COLUMNS_FOR_MOMENTS else max(BLOCK_CELLS // (columns or 1), 2 * columns)
+    if columns > MOST_COLUMNS_FOR_MOMENTS:
+        return _WIDE_BLOCK_ROWS
+    return max(BLOCK_CELLS // (columns + _LEVELS * texts or 1), 2 * columns)
 
 
 class Typed(Source):
@@ -103,7 +106,7 @@ class Parquet(Typed):
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
         if self.rows_estimate <= HEAD_ROWS and self.head_is_whole:  # a wide file costs most in being opened
             return iter([] if part else [self._head])
-        return self._batches(part, wanted, block_rows(len(wanted)))
+        return self._batches(part, wanted, block_rows(len(wanted), len(set(wanted) - set(plain))))
 
     def _batches(self, part: int, wanted: Sequence[int], rows: int) -> Iterator[Cells]:
         repeated = len(set(self._stored)) < len(self._stored)
@@ -112,8 +115,9 @@ class Parquet(Typed):
         first = self.first_rows[part] + 1
         with self._stream() as stream:
             # Buffered reads keep one page of each column in memory, not a whole row group.
-            parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**16)
-            for batch in parquet.iter_batches(rows, self._groups[part], columns, use_threads=thread_count() > 1):
+            parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**14)
+            spare = thread_count() > (1 if rows == HEAD_ROWS else 2)  # in a pass, the blocks keep a second core busy
+            for batch in parquet.iter_batches(rows, self._groups[part], columns, use_threads=spare):
                 table = pa.Table.from_batches([batch.rename_columns([str(position) for position in positions])])
                 yield Cells(table, places("row", range(first, first + len(batch))))
                 first += len(batch)

@@ -115,14 +115,12 @@ class Detector:
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in chunks(*values.shape):
                 centred = np.subtract(values[rows], mean, out=np.empty_like(values[rows], np.float32))
-                if np.isnan(centred.max()):
-                    centred[np.isnan(centred)] = 0
                 squares = centred @ self._single
                 squares *= squares
                 result[rows] = squares @ on_squares
         result *= unit
-        overflowed = np.flatnonzero(~np.isfinite(result @ np.ones(3)))
-        result[overflowed] = self.statistics(values[overflowed])
+        lost = np.flatnonzero(~np.isfinite(result @ np.ones(3)))  # to a gap or an overflow
+        result[lost] = self.statistics(values[lost])
         return result
 
     def relations(self, watched: int) -> "QuadraticForm":

@@ -50,12 +50,22 @@ def margin_for_kin(detector: Detector, values: Array) -> float:
     whitened = detector.scaling.project(values, spectrum.loadings / np.sqrt(spectrum.eigenvalues[: spectrum.rank]))
     lengths = np.maximum(np.linalg.norm(whitened, axis=1), 1e-150)
     directions = whitened / lengths[:, None]
-    cosines = np.sort(directions[evenly_spaced(np.argsort(lengths), _PROBES)] @ directions.T, axis=1)
+    probes = directions[evenly_spaced(np.argsort(lengths), _PROBES)]
+    cosines = np.vstack([_ends(probes[start : start + 32] @ directions.T) for start in range(0, len(probes), 32)])
     angles = np.median(np.abs([1, 1, -1, -1] - cosines[:, [-2, -1 - _NEIGHBOURS, 0, _NEIGHBOURS - 1]]), axis=0) + 1e-9
     kinship = np.clip(angles[1] / angles[0] * angles[2] / angles[3] - _BY_CHANCE, 0, _MOST_KINSHIP)
+    if not kinship:
+        return 1.0
     # Rows that share a level are close too, and new rows will be as close to them.
     measured = ((np.diff(np.sort(values, axis=0), axis=0) > 0).sum(0) >= _NEIGHBOURS).sum()
     return float(1 + _MARGIN * kinship * measured / spectrum.rows)
+
+
+def _ends(cosines: Array) -> Array:
+    """The least and the greatest few of each row, in rising order."""
+    cosines.partition(_NEIGHBOURS, axis=1)
+    cosines[:, _NEIGHBOURS:].partition(-1 - _NEIGHBOURS, axis=1)
+    return np.sort(np.hstack([cosines[:, :_NEIGHBOURS], cosines[:, -1 - _NEIGHBOURS :]]), axis=1)
 
 
 def _narrower_scales(detector: Detector, values: Array) -> Array:

@@ -58,7 +58,7 @@ class Monitor:
     events: RareEvents
     series: Series | None = None
 
-    @property
+    @cached_property
     def mix(self) -> Array:
         return mix_of(self.limits, self.watched)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from eigenline.core import Array, Mask
 from eigenline.core.sampling import evenly_spaced
+from eigenline.core.threads import chunks
 
 _LEAST_ROWS = 12
 _MOST_SHARE = 0.2
@@ -71,7 +72,11 @@ def _mahalanobis(scaled: Array, typical: np.ndarray) -> Array:
     covariance = (core - centre).T @ (core - centre) / len(core)
     # A rare value is not an outlier, even where the typical rows never have it.
     covariance += np.diag(np.where(np.diag(covariance) < 0.05, 1.0, _RIDGE))
-    return (((scaled - centre) @ np.linalg.inv(np.linalg.cholesky(covariance)).T) ** 2).sum(1)
+    whitening, distances = np.linalg.inv(np.linalg.cholesky(covariance)).T, np.empty(len(scaled))
+    for rows in chunks(*scaled.shape):
+        whitened = (scaled[rows] - centre) @ whitening
+        distances[rows] = np.einsum("ij,ij->i", whitened, whitened)
+    return distances
 
 
 def _beyond_tail(distances: Array) -> Mask:

@@ -1,6 +1,7 @@
 """The default rule: of the detectable factors, keep those that stand out or are worth more than one column."""
 
 import numpy as np
+from attrs import evolve
 
 from eigenline.core import Array, Indices
 from eigenline.core.moments import digest
@@ -42,7 +43,8 @@ def _without_wild_rows(evidence: Evidence) -> tuple[Correlations, int]:
 
     partial = evidence.spectrum.partial
     sample = evenly_spaced(evidence.sample, _PARTIAL_SIDE) if partial else evidence.sample
-    table = table_of(sample) if partial else evidence.structure
+    # A copy, so that the standardized sample does not stay with the evidence.
+    table = table_of(sample) if partial else evolve(evidence.structure, solved=evidence.structure.eigen)
     wild = wild_rows(table)
     return table_of(sample[~wild]) if wild.any() else table, int(wild.sum())
 

@@ -67,7 +67,7 @@ class Correlations:
     def recoded(self, recode: Callable[[Array], Array]) -> "Correlations":
         """The table whose rows are ``recode(rows)``, a linear map."""
         matrix = recode(self.matrix) if self.is_root else recode(recode(self.matrix).T)
-        return Correlations(matrix, self.is_root, self.rows, lambda: recode(self.sample))
+        return Correlations(matrix, self.is_root, self.rows, lambda: recode(self.draw()))
 
     def damped(self, observed: Array) -> "Correlations":
         """With noise in place of filled cells, so that chance correlations are as large in every column.

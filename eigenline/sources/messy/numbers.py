@@ -163,8 +163,15 @@ def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tu
 
 def count_numbers(cells: pa.Array) -> tuple[int, int]:
     """How many cells of a text column are plain numbers, and how many are anything else."""
-    numbers = pc.sum(pc.match_substring_regex(cells, "^ *-?[0-9][0-9.,]* *$")).as_py() or 0
-    return numbers, (pc.sum(pc.greater(pc.binary_length(cells), 0)).as_py() or 0) - numbers
+    numbers = matching(cells, "^ *-?[0-9][0-9.,]* *$").true_count
+    return numbers, len(cells) - cells.null_count - matching(cells, "^$").true_count - numbers
+
+
+def matching(cells: pa.Array, pattern: str) -> pa.BooleanArray:
+    """Which cells match. Of a dictionary, each spelling is tried once."""
+    if pa.types.is_dictionary(cells.type):
+        return matching(cells.dictionary, pattern).take(cells.indices)
+    return pc.match_substring_regex(cells, pattern)
 
 
 def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:

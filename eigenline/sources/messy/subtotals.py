@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from eigenline.core import Array, Mask
 from eigenline.sources.messy.arithmetic import SURE_DIGITS, Tally, agree
+from eigenline.sources.messy.numbers import matching
 from eigenline.sources.messy.totals import MAYBE_SUMMARY
 
 _CALLED_TOTAL = re.compile(r"((sub-? ?|grand )?totals?|합계|총계|소계):?", re.IGNORECASE)
@@ -19,14 +20,14 @@ _TOWERING = 1.5  # a sum, against the largest of its terms
 def named_totals(names: pa.Array, values: Array) -> Mask:
     """The rows whose name and numbers both suggest a total, a subtotal or an average."""
     rows = np.zeros(len(names), bool)
-    hinted = pc.match_substring_regex(names, MAYBE_SUMMARY).fill_null(False).to_numpy(zero_copy_only=False)
+    hinted = matching(names, MAYBE_SUMMARY).fill_null(False).to_numpy(zero_copy_only=False)
     values = values[:, :_CHECKED_COLUMNS]
     for row in np.flatnonzero(hinted)[:_CHECKED_ROWS]:
         name, own = names[row].as_py().strip(), values[row]
         if _CALLED_TOTAL.fullmatch(name):
             largest = (np.abs(own) >= np.fmax.reduce(np.abs(values))).mean()
             rows[row] = largest >= 0.8 or name.lower().startswith(("sub", "소"))
-        elif pc.sum(pc.equal(names, names[row])).as_py() > 1:  # a category, such as the rating Average
+        elif pc.sum(pc.equal(names, names[row].as_py())).as_py() > 1:  # a category, such as the rating Average
             continue
         rows[row] |= any(_sums_a_run(own, run) for run in _neighbours(values, row))
         rows[row] |= row >= 4 and Tally.of(values[:row]).at_the_mean(own).all()
