@@ -3,34 +3,38 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 from eigenline.cli import datasets, terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
-from eigenline.runtime import startup, tuning
+from eigenline.report.painter import painter
+from eigenline.runtime import home, startup, tuning
 from eigenline.schemas.urls import without_secret
 
-_LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the second that warming up saves
+_LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the time that an early painter saves
 
 
 @contextmanager
 def _prefect(arguments: Namespace) -> Iterator[None]:
     small = sum(Path(path).stat().st_size for path in filter(os.path.isfile, getattr(arguments, "paths", ()))) < _LARGE
-    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(partial(_import_flows, small)):
+    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(_get_ready):
+        if small:
+            painter.start()
         yield
 
 
-def _import_flows(warm_up: bool) -> None:
+def _get_ready() -> None:
+    """While Prefect's API starts, which takes longest on a new home."""
     import_module("eigenline.flows")
-    if warm_up:  # the charts' JavaScript engine, which starts on first use without holding the interpreter's lock
-        Thread(target=import_module("eigenline.report.page").warm_up, daemon=True).start()
+    with suppress(Exception):  # the run meets it again, and reports it
+        import_module("eigenline.report.page").chart_script(home.folder("cache"))
+        if not os.environ.get("MLFLOW_TRACKING_URI"):
+            import_module("eigenline.tracking.database").open_store()
 
 
 def _call(name: str, *parameters: Any) -> tuple[Any, str]:

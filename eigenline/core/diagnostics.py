@@ -44,7 +44,7 @@ def column_correlations(spectrum: Spectrum, scaling: Scaling, k: int) -> Array:
 def row_quality(scaled: Array, spectrum: Spectrum, k: int) -> tuple[Array, Array]:
     """Each row's cos² on each component, and its contribution to it in percent."""
     squares = (scaled @ spectrum.loadings[:, :k]) ** 2
-    lengths = np.maximum((scaled**2).sum(1, keepdims=True), 1e-300)
+    lengths = np.maximum(np.einsum("ij,ij->i", scaled, scaled)[:, None], 1e-300)
     return squares / lengths, 100 * squares / ((spectrum.rows - 1) * spectrum.eigenvalues[:k])
 
 
@@ -78,8 +78,8 @@ def dependent_columns(spectrum: Spectrum, deviation: Array) -> list[tuple[int, I
 
 def distance_contrast(points: Array) -> float | None:
     """The median of (farthest - nearest) / nearest neighbour distance. Near 0, "nearest" has lost its meaning."""
-    squares = (points**2).sum(1)
-    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * points @ points.T, 0))
+    squares = np.diag(products := points @ points.T)
+    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
     farthest = distances.max(1)
     nearest = np.where(distances > 1e-6 * farthest.max(), distances, np.inf).min(1)
     usable = np.isfinite(nearest)

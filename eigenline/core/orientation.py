@@ -16,10 +16,9 @@ def anchoring_signs(loadings: Array, names: AnyArray, directions: Array, anchore
 
     Equal loadings are settled by the columns' names, so the order of the columns never matters.
     """
-    by_name = loadings[np.argsort(names, kind="stable")]
-    size = np.abs(by_name)
-    largest = (size >= size.max(0) * (1 - _TIE)).argmax(0)
-    signs = np.where(by_name[largest, np.arange(len(largest))] < 0, -1.0, 1.0)
+    by_name, size = np.argsort(names, kind="stable"), np.abs(loadings)
+    largest = by_name[(size >= size.max(0) * (1 - _TIE))[by_name].argmax(0)]
+    signs = np.where(loadings[largest, np.arange(len(largest))] < 0, -1.0, 1.0)
     for component in (j for j in anchored if j < len(signs)):
         lean = directions @ loadings[:, component]
         if abs(lean) > _TIE:
@@ -61,14 +60,14 @@ def principal_angles(first: Array, second: Array) -> Array:
     return np.degrees(np.arccos(np.clip(cosines[::-1], 0, 1)))
 
 
-def varimax(loadings: Array) -> Array:
+def varimax(loadings: Array, steps: int = 5000) -> Array:
     """The rotation that makes each column load on few components (Kaiser-normalized), strongest component first.
 
     ``loadings`` are eigenvectors times the square root of their eigenvalues.
     """
     normalized = loadings / np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
     rotation = np.eye(loadings.shape[1])
-    for _ in range(5000):
+    for _ in range(steps):
         rotated = normalized @ rotation
         gradient = normalized.T @ (rotated**3 - rotated * (rotated**2).mean(0))
         # The added term damps the plain iteration, which can swing for ever between two rotations.

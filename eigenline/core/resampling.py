@@ -67,7 +67,7 @@ class Resampler:
     def _column_variances(self, covariances: Array) -> Array:
         """What each resample would standardize by. The floor is for a column that a resample leaves constant."""
         loadings, identity = self._basis * self._roots, np.eye(len(self._roots))
-        changes = np.array([(loadings @ (each - identity) * loadings).sum(1) for each in covariances])
+        changes = np.array([np.einsum("ij,ij->i", loadings @ (each - identity), loadings) for each in covariances])
         return np.maximum(1 + changes, 0.05)
 
     def _refit(self, covariances: Array, emphasis: Array) -> Array:

@@ -156,7 +156,7 @@ def columns(model: Model) -> dict[str, Any]:
     if len(names) > MOST_COLUMNS:  # each component's leaders, and an even spread of the rest
         leaders = np.argsort(-np.abs(spectrum.loadings[:, :k]), axis=0)[: max(10 // k, 1)].ravel()
         shown = np.union1d(leaders, np.linspace(0, len(names) - 1, MOST_COLUMNS - len(leaders)).astype(int))
-    rotated = weighted[shown, : max(k, 2)] @ varimax(weighted[shown, : max(k, 2)])
+    rotated = weighted[shown, : max(k, 2)] @ varimax(weighted[shown, : max(k, 2)], steps=100)
     home = np.abs(rotated).argmax(1)
     shown = shown[np.lexsort((-rotated[np.arange(len(shown)), home], home))]
     labels, loadings = [_short(names[at]) for at in shown], spectrum.loadings[shown, :k]

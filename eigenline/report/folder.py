@@ -1,6 +1,7 @@
 """Everything that a result folder holds, written into its stage."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from eigenline.formats.model import write_contract, write_model
 from eigenline.pipeline import scoring
 from eigenline.pipeline.analysis import Analysis
 from eigenline.report import page, tables
+from eigenline.report.painter import painter
 from eigenline.report.summary import Summary
 from eigenline.sinks import parts
 from eigenline.sinks.folder import Stage
@@ -28,19 +30,24 @@ def write_result(
     pictures: bool = True,
 ) -> None:
     """``nights`` is a data set's past and ``place`` its scores' night. ``cache`` makes later reports quicker."""
+    if pictures:
+        painter.start()
     model, scored, visitor = analysis.model, analysis.scored, analysis.visitor
     ranks = [{**own, "night": np.broadcast_to(place, len(own["rank"]))} if place else own for own in analysis.ranks]
-    parts.assemble(scored.parts, "scores.parquet", stage, visitor, ranks)
     if reconstruct:
         rebuilt = scoring.derive(analysis.checked, model.columns.inputs, model.reconstruct, analysis.spool, visitor)
         parts.assemble(rebuilt, "reconstruction.parquet", stage, visitor)
-    for name, make in tables.TABLES.items():
-        if (frame := make(analysis)) is not None:
-            write_csv(frame, stage.folder / f"{name}.csv")
-    write_model(model, stage.folder / "model")
-    write_contract(analysis.checked.contract, stage.folder / "model")
-    report, charts = page.report_of(analysis, summary, title, nights, cache)
-    page.write_page(stage.folder, report, charts if pictures else {})
+    with ThreadPoolExecutor(2) as beside:
+        scores = beside.submit(parts.assemble, scored.parts, "scores.parquet", stage, visitor, ranks)
+        report, charts = page.report_of(analysis, summary, title, nights, cache)
+        drawn = beside.submit(page.write_page, stage.folder, report, charts if pictures else {})
+        for name, make in tables.TABLES.items():
+            if (frame := make(analysis)) is not None:
+                write_csv(frame, stage.folder / f"{name}.csv")
+        write_model(model, stage.folder / "model")
+        write_contract(analysis.checked.contract, stage.folder / "model")
+        scores.result()
+        drawn.result()
     close_with(summary, stage, analysis.spool)
 
 

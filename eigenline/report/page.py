@@ -4,10 +4,10 @@ import functools
 import json
 import re
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import vl_convert
 from markupsafe import Markup
 
 from eigenline.formats import durable
@@ -16,6 +16,7 @@ from eigenline.report import charts, facts, ranks, structure
 from eigenline.report.charts import blamed as blamed_charts
 from eigenline.report.charts.periods import leaders_over_time
 from eigenline.report.charts.structure import levels, lines
+from eigenline.report.painter import painter
 from eigenline.report.predictions import pairs
 from eigenline.report.summary import Summary
 from eigenline.report.templating import templates
@@ -115,29 +116,27 @@ def _page(template: str, title: str, summary: Summary, data: dict[str, Any], cac
         s=summary,
         data=plain(data) | {"config": charts.CONFIG},
         charts=data["specs"],
-        runtime=Markup(_runtime(cache)),
+        runtime=Markup(chart_script(cache)),
         **parts,
     )
 
 
 def _write_picture(spec: charts.Spec, path: Path) -> None:
     whole = plain(spec) | {"config": charts.CONFIG, "background": "white", "padding": 12}
-    # The renderer aborts the whole process on a character that XML forbids.
+    # The renderer aborts on a character that XML forbids.
     text = _NOT_IN_XML.sub(lambda found: found[1] or "?", json.dumps(whole))
-    path.write_bytes(vl_convert.vegalite_to_png(text, scale=1.5, allowed_base_urls=[]))
+    path.write_bytes(painter.png(text))
 
 
 @functools.cache
-def _runtime(cache: Path | None) -> str:
+def chart_script(cache: Path | None) -> str:
     """Vega and Vega-Lite in one script. Bundling takes a second, and is the same for every run."""
-    cached = cache and cache / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    cached = cache and cache / f"vega-{version('vl-convert-python')}.js"
     if cached and cached.exists():
         return cached.read_text(encoding="utf-8")
-    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+    from vl_convert import javascript_bundle
+
+    script = javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
     if cached:
         durable.write_whole(cached, script)
     return script
-
-
-def warm_up() -> None:
-    vl_convert.vegalite_to_png({"mark": "text", "encoding": {"text": {"value": "."}}, "data": {"values": [{}]}})

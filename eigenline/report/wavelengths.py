@@ -7,10 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from eigenline.core import Array, Indices
+from eigenline.core.sampling import evenly_spaced
 from eigenline.model.model import Model
 
 _NUMBER = re.compile(r"(.*?)(\d+(?:[.,]\d+)?)(\D*)")
 _LEAST_POINTS, _SMOOTH = 20, 0.9  # the usual correlation of neighbours
+_MOST_COMPARED = 1000
 
 
 def wavelengths(model: Model) -> tuple[Indices, Array] | None:
@@ -19,11 +21,16 @@ def wavelengths(model: Model) -> tuple[Indices, Array] | None:
     if len(at) < _LEAST_POINTS or model.columns.lags:
         return None
     spectrum = model.spectrum
-    rows = spectrum.loadings[at, :50] * np.sqrt(spectrum.eigenvalues[: min(spectrum.loadings.shape[1], 50)])
-    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+    starts = evenly_spaced(np.arange(len(at)), _MOST_COMPARED)
+
+    def apart(step: int) -> float:
+        pairs = at[np.add.outer([0, step], starts[starts + step < len(at)])]
+        rows = spectrum.loadings[pairs, :50] * np.sqrt(spectrum.eigenvalues[: min(spectrum.loadings.shape[1], 50)])
+        rows /= np.maximum(np.linalg.norm(rows, axis=2, keepdims=True), 1e-300)
+        return float(np.median(1 - (rows[0] * rows[1]).sum(1)))
+
     # Items that all measure one thing are alike too, but no more so for being neighbours.
-    near, far = (np.median(1 - (rows[step:] * rows[:-step]).sum(1)) for step in (1, len(at) // 4))
-    return (at, numbers) if near < min(1 - _SMOOTH, far / 3) else None
+    return (at, numbers) if apart(1) < min(1 - _SMOOTH, apart(len(at) // 4) / 3) else None
 
 
 @lru_cache(1)

@@ -26,7 +26,8 @@ class Block:
     def take(self, rows: Indices) -> "Block":
         side = {role: cells.take(rows) for role, cells in self.side.items()}
         text = {name: spelled_out(cells.take(rows)) for name, cells in self.text.items()}
-        return Block(self.values[rows], self.position[rows], side, text)
+        values = self.values.T.take(rows, 1).T if self.values.flags.f_contiguous else self.values[rows]
+        return Block(values, self.position[rows], side, text)
 
     def with_columns(self, columns: Indices) -> "Block":
         keeps_all = np.array_equal(columns, np.arange(self.values.shape[1]))

@@ -5,6 +5,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
+from mlflow import MlflowClient
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 from eigenline.formats import durable
@@ -27,6 +28,11 @@ def artifact_root() -> str:
 def embedded_uri() -> str:
     """The database's URI. It is created on first use, and its paths follow a home that was moved."""
     return _prepared(home.folder("mlflow"))
+
+
+def open_store() -> None:
+    """MLflow keeps it open for every later client."""
+    MlflowClient(embedded_uri())
 
 
 @cache

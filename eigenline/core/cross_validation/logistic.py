@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import lapack
 
-from eigenline.core import Array, Indices
+from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.threads import chunks
 
 # The fall in log loss for each row that another step would bring. Many rows settle a score with a rougher fit.
@@ -90,7 +90,7 @@ class _Problem:
         return self.design[own] @ errors.T + self.penalty[own] * weights[own]
 
 
-def _exp(logits: Array) -> Array:
+def _exp(logits: AnyArray) -> AnyArray:
     """In place, and from no lower than -60, below which single precision turns slow."""
     return np.exp(logits.clip(-60, 0, out=logits), out=logits)
 

@@ -74,9 +74,12 @@ def _narrower_scales(detector: Detector, values: Array) -> Array:
     if spectrum.rows > 1000 or not scaling.standardize or not detector.has_residual_space:
         return np.zeros(len(values))
     scaled, kept = scaling.apply(values), spectrum.loadings[:, : detector.k]
-    rest = 1 - scaled**2 * (spectrum.rows / (spectrum.rows - 1) ** 2 / np.maximum(scaling.spread, 1e-150) ** 2)
-    # A column that varies in this row alone says nothing about how far new rows lie.
-    wider = scaled / np.sqrt(np.where(rest > 1e-9, rest, 1) * (spectrum.rows - 1) / (spectrum.rows - 2))
+    wider = np.square(scaled)
+    wider *= -spectrum.rows / (spectrum.rows - 1) ** 2 / np.maximum(scaling.spread, 1e-150) ** 2
+    wider += 1
+    wider[wider <= 1e-9] = 1  # a column that varies in this row alone says nothing about how far new rows lie
+    wider *= (spectrum.rows - 1) / (spectrum.rows - 2)
+    np.divide(scaled, np.sqrt(wider, out=wider), out=wider)
     gain = np.einsum("ij,ij->i", wider, wider) - np.einsum("ij,ij->i", scaled, scaled)
     return np.maximum(gain - ((wider @ kept) ** 2).sum(1) + ((scaled @ kept) ** 2).sum(1), 0)
 

@@ -1,0 +1,65 @@
+"""Charts as PNG, from a process of their own: the renderer holds the interpreter's lock, and is slow to start.
+
+The process answers each line of JSON with a line of base64, and ends when its input closes.
+"""
+
+import base64
+import os
+import subprocess
+import sys
+import threading
+
+from eigenline.errors import ServiceError
+
+_EMPTY = '{"mark": "text", "encoding": {"text": {"value": "."}}, "data": {"values": [{}]}}'
+
+
+class Painter:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> "subprocess.Popen[bytes]":
+        """Have it get ready, unless it is."""
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,  # out of Ctrl-C's reach
+                )
+            return self._process
+
+    def png(self, spec: str) -> bytes:
+        """Of a Vega-Lite specification on one line."""
+        with self._lock:
+            process, self._process = self.start(), None  # after an interruption, its answer would go to the next call
+            assert process.stdin and process.stdout
+            try:
+                process.stdin.write(spec.encode() + b"\n")
+                process.stdin.flush()
+                answer = process.stdout.readline()
+            except BrokenPipeError:
+                answer = b""
+            if not answer.endswith(b"\n"):
+                raise ServiceError(f"The process that draws the charts stopped with status {process.wait()}.")
+            self._process = process
+            return base64.b64decode(answer)
+
+
+painter = Painter()
+
+
+def _serve() -> None:
+    from vl_convert import vegalite_to_png
+
+    vegalite_to_png(_EMPTY)
+    for spec in sys.stdin:
+        print(base64.b64encode(vegalite_to_png(spec, scale=1.5, allowed_base_urls=[])).decode(), flush=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()
