@@ -11,6 +11,7 @@ NAMES = (
     "reading",
     "runs",
     "features",
+    "deployment",
     "cluster",
     "drift_peer",
     "sql",

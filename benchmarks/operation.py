@@ -1,10 +1,13 @@
-"""What it costs to stay in service: a year's backfill, a night after that year, and the memory of an idle `up`."""
+"""What it costs to stay in service: a year's backfill, a night after that year, an idle `up`, and the overview."""
 
 import time
 from datetime import date, timedelta
+from functools import partial
+
+import httpx
 
 from benchmarks.measuring import best_of, compare, resident, scratch
-from tests.support import Cli, Plant, drop, free_port
+from tests.support import Cli, Plant, drop, up
 
 
 def deliver(plant, inbox):
@@ -38,11 +41,9 @@ def main():
         compare("nights 366 to 368", min(old), "nights 2 to 4", min(young))
 
         cli = sites[1][0]
-        up = cli.start("up", "--prefect-port", free_port(), "--mlflow-port", free_port())
-        try:
-            assert any("Eigenline is up" in line for line in up.stdout)
+        print(f"status --html of that year: {best_of(lambda: cli('status', '--html', 'overview.html')):.2f} s")
+        with up(cli) as (urls, password, _):
             time.sleep(30)
             print(f"up, idle: {resident(cli.processes()) / 1e9:.2f} GB resident in {len(cli.processes())} processes")
-        finally:
-            up.terminate()
-            up.wait()
+            page = partial(httpx.get, urls["overview"], auth=("eigenline", password))
+            print(f"the overview of that year: {best_of(lambda: page().raise_for_status()):.2f} s")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -188,3 +189,23 @@ def numbers(checked):
     """The numeric features as they were read."""
     frame = pd.DataFrame(checked.stats.sample.values, columns=checked.stats.names)
     return frame.drop(columns=list(checked.columns.constants))
+
+
+@contextmanager
+def up(cli):
+    ports = {"prefect": free_port(), "mlflow": free_port(), "overview": free_port()}
+    process = cli.start("up", *(f"--{name}-port={port}" for name, port in ports.items()))
+    try:
+        lines = []
+        while "Eigenline is up" not in (line := process.stdout.readline()):
+            assert line, process.stderr.read()
+            lines.append(line)
+        password = (cli.home / "password").read_text().strip()
+        assert password not in "".join(lines)
+        assert lines[1].split() == ["Overview", f"http://127.0.0.1:{ports['overview']}"]
+        yield {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}, password, "".join(lines)
+    finally:
+        process.send_signal(signal.SIGTERM)
+        process.wait(60)
+    assert process.returncode == 0
+    assert cli.processes() == []

@@ -1,25 +1,33 @@
-"""The entry point of each process that `startup.spawn` starts: ``api``, ``prefect``, ``mlflow`` or ``runner``."""
+"""The entry point of each `startup.command`: ``api``, ``prefect``, ``mlflow``, ``runner`` or ``flow``."""
 
 import asyncio
+import json
 import os
+import runpy
 import socket
 import sys
+from contextlib import closing
 from importlib.metadata import version
 
+from eigenline.cli.readiness import get_ready
 from eigenline.formats import durable
+from eigenline.report.painter import painter
 from eigenline.runtime import environment, home, startup, tuning
 from eigenline.runtime.guard import Application, guarded
 
 _USED_BY_EVERY_RUN = {"/admin", "/csrf-token", "/flows", "/flow_runs", "/task_runs", "/events", "/logs", "/artifacts"}
 
 
-def main(role: str, descriptor: str) -> None:
+def main(role: str, descriptor: str = "") -> None:
+    if role == "flow":
+        _run_a_flow()
+        return
     startup.end_with_parent()
     listener = socket.socket(fileno=int(descriptor))
     listener.set_inheritable(False)  # or the runner's flow runs would hold its port
     if role == "runner":
-        from eigenline.flows.serving import serve
-
+        with tuning.importing():
+            from eigenline.flows.serving import serve
         asyncio.run(serve(listener))
         return
     with tuning.importing():
@@ -30,6 +38,20 @@ def main(role: str, descriptor: str) -> None:
         application = make() if role == "mlflow" else _prefect(with_ui=role == "prefect")
     application = guarded(application, listener.getsockname()[1], ask_password=role == "mlflow")
     uvicorn.Server(uvicorn.Config(application, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+
+
+def _run_a_flow() -> None:
+    """Wait for the runner to send a flow run's environment, and then be Prefect's engine."""
+    tuning.before_imports()
+    with tuning.importing():
+        get_ready()
+    if line := sys.stdin.readline():
+        os.environ.update(json.loads(line))
+        sys.argv[1:] = []
+        del sys.modules["prefect.engine"]  # or runpy would warn
+        with closing(painter):
+            painter.start()
+            runpy.run_module("prefect.engine", run_name="__main__")
 
 
 def _prefect(with_ui: bool) -> Application:

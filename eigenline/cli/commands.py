@@ -3,17 +3,18 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from eigenline.cli import datasets, terminal, watching
 from eigenline.cli.options import settings_from
+from eigenline.cli.readiness import get_ready
 from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
 from eigenline.report.painter import painter
-from eigenline.runtime import home, startup, tuning
+from eigenline.runtime import startup, tuning
 from eigenline.schemas.urls import without_secret
 
 _LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the time that an early painter saves
@@ -22,19 +23,10 @@ _LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the 
 @contextmanager
 def _prefect(arguments: Namespace) -> Iterator[None]:
     small = sum(Path(path).stat().st_size for path in filter(os.path.isfile, getattr(arguments, "paths", ()))) < _LARGE
-    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(_get_ready):
+    with terminal.showing_progress(enabled=not arguments.verbose), startup.prefect_api(get_ready), closing(painter):
         if small:
             painter.start()
         yield
-
-
-def _get_ready() -> None:
-    """While Prefect's API starts, which takes longest on a new home."""
-    import_module("eigenline.flows")
-    with suppress(Exception):  # the run meets it again, and reports it
-        import_module("eigenline.report.page").chart_script(home.folder("cache"))
-        if not os.environ.get("MLFLOW_TRACKING_URI"):
-            import_module("eigenline.tracking.database").open_store()
 
 
 def _call(name: str, *parameters: Any) -> tuple[Any, str]:

@@ -26,6 +26,7 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, explain
 from eigenline.flows import overview
 from eigenline.flows.crashes import close_killed_runs
+from eigenline.flows.standby import Standby
 from eigenline.formats import durable
 from eigenline.runtime import environment, home
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
@@ -51,8 +52,9 @@ async def serve(listener: socket.socket) -> None:
     printed["MLflow"] = Tracker(ON_DEMAND).table_url
     printed |= {f"MLflow, {name}": Tracker(name).table_url for name in list(deployed)[:_MOST_LINKS]}
     durable.write_whole(environment.links_file(), json.dumps(printed))
-    running = asyncio.ensure_future(runner.start())
+    standby, running = Standby(), asyncio.ensure_future(runner.start())
     while not running.done():
+        await standby.replenish()
         await asyncio.wait([running], timeout=_POLL_SECONDS)
         deployed = await follow_definitions(runner, deployed)
         await asyncio.to_thread(close_killed_runs)

@@ -35,18 +35,26 @@ class Painter:
     def png(self, spec: str) -> bytes:
         """Of a Vega-Lite specification on one line."""
         with self._lock:
-            process, self._process = self.start(), None  # after an interruption, its answer would go to the next call
+            process, answer = self.start(), b""
             assert process.stdin and process.stdout
             try:
                 process.stdin.write(spec.encode() + b"\n")
                 process.stdin.flush()
                 answer = process.stdout.readline()
             except BrokenPipeError:
-                answer = b""
-            if not answer.endswith(b"\n"):
-                raise ServiceError(f"The process that draws the charts stopped with status {process.wait()}.")
-            self._process = process
+                pass
+            finally:
+                if not answer.endswith(b"\n"):  # after an interruption, it would go to the next call
+                    self.close()
+            if not self._process:
+                raise ServiceError(f"The process that draws the charts stopped with status {process.returncode}.")
             return base64.b64decode(answer)
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            process.communicate()
 
 
 painter = Painter()

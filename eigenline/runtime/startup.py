@@ -23,11 +23,15 @@ started_tasks: list[UUID] = []
 _START_SECONDS, _DRAIN_SECONDS = 180, 20
 
 
+def command(role: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "eigenline.cli.child", role]
+
+
 def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
     """Start one of our servers. It is out of Ctrl-C's reach, and ends when this process does, however that happens."""
     with (home.folder("logs") / f"{role}.log").open("ab" if role != "api" else "wb") as log:
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "eigenline.cli.child", role, str(listener.fileno())],
+            [*command(role), str(listener.fileno())],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -2,36 +2,14 @@
 
 import re
 import shutil
-import signal
 import socket
-from contextlib import contextmanager
 
 import httpx
 
-from tests.support import BIN, ROOT, Cli, Plant, drop, factor_table, free_port, listens, server, wait_for
+from tests.support import BIN, ROOT, Cli, Plant, drop, factor_table, free_port, listens, server, up, wait_for
 
 CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
     chart => {values}.every(value => chart.data?.flatMap(line => {of}).includes(value)))"""
-
-
-@contextmanager
-def up(cli):
-    ports = {"prefect": free_port(), "mlflow": free_port(), "overview": free_port()}
-    process = cli.start("up", *(f"--{name}-port={port}" for name, port in ports.items()))
-    try:
-        lines = []
-        while "Eigenline is up" not in (line := process.stdout.readline()):
-            assert line, process.stderr.read()
-            lines.append(line)
-        password = (cli.home / "password").read_text().strip()
-        assert password not in "".join(lines)
-        assert lines[1].split() == ["Overview", f"http://127.0.0.1:{ports['overview']}"]
-        yield {name: f"http://127.0.0.1:{port}" for name, port in ports.items()}, password, "".join(lines)
-    finally:
-        process.send_signal(signal.SIGTERM)
-        process.wait(60)
-    assert process.returncode == 0
-    assert cli.processes() == []
 
 
 def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browser):
@@ -100,6 +78,7 @@ def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
     for number, batch in enumerate([plant.night(), plant.night(), plant.night().assign(s03=1.5)]):
         drop(batch, tmp_path / "inbox" / f"{number}.csv", 50 - number)
     with up(cli) as (urls, password, _):
+        wait_for(lambda: [each for each in cli.processes() if "flow" in each.cmdline()])[0].kill()  # the standby
         assert cli("add", "plant", "inbox", "--cron", "* * * * *").returncode == 0
         for url in (
             f"{urls['prefect']}/api/admin/version",
