@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -40,10 +41,11 @@ def triggered(api, name, **parameters):
     deployment = wait_for(lambda: api.get(f"/deployments/name/{name}").json().get("id"))
     token = api.get("/csrf-token", params={"client": (client := str(os.getpid()))}).json()["token"]
     headers = {"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": client}
-    run = api.post(f"/deployments/{deployment}/create_flow_run", json={"parameters": parameters}, headers=headers)
+    create = partial(api.post, f"/deployments/{deployment}/create_flow_run", json={"parameters": parameters})
+    run = wait_for(lambda: create(headers=headers).json().get("id"))  # the server refuses while its database is busy
     while True:
         time.sleep(1)
-        states = api.get("/flow_run_states/", params={"flow_run_id": run.json()["id"]}).json()
+        states = api.get("/flow_run_states/", params={"flow_run_id": run}).json()
         if states[-1]["type"] not in ("SCHEDULED", "PENDING", "RUNNING"):
             break
     assert states[-1]["type"] == "COMPLETED", states[-1]

@@ -30,7 +30,7 @@ def main(role: str, descriptor: str = "") -> None:
             from eigenline.flows.serving import serve
         asyncio.run(serve(listener))
         return
-    with tuning.importing():
+    with tuning.importing(unused=("pandas", "pyarrow", "scipy")):
         import uvicorn
 
         if role == "mlflow":

@@ -4,15 +4,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from filelock import Timeout
 from prefect import get_client, tags
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.objects import StateType
 from prefect.context import TagsContext
 from prefect.runtime import flow_run
-from prefect.states import Crashed
+from prefect.states import Cancelled, Crashed
 
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.recovery import reconcile
@@ -79,7 +81,7 @@ def close_killed_runs() -> None:
 
 def _close(liveness: Liveness) -> None:
     with get_client(sync_client=True) as client:
-        _crash(client, {"tags": {"all_": [liveness.token]}})
+        _end(client, {"tags": {"all_": [liveness.token]}})
     if stage := liveness.facts.get("stage"):
         Stage(*stage).discard()
         tracker = Tracker(ON_DEMAND)
@@ -97,11 +99,14 @@ def _close(liveness: Liveness) -> None:
                 reconcile(store, dataset)
 
 
-def _crash(client: SyncPrefectClient, which: dict[str, Any]) -> None:
+def _end(client: SyncPrefectClient, which: dict[str, Any], cancelled: bool = False) -> None:
+    """End these flow runs and all that is below them, as crashed unless they were being cancelled."""
     for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(which)):
-        _crash(client, {"parent_flow_run_id": {"any_": [run.id]}})
+        cancelled = cancelled or run.state_type in (StateType.CANCELLING, StateType.CANCELLED)
+        state = Cancelled if cancelled else partial(Crashed, message=_KILLED)
+        _end(client, {"parent_flow_run_id": {"any_": [run.id]}}, cancelled)
         for task in client.read_task_runs(flow_run_filter=FlowRunFilter.model_validate({"id": {"any_": [run.id]}})):
             if not (task.state and task.state.is_final()):
-                client.set_task_run_state(task.id, Crashed(message=_KILLED), force=True)
+                client.set_task_run_state(task.id, state(), force=True)
         if not (run.state and run.state.is_final()):
-            client.set_flow_run_state(run.id, Crashed(message=_KILLED), force=True)
+            client.set_flow_run_state(run.id, state(), force=True)

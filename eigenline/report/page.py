@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from collections.abc import Sequence
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from eigenline.report import charts, facts, ranks, structure
 from eigenline.report.charts import blamed as blamed_charts
 from eigenline.report.charts.periods import leaders_over_time
 from eigenline.report.charts.structure import levels, lines
-from eigenline.report.painter import painter
+from eigenline.report.painter import Painter, painter
 from eigenline.report.predictions import pairs
 from eigenline.report.summary import Summary
 from eigenline.report.templating import templates
@@ -134,9 +135,8 @@ def chart_script(cache: Path | None) -> str:
     cached = cache and cache / f"vega-{version('vl-convert-python')}.js"
     if cached and cached.exists():
         return cached.read_text(encoding="utf-8")
-    from vl_convert import javascript_bundle
-
-    script = javascript_bundle("window.vegaEmbed = vegaEmbed;").replace("</script", r"<\/script")
+    with closing(Painter()) as own:  # a process that only waits for a run should not keep one
+        script = own.script().replace("</script", r"<\/script")
     if cached:
         durable.write_whole(cached, script)
     return script

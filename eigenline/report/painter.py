@@ -1,6 +1,6 @@
 """Charts as PNG, from a process of their own: the renderer holds the interpreter's lock, and is slow to start.
 
-The process answers each line of JSON with a line of base64, and ends when its input closes.
+The process answers each line with a line of base64, and ends when its input closes.
 """
 
 import base64
@@ -11,6 +11,7 @@ import threading
 
 from eigenline.errors import ServiceError
 
+_SCRIPT = "script"
 _EMPTY = '{"mark": "text", "encoding": {"text": {"value": "."}}, "data": {"values": [{}]}}'
 
 
@@ -34,11 +35,18 @@ class Painter:
 
     def png(self, spec: str) -> bytes:
         """Of a Vega-Lite specification on one line."""
+        return self._ask(spec)
+
+    def script(self) -> str:
+        """Vega and Vega-Lite in one, for a page."""
+        return self._ask(_SCRIPT).decode()
+
+    def _ask(self, request: str) -> bytes:
         with self._lock:
             process, answer = self.start(), b""
             assert process.stdin and process.stdout
             try:
-                process.stdin.write(spec.encode() + b"\n")
+                process.stdin.write(request.encode() + b"\n")
                 process.stdin.flush()
                 answer = process.stdout.readline()
             except BrokenPipeError:
@@ -61,11 +69,15 @@ painter = Painter()
 
 
 def _serve() -> None:
-    from vl_convert import vegalite_to_png
+    from vl_convert import javascript_bundle, vegalite_to_png
 
     vegalite_to_png(_EMPTY)
-    for spec in sys.stdin:
-        print(base64.b64encode(vegalite_to_png(spec, scale=1.5, allowed_base_urls=[])).decode(), flush=True)
+    for request in map(str.strip, sys.stdin):
+        if request == _SCRIPT:
+            answer = javascript_bundle("window.vegaEmbed = vegaEmbed;").encode()
+        else:
+            answer = vegalite_to_png(request, scale=1.5, allowed_base_urls=[])
+        print(base64.b64encode(answer).decode(), flush=True)
     os._exit(0)
 
 

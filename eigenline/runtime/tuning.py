@@ -5,7 +5,7 @@ import gc
 import os
 import platform
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 _M_ARENA_MAX = -8
@@ -24,9 +24,12 @@ def before_imports() -> None:
 
 
 @contextmanager
-def importing() -> Iterator[None]:
-    """Imports make millions of objects that stay, and the collector would look at them again and again."""
-    hidden = [name for name in _UNUSED if sys.modules.setdefault(name, None) is None]  # type: ignore[arg-type]
+def importing(unused: Sequence[str] = ()) -> Iterator[None]:
+    """Imports make millions of objects that stay, and the collector would look at them again and again.
+
+    Meanwhile the ``unused`` packages seem not to be installed, to libraries that can do without them.
+    """
+    hidden = [name for name in (*_UNUSED, *unused) if sys.modules.setdefault(name, None) is None]  # type: ignore[arg-type]
     gc.disable()
     try:
         yield

@@ -7,6 +7,9 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from eigenline.core.imputation import Imputer
+from eigenline.core.moments import digest
+from eigenline.core.scaling import Scaling
+from eigenline.core.spectrum import decompose
 
 TALL, WIDE, BOTH_LARGE = (400, 12), (40, 300), (450, 420)
 every_shape = pytest.mark.parametrize("shape", [TALL, WIDE, BOTH_LARGE])
@@ -159,3 +162,13 @@ def test_tiny_tables_with_constant_and_empty_columns_get_finite_fills_and_a_vali
         filled, unseen = fitted(gappy).complete(np.vstack([gappy, blanked(values, 0.5, seed + 1)]))
         assert np.isfinite(filled).all(), seed
         assert np.linalg.eigvalsh(unseen)[0] > -1e-5, seed
+
+
+@pytest.mark.parametrize("shape", [TALL, WIDE, BOTH_LARGE, (250, 900)])
+def test_the_spectrum_of_a_whole_table_fills_as_a_fit_to_its_rows_does(shape):
+    table = two_factors(shape[0] + 50, shape[1]) * np.arange(1, shape[1] + 1) + 1e6
+    table[:, 1] = 7.0
+    sample, gappy = table[50:], blanked(table[:50])
+    scaling = Scaling.fit(whole := digest(sample))
+    derived = Imputer.of_spectrum(decompose(whole, scaling), scaling, sample.min(0), sample.max(0))
+    assert np.abs((derived.fill(gappy) - fitted(sample).fill(gappy)) / scaling.scale).max() < 0.02

@@ -11,6 +11,7 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.formats.ledger import Ledger
 from eigenline.runtime import home
+from eigenline.runtime.liveness import Liveness
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import Changed, find
 from tests.datasets.test_datasets import Site, batches
@@ -185,3 +186,18 @@ def test_an_input_is_never_replaced_by_its_result(used, flows, run, tmp_path):
         with pytest.raises(InputError, match="is an input, and the result would replace it"):
             run(path, out=str(result))
     assert stored(result) == before
+
+
+@pytest.mark.parametrize(("left", "ended"), [("Running", "Crashed"), ("Cancelling", "Cancelled")])
+def test_a_run_whose_process_is_gone_crashed_unless_it_was_being_cancelled(flows, left, ended):
+    from prefect import get_client, states
+
+    from eigenline.flows.crashes import close_killed_runs
+
+    gone = Liveness()
+    with get_client(sync_client=True) as client:
+        run = client.create_flow_run(flows.run, tags=[gone.token])
+        client.set_flow_run_state(run.id, getattr(states, left)(), force=True)
+        gone.end(clean=False)
+        close_killed_runs()
+        assert client.read_flow_run(run.id).state_name == ended
