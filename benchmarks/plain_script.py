@@ -3,6 +3,7 @@
 Usage: python plain_script.py PATH FOLDER, or python plain_script.py URL FOLDER TABLE [ADBC]
 """
 
+import os
 import sys
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def score(model, table, folder):
 
 @flow
 def reduce_table(path, folder, name="", driver=""):
-    folder = Path(folder)
+    os.chdir(folder := Path(folder))  # where MLflow puts the artifacts
     mlflow.set_tracking_uri(f"sqlite:///{folder}/mlflow.db")
     with mlflow.start_run():
         table = query(path, name, driver) if name else load(path)

@@ -81,6 +81,11 @@ class FullCovariance:
             total -= np.diag(self.ridge * (weights @ gaps.absent))
         return means[:, :-1], total
 
+    def variances(self, absent: Mask, weights: Array) -> Array:
+        """For each row, that of a weighted sum of its cells, given the observed ones."""
+        pulled_by_weights = np.tile(-np.linalg.solve(self.precision, weights), (len(absent), 1))
+        return self.condition(pulled_by_weights, GapLayout.of(absent))[0] @ weights
+
 
 @frozen(eq=False)
 class LowRankCovariance:
@@ -100,6 +105,14 @@ class LowRankCovariance:
         for row, columns, missing, information in self._rows_with_gaps(absent):
             total[np.ix_(columns, columns)] += weights[row] * missing @ np.linalg.solve(information, missing.T)
         return self.noise * total
+
+    def variances(self, absent: Mask, weights: Array) -> Array:
+        """For each row, that of a weighted sum of its cells, given the observed ones."""
+        found = absent @ weights**2
+        for row, columns, missing, information in self._rows_with_gaps(absent):
+            through_factors = weights[columns] @ missing
+            found[row] += through_factors @ np.linalg.solve(information, through_factors)
+        return self.noise * found
 
     def _rows_with_gaps(self, absent: Mask) -> Iterator[tuple[int, Indices, Array, Array]]:
         whole = self.loadings.T @ self.loadings + self.noise * np.eye(self.loadings.shape[1])

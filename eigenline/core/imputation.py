@@ -3,7 +3,7 @@
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array, Indices
+from eigenline.core import Array, Indices, Mask
 from eigenline.core.conditional import FullCovariance, GapLayout, LowRankCovariance
 from eigenline.core.incomplete import clear_factors, fit_full, fit_low_rank, representative_rows, with_ridge
 from eigenline.core.scaling import CONSTANT_TOLERANCE, Scaling
@@ -49,8 +49,7 @@ class Imputer:
             return cls(mean, deviation, lowest, highest, precision, loadings, 1.0)
         if _suits_full(len(rows), deviation):
             shift, full = fit_full(rows, np.isnan(sample), weights)
-            precision, ridge = np.eye(width), full.ridge
-            precision[np.ix_(varying, varying)] = full.precision
+            precision, ridge = _with_constants(full, deviation), full.ridge
         else:
             shift, factors = fit_low_rank(rows, np.isnan(sample), weights)
             loadings, ridge = np.zeros((width, factors.loadings.shape[1])), factors.noise
@@ -63,10 +62,12 @@ class Imputer:
         """As `fit` for a table with no gap, from the decomposition of its standardized columns."""
         count, width = spectrum.rows, int(np.count_nonzero(scaling.deviation))
         known = scaling.mean.value, scaling.deviation, lowest, highest
+        if not spectrum.rank:
+            return cls(*known, np.zeros((0, 0)), spectrum.loadings, 1.0)
         if _suits_full(count, scaling.deviation):
-            root = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.rank])
-            full = with_ridge(root @ root.T + np.diag(scaling.deviation == 0), min(count, _MOST_ROWS))
-            return cls(*known, full.precision, root[:, :0], full.ridge)
+            root = spectrum.loadings[scaling.deviation > 0] * np.sqrt(spectrum.eigenvalues[: spectrum.rank])
+            full = with_ridge(root @ root.T, min(count, _MOST_ROWS))
+            return cls(*known, _with_constants(full, scaling.deviation), spectrum.loadings[:, :0].copy(), full.ridge)
         unlisted = max(min(count - 1, width) - len(spectrum.eigenvalues), 0)
         rest = np.full(unlisted, (spectrum.total - spectrum.eigenvalues.sum()) / max(unlisted, 1))
         values = np.append(spectrum.eigenvalues, rest)
@@ -82,6 +83,16 @@ class Imputer:
         """The filled rows, and the weighted sum of their conditional covariances, which their scatter lacks."""
         filled, unseen = self._filled(values, np.ones(len(values)) if weights is None else weights)
         return filled, unseen * np.outer(self.deviation, self.deviation)
+
+    def doubt(self, absent: Mask, weights: Array) -> Array:
+        """For each row, the standard deviation that its gaps leave in a weighted sum of its cells."""
+        return np.sqrt(np.maximum(self._covariance.variances(absent, weights * self.deviation), 0))
+
+    @property
+    def _covariance(self) -> FullCovariance | LowRankCovariance:
+        if self.precision.size:
+            return FullCovariance(self.precision, self.ridge)
+        return LowRankCovariance(self.loadings, self.ridge)
 
     def _filled(self, values: Array, weights: Array | None) -> tuple[Array, Array | float]:
         gappy = np.flatnonzero(np.isnan(values @ np.ones(len(self.mean))))
@@ -108,10 +119,9 @@ class Imputer:
         rows *= 1 / np.where(self.deviation > 0, self.deviation, np.inf)
         rows.put(places, 0)
         unseen: Array | float
-        if self.precision.size:
-            means, unseen = FullCovariance(self.precision, self.ridge).condition(rows, GapLayout.of(absent), weights)
+        if isinstance(model := self._covariance, FullCovariance):
+            means, unseen = model.condition(rows, GapLayout.of(absent), weights)
         else:
-            model = LowRankCovariance(self.loadings, self.ridge)
             means, unseen = model.means(rows, absent), 0.0 if weights is None else model.covariance(absent, weights)
         at, columns = np.divmod(places, len(self.mean))
         fills = means[at, columns] * self.deviation[columns] + self.mean[columns]
@@ -120,6 +130,13 @@ class Imputer:
 
 def _suits_full(rows: int, deviation: Array) -> bool:
     return len(deviation) <= _MOST_COLUMNS_IN_FULL and bool(np.count_nonzero(deviation) <= 2 * rows)
+
+
+def _with_constants(of_varying: FullCovariance, deviation: Array) -> Array:
+    """The precision of all columns."""
+    precision = np.eye(len(deviation))
+    precision[np.ix_(deviation > 0, deviation > 0)] = of_varying.precision
+    return precision
 
 
 def _centred(sample: Array, weights: Array, fallback: Array) -> tuple[Array, Array, Array]:

@@ -47,9 +47,9 @@ class RankedRows:
     def replicates(self) -> int:
         return 200 if self.listed.size + self.others.size <= 200_000 else 60
 
-    def ranks(self, weights: Array) -> Array:
+    def ranks(self, weights: Array, noise: Array | float = 0.0) -> Array:
         """The listed rows' ranks under each row of ``weights``; an estimate if some rows are only sampled."""
-        return self.places(weights @ self.listed.T, weights @ self.others.T)
+        return self.places(weights @ self.listed.T + noise, weights @ self.others.T)
 
     def places(self, scores: Array, others: Array) -> Array:
         """The same, from the scores of the listed rows and of the others, with a row for each way of scoring."""
@@ -68,17 +68,27 @@ def rank_intervals(
     sample: Array,
     standardize: bool,
     units: Indices | None = None,
+    doubt: Array | None = None,
 ) -> dict[str, AnyArray]:
     """90% intervals (two rows each) from resampling the ``rows``, the ``columns``, and ``both``.
 
     The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they were fitted to.
+    ``both`` also draws each listed row's score within its ``doubt``, a standard deviation.
     """
     resampler = Resampler(spectrum, mixture, sample, standardize, units)
-    intervals = {}
+    intervals, rng = {}, np.random.default_rng(1)
+
+    def noise(source: str) -> Array | float:
+        if source != "both" or doubt is None or not doubt.any():
+            return 0.0
+        return doubt * rng.standard_normal((BATCH, len(doubt)))
+
     with one_blas_thread():
         for source, by_rows, by_columns in (("rows", True, False), ("columns", False, True), ("both", True, True)):
             batches = (resampler.weights(by_rows, by_columns) for _ in range(field.replicates // BATCH))
-            intervals[source] = interval_of(np.vstack([field.ranks(weights) for weights in batches]), ranks)
+            intervals[source] = interval_of(
+                np.vstack([field.ranks(weights, noise(source)) for weights in batches]), ranks
+            )
     return intervals
 
 

@@ -102,9 +102,9 @@ def _close(liveness: Liveness) -> None:
 def _end(client: SyncPrefectClient, which: dict[str, Any], cancelled: bool = False) -> None:
     """End these flow runs and all that is below them, as crashed unless they were being cancelled."""
     for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(which)):
-        cancelled = cancelled or run.state_type in (StateType.CANCELLING, StateType.CANCELLED)
-        state = Cancelled if cancelled else partial(Crashed, message=_KILLED)
-        _end(client, {"parent_flow_run_id": {"any_": [run.id]}}, cancelled)
+        on_purpose = cancelled or run.state_type in (StateType.CANCELLING, StateType.CANCELLED)
+        state = Cancelled if on_purpose else partial(Crashed, message=_KILLED)
+        _end(client, {"parent_flow_run_id": {"any_": [run.id]}}, on_purpose)
         for task in client.read_task_runs(flow_run_filter=FlowRunFilter.model_validate({"id": {"any_": [run.id]}})):
             if not (task.state and task.state.is_final()):
                 client.set_task_run_state(task.id, state(), force=True)

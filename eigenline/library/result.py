@@ -3,6 +3,7 @@
 import html
 import os
 from abc import ABC, abstractmethod
+from contextlib import closing
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from eigenline.model.model import Model
 from eigenline.pipeline import applying
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fetching import input_name
+from eigenline.report.painter import painter
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Applying, Settings, build
 from eigenline.schemas.urls import without_secret
@@ -178,7 +180,8 @@ class _Computed(Result):
         stage.check_apart_from([file.location for file in self._analysis.checked.table.files])
         stage.open()
         self.summary["result"] = stage.destination
-        write_result(self._analysis, self.summary, stage, self._title, reconstruct=self._reconstruct)
+        with closing(painter):
+            write_result(self._analysis, self.summary, stage, self._title, reconstruct=self._reconstruct)
 
 
 class _Saved(Result):

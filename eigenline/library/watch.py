@@ -37,6 +37,8 @@ class Watch:
     """
 
     def __init__(self, *, mute: str | Sequence[str] = (), **settings: Any) -> None:
+        if settings.get("out") or settings.get("to"):
+            raise InputError("Watch writes nothing, so it takes no out or to. `analyze` and a data set do.")
         self._reader = nights.Reader(nights.for_nights(build(Settings, settings, "Watch")))
         self._muted = [mute] if isinstance(mute, str) else list(mute)
         self._memory, self._arrivals = Memory(()), 0

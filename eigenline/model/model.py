@@ -101,6 +101,17 @@ class Model:
     def ranking_weights(self) -> Array:
         return self.spectrum.loadings[:, : len(self.mixture)] @ self.mixture
 
+    def ranking_doubt(self, block: Block) -> Array:
+        """For each row, the standard deviation that its gaps leave in the ranking's score."""
+        absent, doubt = np.isnan(self.preparation.encoding.encode(block)), np.zeros(len(block))
+        gappy, spectrum = absent.any(1), self.spectrum
+        if gappy.any() and (imputer := self.preparation.imputer):
+            doubt[gappy] = imputer.doubt(absent[gappy], self.ranking_weights / self.scaling.scale)
+        elif gappy.any():
+            root = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
+            doubt[gappy] = np.linalg.norm((absent[gappy] * self.ranking_weights) @ root, axis=1)
+        return doubt
+
     def component(self, index: int) -> str:
         """``PC1``, or ``PC1 (overall speed)``."""
         names = self.settings["component_name"]

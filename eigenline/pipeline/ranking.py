@@ -110,7 +110,7 @@ def rank(
         score, adds = scaled @ weights, _contributions(scaled, weights, model.columns)
         fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
         units = _units(sample) if periods and own_fit else None
-        beside = _other_places(model, field, places, fitted, units, np.asarray(model.columns.gaps(listed).all(1)))
+        beside = _other_places(model, field, places, fitted, units, listed)
         beside = {name: np.minimum(own, ranked) for name, own in beside.items()}
     ours = {
         "score": score,
@@ -148,10 +148,12 @@ def _stand_ins(sample: Block, listed: Block) -> Block:
 
 
 def _other_places(
-    model: Model, field: RankedRows, ranks: AnyArray, fitted: Array, units: AnyArray | None, empty: AnyArray
+    model: Model, field: RankedRows, ranks: AnyArray, fitted: Array, units: AnyArray | None, listed: Block
 ) -> dict[str, AnyArray]:
-    """Where else the listed rows would rank on a component. Nothing is known of the ``empty`` ones."""
-    intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, model.scaling.standardize, units)
+    """Where else the listed rows would rank on a component. Nothing is known of an empty one."""
+    doubt, empty = model.ranking_doubt(listed), model.columns.gaps(listed).all(1)
+    standardize = model.scaling.standardize
+    intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, standardize, units, doubt)
     places = {}
     for source, suffix in (("both", ""), ("rows", "_by_rows"), ("columns", "_by_columns")):
         intervals[source][:, empty] = [[1], [field.rows]]

@@ -1,6 +1,6 @@
 """Charts as PNG, from a process of their own: the renderer holds the interpreter's lock, and is slow to start.
 
-The process answers each line with a line of base64, and ends when its input closes.
+The process answers each line with one of base64, or with `!` and an error, and ends when its input closes.
 """
 
 import base64
@@ -56,13 +56,16 @@ class Painter:
                     self.close()
             if not self._process:
                 raise ServiceError(f"The process that draws the charts stopped with status {process.returncode}.")
+            if answer.startswith(b"!"):
+                raise ValueError(answer[1:].decode().strip())
             return base64.b64decode(answer)
 
     def close(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            process.kill()
-            process.communicate()
+        with self._lock:
+            process, self._process = self._process, None
+            if process:
+                process.kill()
+                process.communicate()
 
 
 painter = Painter()
@@ -73,11 +76,14 @@ def _serve() -> None:
 
     vegalite_to_png(_EMPTY)
     for request in map(str.strip, sys.stdin):
-        if request == _SCRIPT:
-            answer = javascript_bundle("window.vegaEmbed = vegaEmbed;").encode()
-        else:
-            answer = vegalite_to_png(request, scale=1.5, allowed_base_urls=[])
-        print(base64.b64encode(answer).decode(), flush=True)
+        try:
+            if request == _SCRIPT:
+                answer = javascript_bundle("window.vegaEmbed = vegaEmbed;").encode()
+            else:
+                answer = vegalite_to_png(request, scale=1.5, allowed_base_urls=[])
+            print(base64.b64encode(answer).decode(), flush=True)
+        except ValueError as error:
+            print(f"!{str(error)!a}", flush=True)
     os._exit(0)
 
 

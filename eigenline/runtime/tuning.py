@@ -29,7 +29,8 @@ def importing(unused: Sequence[str] = ()) -> Iterator[None]:
 
     Meanwhile the ``unused`` packages seem not to be installed, to libraries that can do without them.
     """
-    hidden = [name for name in (*_UNUSED, *unused) if sys.modules.setdefault(name, None) is None]  # type: ignore[arg-type]
+    hidden = [name for name in (*_UNUSED, *unused) if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     gc.disable()
     try:
         yield

@@ -6,6 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
+from eigenline import choose_k
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import digest
 from eigenline.core.scaling import Scaling
@@ -68,13 +69,15 @@ def test_fills_and_covariances_are_those_of_the_textbook_formulas(shape, rows):
     full = imputer.precision.size > 0
     covariance = np.linalg.inv(imputer.precision) if full else imputer.loadings @ imputer.loadings.T + ridge
     covariance, ridge = (part * np.outer(imputer.deviation, imputer.deviation) for part in (covariance, ridge))
-    expected, total = gappy.copy(), np.zeros_like(covariance)
+    expected, total, doubts, mix = gappy.copy(), np.zeros_like(covariance), [], np.cos(np.arange(shape[1]))
     for row, weight in zip(expected, weights, strict=True):
         gaps, seen = np.isnan(row), ~np.isnan(row)
         slopes = np.linalg.solve(covariance[seen][:, seen], covariance[seen][:, gaps]).T
         row[gaps] = imputer.mean[gaps] + slopes @ (row - imputer.mean)[seen]
         own = (covariance - full * ridge)[gaps][:, gaps]
         total[np.ix_(gaps, gaps)] += weight * (own - slopes @ covariance[seen][:, gaps])
+        doubts.append(np.sqrt(mix[gaps] @ (covariance[gaps][:, gaps] - slopes @ covariance[seen][:, gaps]) @ mix[gaps]))
+    assert_allclose(imputer.doubt(np.isnan(gappy), mix), doubts, atol=1e-8)
     filled, unseen = imputer.complete(gappy, weights)
     assert_allclose(filled, expected, atol=1e-8)
     assert_allclose(unseen, total, atol=1e-8)
@@ -164,11 +167,16 @@ def test_tiny_tables_with_constant_and_empty_columns_get_finite_fills_and_a_vali
         assert np.linalg.eigvalsh(unseen)[0] > -1e-5, seed
 
 
-@pytest.mark.parametrize("shape", [TALL, WIDE, BOTH_LARGE, (250, 900)])
+@pytest.mark.parametrize("shape", [TALL, WIDE, BOTH_LARGE, (250, 900), (40, 26)])
 def test_the_spectrum_of_a_whole_table_fills_as_a_fit_to_its_rows_does(shape):
     table = two_factors(shape[0] + 50, shape[1]) * np.arange(1, shape[1] + 1) + 1e6
-    table[:, 1] = 7.0
+    table[:, 1::3] = 7.0
     sample, gappy = table[50:], blanked(table[:50])
     scaling = Scaling.fit(whole := digest(sample))
     derived = Imputer.of_spectrum(decompose(whole, scaling), scaling, sample.min(0), sample.max(0))
     assert np.abs((derived.fill(gappy) - fitted(sample).fill(gappy)) / scaling.scale).max() < 0.02
+
+
+@pytest.mark.parametrize("columns", [5, 450])
+def test_a_table_in_which_nothing_varies_has_no_components(columns):
+    assert choose_k(np.ones((30, columns))) == 0

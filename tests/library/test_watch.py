@@ -249,3 +249,8 @@ def test_a_cap_on_gaps_refuses_a_night_only_if_it_was_asked_for():
     assert lenient.judge(empty).columns == ["c"]
     with pytest.raises(ValueError, match="more than the cap"):
         strict.judge(empty)
+
+
+def test_a_watch_refuses_a_place_to_write_to():
+    with pytest.raises(ValueError, match="writes nothing"):
+        Watch(out="result")

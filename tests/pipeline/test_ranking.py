@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata
 
 from benchmarks.rank_intervals import coverage
+from eigenline import analyze
 from eigenline.core.ranking import ranks_of
 from tests.support import factor_table, output, run
 
@@ -70,3 +71,12 @@ def test_one_declared_direction_is_not_outvoted(option, sign):
     summary = run(table, **{option: "x0"})
     assert sign * output(summary, "scores.parquet")["PC1"].corr(table["x0"]) > 0.5
     assert summary["ranking"][option] == list(table)
+
+
+@pytest.mark.parametrize("fill", ["model", "mean"])
+def test_the_interval_of_a_row_with_many_gaps_holds_the_rank_that_it_has_without_them(fill):
+    whole = factor_table(400, 12, factors=1, noise=1)
+    gappy = whole.copy()
+    gappy.iloc[:80, 1:] = np.nan
+    known, found = (analyze(table, fill=fill).ranking.set_index("row").loc[range(1, 81)] for table in (whole, gappy))
+    assert known["rank"].between(found["rank_low"], found["rank_high"]).mean() > 0.8

@@ -78,7 +78,7 @@ def _narrower_scales(detector: Detector, values: Array) -> Array:
     wider *= -spectrum.rows / (spectrum.rows - 1) ** 2 / np.maximum(scaling.spread, 1e-150) ** 2
     wider += 1
     wider[wider <= 1e-9] = 1  # a column that varies in this row alone says nothing about how far new rows lie
-    wider *= (spectrum.rows - 1) / (spectrum.rows - 2)
+    wider *= (spectrum.rows - 1) / max(spectrum.rows - 2, 1)
     np.divide(scaled, np.sqrt(wider, out=wider), out=wider)
     gain = np.einsum("ij,ij->i", wider, wider) - np.einsum("ij,ij->i", scaled, scaled)
     return np.maximum(gain - ((wider @ kept) ** 2).sum(1) + ((scaled @ kept) ** 2).sum(1), 0)
