@@ -1,6 +1,7 @@
 """Text columns as numbers: one 0/1 column for each level of a category, or one number for an ordered scale."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -48,7 +49,7 @@ Counts = Mapping[str | None, int]  # the rows of each spelling; None for those w
 
 def level_key(text: str) -> str:
     """What two spellings of one level share."""
-    return re.sub(r"[\s_]+", " ", text).casefold()
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", text)).casefold()
 
 
 @frozen(eq=False)

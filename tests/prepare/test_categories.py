@@ -126,3 +126,8 @@ def test_a_missing_category_is_filled_and_a_block_of_them_makes_no_component():
     whole, gappy = analyze(table), analyze(later)
     assert (gappy.summary["k"], gappy.scores["filled_cells"].sum()) == (1, 2400)
     assert gappy.summary["shares"][0] == pytest.approx(whole.summary["shares"][0], abs=0.03)
+
+
+def test_a_level_is_one_in_every_unicode_form():
+    table = factor_table(60).assign(town=["Zürich", "Zu\u0308rich", "Bern", "Ｂｅｒｎ"] * 15)
+    assert len(analyze(table, categories="all").summary["categories"]["town"]) == 2
