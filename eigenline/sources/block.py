@@ -8,7 +8,7 @@ from attrs import Factory, evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
 
-BLOCK_CELLS = 900_000
+BLOCK_CELLS = 900_000  # under 8 MB: a larger block takes fresh pages from the system each time
 FILE_SHIFT = 40  # a row's position is its file's number times 2**40, plus its number in that file
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import lapack
 
-from eigenline.core import AnyArray, Array, Indices
+from eigenline.core import Array, Indices
 from eigenline.core.threads import chunks
 
 # The fall in log loss for each row that another step would bring. Many rows settle a score with a rougher fit.
@@ -23,7 +23,7 @@ _TRUSTED = 1e-4  # of the loss: a step that promises less is taken with no pass 
 def log_probabilities(logits: Array) -> Array:
     """From logits (classes by rows; one row of them for two classes)."""
     if len(logits) == 1:
-        against = -np.maximum(logits, 0) - np.log(1 + np.exp(-np.abs(logits)))
+        against = -np.maximum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
         return np.vstack([against, against + logits])
     shifted = logits - logits.max(0)
     return shifted - np.log(np.exp(shifted).sum(0))
@@ -74,25 +74,20 @@ class _Problem:
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         """The objective, and the probabilities (outputs by rows)."""
         logits = weights.T.astype(np.float32) @ self.design[: len(weights)]
-        own = np.einsum("ij,ij->j", logits, self.truth)
+        largest = np.maximum(logits[0], 0) if len(logits) == 1 else logits.max(0)
+        logits -= largest
+        odds = np.exp(np.maximum(logits, -60))  # below that, single precision turns slow
+        total, own = odds.sum(0), np.einsum("ij,ij->j", logits, self.truth)
         if len(logits) == 1:  # the other class has the logit 0
-            largest, lesser = np.maximum(logits[0], 0), _exp(-np.abs(logits[0]))
-            odds, total = np.maximum(lesser, logits > 0), 1 + lesser
-        else:
-            logits -= (largest := logits.max(0))
-            total = (odds := _exp(logits)).sum(0)
-        loss = ((np.log(total) + (largest - own)) * self.counts).sum(dtype=np.float64)
+            total += np.exp(-np.minimum(largest, 60))
+            own -= (1 - self.truth[0]) * largest
+        loss = ((np.log(total) - own) * self.counts).sum(dtype=np.float64)
         return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), odds / total
 
     def gradient(self, weights: Array, probabilities: Array, start: int = 0) -> Array:
         """For the weights from ``start`` on."""
         errors, own = (probabilities - self.truth) * self.counts, slice(start, len(weights))
         return self.design[own] @ errors.T + self.penalty[own] * weights[own]
-
-
-def _exp(logits: AnyArray) -> AnyArray:
-    """In place, and from no lower than -60, below which single precision turns slow."""
-    return np.exp(logits.clip(-60, 0, out=logits), out=logits)
 
 
 class _Hessian:
