@@ -10,7 +10,7 @@ import numpy as np
 
 from eigenline.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 
 # A stored tag, with its class and its stored keys. A key whose field has another name is written ``key:field``.
 Layout = Mapping[str, tuple[type, str]]

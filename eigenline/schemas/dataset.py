@@ -70,7 +70,7 @@ class Schedule(Watching):
 class DataSet(Schedule):
     """A data set's TOML file."""
 
-    format: int = 2
+    format: int = 3
     inbox: str  # a folder, a file or a database
     paused: bool = False
     checks: dict[str, Check] = Field(default={})

@@ -45,12 +45,12 @@ def test_a_newer_format_is_refused(stored, file):
     path = stored.home / file
     text = path.read_text()
     path.write_text(
-        text.replace("format = 1", "format = 3")
+        text.replace("format = 1", "format = 4")
         if path.suffix == ".toml"
-        else json.dumps(json.loads(text) | {"format": 3})
+        else json.dumps(json.loads(text) | {"format": 4})
     )
     done = stored("apply", stored.home / "result", STORED / "inbox" / "1.csv") if "model" in file else stored("status")
-    assert (done.returncode, "has format 3, and this Eigenline reads up to 2" in done.stderr) == (2, True)
+    assert (done.returncode, "has format 4, and this Eigenline reads up to 3" in done.stderr) == (2, True)
 
 
 @pytest.fixture
