@@ -14,6 +14,7 @@ class Topic(Enum):
     NO_TARGET = auto()
     COPIES = auto()
     TARGET_COPIED = auto()
+    MOSTLY_EMPTY = auto()
     TARGET_IS_NUMBERS = auto()
     TARGET_IS_CLASSES = auto()
     RARE_CLASSES = auto()

@@ -27,6 +27,8 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
     fitted = {
         name: own for name, own in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
     }
+    if fitted["max_missing"] == Reading().max_missing:  # only a cap that was asked for refuses new rows
+        del fitted["max_missing"]
     fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")
     return build(Settings, fitted | {"period": "", "to": "", "to_table": ""} | dict(given))
 

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from eigenline.core.scaling import is_constant
 from eigenline.errors import InputError
+from eigenline.model.index import Structure
 from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.leaks import copies_of_target
 from eigenline.pipeline.scanning import MOST_SPELLINGS
@@ -26,34 +27,53 @@ _BEARING = re.compile(
 
 
 def choose_columns(
-    read: Columns, stats: TableStats, settings: Settings, where: str
+    read: Columns, stats: TableStats, settings: Settings, where: str, index: Structure | None = None
 ) -> tuple[Columns, list[Category], list[Note]]:
     """From the columns that were ``read``: a model's columns, and the categories that only describe its components."""
+    included = set(map(folded, [*settings.include, *(index.indicators if index else ())]))
     copies = [
         name for name in copies_of_target(read.inputs, stats) if folded(name) not in map(folded, settings.include)
     ]
-    inputs = [name for name in read.inputs if name not in copies]
+    sparse = {
+        name: share
+        for name, share in _shares_missing(read, stats).items()
+        if share > settings.max_missing + 1e-12 and folded(name) not in included
+    }
+    left_out = {name: f"{share:.0%} empty" for name, share in sparse.items()}
+    left_out |= dict.fromkeys(copies, "a copy of the target")
+    inputs = [name for name in read.inputs if name not in left_out]
     tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
-    usable = {name: own for name, own in tallies.items() if own[None] <= settings.max_missing * own.total()}
+    usable = {name: own for name, own in tallies.items() if name not in sparse}
     ordered = known_scales(usable) | _declared_orders(settings.order, tallies, where)
     unordered = [found for name, own in usable.items() if name not in ordered and (found := nominal(name, own))]
 
-    numbers = evolve(read, inputs=inputs)
+    numbers = evolve(read, inputs=inputs, excluded=read.excluded | left_out)
     stats = stats.select(numbers.read_names)
     varying = int((~is_constant(stats.digest))[: len(inputs)].sum()) + len(ordered)
     shape = {"all": True, "none": False, "auto": bool(settings.target) or len(unordered) > varying or varying < 2}
     chosen = {each.name: each for each in unordered if shape[settings.categories]}
     chosen |= ordered if settings.categories != "none" else {}
-    excluded = {name: reason for name, reason in read.excluded.items() if name not in chosen}
+    excluded = {name: reason for name, reason in numbers.excluded.items() if name not in chosen}
     columns = evolve(
         numbers,
         categories=[chosen[name] for name in tallies if name in chosen],
-        excluded=excluded | dict.fromkeys(copies, "a copy of the target"),
+        excluded=excluded,
         transforms=transforms_of(numbers, settings.transform, stats, where),
     ).without_constants(stats)
     circles = [name for name, kind in columns.transforms.items() if kind == CIRCLE]
-    findings = [Note(Topic.TARGET_COPIED, copies)] * bool(copies) + [Note(Topic.CIRCLES, circles)] * bool(circles)
+    noted = {
+        Topic.TARGET_COPIED: copies,
+        Topic.MOSTLY_EMPTY: [name for name in sparse if name in read.inputs],
+        Topic.CIRCLES: circles,
+    }
+    findings = [Note(topic, names, {"cap": settings.max_missing}) for topic, names in noted.items() if names]
     return columns, [each for each in unordered if each.name not in chosen], findings
+
+
+def _shares_missing(read: Columns, stats: TableStats) -> dict[str, float]:
+    """Return the share of each column's cells that are gaps, for numbers and text alike."""
+    numbers = dict(zip(read.inputs, (1 - stats.digest.observed / stats.digest.count).tolist(), strict=False))
+    return numbers | {name: own[None] / own.total() for name, own in stats.tallies.items()}
 
 
 def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where: str) -> dict[str, Category]:

@@ -32,16 +32,17 @@ NO_INDICATOR = "not in the index"
 _LEAST_ROWS = 5  # for a correlation to be worth stating
 
 
-def open_indicators(origin: Any, settings: Settings) -> tuple[Table, Structure]:
+def open_indicators(origin: Any, settings: Settings, worded: Sequence[str] = ()) -> tuple[Table, Structure]:
     """The table with no number read but the indicators, and the structure that the settings name."""
-    table = open_table(origin, settings)
+    table = open_table(origin, settings, worded=worded)
     source, roles = table.bindings[0].source, table.roles
     structure = read_structure(settings.index, source.names, source.where)
     # An indicator that happens to count the rows, as a rank does, is a measurement all the same.
     guessed = [name for name in structure.indicators if not roles.excluded.get(name, Key.TEXT).startswith(Key.TEXT)]
     if guessed:
         try:
-            table = open_table(origin, settings.model_copy(update={"include": [*settings.include, *guessed]}))
+            including = settings.model_copy(update={"include": [*settings.include, *guessed]})
+            table = open_table(origin, including, worded=worded)
         except InputError:
             reasons = listing(f"{quoted(name)} ({roles.excluded[name]})" for name in guessed)
             raise SetupError(

@@ -84,14 +84,19 @@ def validate(
     checks: Mapping[str, Check] | None,
     visitor: Visitor,
     key: str | None = "",
+    worded: Sequence[str] = (),
 ) -> Checked:
-    """``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out."""
+    """Return the table, read once and checked, or raise an InputError with all its faults.
+
+    ``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out. The ``worded``
+    columns are read as text.
+    """
     known = reference.columns if reference else None
     if settings.index and not reference:
-        table, structure = open_indicators(origin, settings)
+        table, structure = open_indicators(origin, settings, worded)
     else:
         settled = reference.settled if reference else None
-        table, structure = open_table(origin, settings, known.roles if known else None, settled), None
+        table, structure = open_table(origin, settings, known.roles if known else None, settled, worded), None
     table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
     _check_fits(table, bool(settings.dask))
     content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
@@ -103,7 +108,8 @@ def validate(
     present, faults = dict(zip(roles.numeric, scan.digest.observed, strict=False)), scan.findings.faults
     excluded = dict(roles.excluded)
     if not known:
-        excluded |= {name: "text" for name in roles.unsure & set(present) if faults[name] > present[name]}
+        if not worded and (worded := table.worded_further_down(scan.findings, present)):
+            return validate(origin, settings, reference, checks, visitor, key, worded)
         excluded |= {name: EMPTY for name, cells in present.items() if not cells and not faults[name]}
     read = Columns(
         [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
@@ -115,10 +121,8 @@ def validate(
     problems += _late_numbers(table, scan) + _repeats(table, scan)
     if not problems and present and not any(present.values()) and known:
         problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")
-    if not problems and (not known or rows >= _LEAST_ROWS_FOR_CAP):
-        problems += _too_sparse(
-            table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing, bool(known)
-        )
+    if not problems and known and "max_missing" in settings.model_fields_set and rows >= _LEAST_ROWS_FOR_CAP:
+        problems += _too_sparse(table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing)
     if problems:
         raise InputError("\n".join(problems))
 
@@ -127,7 +131,7 @@ def validate(
     if known:
         columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Note]()
     else:
-        columns, supplementary, findings = choose_columns(read, stats, settings, table.where)
+        columns, supplementary, findings = choose_columns(read, stats, settings, table.where, structure)
         if structure:
             columns, supplementary = only_indicators(columns, supplementary, structure, table.where)
         if len({feature.column for feature in columns.origins}) < 2:
@@ -221,11 +225,10 @@ def _repeats(table: Table, scan: Scan) -> list[str]:
     ]
 
 
-def _too_sparse(table: Table, missing: Mapping[str, float], cap: float, fitted: bool) -> list[str]:
+def _too_sparse(table: Table, missing: Mapping[str, float], cap: float) -> list[str]:
     sparse = [f"{quoted(name)} ({share:.0%})" for name, share in missing.items() if share > cap + 1e-12]
     message = (
         f"{table.where}: {count(len(sparse), 'column is', 'columns are')} missing more than the cap of {cap:.0%} of "
-        f"the cells: {listing(sparse, 12)}. Fill them{', leave them out of the fit with --exclude' * (not fitted)}, "
-        "or raise --max-missing (1 takes any)."
+        f"the cells: {listing(sparse, 12)}. Fill them, or raise --max-missing (1 takes any)."
     )
-    return [message] * bool(sparse)
+    return [message] if sparse else []

@@ -36,6 +36,8 @@ def sentence(note: Note) -> str:
             return f"{count(own['rows'], 'row repeats', 'rows repeat')} another. Copies stay in one fold."
         case Topic.TARGET_COPIED:
             return f"Left out as a copy of the target, which would predict itself: {named}. Include one to keep it."
+        case Topic.MOSTLY_EMPTY:
+            return f"Left out as more than {own['cap']:.0%} empty: {named}. Include one to have its gaps filled."
         case Topic.TARGET_IS_NUMBERS:
             why = "inferred; setting the task to classification overrides it" if own["inferred"] else "as asked"
             return f"The target {quoted(named)} is treated as numbers ({why})."

@@ -25,6 +25,7 @@ from eigenline.sources.source import Cells, Source, by_position, is_text
 from eigenline.words import quoted
 
 _NO_LABEL = pa.array([text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")])
+_STRAYS = 20  # cells of a block's column that are kept to judge it by
 _NUMBER_TYPES = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32())}
 
 
@@ -199,8 +200,10 @@ class Binding:
     def _check(self, cells: Cells, bad: dict[int, Mask], findings: ReadLog) -> None:
         for position, mask in bad.items():
             remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
-            first = str(cells.column(position)[int(mask.argmax())]) if mask.any() else ""
-            if looks_numeric(first):
+            strays = [str(cell) for cell in cells.column(position).take(np.flatnonzero(mask)[:_STRAYS]).to_pylist()]
+            if strays:
+                findings.strays.setdefault(self.source.names[position], set()).update(strays)
+            if strays and looks_numeric(strays[0]):
                 remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
             self._fault(cells, position, mask, "is not a number like the rest", remedy, findings)
             if is_text((column := cells.column(position)).type):

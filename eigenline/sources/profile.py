@@ -1,7 +1,8 @@
 """What a column holds, judged from its first cells or, where those cannot tell, from all of them."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import Literal
@@ -19,6 +20,7 @@ from eigenline.sources.names import Lookup
 from eigenline.sources.source import Cells, Source, is_text
 
 _MOST_CLASSES = 10
+_LEAST_CODE_DIGITS = 4
 
 
 @frozen(eq=False)
@@ -89,9 +91,20 @@ class ColumnProfile:
             return False
         if words and 3 * len(counts) < len(self.texts) and not any(map(looks_numeric, amounts)):  # 100m, Mile
             return False
-        if len(classes) > 2 and worded > len(self.texts) / 10:
+        if (len(classes) > 2 and worded > len(self.texts) / 10) or self.is_code_like(classes):
             return False
         return 2 * worded <= len(self.texts) or len(amounts) > len(words)
+
+    def is_code_like(self, words: Iterable[str]) -> bool:
+        """Whether one of the ``words`` is a number like the column's with letters on it, as 84970S is beside 85123."""
+        widths = Counter(len(text) for text in self.texts if text.isdigit())
+        if not widths:
+            return False
+        width, cells = widths.most_common(1)[0]
+        if width < _LEAST_CODE_DIGITS or cells < 0.9 * sum(map(looks_numeric, self.texts)):
+            return False
+        coded = (word for word in words if re.fullmatch(rf"[A-Za-z]*-?\d{{{width}}}-?[A-Za-z]*", word))
+        return not all(map(numbers.looks_like_amount, coded))
 
     @property
     def is_yes_or_no(self) -> bool:

@@ -17,6 +17,7 @@ class ReadLog:
     faults: Counter[str] = Factory(Counter)  # bad cells in each column
     examples: dict[str, list[str]] = Factory(lambda: defaultdict(list))
     remedies: dict[str, str] = Factory(dict)
+    strays: dict[str, set[str]] = Factory(dict)  # some of the cells that are no number, by column
     numbers: Counter[str] = Factory(Counter)  # in the columns taken for text
     words: Counter[str] = Factory(Counter)
     skipped: list[str] = Factory(list)  # and other remarks about rows
@@ -59,6 +60,7 @@ class ReadLog:
 
     def absorb(self, later: "ReadLog") -> None:
         self.faults += later.faults
+        self.strays |= {name: self.strays.get(name, set()) | cells for name, cells in later.strays.items()}
         self.numbers += later.numbers
         self.words += later.words
         self.skipped += later.skipped

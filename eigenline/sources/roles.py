@@ -1,7 +1,7 @@
 """What each column is for, judged from the options and its values."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -36,11 +36,13 @@ class Roles:
     side: dict[str, str]  # role to column
     excluded: dict[str, str]
     text: Sequence[str] = ()  # text that repeats, and so may be categories
-    unsure: frozenset[str] = field(factory=frozenset)  # only the first rows say whether these are text or numbers
+    unsure: frozenset[str] = field(factory=frozenset)  # text by their first rows alone, which numbers may follow
 
 
-def assign_roles(sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings) -> Roles:
-    """The ``profiles`` are those of the first source."""
+def assign_roles(
+    sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings, worded: Collection[str] = ()
+) -> Roles:
+    """Return each column's role. The ``profiles`` are of the first source; the ``worded`` columns are known as text."""
     source = sources[0]
     lookup = Lookup(source.names, source.where)
     given = {
@@ -53,8 +55,8 @@ def assign_roles(sources: Sequence[Source], profiles: Mapping[int, ColumnProfile
         name = source.names[min(both)]
         raise InputError(f"{quoted(name)} is in --include, but is also {excluded[min(both)]}. Give it one role.")
     free = {at: profile for at, profile in profiles.items() if at not in excluded and at not in included}
-    ordered = (lookup.find(parse_order(order)[0]) for order in settings.order)
-    kinds = _keys(sources, free, profiles) | {at: Key.TEXT for at in ordered if at is not None and at in free}
+    as_text = lookup.find_all([*worded, *(parse_order(order)[0] for order in settings.order)])
+    kinds = _keys(sources, free, profiles) | {at: Key.TEXT for at in as_text if at is not None and at in free}
     excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if _may_name_rows(profiles[at], key)]
@@ -74,9 +76,7 @@ def assign_roles(sources: Sequence[Source], profiles: Mapping[int, ColumnProfile
     numeric = [profile.name for at, profile in profiles.items() if at not in excluded]
     words = [at for at, key in kinds.items() if key is Key.TEXT]
     text = [source.names[at] for at in words if at not in given.values() and not profiles[at].is_distinct]
-    unsure = frozenset(
-        each.name for at, each in free.items() if each.kind == "empty" or (at in words and not each.has_numbers)
-    )
+    unsure = frozenset(source.names[at] for at in words if at not in as_text and not profiles[at].has_numbers)
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, unsure)
 
 

@@ -1,6 +1,6 @@
 """One or more files, or a frame, as one table: open them, give the columns their roles, and match them by name."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -111,6 +111,20 @@ class Table:
     def facts(self) -> list[str]:
         return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
 
+    def worded_further_down(self, findings: ReadLog, present: Mapping[str, float]) -> list[str]:
+        """Return the columns that were taken for numbers by their first rows, and that all their rows show to be text.
+
+        ``present`` counts the numbers of each column.
+        """
+        first = self.bindings[0]
+        head, worded = first.source.head(), []
+        for name in (name for name in findings.strays if name in first.numeric):
+            profile = ColumnProfile(name, head.column(first.numeric[name]))
+            began_empty = profile.kind == "empty" and findings.faults[name] > present[name]
+            if began_empty or profile.is_code_like(findings.strays[name]):
+                worded.append(name)
+        return worded
+
     def having_read(self, findings: ReadLog) -> "Table":
         """The same table, with the ranges of all its rows in ``settled``, so that a model tells codes by those."""
         bindings = [evolve(each, may_have_codes=bool(findings.codes)) for each in self.bindings]
@@ -146,8 +160,12 @@ def open_table(
     settings: Settings,
     expected: Roles | None = None,
     earlier: Settled | None = None,
+    worded: Collection[str] = (),
 ) -> Table:
-    """Look at the start of each file, given a list of paths; or at a frame. It must have any ``expected`` columns."""
+    """Look at the start of each file, given a list of paths; or at a frame. It must have any ``expected`` columns.
+
+    The ``worded`` columns are text, whatever their first rows hold.
+    """
     files, settled = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
@@ -159,7 +177,7 @@ def open_table(
     for number, source in enumerate(sources):
         profiles = profiles_of(source, settings.decimal != "auto")
         if roles is None:
-            roles = assign_roles(sources, profiles, settings)
+            roles = assign_roles(sources, profiles, settings, worded)
             _refuse_a_matrix(source, [each for each in profiles.values() if each.name not in roles.excluded])
             notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
@@ -199,10 +217,11 @@ def _sources(files: Sequence[File | None], frame: Any, settings: Settings, settl
 def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:
     found = f"only one numeric column that varies, {quoted(numeric[0])}" if numeric else "no numeric column that varies"
     reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
-    remedy = f"Left out: {reasons}. " * bool(excluded) + "If it is misread, pass --delimiter, --header or --include."
-    remedy += " If it is long, with a row for each value, pass --names-from and --values-from." * bool(
-        numeric and excluded
-    )
+    remedy = "If it is misread, pass --delimiter, --header or --include."
+    if excluded:
+        remedy = f"Left out: {reasons}. {remedy}"
+    if numeric and excluded:
+        remedy += " If it is long, with a row for each value, pass --names-from and --values-from."
     return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
 
 
