@@ -1,6 +1,7 @@
 """Telling somebody: a webhook, a chat service, or one of Prefect's notification blocks."""
 
 import logging
+import re
 from typing import Any
 
 import httpx
@@ -9,6 +10,7 @@ from eigenline.schemas.dataset import Event, Schedule
 
 log = logging.getLogger("eigenline")
 _MOST_REDIRECTS = 5
+_DISCORD = re.compile(r"(?i)//(\w+\.)?discord(app)?\.com/api(/v\d+)?/")  # of which Apprise knows one spelling
 
 
 def notify(name: str, schedule: Schedule, event: Event, verdict: str, **details: object) -> bool:
@@ -48,6 +50,7 @@ def _chat_service(url: str) -> Any:
     from apprise.plugins.google_chat import NotifyGoogleChat
     from apprise.plugins.workflows import NotifyWorkflows
 
+    url = _DISCORD.sub("//discord.com/api/", url).replace("thread_id=", "format=text&thread=")
     for service in (NotifyDiscord, NotifyGoogleChat, NotifyWorkflows):
         if options := service.parse_native_url(url):
             return service(**options | {"overflow": "truncate", "include_image": False, "avatar": False})

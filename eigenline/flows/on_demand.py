@@ -17,13 +17,14 @@ from eigenline.formats.model import read_contract, read_model
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.applying import as_reference, settings_for
+from eigenline.pipeline.fetching import input_name
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.runtime import home
 from eigenline.schemas.settings import Applying, Settings
 from eigenline.schemas.urls import is_database, without_secret
 from eigenline.sinks.folder import Stage, local_model
 from eigenline.sources.files import absolute
-from eigenline.tasks.databases import check_database, deliver
+from eigenline.tasks.databases import check_database, write_scores
 from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import Record, publish, report, track
 from eigenline.tracking.tracker import ON_DEMAND
@@ -49,7 +50,10 @@ def slug(name: str) -> str:
 def on_demand(
     paths: list[str], settings: Settings, reference: Reference | None = None
 ) -> Iterator[tuple[Analysis, Record]]:
-    """An analysis that is yet to start, and a record in the experiment of on-demand runs."""
+    """An analysis that is yet to start, and a record in the experiment of on-demand runs.
+
+    The result that the block publishes then goes to the database that the settings name, if any.
+    """
     located = [absolute(without_secret(path)) for path in paths]
     title = settings.table or title_of(located[0])
     default = home.home() / "runs" / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(title)}-{secrets.token_hex(2)}"
@@ -64,6 +68,9 @@ def on_demand(
             if settings.to:
                 check_database(settings.to, settings.to_table, stage)
             yield analysis, record
+            written_as = settings.to and input_name(analysis.checked)
+        if settings.to:
+            write_scores(settings.to, settings.to_table, written_as, stage.destination)
 
 
 @flow(name="eigenline-run", flow_run_name=run_name, validate_parameters=False)
@@ -74,7 +81,6 @@ def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths =
         summary = of_analysis(analysis.complete()) | record.links
         report(analysis, summary, record)
         track(summary, record, with_model=True)
-        deliver(analysis, record.stage)
         publish(summary, record)
     return summary
 
@@ -96,6 +102,5 @@ def apply(
         summary = of_analysis(analysis.complete()) | record.links
         report(analysis, summary, record, reconstruct=settings.reconstruct)
         track(summary, record)
-        deliver(analysis, record.stage)
         publish(summary, record)
     return summary

@@ -118,6 +118,8 @@ def origin_of(table: Any) -> Any:
 
 
 def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
+    if analysis.settings.to:
+        sql.check_writable(Database(analysis.settings.to), analysis.settings.to_table)
     with visitor_for(analysis.settings.dask) as analysis.visitor:
         _ = analysis.complete().checked.sha256() if analysis.settings.dask else analysis.checked
     analysis.visitor, result = Visitor(), _Computed(analysis, reconstruct)

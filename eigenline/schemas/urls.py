@@ -8,6 +8,8 @@ from eigenline.errors import InputError
 
 SECRET_OPTION = "secret_block"
 _DATABASE = re.compile(r"(postgres(ql)?|sqlite)(\+\w+)?://", re.IGNORECASE)  # SQLAlchemy's +driver is ignored
+_HOST = r"(\[[^]]*\]|[^:/?@,]*)(:\d+)?"
+_BEFORE_OPTIONS = re.compile(rf"[^/]*//([^:/?]*@)?{_HOST}(,{_HOST})*(/[^?@]*)?\?")
 _HARMLESS_OPTIONS = {
     *("host", "hostaddr", "port", "dbname", "user", "passfile", "service", "options", "application_name"),
     *("sslmode", "sslrootcert", "sslcert", "sslkey", "sslcrl", "sslsni", "sslnegotiation", "channel_binding"),
@@ -44,10 +46,13 @@ def without_secret(location: str) -> str:
     if is_sqlite(location):
         return location
     if is_database(location) or re.search(r"(^|[\s;])password\s*=.*", location, re.IGNORECASE):
-        # Not by urlsplit, which loses a password that holds an unescaped / or #.
-        if re.search(r"://.*:.*@|password\s*=", unquote(location.replace("%40", "")), re.IGNORECASE | re.DOTALL):
+        unknown_options = options_of(location).keys() - _HARMLESS_OPTIONS
+        # Not by urlsplit, which loses a password that holds an unescaped / or #. An option's value may hold an @.
+        address = location if unknown_options or not _BEFORE_OPTIONS.match(location) else location.partition("?")[0]
+        has_login = re.search(r"(?s)://.*:.*@", unquote(address.replace("%40", "")))
+        if has_login or re.search(r"(?i)password\s*=", unquote(location)):
             raise InputError(f"A database's address holds a password, which would be logged. {WHERE_PASSWORDS_GO}")
-        if options_of(location).keys() - _HARMLESS_OPTIONS:
+        if unknown_options:
             raise InputError(
                 "A database's URL has an option that is unknown or may hold a secret. "
                 f"These are taken: {', '.join(sorted(_HARMLESS_OPTIONS))}."

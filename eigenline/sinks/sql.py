@@ -1,6 +1,8 @@
 """Scores in a database table, which data sets and runs may share."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import chain
 
@@ -8,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eigenline.errors import SetupError
-from eigenline.sinks.folder import Stage
-from eigenline.sources.files import files_in, opened
+from eigenline.progress import progress
+from eigenline.sources.files import find, opened
 from eigenline.sources.sql.connection import Connection, TableName, identifier
 from eigenline.sources.sql.database import Database, find_table
 from eigenline.words import quoted
@@ -25,48 +27,62 @@ def replace_rows(database: Database, table: str, dataset: str, night: Night, sco
 
     The table is created, and gains columns, as needed. A lone run has no night, and its input is its ``dataset``.
     """
-    batches = (_with_keys(batch, dataset, night) for batch in scores)
     with database.transaction(writing=True) as connection:
-        target = _our_table(connection, table, database.address)
-        first = next(batches, None)
-        schema = (_with_keys(pa.table({}), dataset, night) if first is None else first).schema
-        names, types = _make_room(connection, target, schema)
-        of_night = "IS NULL" if night is None else f"= {connection.parameter(2)}"
-        of_night += f"::{types[1]}" if night is not None and types[1] else ""
-        connection.execute(
-            f"DELETE FROM {target.sql} WHERE {DATASET} = {connection.parameter(1)} AND {NIGHT} {of_night}",
-            *([dataset] if night is None else [dataset, night if isinstance(night, int) else str(night)]),
-        )
-        for batch in chain([] if first is None else [first], batches):
-            connection.insert(target, batch.rename_columns(names), types)
+        return _replace(connection, _reserved(connection, table, database.address), dataset, night, scores)
+
+
+def _replace(connection: Connection, target: TableName, dataset: str, night: Night, scores: Iterable[pa.Table]) -> str:
+    batches = (_with_keys(batch, dataset, night) for batch in scores)
+    first = next(batches, _with_keys(pa.table({}), dataset, night))
+    names, types = _make_room(connection, target, first.schema)
+    of_night = "IS NULL" if night is None else f"= {connection.parameter(2)}"
+    of_night += f"::{types[1]}" if night is not None and types[1] else ""
+    connection.execute(
+        f"DELETE FROM {target.sql} WHERE {DATASET} = {connection.parameter(1)} AND {NIGHT} {of_night}",
+        *([dataset] if night is None else [dataset, night if isinstance(night, int) else str(night)]),
+    )
+    for batch in chain([first], batches):
+        connection.insert(target, batch.rename_columns(names), types)
+        progress.advance(len(batch))
     return target.name
 
 
+class _TakenBack(Exception):
+    """Ends a transaction without a commit."""
+
+
 def check_writable(database: Database, table: str) -> None:
-    """Refuse a wrong password or a table of somebody else's before the work is done."""
-    if database.path and not database.path.exists() and database.path.parent.is_dir():
+    """Raise whatever writing would, before the work is done: this writes no rows, and takes the transaction back."""
+    if database.path and not database.path.exists() and os.access(database.path.parent, os.W_OK):
         return
-    with database.transaction(writing=bool(database.path)) as connection:
-        _our_table(connection, table, database.address)
+    with suppress(_TakenBack), database.transaction(writing=True) as connection:
+        _replace(connection, _reserved(connection, table, database.address), "", None, [])
+        raise _TakenBack
+
+
+def nights_of(database: Database, table: str, dataset: str) -> set[str]:
+    """Return the nights of which the table has rows for this data set, as text. It reads one index entry of each."""
+    if database.path and not database.path.exists():
+        return set()
+    with database.transaction() as connection:
+        target = _our_table(connection, table, database.address)
+        if not target.ours:
+            return set()
+        least_of = f"SELECT min({NIGHT}) FROM {target.sql} WHERE {DATASET} ="
+        least = f"{least_of} {connection.parameter(1)}"
+        following = f"{least_of} {connection.parameter(2)} AND {NIGHT} > found.value"
+        found = connection.execute(
+            f"WITH RECURSIVE found(value) AS (SELECT ({least}) UNION ALL SELECT ({following}) FROM found "
+            "WHERE value IS NOT NULL) SELECT CAST(value AS text) FROM found WHERE value IS NOT NULL",
+            dataset,
+            dataset,
+        )
+        return {night for (night,) in found}
 
 
 def has_rows_of(database: Database, table: str, dataset: str) -> bool:
-    if database.path and not database.path.exists():
-        return False
-    with database.transaction() as connection:
-        target = _our_table(connection, table, database.address)
-        of_nights = f"{DATASET} = {connection.parameter(1)} AND {NIGHT} IS NOT NULL"
-        return target.ours and bool(
-            connection.execute(f"SELECT 1 FROM {target.sql} WHERE {of_nights} LIMIT 1", dataset)
-        )
-
-
-def staged_scores(stage: Stage) -> Iterator[pa.Table]:
-    """The scores.parquet of a result that is not published yet."""
-    local = stage.folder / "scores.parquet"
-    return stored_scores(
-        [str(local)] if local.is_file() else [each.location for each in files_in(f"{stage.shared}/{local.name}")]
-    )
+    """Return whether the table has any night of this data set."""
+    return bool(nights_of(database, table, dataset))
 
 
 def stored_scores(files: Sequence[str]) -> Iterator[pa.Table]:
@@ -78,12 +94,23 @@ def stored_scores(files: Sequence[str]) -> Iterator[pa.Table]:
                 yield pa.Table.from_batches([batch])
 
 
+def scores_of(result: str) -> Iterator[pa.Table]:
+    """Return a result folder's scores, some rows at a time. Raises `Unreadable` at once if they are gone."""
+    return stored_scores([file.location for file in find([f"{result}/scores.parquet"])])
+
+
 def _with_keys(scores: pa.Table, dataset: str, night: Night) -> pa.Table:
     """A data set's scores may have their night already."""
     scores = scores.drop_columns([NIGHT]) if night is not None and NIGHT in scores.column_names else scores
     keys = [pa.scalar(dataset), pa.scalar(night)]
     columns = [*(pa.repeat(key, len(scores)) for key in keys), *scores.columns]
     return pa.table(columns, names=[DATASET, NIGHT, *scores.column_names])
+
+
+def _reserved(connection: Connection, name: str, address: str) -> TableName:
+    """Return the table as it is once no other writer has it, since that one may have been creating it."""
+    connection.reserve(_our_table(connection, name, address))
+    return _our_table(connection, name, address)
 
 
 def _our_table(connection: Connection, name: str, address: str) -> TableName:

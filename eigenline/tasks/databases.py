@@ -4,9 +4,7 @@ from typing import Any, cast
 
 from prefect.blocks.system import Secret
 
-from eigenline.errors import SetupError
-from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.fetching import input_name
+from eigenline.errors import Interrupted, SetupError
 from eigenline.sinks import sql
 from eigenline.sinks.folder import Stage
 from eigenline.sources.sql.database import Database
@@ -30,12 +28,10 @@ def check_database(url: str, table: str, stage: Stage) -> None:
     sql.check_writable(database, table)
 
 
-def deliver(analysis: Analysis, stage: Stage) -> None:
-    """The staged scores of a lone run go to the database that its settings name, if any."""
-    if analysis.settings.to:
-        write_scores(analysis.settings.to, analysis.settings.to_table, input_name(analysis.checked), None, stage)
-
-
 @step("writing to the database", retry=True)
-def write_scores(url: str, table: str, dataset: str, night: sql.Night, stage: Stage) -> None:
-    sql.replace_rows(Database(url, read_secret), table, dataset, night, sql.staged_scores(stage))
+def write_scores(url: str, table: str, dataset: str, result: str) -> None:
+    """Write the scores of a lone run, whose ``result`` is published, so that no fault here costs it."""
+    try:
+        sql.replace_rows(Database(url, read_secret), table, dataset, None, sql.scores_of(result))
+    except (SetupError, Interrupted) as error:
+        raise type(error)(f"{error} The result is complete, in {result}.") from None

@@ -8,6 +8,7 @@ import pyarrow as pa
 from attrs import field, frozen, validators
 
 OUR_MARK = "Scores written by Eigenline"
+TOO_WIDE = "A row of the table cannot hold so many scores. Pass a smaller --k, or read them from scores.parquet."
 
 
 def identifier(name: str) -> str:
@@ -76,6 +77,10 @@ class Connection(ABC):
     @abstractmethod
     def new_table(self, name: str) -> TableName:
         """What a table that does not exist yet would be."""
+
+    @abstractmethod
+    def reserve(self, table: TableName) -> None:
+        """Wait for our other writers of this table, which may not exist yet, and keep them out until the end."""
 
     @abstractmethod
     def create(self, table: TableName, keys: Mapping[str, str]) -> None:

@@ -12,17 +12,22 @@ import pyarrow.compute as pc
 
 from eigenline.errors import Interrupted, SetupError
 from eigenline.schemas.urls import SECRET_OPTION, WHERE_PASSWORDS_GO, options_of
-from eigenline.sources.sql.connection import OUR_MARK, Condition, Connection, TableName, identifier
+from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Condition, Connection, TableName, identifier
 
 # Without keepalives, a server that vanishes leaves a night waiting for hours.
 _DEFAULTS = {
     "connect_timeout": "20",
     "keepalives_idle": "60",
     "keepalives_interval": "15",
+    "tcp_user_timeout": "120000",
     "application_name": "eigenline",
+    "client_encoding": "UTF8",  # which the driver takes all text to be in
 }
+# Each holds unless the server, the role or the URL's `options` has a limit of its own.
+LIMITS = {"lock_timeout": "30s", "statement_timeout": "1h", "idle_in_transaction_session_timeout": "1h"}
 _AS_THEY_ARE = {"boolean", "smallint", "integer", "bigint", "real", "double precision", "numeric", "text", "bytea"}
-_FINITE = "CASE WHEN isfinite({0}) THEN {0} END"  # 'infinity' is no date that Arrow has
+# Arrow has no date 'infinity'. The years 1 and 9999 stand for it too, and overflow when they are moved to a time zone.
+_FINITE = "CASE WHEN {0} >= '0002-01-01' AND {0} < '9999-01-01' THEN {0} END"
 _SELECTED_AS = {
     **dict.fromkeys((*_AS_THEY_ARE, "time without time zone"), "{0}"),
     **dict.fromkeys(("date", "timestamp without time zone", "timestamp with time zone"), _FINITE),
@@ -37,12 +42,30 @@ _WRITTEN_AS = {
     "timestamp with time zone": pa.timestamp("us", "UTC"),
     "text": pa.string(),
 }
+_WHOLE = {"smallint", "integer", "bigint"}
+_NUMBERS = {*_WHOLE, "real", "double precision", "numeric"}
+_TIMES = {"date", "timestamp without time zone", "timestamp with time zone"}
+_SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _LONGEST_NAME = 63  # bytes
-_WRITERS_LOCK = 0x656967656E
+_WRITERS_LOCK = 0x65696765
+# A table is ours by its comment or, as people write their own comments, by its first two columns and their index.
+_HAS_OUR_INDEX = (
+    "EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey::text = '1 2' AND NOT indisunique "
+    "AND pg_get_indexdef(indexrelid) LIKE '% USING btree (dataset, night)')"
+)
+_REMEDIES = {
+    "password": WHERE_PASSWORDS_GO,
+    "row is too big|at most 1600 columns": TOO_WIDE,
+    "statement timeout": "Add an index, select fewer rows, or allow more with ?options=-c%20statement_timeout=4h.",
+    "written.*(read-only transaction|during recovery)": "Give --to a server that takes writes, and no replica.",
+    "written.*(permission denied|must be owner)": "Ask for that right, or give --to-table another SCHEMA.NAME.",
+    "written.*schema .* does not exist": "Create the schema, or give --to-table another SCHEMA.NAME.",
+    "written.*no equivalent in encoding": "Give --to a database whose encoding is UTF8.",
+}
 # The driver gives no SQLSTATE for a failure at connecting or in mid-stream, so the words have to tell.
 _PASSING = re.compile(
     r"terminating connection|closed the connection|connection (refused|reset|timed out|not open)|no connection to"
-    r"|could not (receive|send) data|SSL SYSCALL|SSL (error|connection has been closed)|timeout expired|lock timeout"
+    r"|could not (receive|send) data|SSL SYSCALL|SSL (error|connection has been closed)|timeout expired"
     r"|unreachable|no route to|temporary failure|the database system is|too many (clients|connections)|connection slots"
     r"|conflict with recovery|deadlock detected|no space left|out of memory|SQLSTATE: (08|40|53|57P)",
     re.IGNORECASE,
@@ -62,10 +85,11 @@ def transaction(url: str, password: str, writing: bool) -> Iterator["Postgres"]:
     try:
         with dbapi.connect(uri, autocommit=False) as connection, connection.cursor() as cursor:
             stage, database = f"could not be {'written' if writing else 'read'}", Postgres(cursor)
-            if writing:  # two data sets may want to create or alter one table
-                database.execute(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})::text")
-            else:
-                database.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            level = "READ COMMITTED" if writing else "REPEATABLE READ, READ ONLY"
+            database.execute(f"SET TRANSACTION ISOLATION LEVEL {level}")
+            for name, limit in LIMITS.items():
+                database.execute("SELECT set_config($1, $2, true) WHERE current_setting($1) = '0'", name, limit)
+            if not writing:
                 database.execute("SET LOCAL synchronize_seqscans = off")  # or a scan may start in the middle
             yield database
             if writing:
@@ -82,9 +106,14 @@ def _explained(what: str, said: str) -> Exception:
     reason = re.split(
         r"(?:ERROR|FATAL):  |, port \d+ failed: |Failed to connect: |\[libpq\] ", said.partition("\n")[0]
     )[-1]
+    if "lock timeout" in reason:
+        return Interrupted(
+            f"{what}: another session keeps the table locked. Nothing was lost; run again once that has ended."
+        )
     if _PASSING.search(said) or ("ERROR:  " not in said and what.endswith(("read", "written"))):
         return Interrupted(f"{what}: {reason.rstrip('.')}. Nothing was lost; run again once the server answers.")
-    remedy = WHERE_PASSWORDS_GO if "password" in reason else "".join(re.findall(r"(?m)^HINT:  (.*)", said))
+    ours = (remedy for words, remedy in _REMEDIES.items() if re.search(words, f"{what.split()[-1]} {reason}"))
+    remedy = next(ours, "".join(re.findall(r"(?m)^HINT:  (.*)", said)))
     return SetupError(f"{what}: {reason.removeprefix('fe_sendauth: ').rstrip('.')}. {remedy}".strip())
 
 
@@ -102,11 +131,12 @@ class Postgres(Connection):
 
     def tables(self) -> list[TableName]:
         found = self.execute(
-            "SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), obj_description(c.oid, 'pg_class') "
+            "SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), "
+            f"coalesce(obj_description(c.oid, 'pg_class'), '') LIKE '%{OUR_MARK}%' OR {_HAS_OUR_INDEX} "
             "FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'v', 'm', 'f') "
             "AND nspname NOT IN ('pg_catalog', 'information_schema') ORDER BY 3 DESC, 1, 2"
         )
-        return [TableName(schema, name, visible, OUR_MARK in (note or "")) for schema, name, visible, note in found]
+        return [TableName(*row) for row in found]
 
     def primary_key(self, table: TableName) -> list[str]:
         found = self.execute(
@@ -155,7 +185,10 @@ class Postgres(Connection):
         schema, dot, rest = name.partition(".")
         if not dot:
             schema, rest = self.execute("SELECT coalesce(current_schema()::text, 'public')")[0][0], name
-        return TableName(schema, self.column_name(rest))
+        return TableName(schema, _shortened(rest))
+
+    def reserve(self, table: TableName) -> None:
+        self.execute(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK}, hashtext($1))::text", table.sql.lower())
 
     def create(self, table: TableName, keys: Mapping[str, str]) -> None:
         self.execute(f"CREATE TABLE {table.sql} ({', '.join(map(' '.join, keys.items()))})")
@@ -163,14 +196,11 @@ class Postgres(Connection):
         self.execute(f"COMMENT ON TABLE {table.sql} IS '{OUR_MARK}'")
 
     def column_name(self, name: str) -> str:
-        """PostgreSQL would cut a long name short, and so make one of two."""
-        if len(whole := name.encode()) <= _LONGEST_NAME:
-            return name
-        return f"{whole[: _LONGEST_NAME - 9].decode(errors='ignore')}_{hashlib.sha256(whole).hexdigest()[:8]}"
+        return f"{name} (input)" if name in _SYSTEM_COLUMNS else _shortened(name.replace("\0", "\ufffd"))
 
     def column_types(self, table: TableName) -> dict[str, str]:
         found = self.execute(
-            "SELECT attname::text, atttypid::regtype::text FROM pg_attribute "
+            "SELECT attname::text, format_type(atttypid, -1) FROM pg_attribute "
             "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
             table.sql,
         )
@@ -187,13 +217,47 @@ class Postgres(Connection):
         return next((name for name, test in zip(_WRITTEN_AS, tests, strict=False) if test(kind)), "text")
 
     def widen(self, table: TableName, column: str, present: str, coming: str) -> str:
-        if present not in ("text", coming):
-            self.execute(f"ALTER TABLE {table.sql} ALTER {identifier(column)} TYPE text")
-        return present if present == coming else "text"
+        wider = _holding_both(present, coming)
+        if wider != present:
+            self.execute(f"ALTER TABLE {table.sql} ALTER {identifier(column)} TYPE {wider}")
+        return wider
 
     def insert(self, table: TableName, rows: pa.Table, types: Sequence[str]) -> None:
-        schema = pa.schema(zip(rows.column_names, map(_WRITTEN_AS.__getitem__, types), strict=True))
-        self._cursor.adbc_ingest(table.name, rows.cast(schema), "append", db_schema_name=table.schema)
+        held, columns = {}, {}
+        for name, column, kind in zip(rows.column_names, rows.columns, types, strict=True):
+            if not pa.types.is_null(column.type):
+                held[name], sent = kind, "text" if kind == "text" else self.type_for(column.type)
+                column = column.cast(pa.int64() if sent == "boolean" and kind in _NUMBERS else _WRITTEN_AS[sent])
+                columns[name] = pc.replace_substring(column, "\0", "\ufffd") if sent == "text" else column
+        if all(self.type_for(columns[name].type) == kind for name, kind in held.items()):
+            self._cursor.adbc_ingest(table.name, pa.table(columns), "append", db_schema_name=table.schema)
+            return
+        # Somebody has chosen other types. Binary COPY converts nothing, so the server does that from a second table.
+        self._cursor.adbc_ingest("eigenline_arriving", pa.table(columns), "replace", temporary=True)
+        converted = ", ".join(f"{identifier(name)}::{kind}" for name, kind in held.items())
+        self.execute(
+            f"INSERT INTO {table.sql} ({', '.join(map(identifier, held))}) "
+            f"SELECT {converted} FROM pg_temp.eigenline_arriving"
+        )
+
+
+def _holding_both(present: str, coming: str) -> str:
+    """Return the type that a column needs for values of the type ``coming``: its present one wherever that will do."""
+    if present in _WHOLE and coming == "double precision":
+        return "numeric"
+    if present == "date" and coming in _TIMES:
+        return coming
+    for family in (_NUMBERS, _TIMES, {"boolean"}):
+        if present in family:
+            return present if coming in family or (coming == "boolean" and family is _NUMBERS) else "text"
+    return present
+
+
+def _shortened(name: str) -> str:
+    """Return a name of at most 63 bytes. PostgreSQL would cut a longer one short, and so make one of two."""
+    if len(whole := name.encode()) <= _LONGEST_NAME:
+        return name
+    return f"{whole[: _LONGEST_NAME - 9].decode(errors='ignore')}_{hashlib.sha256(whole).hexdigest()[:8]}"
 
 
 def _as_numbers(digits: pa.Array) -> pa.Array:

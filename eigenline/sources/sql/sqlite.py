@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.errors import Interrupted, SetupError
-from eigenline.sources.sql.connection import OUR_MARK, Condition, Connection, TableName, identifier
+from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Condition, Connection, TableName, identifier
 from eigenline.sources.typed import arrow_column
 
 _BATCH_CELLS = 400_000  # each is a Python object on its way
@@ -38,7 +38,7 @@ def transaction(path: Path, writing: bool) -> Iterator["Sqlite"]:
         what = f"{path} could not be {'written' if writing else 'read'}: {str(error).rstrip('.')}."
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in _PASSING:
             raise Interrupted(f"{what} Nothing was lost; run again.") from error
-        raise SetupError(what) from error
+        raise SetupError(f"{what} {TOO_WIDE}" if writing and "too many columns" in what else what) from error
 
 
 class Sqlite(Connection):
@@ -85,6 +85,9 @@ class Sqlite(Connection):
 
     def new_table(self, name: str) -> TableName:
         return TableName("main", name)
+
+    def reserve(self, table: TableName) -> None:
+        """A writer has the whole file to itself already."""
 
     def create(self, table: TableName, keys: Mapping[str, str]) -> None:
         self.execute(f"CREATE TABLE {table.sql} (/* {OUR_MARK} */ {', '.join(keys)})")
