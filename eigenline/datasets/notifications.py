@@ -50,10 +50,10 @@ def _chat_service(url: str) -> Any:
     from apprise.plugins.google_chat import NotifyGoogleChat
     from apprise.plugins.workflows import NotifyWorkflows
 
-    url = _DISCORD.sub("//discord.com/api/", url).replace("thread_id=", "format=text&thread=")
     for service in (NotifyDiscord, NotifyGoogleChat, NotifyWorkflows):
-        if options := service.parse_native_url(url):
-            return service(**options | {"overflow": "truncate", "include_image": False, "avatar": False})
+        if options := service.parse_native_url(_DISCORD.sub("//discord.com/api/", url)):
+            thread = {"thread": options["qsd"]["thread_id"]} if "thread_id" in options["qsd"] else {}
+            return service(**options | thread | {"overflow": "truncate", "include_image": False, "avatar": False})
     return None
 
 
