@@ -23,7 +23,7 @@ from eigenline.errors import InputError
 from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.runtime.liveness import Liveness, abandoned
 from eigenline.sinks.folder import Stage
-from eigenline.tracking.tracker import ON_DEMAND, Tracker
+from eigenline.tracking.tracker import ON_DEMAND, Tracker, try_again
 
 PROCESS_TAG = "eigenline.process"
 _KILLED = "The process was killed before it finished."
@@ -49,6 +49,7 @@ def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
     """Inside a flow. A run that ends in any way but a result or a refusal is looked at again by the next."""
     liveness, own, finished = _expected.get() or Liveness(), _expected.get() is None, False
     liveness.record(dataset=dataset, flow_run=flow_run.id)
+    try_again()
     try:
         if own:
             with get_client(sync_client=True) as client:

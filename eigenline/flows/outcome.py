@@ -74,9 +74,9 @@ def _list_batches(store: DataSetStore, handled: list[Summary]) -> None:
     reports = {each["night"]: markdown.report_url(each["mlflow_url"]) for each in handled if each["result"]}
     with suppress(InputError, OSError):  # which may be why the run failed
         for night in store.ledger().accepted:
-            if night.backfilled and night.number in reports:  # MLflow has no copy of its files
+            if night.number in reports and (night.backfilled or not reports[night.number]):  # MLflow has no copy
                 reports[night.number] = own_url("overview") + report_path(store.name, night.number)
     attach(markdown.batches(store.name, handled, reports, for_prefect), "batches")
     for each in handled[-_MOST_LOGGED:]:
-        link = reports.get(each["night"], each["mlflow_url"])
+        link = reports.get(each["night"], each["mlflow_url"] or "")
         get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], for_prefect(each["verdict"]), link)

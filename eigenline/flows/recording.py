@@ -18,7 +18,8 @@ from eigenline.schemas.settings import Settings, build
 from eigenline.sinks.folder import Stage
 from eigenline.tasks.publishing import Record, show
 from eigenline.tasks.step import for_prefect, refusal
-from eigenline.tracking.tracker import NOTE, Tracker
+from eigenline.tracking.run import TrackedRun
+from eigenline.tracking.tracker import NOTE
 
 P = ParamSpec("P")
 FLOW_TAG = "eigenline.flow"
@@ -41,12 +42,12 @@ def recorded(
 
     Bad input inside the block comes out as `Rejected`, and nothing of a failed run is left at its destination.
     """
-    tracker, prefect_url = Tracker(experiment), without_login(url_for("flow-run", flow_run.id) or "")
+    prefect_url = without_login(url_for("flow-run", flow_run.id) or "")
     links = {"prefect.flow_run_id": str(flow_run.id), "prefect.url": prefect_url}
     links[NOTE] = f"[Open this run in Prefect]({prefect_url})"
     name = f"{tags[FLOW_TAG].removeprefix('eigenline-')} {title}" if FLOW_TAG in tags else title
-    run_id = tracker.start(name, {**tags, **links}, settings.model_dump() | {"inputs": paths})
-    record = Record(title, stage, tracker, run_id, str(flow_run.id), dict(tags))
+    run = TrackedRun(experiment, name, {**tags, **links}, settings.model_dump() | {"inputs": paths})
+    record = Record(title, stage, run, str(flow_run.id))
     try:
         stage.check_apart_from(paths)
         stage.open()
@@ -56,16 +57,15 @@ def recorded(
             stage.discard()
         rejected = isinstance(error, InputError) and not isinstance(error, SetupError)
         reason = str(error) or type(error).__name__
-        with suppress(ServiceError, OSError):  # then a later run closes it
-            tracker.log(
-                run_id, status="rejected" if rejected else "crashed", verdict=reason.partition("\n")[0], reason=reason
-            )
-            tracker.finish(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
+        run.log(
+            {"status": "rejected" if rejected else "crashed", "verdict": reason.partition("\n")[0], "reason": reason}
+        )
+        run.finish("FAILED" if isinstance(error, Exception) else "KILLED")
         if not rejected:
             raise
         show(summary := of_rejection(paths, reason) | record.links | {"result": None})
         raise Rejected(reason, summary) from None
-    tracker.finish(run_id, "FINISHED")
+    run.finish("FINISHED")
 
 
 def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]:

@@ -23,7 +23,7 @@ from tzlocal import get_localzone_name
 from eigenline import flows
 from eigenline.datasets.overview import Timetable, links
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError, explain
+from eigenline.errors import InputError, ServiceError, explain
 from eigenline.flows import overview
 from eigenline.flows.crashes import close_killed_runs
 from eigenline.flows.standby import Standby
@@ -49,8 +49,10 @@ async def serve(listener: socket.socket) -> None:
     deployed = await follow_definitions(runner, None)
     overview.start(listener, _timetables)
     printed = {"Overview": environment.own_url("overview"), "Prefect": f"{links().prefect}/deployments"}
-    printed["MLflow"] = Tracker(ON_DEMAND).table_url
-    printed |= {f"MLflow, {name}": Tracker(name).table_url for name in list(deployed)[:_MOST_LINKS]}
+    printed["MLflow"] = environment.mlflow_ui_url()
+    with suppress(ServiceError):  # the schedules run without it
+        printed["MLflow"] = Tracker(ON_DEMAND).table_url
+        printed |= {f"MLflow, {name}": Tracker(name).table_url for name in list(deployed)[:_MOST_LINKS]}
     durable.write_whole(environment.links_file(), json.dumps(printed))
     standby, running = Standby(), asyncio.ensure_future(runner.start())
     while not running.done():

@@ -22,28 +22,33 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def report_url(mlflow_url: str) -> str:
-    """The report among the files of the MLflow run at this address."""
-    return mlflow_url.replace("?", "/artifacts/report.html?")
+def report_url(mlflow_url: str | None) -> str:
+    """Return the address of the report among the files of an MLflow run, or nothing if there is no run."""
+    return (mlflow_url or "").replace("?", "/artifacts/report.html?")
+
+
+def _links(addresses: Mapping[str, str | None]) -> str:
+    """Return a link for each label that has an address."""
+    return " · ".join(f"[{label}]({address})" for label, address in addresses.items() if address)
 
 
 def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str], reword: Reword) -> str:
     """What one run of a data set handled: each batch with its sentence and its links. ``reports`` are by night."""
     lines = [f"## {text(name)}", "", "| Night | Batch | Status | Verdict | Open |", "| --- " * 5 + "|"]
     for each in handled:
-        links = [f"[Report]({reports[each['night']]})"] if each["night"] in reports else []
+        links = _links({"Report": reports.get(each["night"]), "MLflow": each["mlflow_url"]})
         status = "ok" if each["status"] == "ok" else f"**{each['status']}**"
         cells = [str(each["night"]), text(each["batch"]), status, text(reword(each["verdict"]))]
-        lines.append(f"| {' | '.join(cells)} | {' · '.join([*links, '[MLflow](' + each['mlflow_url'] + ')'])} |")
+        lines.append(f"| {' | '.join(cells)} | {links} |")
     return "\n".join(lines)
 
 
 def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str:
-    link = f"[Open this run in MLflow]({summary['mlflow_url']})"
+    in_mlflow = {"Open this run in MLflow": summary["mlflow_url"]}
     if summary["status"] == "rejected":
-        return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), link])
+        return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), _links(in_mlflow)])
     parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(summary['verdict'])}"]
-    parts.append(f"[**Open the report**]({report_url(summary['mlflow_url'])}) · {link}")
+    parts.append(_links({"**Open the report**": report_url(summary["mlflow_url"])} | in_mlflow))
     if "methods" in summary:
         metric = summary["methods"][0]["metric"]
         rows = (

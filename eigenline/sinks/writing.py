@@ -29,6 +29,7 @@ def plain(value: Any) -> Any:
 
 
 def write_summary(summary: dict[str, Any], folder: Path) -> None:
+    (folder / SUMMARY).unlink(missing_ok=True)  # an earlier one may be a read-only link into MLflow's store
     (folder / SUMMARY).write_text(json.dumps(summary, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 

@@ -17,10 +17,9 @@ from eigenline.report.summary import Summary
 from eigenline.runtime import home
 from eigenline.sinks.folder import Stage
 from eigenline.sinks.parts import Spool
-from eigenline.sinks.writing import write_csv
+from eigenline.sinks.writing import write_csv, write_summary
 from eigenline.tasks.step import for_prefect, step
-from eigenline.tracking import metrics
-from eigenline.tracking.tracker import Tracker
+from eigenline.tracking.run import TrackedRun
 
 
 @frozen(eq=False)
@@ -29,17 +28,15 @@ class Record:
 
     title: str
     stage: Stage
-    tracker: Tracker
-    run_id: str
+    run: TrackedRun
     flow_run_id: str
-    tags: dict[str, str]
 
     @property
     def links(self) -> Summary:
         return {
             "result": self.stage.destination,
-            "mlflow_run_id": self.run_id,
-            "mlflow_url": self.tracker.run_url(self.run_id),
+            "mlflow_run_id": self.run.id or None,
+            "mlflow_url": self.run.url or None,
             "flow_run_id": self.flow_run_id,
             "finished": datetime.now().astimezone().isoformat(" ", "seconds"),
         }
@@ -68,23 +65,11 @@ def report_comparison(summary: Summary, record: Record, spool: Spool) -> None:
 
 @step("logging to MLflow")
 def track(summary: Summary, record: Record, with_model: bool = False, with_files: bool = True) -> None:
-    tracker, folder = record.tracker, record.stage.folder
-    tags = {
-        name: summary[name]
-        for name in ("status", "verdict", "input_sha256", "result", "k_rule", "k_reason")
-        if name in summary
-    }
-    tracker.log(record.run_id, () if "methods" in summary else metrics.of_run(summary), **tags)
-    for method in summary.get("methods", ()):
-        child = tracker.start(
-            method["name"], record.tags | {"mlflow.parentRunId": record.run_id}, {"method": method["name"]}
-        )
-        tracker.log(child, metrics.of_method(method), metric=method["metric"], columns=", ".join(method["columns"]))
-        tracker.finish(child, "FINISHED")
-    if with_files:
-        tracker.log_files(record.run_id, folder)
-    if with_model:
-        tracker.log_model(folder / "model", record.run_id)
+    """Log a result that is written but not yet published. If MLflow fails, the summary gets a note that says so."""
+    record.run.log(summary, record.stage.folder if with_files else None, with_model)
+    if record.run.fault:
+        summary["notes"].append(f"The result is complete, but not all of it is logged. {record.run.fault}")
+        write_summary(summary, record.stage.folder)
 
 
 @step("publishing")

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -18,7 +19,6 @@ from mlflow.entities import LoggedModelOutput, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
-from sqlalchemy.exc import SQLAlchemyError
 
 from eigenline.errors import ServiceError
 from eigenline.runtime import environment
@@ -37,16 +37,51 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+_SLOW_SECONDS, _REST_FACTOR = 1, 10
+_resting: list[tuple[float, str]] = []  # until when MLflow is left alone, and after which fault
+
+
+def try_again() -> None:
+    """Ask MLflow at the next call, however the last one went."""
+    _resting.clear()
+
+
 def _explained(method: Callable[P, R]) -> Callable[P, R]:
+    """Make any failure a ServiceError. After a slow one, calls fail at once for ten times as long as it took.
+
+    So a server that hangs takes a tenth of a backlog's time, and not a minute of each night's.
+    """
+
     @functools.wraps(method)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        started = time.monotonic()
+        for until, fault in _resting:
+            if started < until:
+                raise ServiceError(fault)
         try:
             return method(*arguments, **keywords)
-        except (MlflowException, SQLAlchemyError) as error:
-            cause = environment.without_login(str(error)).partition("\n")[0][:300]
-            raise ServiceError(f"MLflow cannot be reached or written to: {cause}") from None
+        except ServiceError:
+            raise
+        except Exception as error:  # an artifact store or a proxy may raise anything
+            fault = f"MLflow cannot be reached or written to: {_cause(error)}."
+            if (seconds := time.monotonic() - started) > _SLOW_SECONDS:
+                _resting[:] = [(time.monotonic() + _REST_FACTOR * seconds, fault)]
+            raise ServiceError(fault) from None
 
     return call
+
+
+def _cause(error: Exception) -> str:
+    """Return the start of an error's words, without any login or web page in them."""
+    said = environment.without_login(str(error) or type(error).__name__)
+    if "/logged-models" in said and "404" in said:
+        return "it takes no models, for which the server needs MLflow 3"
+    return re.split(r"\n|Response body|: HTTPS?ConnectionPool", said)[0][:300].rstrip(". ")
+
+
+def run_url(experiment_id: str, run_id: str) -> str:
+    """Return the address of a run's page. MLflow is not asked."""
+    return f"{mlflow_ui_url()}/#/experiments/{experiment_id}/runs/{run_id}?{_CLASSIC}"
 
 
 def _link(file: Path, second: Path) -> None:
@@ -88,7 +123,7 @@ class Tracker:
         return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs?{_CLASSIC}&viewStateShareKey={_VIEW}"
 
     def run_url(self, run_id: str) -> str:
-        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs/{run_id}?{_CLASSIC}"
+        return run_url(self.experiment_id, run_id)
 
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:
