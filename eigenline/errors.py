@@ -41,12 +41,18 @@ class Unfinished(Exception):
 
 def explain(error: BaseException) -> str:
     """Any failure in a sentence."""
+    from filelock import Timeout
     from httpx import HTTPError
 
     if isinstance(error, HTTPError):  # MLflow's and a webhook's failures are explained where they happen
         return "The Prefect server failed or stopped answering. Is the disk full? Run again."
     if isinstance(error, InputError | ServiceError | NeedsAttention):
         return str(error)
+    if isinstance(error, Timeout):
+        return (
+            f"Another Eigenline process still holds {error.lock_file}, so this one gave up waiting. Nothing was lost; "
+            "run again once that has ended."
+        )
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         return f"A file could not be read or written. {where}{error.strerror or error}. Nothing was lost; run again."

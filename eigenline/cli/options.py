@@ -30,6 +30,7 @@ _PLACEHOLDERS = {
     "cron": "SCHEDULE",
     "notify": "URL|BLOCK",
     "budget": "SECONDS",
+    "time_limit": "MINUTES",
 }
 
 

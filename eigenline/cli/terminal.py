@@ -234,7 +234,7 @@ def print_status(datasets: list[Summary]) -> None:
             say(sentence, "yellow", wrap=True)
         if dataset["failed"]:
             say(f"The last run failed. {dataset['failed']}", "bold red", wrap=True)
-        if dataset["overdue"]:
-            say(f"Overdue: no batch came for {datetime.fromtimestamp(dataset['overdue']):%Y-%m-%d %H:%M}.", "bold red")
+        for sentence in dataset["late"]:
+            say(f"Needs attention: {sentence}", "bold red", wrap=True)
         if dataset["reference"]:
             say(f"Latest result: {dataset['latest']}")

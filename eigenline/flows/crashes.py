@@ -81,31 +81,42 @@ def close_killed_runs() -> None:
 
 
 def _close(liveness: Liveness) -> None:
-    with get_client(sync_client=True) as client:
-        _end(client, {"tags": {"all_": [liveness.token]}})
+    end_in_prefect(liveness, _KILLED)
     if stage := liveness.facts.get("stage"):
         Stage(*stage).discard()
         tracker = Tracker(ON_DEMAND)
         for run_id in tracker.unfinished(PROCESS_TAG, liveness.token):
             tracker.finish(run_id, "KILLED")
     if name := liveness.facts.get("dataset"):
-        store, killed = DataSetStore(name), liveness.facts.get("flow_run", "")
-        message = f"{_KILLED} Its batch is handled again by the next run."
-        write_last_run(LastRun(state="Crashed", message=message, ended=time.time(), flow_run_id=killed), store.folder)
-        notify(name, store.read_schedule(), "crashed", message)
-        liveness.record(dataset="")
+        report_crash(liveness, _KILLED)
+        store = DataSetStore(name)
         with suppress(InputError, Timeout):  # whoever holds the lock reconciles anyway
             dataset = store.read()
             with store.lock().acquire(timeout=0):
                 reconcile(store, dataset)
 
 
-def _end(client: SyncPrefectClient, which: dict[str, Any], cancelled: bool = False) -> None:
+def report_crash(liveness: Liveness, reason: str) -> None:
+    """Tell the overview, and whoever is notified, why a data set's run did not finish. That is done once."""
+    store, message = DataSetStore(liveness.facts["dataset"]), f"{reason} Its batch is handled again by the next run."
+    flow_run_id = liveness.facts.get("flow_run", "")
+    write_last_run(LastRun(state="Crashed", message=message, ended=time.time(), flow_run_id=flow_run_id), store.folder)
+    notify(store.name, store.read_schedule(), "crashed", message)
+    liveness.record(dataset="")
+
+
+def end_in_prefect(liveness: Liveness, reason: str) -> None:
+    """End a process's flow runs and tasks as crashed."""
+    with get_client(sync_client=True) as client:
+        _end(client, {"tags": {"all_": [liveness.token]}}, reason)
+
+
+def _end(client: SyncPrefectClient, which: dict[str, Any], reason: str, cancelled: bool = False) -> None:
     """End these flow runs and all that is below them, as crashed unless they were being cancelled."""
     for run in client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(which)):
         on_purpose = cancelled or run.state_type in (StateType.CANCELLING, StateType.CANCELLED)
-        state = Cancelled if on_purpose else partial(Crashed, message=_KILLED)
-        _end(client, {"parent_flow_run_id": {"any_": [run.id]}}, on_purpose)
+        state = Cancelled if on_purpose else partial(Crashed, message=reason)
+        _end(client, {"parent_flow_run_id": {"any_": [run.id]}}, reason, on_purpose)
         for task in client.read_task_runs(flow_run_filter=FlowRunFilter.model_validate({"id": {"any_": [run.id]}})):
             if not (task.state and task.state.is_final()):
                 client.set_task_run_state(task.id, state(), force=True)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from prefect import get_run_logger
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, Failed, State
 
 from eigenline.datasets.store import DataSetStore
@@ -63,7 +63,10 @@ def _end(
     message = for_prefect(message)
     if handled:
         _list_batches(store, handled)
-    write_last_run(LastRun(state=name, message=message, ended=time.time(), flow_run_id=flow_run.id), store.folder)
+    run = LastRun(
+        state=name, message=message, ended=time.time(), flow_run_id=flow_run.id, scheduled=bool(deployment.id)
+    )
+    write_last_run(run, store.folder)
     if cause:
         return Failed(name=name, message=message, data=Unfinished(cause, handled))
     return Completed(name=name, message=message, data=handled)

@@ -7,6 +7,7 @@ import asyncio
 import json
 import logging
 import socket
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -29,10 +30,12 @@ from eigenline.flows.crashes import close_killed_runs
 from eigenline.flows.standby import Standby
 from eigenline.formats import durable
 from eigenline.runtime import environment, home
+from eigenline.runtime.liveness import under_way
+from eigenline.runtime.slots import AT_ONCE, Slots
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
 
 _POLL_SECONDS = 2
-_AT_ONCE = 2
+_LAST_WORDS_SECONDS = 60  # that a run has after its deadline, to stop by itself
 _MOST_LINKS = 8  # with more, the overview's would scroll out of sight
 _HOME_TAG = "eigenline-home-"
 log = logging.getLogger("eigenline")
@@ -42,7 +45,7 @@ async def serve(listener: socket.socket) -> None:
     """Deploy the flows, then run what falls due, follow the TOML files and serve the overview, until ended."""
     # Schedules stay on while we are down: each run handles whatever is pending, so a late one does no harm.
     runner = Runner(
-        "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=_AT_ONCE, pause_on_shutdown=False
+        "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=AT_ONCE, pause_on_shutdown=False
     )
     for flow in (flows.run, flows.apply, flows.compare):
         await _deploy(runner, flow, *await _own_deployment(flow, f"{flow.name.removeprefix('eigenline-')} on demand"))
@@ -55,12 +58,27 @@ async def serve(listener: socket.socket) -> None:
         printed |= {f"MLflow, {name}": Tracker(name).table_url for name in list(deployed)[:_MOST_LINKS]}
     durable.write_whole(environment.links_file(), json.dumps(printed))
     standby, running = Standby(), asyncio.ensure_future(runner.start())
-    while not running.done():
+    supervising = asyncio.ensure_future(_supervise(runner, standby))
+    while not running.done() and not supervising.done():
         await standby.replenish()
         await asyncio.wait([running], timeout=_POLL_SECONDS)
         deployed = await follow_definitions(runner, deployed)
         await asyncio.to_thread(close_killed_runs)
-    running.result()
+    (running if running.done() else supervising).result()
+
+
+async def _supervise(runner: Runner, standby: Standby) -> None:
+    """Let other runs pass those that wait or take long, and kill one that is too frozen to stop at its deadline."""
+    slots = Slots()
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        if runner._limiter:
+            runner._limiter.total_tokens = slots.allowed(standby.processes)
+        for facts in under_way():
+            if facts["pid"] in standby.processes and time.time() > facts["deadline"] + _LAST_WORDS_SECONDS:
+                log.error("The run of %s is past its time limit, and is killed.", facts["dataset"])
+                with suppress(ProcessLookupError):
+                    standby.processes[facts["pid"]].kill()
 
 
 async def follow_definitions(runner: Runner, earlier: dict[str, str] | None) -> dict[str, str]:

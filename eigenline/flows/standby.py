@@ -18,6 +18,7 @@ class Standby:
     def __init__(self) -> None:
         self._waiting: list[tuple[Any, AsyncExitStack]] = []
         self._running = 0
+        self.processes: dict[int, Any] = {}  # of the flow runs under way, by their id
         _starter_engine.run_process = self._run  # type: ignore[assignment]
 
     async def replenish(self) -> None:
@@ -37,6 +38,8 @@ class Standby:
             async with ending:
                 await process.stdin.send(json.dumps(env).encode() + b"\n")
                 task_status.started(task_status_handler(process))
+                self.processes[process.pid] = process
+                ending.callback(self.processes.pop, process.pid)
                 await process.wait()
         finally:
             self._running -= 1

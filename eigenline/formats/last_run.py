@@ -22,6 +22,7 @@ class LastRun(BaseModel):
     message: str
     ended: float
     flow_run_id: str = ""
+    scheduled: bool = False  # whether a deployment started it, so that more can be expected
 
     @property
     def failed(self) -> bool:

@@ -14,6 +14,7 @@ from eigenline.formats import durable
 from eigenline.runtime import home
 
 HOST = "127.0.0.1"
+LOCK_SECONDS = 600  # that a command waits for a file lock
 DEFAULT_PORTS = {"prefect": 4200, "mlflow": 5000, "overview": 4300}
 PRIVATE = {
     "DO_NOT_TRACK": "1",
@@ -111,7 +112,7 @@ def is_up() -> bool:
 def creating(database: Path) -> Iterator[None]:
     """Open a SQLite database one process at a time, and start again if a crash interrupted its creation."""
     unfinished = database.with_suffix(".unfinished")
-    with FileLock(database.with_suffix(".lock")):
+    with FileLock(database.with_suffix(".lock"), timeout=LOCK_SECONDS):
         if unfinished.exists():
             for part in database.parent.glob(f"{database.name}*"):
                 part.unlink()

@@ -39,6 +39,18 @@ class Liveness:
         self._lock.release()
 
 
+def under_way() -> list[dict[str, Any]]:
+    """Return the facts of each run that has its turn at a data set, or was killed in it. This takes no lock.
+
+    They are ``dataset``, ``flow_run``, ``pid``, what it is ``doing``, when that last ``moved``, and its ``deadline``.
+    """
+    found = []
+    for path in (home.home() / "running").glob("process-*.json"):
+        with suppress(OSError, ValueError, TypeError):
+            found.append(dict(json.loads(path.read_text())))
+    return [facts for facts in found if facts.get("dataset") and "moved" in facts]
+
+
 def abandoned() -> Iterator[Liveness]:
     """Take over each liveness whose process is gone."""
     for path in sorted(home.folder("running").glob("process-*.json")):

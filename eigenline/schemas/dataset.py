@@ -26,6 +26,12 @@ class Schedule(Watching):
         default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's."
     )
     keep: int = Field(default=0, ge=0, description="How many results to keep; 0 keeps all.")
+    time_limit: float = Field(
+        default=120,
+        gt=0,
+        le=100_000,
+        description="The minutes that a run may take over one batch before it is stopped.",
+    )
     notify: str = Field(default="", description="A webhook URL, or a Prefect notification block as TYPE/NAME.")
     notify_on: list[Event] = Field(
         default=["alarm", "rejected", "crashed", "overdue", "ended"], description="What to notify of."

@@ -76,7 +76,9 @@ def _cause(error: Exception) -> str:
     said = environment.without_login(str(error) or type(error).__name__)
     if "/logged-models" in said and "404" in said:
         return "it takes no models, for which the server needs MLflow 3"
-    return re.split(r"\n|Response body|: HTTPS?ConnectionPool", said)[0][:300].rstrip(". ")
+    if unanswered := re.match(r"API request to (\S+)/api/\S* failed with (timeout )?exception(?!.*too many)", said):
+        return f"{unanswered[1]} does not answer"
+    return re.split(r"\n|Response body", said)[0][:300].rstrip(". ")
 
 
 def run_url(experiment_id: str, run_id: str) -> str:
