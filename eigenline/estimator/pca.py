@@ -27,7 +27,7 @@ from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled
 from eigenline.sources.block import Block
-from eigenline.sources.codes import without_codes
+from eigenline.sources.codes import find_codes, ranges_of, without_codes
 
 _NOTHING_VARIES = "No column of X varies, so it has no components."
 _TRIED_IF_SPARSE = 20, 100  # components: the second only if the best of the first are their last
@@ -60,8 +60,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     fill : "model" or "mean"
         Where a missing cell's value comes from.
     missing : numbers, optional
-        Codes that stand for a missing cell, such as -1. In a dense X, the usual ones such as -999 are also found from
-        the values, as in ``run``; an empty list turns that off.
+        Codes that stand for a missing cell, such as -1. In a dense X, the usual ones such as -999 are also found by
+        `fit`, as in ``run``; an empty list turns that off.
 
     Attributes
     ----------
@@ -121,7 +121,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             raise ValueError(f"fill must be 'model' or 'mean', not {self.fill!r}.")
         values = validate_data(self, X, ensure_min_samples=2, **AS_NUMBERS)
         side = {}
-        self._ranges: Array | None = None
+        self._codes: dict[int, list[float]] = {}
         if y is not None and request == "auto":
             check_consistent_length(values, y, groups)
             side = beside(column_or_1d(np.asarray(y), warn=True), groups)
@@ -130,7 +130,10 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         if issparse(values):
             spectrum, k, self.reason_ = self._fit_sparse(rows := as_sparse(values, self.missing), side, request)
         else:
-            rows, self._ranges = self._without_codes(values)
+            rows = self._without_codes(values)
+            if self.missing is None or np.size(self.missing):
+                self._codes = find_codes(rows.values, ranges_of(rows.values))
+                rows = as_block(without_codes(rows.values, self._codes)[0])
             spectrum, k, self.reason_ = self._fit_dense(rows, side, request)
         if k > (most := self.max_components or k):
             k, self.reason_ = most, f"{most} instead of {k}, since max_components allows no more"
@@ -146,9 +149,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         """The scores of the rows."""
         check_is_fitted(self)
         values = validate_data(self, X, reset=False, **AS_NUMBERS)
-        return self._scores(
-            as_sparse(values, self.missing) if issparse(values) else self._without_codes(values, self._ranges)[0]
-        )
+        return self._scores(as_sparse(values, self.missing) if issparse(values) else self._without_codes(values))
 
     def _scores(self, rows: Block | sparse.Sparse) -> Array:
         scaling, weights = self._preparation.scaling, self.components_.T / self._score_units
@@ -181,14 +182,11 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _score_units(self) -> Array:
         return np.sqrt(self.explained_variance_) if self.whiten else np.ones(self.n_components_)
 
-    def _without_codes(self, values: Array, known: Array | None = None) -> tuple[Block, Array | None]:
-        """The rows with NaN for each code, and the ranges by which codes are told in later rows."""
-        if self.missing is not None:
-            if not np.size(self.missing):
-                return as_block(values), None
+    def _without_codes(self, values: Array) -> Block:
+        """The rows with NaN for each code that was given, or that the fit found."""
+        if self.missing is not None and np.size(self.missing):
             values = np.where(np.isin(values, self.missing), np.nan, values)
-        values, ranges, _ = without_codes(values, known)
-        return as_block(values), ranges
+        return as_block(without_codes(values, self._codes)[0])
 
     def _task(self, table: Block) -> str:
         if self.task == "auto" and self.estimator is not None:

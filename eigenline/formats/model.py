@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from eigenline.core.composite import Level
 from eigenline.core.cross_validation.predictors import Coefficients, TrainingRows
 from eigenline.core.imputation import Imputer
@@ -24,6 +26,7 @@ from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.transforms import Log, Power, Rank, Snv
 from eigenline.schemas.contract import Contract
+from eigenline.sources.decided import with_codes_for_ranges
 
 LAYOUT: packing.Layout = {
     "Model": (
@@ -69,7 +72,7 @@ def read_model(folder: Path) -> Model:
     if not (folder / "model.json").is_file():
         raise InputError(f"{folder.parent} holds no model. Give the result folder that `eigenline run` printed.")
     model: Model = packing.load(folder, "model", LAYOUT, _from_format_1)
-    return model
+    return evolve(model, settled=with_codes_for_ranges(model.settled))
 
 
 def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:

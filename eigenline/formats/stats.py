@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 from eigenline.core.moments import Gaps, Mean, Moments, Rows
 from eigenline.errors import InputError
 from eigenline.formats import durable, packing
-from eigenline.prepare.stats import TableStats, tally, thinned
+from eigenline.prepare.sampling import thinned
+from eigenline.prepare.stats import TableStats, tally
 from eigenline.sources.block import Block
 
 LAYOUT: packing.Layout = {

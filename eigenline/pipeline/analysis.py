@@ -114,7 +114,7 @@ class Analysis:
     def choice(self) -> choice.Choice:
         """What this table keeps by itself."""
         evidence = choice.evidence_of(self.preparation, self.features, self.spectrum)
-        request, question = rules.parse_request(self.settings.k), Question.of(self.settings)
+        request, question = rules.parse_request(self.settings.k), Question.of(self.settings, self.checked.table.settled)
         if self.reference:
             # A night chooses as its reference did. Rows that are only applied have no groups to deal folds by.
             stats = evolve(self.checked.stats, labelled=None) if self.only_applies else self.checked.stats
@@ -229,4 +229,4 @@ class Analysis:
         evidence = self.choice.evidence
         if evidence.correlation is None or evidence.standardized.rank < len(self.model.columns.features):
             return None
-        return adequacy(evidence.correlation, evidence.standardized, self.checked.rows)
+        return adequacy(evidence.correlation, evidence.standardized, self.checked.stats.digest.count)

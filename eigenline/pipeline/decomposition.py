@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import TypeVar
 
+import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, rules
@@ -54,7 +55,8 @@ def decompose_table(
 
 
 def _root_of(preparation: Preparation, block: Block) -> Array:
-    return triangular_root([preparation.scaled(block)])
+    scaled = preparation.scaled(block)
+    return triangular_root([scaled if block.counts is None else scaled * np.sqrt(block.counts)[:, None]])
 
 
 def _stacked_root(first: Array, second: Array) -> Array:

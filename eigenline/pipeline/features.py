@@ -17,8 +17,10 @@ from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats, Tally
 from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.settings import Settings, parse_order
+from eigenline.sources import decided
 from eigenline.sources.block import Block
 from eigenline.sources.names import Lookup, folded
+from eigenline.sources.table import Table
 from eigenline.words import listing, quoted
 
 _BEARING = re.compile(
@@ -27,10 +29,10 @@ _BEARING = re.compile(
 
 
 def choose_columns(
-    read: Columns, stats: TableStats, settings: Settings, where: str, index: Structure | None = None
+    read: Columns, stats: TableStats, settings: Settings, table: Table, index: Structure | None = None
 ) -> tuple[Columns, list[Category], list[Note]]:
     """From the columns that were ``read``: a model's columns, and the categories that only describe its components."""
-    included = set(map(folded, [*settings.include, *(index.indicators if index else ())]))
+    where, included = table.where, set(map(folded, [*settings.include, *(index.indicators if index else ())]))
     copies = [
         name for name in copies_of_target(read.inputs, stats) if folded(name) not in map(folded, settings.include)
     ]
@@ -44,7 +46,12 @@ def choose_columns(
     inputs = [name for name in read.inputs if name not in left_out]
     tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
     usable = {name: own for name, own in tallies.items() if name not in sparse}
-    ordered = known_scales(usable) | _declared_orders(settings.order, tallies, where)
+    unordered_as_asked = set(map(folded, settings.category))
+    ordered = known_scales({name: own for name, own in usable.items() if folded(name) not in unordered_as_asked})
+    for name, levels in decided.recalled(decided.LEVELS, table.settled).items():
+        if levels and name in usable and folded(name) not in unordered_as_asked:
+            ordered[name] = declared(name, levels)
+    ordered |= _declared_orders(settings.order, tallies, where)
     unordered = [found for name, own in usable.items() if name not in ordered and (found := nominal(name, own))]
 
     numbers = evolve(read, inputs=inputs, excluded=read.excluded | left_out)

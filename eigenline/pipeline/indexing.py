@@ -1,7 +1,7 @@
 """Fitting a composite index: its indicators as the only features, their scale, and whether each pillar holds."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from operator import add
 from typing import Any
@@ -32,9 +32,9 @@ NO_INDICATOR = "not in the index"
 _LEAST_ROWS = 5  # for a correlation to be worth stating
 
 
-def open_indicators(origin: Any, settings: Settings, worded: Sequence[str] = ()) -> tuple[Table, Structure]:
+def open_indicators(origin: Any, settings: Settings, settled: Mapping[str, str]) -> tuple[Table, Structure]:
     """The table with no number read but the indicators, and the structure that the settings name."""
-    table = open_table(origin, settings, worded=worded)
+    table = open_table(origin, settings, earlier=settled)
     source, roles = table.bindings[0].source, table.roles
     structure = read_structure(settings.index, source.names, source.where)
     # An indicator that happens to count the rows, as a rank does, is a measurement all the same.
@@ -42,7 +42,7 @@ def open_indicators(origin: Any, settings: Settings, worded: Sequence[str] = ())
     if guessed:
         try:
             including = settings.model_copy(update={"include": [*settings.include, *guessed]})
-            table = open_table(origin, including, worded=worded)
+            table = open_table(origin, including, earlier=settled)
         except InputError:
             reasons = listing(f"{quoted(name)} ({roles.excluded[name]})" for name in guessed)
             raise SetupError(
@@ -113,10 +113,12 @@ def fit_index(structure: Structure, normalize: str, encoding: Encoding, rows: Al
 
 def _extent(structure: Structure, encoding: Encoding, block: Block) -> list[Array]:
     values = structure.directed(encoding, block)
-    size = (~np.isnan(values)).sum(0)
-    mean = np.nansum(values, 0) / np.maximum(size, 1)
+    counts = np.ones(len(block)) if block.counts is None else block.counts
+    values, counts = values[counts > 0], counts[counts > 0, None]
+    size = (counts * ~np.isnan(values)).sum(0)
+    mean = np.nansum(counts * values, 0) / np.maximum(size, 1)
     ends = (end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
-    return [np.array([size, mean, np.nansum((values - mean) ** 2, 0), *ends])]
+    return [np.array([size, mean, np.nansum(counts * (values - mean) ** 2, 0), *ends])]
 
 
 @frozen(eq=False)

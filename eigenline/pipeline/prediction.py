@@ -24,7 +24,10 @@ from eigenline.prepare.identity import canonical_order, copies
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import Labelled, TableStats
 from eigenline.schemas.settings import Settings
+from eigenline.sources import decided
 from eigenline.sources.block import Block
+from eigenline.sources.names import folded
+from eigenline.sources.source import Settled
 from eigenline.words import count, quoted
 
 _LEAST_ROWS = 6
@@ -42,8 +45,12 @@ class Question:
     most: int = 100  # components
 
     @classmethod
-    def of(cls, settings: Settings) -> "Question":
-        return cls(settings.target, settings.task, settings.model, settings.scoring or None, settings.max_components)
+    def of(cls, settings: Settings, settled: Settled | None = None) -> "Question":
+        """Return what the settings ask. A target that they or the table's types declare a category is classes."""
+        declared = [*settings.category, *decided.recalled(decided.LEVELS, settled or {})]
+        is_category = settings.task == "auto" and folded(settings.target) in map(folded, declared)
+        task = "classification" if is_category else settings.task
+        return cls(settings.target, task, settings.model, settings.scoring or None, settings.max_components)
 
 
 @frozen(eq=False)

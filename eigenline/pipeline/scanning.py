@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,10 @@ from attrs import Factory, define, evolve, frozen
 from eigenline.core import Array
 from eigenline.core.cross_validation.components import with_target
 from eigenline.core.cross_validation.folds import FOLDS
-from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge
-from eigenline.core.sampling import sample_capacity, scramble, smallest
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
+from eigenline.core.sampling import sample_capacity, scramble
 from eigenline.prepare.identity import sampling_keys
+from eigenline.prepare.sampling import Sampler
 from eigenline.prepare.stats import Labelled, TableStats, Tally, tally
 from eigenline.sources.block import Block, join, spelled_out
 from eigenline.sources.read_log import ReadLog
@@ -23,47 +25,11 @@ MOST_SPELLINGS = 5000  # that are counted in a text column. One with more is no 
 _HEAD_ROWS, _HEAD_CELLS = 2000, 2_000_000
 
 
-@define
-class Shortlist:
-    """The rows with the smallest keys seen so far, in table order."""
-
-    capacity: int
-    ceiling: float = np.inf
-    blocks: list[Block] = Factory(list)
-    keys: list[Array] = Factory(list)
-
-    def offer(self, block: Block, keys: Array) -> None:
-        rows = np.flatnonzero(keys < self.ceiling)
-        rows = rows[smallest(keys[rows], self.capacity)]
-        self.blocks.append(block if len(rows) == len(block) else block.take(rows))
-        self.keys.append(keys[rows])
-        if sum(map(len, self.keys)) > 1.5 * self.capacity:
-            self.rows()
-
-    def rows(self) -> Block:
-        block, keys = join(self.blocks), np.concatenate(self.keys)
-        if len(keys) > self.capacity:
-            kept = smallest(keys, self.capacity)
-            block, keys = block.take(kept), keys[kept]
-            self.ceiling = float(keys.max())
-        self.blocks, self.keys = [block], [keys]
-        return block
-
-
-def joined_lists(first: dict[str, Shortlist], second: dict[str, Shortlist]) -> dict[str, Shortlist]:
-    """New lists that have seen the rows of both."""
-    joined = {name: evolve(own, blocks=list(own.blocks), keys=list(own.keys)) for name, own in first.items()}
-    for name, later in second.items():
-        for block, keys in zip(later.blocks, later.keys, strict=True):
-            joined[name].offer(block, keys)
-    return joined
-
-
-@define(eq=False)
+@define(eq=False, slots=False)
 class Scan:
     """What has been gathered so far."""
 
-    samples: dict[str, Shortlist]  # of "all" rows, and of the "labelled" ones
+    sampler: Sampler
     findings: ReadLog
     rows: list[int]  # of each piece
     digest: Digest | None = None
@@ -73,6 +39,7 @@ class Scan:
     tallies: dict[str, Tally] = Factory(dict)
     unique: list[pd.DataFrame] = Factory(list)
     time_edges: list[float] = Factory(list)  # two for each block, which rise throughout if all the times do
+    has_counts: bool = False  # whether any row stands for more or less than one
 
     def add(
         self, own: Digest | None, head: Block | None, folds: Sequence[Digest | None], tallies: dict[str, Tally]
@@ -82,17 +49,29 @@ class Scan:
         self.folds = list(map(_merged, self.folds, folds))
         self.tallies = self.tallies | {name: _summed(self.tallies.get(name), own) for name, own in tallies.items()}
 
-    def stats(self, names: list[str]) -> TableStats:
-        def in_order(block: Block) -> Block:
-            return block.take(np.argsort(block.beside("time"), kind="stable")) if "time" in block.side else block
+    @cached_property
+    def sample(self) -> Block:
+        """Of all rows, once all have been added."""
+        return _in_time_order(self.sampler.sample("all"))
 
+    def stats(self, names: list[str]) -> TableStats:
+        """Return what was gathered, with these names for a block's columns."""
         assert self.digest is not None and self.head is not None
-        sample, labelled = in_order(self.samples["all"].rows()), None
+        digest, sample, labelled = self.digest, self.sample, None
+        if isinstance(digest, Moments):
+            digest = evolve(digest, count=round(digest.count))
         if "target" in sample.side:
             folds = [fold for fold in self.folds if isinstance(fold, Moments)]
-            labelled = Labelled(in_order(self.samples["labelled"].rows()), self.labelled, folds * (len(folds) == FOLDS))
-        head = sample.take(np.arange(len(self.head))) if len(sample) == self.digest.count else self.head
-        return TableStats(names, self.digest, sample, head, labelled, tallies=self.tallies)
+            rows = _in_time_order(self.sampler.sample("labelled"))
+            labelled = Labelled(rows, self.labelled, folds if len(folds) == FOLDS else [])
+        head = self.head
+        if len(sample) == digest.count or "count" in head.side:
+            head = sample.take(np.arange(min(len(sample), _head_rows(sample))))
+        return TableStats(names, digest, sample, head, labelled, tallies=self.tallies)
+
+
+def _in_time_order(block: Block) -> Block:
+    return block.take(np.argsort(block.beside("time"), kind="stable")) if "time" in block.side else block
 
 
 @frozen
@@ -101,24 +80,23 @@ class Scanner:
     rows: int  # about
     counted: bool  # whether that number is exact
     linear_target: bool  # whether a linear regression may be scored from each fold's moments
+    by_counts: bool = False  # whether a row is as many as it stands for in a fit, or each is one
 
     def __call__(self, piece: Piece) -> Scan:
         findings = ReadLog()
         return self.scan(piece.blocks(findings), findings, piece.binding.contract.unique)
 
     def scan(self, blocks: Iterable[Block], findings: ReadLog, unique: Sequence[str] = ()) -> Scan:
-        capacity = sample_capacity(self.columns)
-        # Knowing the rows, nearly all that the sample will not keep need never be copied.
-        everything = Shortlist(capacity, 1.3 * capacity / self.rows if self.counted and self.rows else np.inf)
-        labelled = Shortlist(sample_capacity(self.columns, with_target=True))
-        scan = Scan({"all": everything, "labelled": labelled}, findings, [0])
-        for block, (keys, own, folds, tallies) in each_block(self._summarize, iter(blocks)):
-            scan.add(own, block, folds, tallies)
+        """Return what these blocks hold. The ``unique`` columns are kept whole."""
+        scan = Scan(Sampler.of(self.columns, self.rows, self.counted), findings, [0])
+        for block, (rows, keys, own, folds, tallies) in each_block(self._summarize, iter(blocks)):
+            scan.add(own, rows, folds, tallies)
             scan.rows[0] += len(block)
-            everything.offer(block, keys)
-            if "target" in block.side:
-                scan.labelled += int((known := pd.notna(block.beside("target"))).sum())
-                labelled.offer(block, np.where(known, keys, np.inf))
+            scan.sampler.offer(rows, keys)
+            scan.has_counts |= block.counts is not None
+            if "target" in rows.side:
+                known = pd.notna(rows.beside("target"))
+                scan.labelled += int(rows.beside("count")[known].sum() if "count" in rows.side else known.sum())
             if "time" in block.side:
                 times = block.beside("time")
                 scan.time_edges += [np.inf, -np.inf] if (times[1:] < times[:-1]).any() else [times[0], times[-1]]
@@ -126,18 +104,29 @@ class Scanner:
                 scan.unique.append(pd.DataFrame({name: spelled_out(block.text[name]).to_pandas() for name in unique}))
         return scan
 
-    def _summarize(self, block: Block) -> tuple[Array, Digest, Sequence[Digest | None], dict[str, Tally]]:
-        keys, sampled = sampling_keys(block), self.rows > sample_capacity(self.columns, with_target=True) / 2
-        by_fold = self.linear_target and sampled and self.columns <= MOST_COLUMNS_FOR_MOMENTS
-        folds = _fold_moments(block, keys) if by_fold else [None] * FOLDS
-        return keys, digest(block.values), folds, {name: tally(cells) for name, cells in block.text.items()}
+    def _summarize(self, block: Block) -> tuple[Block, Array | None, Digest, Sequence[Digest | None], dict[str, Tally]]:
+        """The rows as they count, and their sampling keys, digest, folds' digests and tallies."""
+        if self.by_counts:
+            block = block.counted()
+        else:
+            block = evolve(block, side={role: cells for role, cells in block.side.items() if role != "count"})
+        counts = block.beside("count") if "count" in block.side else None
+        sampled = self.rows > sample_capacity(self.columns, with_target=True) / 2
+        keys, folds = None, list[Digest | None]([None] * FOLDS)
+        if sampled:
+            keys = sampling_keys(block)
+            if self.linear_target and not self.by_counts and self.columns <= MOST_COLUMNS_FOR_MOMENTS:
+                folds = _fold_moments(block, keys)
+        own = digest(block.values) if counts is None else moments_of(block.values, counts)
+        return block, keys, own, folds, {name: tally(cells, counts) for name, cells in block.text.items()}
 
 
 def combine(first: Scan, second: Scan) -> Scan:
     """Neither scan is changed, since Dask may combine them again after losing a worker."""
     both = evolve(
         first,
-        samples=joined_lists(first.samples, second.samples),
+        sampler=first.sampler.joined(second.sampler),
+        has_counts=first.has_counts or second.has_counts,
         findings=ReadLog(),
         rows=first.rows + second.rows,
         labelled=first.labelled + second.labelled,
@@ -160,10 +149,14 @@ def _summed(first: Tally | None, second: Tally) -> Tally:
     return first + second if first else second
 
 
+def _head_rows(block: Block) -> int:
+    return min(_HEAD_ROWS, max(_HEAD_CELLS // (block.values.shape[1] or 1), 10))
+
+
 def _extended(head: Block | None, later: Block | None) -> Block | None:
     if later is None:
         return head
-    room = min(_HEAD_ROWS, max(_HEAD_CELLS // (later.values.shape[1] or 1), 10)) - (len(head) if head else 0)
+    room = _head_rows(later) - (len(head) if head else 0)
     return join([*([head] if head else []), later.take(np.arange(min(room, len(later))))]) if room > 0 else head
 
 

@@ -22,8 +22,8 @@ from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.episodes import Notable
 from eigenline.pipeline.naming import Naming
 from eigenline.pipeline.nights import RowBlame
-from eigenline.pipeline.scanning import Shortlist, joined_lists
 from eigenline.pipeline.validation import Checked
+from eigenline.prepare.sampling import Shortlist, joined_lists
 from eigenline.schemas import outputs as contracts
 from eigenline.sinks.parts import Numbers, Part, Spool
 from eigenline.sources.block import Block, join

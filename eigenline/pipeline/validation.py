@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import pandas as pd
@@ -19,7 +20,8 @@ from eigenline.pipeline.csv_parts import in_parts, scan_parts
 from eigenline.pipeline.directions import declared_directions
 from eigenline.pipeline.features import choose_columns
 from eigenline.pipeline.indexing import only_indicators, open_indicators
-from eigenline.pipeline.scanning import Scan, Scanner
+from eigenline.pipeline.scanning import Scan, Scanner, combine
+from eigenline.pipeline.second_thoughts import second_thoughts
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
 from eigenline.prepare.columns import EMPTY, Columns
 from eigenline.prepare.stats import TableStats
@@ -30,6 +32,7 @@ from eigenline.sources.files import content_key, sha256
 from eigenline.sources.frames import Frame
 from eigenline.sources.names import Lookup
 from eigenline.sources.snapshot import SnapshotSource
+from eigenline.sources.source import Settled
 from eigenline.sources.table import Table, open_table, too_few_columns
 from eigenline.sources.typed import Parquet
 from eigenline.sources.visiting import Visitor
@@ -44,6 +47,7 @@ class Checked:
 
     table: Table
     stats: TableStats  # of the columns as they were read, constants included
+    lines: TableStats  # the same with each row once, whatever its count or weight
     columns: Columns
     contract: Contract
     rows_by_piece: list[int]
@@ -62,7 +66,7 @@ class Checked:
     @cached_property
     def filled(self) -> dict[str, int]:
         """The missing cells of each column that has any."""
-        missing = [*(self.rows - self.stats.digest.observed[: len(self.columns.inputs)])]
+        missing = [*(self.rows - self.lines.digest.observed[: len(self.columns.inputs)])]
         missing += [sum(self._spellings(category, MISSING).values()) for category in self.columns.categories]
         return {name: int(cells) for name, cells in zip(self.columns.names, missing, strict=True) if cells}
 
@@ -73,7 +77,7 @@ class Checked:
 
     def _spellings(self, category: Category, code: int) -> dict[str | None, int]:
         return {
-            text: rows for text, rows in self.stats.tallies[category.name].most_common() if category.code(text) == code
+            text: rows for text, rows in self.lines.tallies[category.name].most_common() if category.code(text) == code
         }
 
 
@@ -84,32 +88,34 @@ def validate(
     checks: Mapping[str, Check] | None,
     visitor: Visitor,
     key: str | None = "",
-    worded: Sequence[str] = (),
+    decided: Settled = MappingProxyType({}),
 ) -> Checked:
     """Return the table, read once and checked, or raise an InputError with all its faults.
 
-    ``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out. The ``worded``
-    columns are read as text.
+    ``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out. ``decided`` is
+    what an earlier pass over this table showed about its columns.
     """
     known = reference.columns if reference else None
     if settings.index and not reference:
-        table, structure = open_indicators(origin, settings, worded)
+        table, structure = open_indicators(origin, settings, decided)
     else:
-        settled = reference.settled if reference else None
-        table, structure = open_table(origin, settings, known.roles if known else None, settled, worded), None
+        settled = reference.settled if reference else decided
+        table, structure = open_table(origin, settings, known.roles if known else None, settled), None
     table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
     _check_fits(table, bool(settings.dask))
     content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
     table, scan = scan_parts(in_parts(table, visitor), _scanner(table, settings), visitor)
-    rows, roles = sum(scan.rows), table.roles
+    rows = sum(scan.rows)
     if scan.digest is None or (rows < 2 and not known):
         raise InputError(f"{table.where} has {'only one row' if rows else 'no rows'}. PCA needs at least two rows.")
+    table, counted = _by_counts(table, scan, settings, visitor, bool(known))
+    if not known and (more := second_thoughts(table, counted, settings)):
+        return validate(origin, settings, reference, checks, visitor, key, {**decided, **more})
 
+    roles = table.roles
     present, faults = dict(zip(roles.numeric, scan.digest.observed, strict=False)), scan.findings.faults
     excluded = dict(roles.excluded)
     if not known:
-        if not worded and (worded := table.worded_further_down(scan.findings, present)):
-            return validate(origin, settings, reference, checks, visitor, key, worded)
         excluded |= {name: EMPTY for name, cells in present.items() if not cells and not faults[name]}
     read = Columns(
         [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
@@ -126,12 +132,12 @@ def validate(
     if problems:
         raise InputError("\n".join(problems))
 
-    whole = scan.stats(table.columns)
+    whole = counted.stats(table.columns)
     stats = whole.select(read.read_names, roles.text)
     if known:
         columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Note]()
     else:
-        columns, supplementary, findings = choose_columns(read, stats, settings, table.where, structure)
+        columns, supplementary, findings = choose_columns(read, stats, settings, table, structure)
         if structure:
             columns, supplementary = only_indicators(columns, supplementary, structure, table.where)
         if len({feature.column for feature in columns.origins}) < 2:
@@ -140,8 +146,9 @@ def validate(
     notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
     stats = stats.select(columns.read_names, columns.roles.text)
     return Checked(
-        table.having_read(scan.findings).keeping(columns.inputs, columns.roles.text),
+        table.keeping(columns.inputs, columns.roles.text),
         stats,
+        stats if counted is scan else scan.stats(table.columns).select(columns.read_names, columns.roles.text),
         columns,
         table.contract if known else _with_checks(columns.contract, checks, table),
         scan.rows,
@@ -153,6 +160,24 @@ def validate(
         structure,
         scan.time_edges == sorted(scan.time_edges),
     )
+
+
+def _by_counts(table: Table, scan: Scan, settings: Settings, visitor: Visitor, fitted: bool) -> tuple[Table, Scan]:
+    """The table, and its rows as they shape a fit. That takes another pass if any row counts as more or less than one.
+
+    New rows for a model that is ``fitted`` may all have the weight 0, and are then read without it.
+    """
+    if not scan.has_counts or scan.findings.faults.keys() & table.roles.side.values():
+        return table, scan
+    if len(table.columns) > MOST_COLUMNS_FOR_MOMENTS:
+        raise InputError(f"--weight and --count take up to {MOST_COLUMNS_FOR_MOMENTS:,} columns. Leave it out.")
+    counted = visitor.reduce(evolve(_scanner(table, settings), by_counts=True), combine, table.pieces)
+    if counted.digest and counted.digest.count > (0 if fitted else 1):
+        return table, counted
+    if not fitted:
+        role = "count" if "count" in table.roles.side else "weight"
+        raise InputError(f"{table.where}: every row, or all but one, has the {role} 0. Check the column in --{role}.")
+    return table.unweighted(), visitor.reduce(_scanner(table, settings), combine, table.unweighted().pieces)
 
 
 def _hash_in_background(table: Table, visitor: Visitor) -> Callable[[], str]:

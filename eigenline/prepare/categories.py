@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from eigenline.core import Array, Indices
 RARE_SHARE = 0.01  # of the rows. FAMD gives every level the same inertia, so a rarer one would make a component
 POOLED = "(other)"
 MISSING, UNSEEN = -1, -2
+_SLIPS, _ROWS_FOR_A_SLIP = 0.01, 20  # a scale may have this share of other cells, or one among this many rows
 
 # Each scale in rising order; the words of one step are alternatives.
 _SCALES = [
@@ -48,8 +49,9 @@ Counts = Mapping[str | None, int]  # the rows of each spelling; None for those w
 
 
 def level_key(text: str) -> str:
-    """What two spellings of one level share."""
-    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", text)).casefold()
+    """Return what two spellings of one level share, such as ``Agree.`` and ``agree``, or ``3.0`` and ``3``."""
+    key = re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", text)).casefold()
+    return re.sub(r"^(-?\d+)\.0$", r"\1", key.rstrip(".,;! ") or key)
 
 
 @frozen(eq=False)
@@ -69,13 +71,14 @@ class Category:
     @cached_property
     def _code_of(self) -> dict[str, int]:
         codes = dict.fromkeys(map(level_key, self.rare), len(self.levels))
-        return codes | {level_key(level): code for code, level in enumerate(self.levels)}
+        codes |= {level_key(level): code for code, level in enumerate(self.levels)}
+        return codes | {level: code for code, level in enumerate(self.levels)}  # two levels may share a key
 
     def code(self, text: str | None) -> int:
         """A level's position, one past the last for a rare level, MISSING or UNSEEN."""
         if text is None or (self.steps is not None and level_key(text) in _NO_ANSWER - self._code_of.keys()):
             return MISSING
-        return self._code_of.get(level_key(text), UNSEEN)
+        return self._code_of.get(text, self._code_of.get(level_key(text), UNSEEN))
 
     def codes(self, text: pa.Array) -> Indices:
         distinct = text.dictionary_encode()
@@ -114,16 +117,23 @@ def known_scales(columns: Mapping[str, Counts]) -> dict[str, Category]:
     """The columns that hold a common scale of agreement or frequency.
 
     The steps that any of a scale's columns use are numbered 1, 2, 3..., so that the items of a questionnaire agree.
+    A few slips such as ``Agre`` do not undo a scale: they count as gaps.
     """
-    answers = {name: _by_level(counts)[0].keys() - _NO_ANSWER for name, counts in columns.items()}
+    sizes = {name: _by_level(counts)[0] for name, counts in columns.items()}
     found: dict[str, Category] = {}
     for scale in _SCALES:
         step_of = {word: step for step, words in enumerate(scale) for word in words}
-        names = [name for name, own in answers.items() if len(own) > 1 and own <= step_of.keys() and name not in found]
-        if used := sorted({step_of[word] for name in names for word in answers[name]}):
+        names = [name for name, own in sizes.items() if name not in found and _is_on_scale(own, step_of.keys())]
+        if used := sorted({step_of[word] for name in names for word in sizes[name] if word in step_of}):
             steps = np.interp(list(step_of.values()), [-1, *used, len(scale)], np.arange(len(used) + 2))
             found |= {name: Category(name, list(step_of), [], np.empty(0), steps) for name in names}
     return found
+
+
+def _is_on_scale(sizes: Counter[str], words: Set[str]) -> bool:
+    slips = sum(sizes[word] for word in sizes.keys() - words - _NO_ANSWER)
+    allowed = np.ceil(_SLIPS * sizes.total()) if sizes.total() >= _ROWS_FOR_A_SLIP else 0
+    return len(sizes.keys() & words) > 1 and slips <= allowed
 
 
 def _by_level(counts: Counts) -> tuple[Counter[str], dict[str, str]]:

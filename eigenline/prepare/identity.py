@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from attrs import evolve
 
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.cross_validation.folds import FOLDS
@@ -26,18 +27,42 @@ def sampling_keys(block: Block) -> Array:
 
 
 def canonical_order(block: Block) -> Indices:
-    """A seeded shuffle that gives the same sequence whatever the order of the rows or columns, and their units."""
+    """Return a seeded shuffle that gives the same sequence whatever the order of the rows, and the columns' units."""
+    return content_order(block)[np.random.default_rng(0).permutation(len(block))]
+
+
+@np.errstate(invalid="ignore", over="ignore")  # an infinity is for the reader to report
+def content_order(block: Block) -> Indices:
+    """Return the rows sorted by what they hold, with each column measured in its range. Copies come together."""
     lowest, highest = ranges_of(block.values)
-    weights = np.where(highest > lowest, highest - lowest, 1) ** -2.0
-    # A sum that few different rows share, rounded so that the order of adding does not show.
+    spans = np.where(highest > lowest, highest - lowest, 1)
+    # A sum that few different rows share, rounded so that neither the order of adding nor a unit shows.
     sizes = np.empty(len(block), np.float32)
     for rows in chunks(*block.values.shape):
         centred = block.values[rows] - lowest
-        sizes[rows] = np.fmax(np.square(centred, out=centred), 0, out=centred) @ weights
-    tied, hashes = np.flatnonzero(pd.Index(sizes).duplicated(keep=False)), np.zeros(len(block), np.uint64)
-    hashes[tied] = _with_text(row_hashes((alike := block.take(tied)).values), alike)
-    order = np.lexsort((hashes, sizes))
-    return order[np.random.default_rng(0).permutation(len(order))]
+        sizes[rows] = np.fmax(np.square(centred, out=centred), 0, out=centred) @ spans**-2.0
+    order = np.argsort(sizes)
+    same = np.diff(sizes[order]) == 0
+    if len(tied := np.flatnonzero(np.append(same, False) | np.append(False, same))):
+        at = np.sort(order[tied])
+        alike = block.take(at)
+        hashes = row_hashes(((alike.values - lowest) / spans).astype(np.float32).astype(float))
+        order[tied] = at[np.lexsort((*_beside(alike), _with_text(hashes, alike), sizes[at]))]
+    return order
+
+
+def with_copies_merged(block: Block) -> Block:
+    """Return each different row once, with the counts of its copies added up."""
+    hashes = _with_text(row_hashes(np.column_stack([block.values, *_beside(block)])), block)
+    codes = pd.factorize(hashes)[0]
+    merged = block.take(np.unique(codes, return_index=True)[1])
+    return evolve(merged, side=merged.side | {"count": pa.array(np.bincount(codes, block.beside("count")))})
+
+
+def _beside(block: Block) -> list[Indices]:
+    """The place of each cell among its column's values, for the roles that shape a fit."""
+    roles = (role for role in ("target", "weight", "group", "time", "period") if role in block.side)
+    return [pd.factorize(block.beside(role), sort=True)[0] for role in roles]
 
 
 def copies(block: Block) -> Indices:

@@ -160,7 +160,11 @@ def _as_features(
 
 
 def _digest_of_block(encoding: Encoding, imputer: Imputer | None, table_rows: int, block: Block) -> Digest:
-    return _digest(encoding.columns, imputer, table_rows, encoding.encode(block), block.weights)
+    weights = block.weights
+    if block.counts is not None:
+        block = block.counted()
+        weights = block.weights_or_ones * block.beside("count")
+    return _digest(encoding.columns, imputer, table_rows, encoding.encode(block), weights)
 
 
 def _digest(columns: Columns, imputer: Imputer | None, table_rows: int, values: Array, weights: Array | None) -> Digest:
@@ -179,6 +183,4 @@ def _digest(columns: Columns, imputer: Imputer | None, table_rows: int, values: 
 
 
 def _finished(digest: Digest, rows: int) -> Digest:
-    if not digest.count:
-        raise InputError("Every row has the weight 0. Check the column in --weight.")
     return digest.counting_as(rows) if isinstance(digest, Moments) else digest

@@ -11,9 +11,10 @@ from attrs import Factory, evolve, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.moments import Digest, Moments, merge
-from eigenline.core.sampling import sample_capacity, smallest
-from eigenline.prepare.identity import canonical_order, sampling_keys
-from eigenline.sources.block import FILE_SHIFT, Block, join
+from eigenline.core.sampling import sample_capacity
+from eigenline.prepare.identity import canonical_order
+from eigenline.prepare.sampling import thinned
+from eigenline.sources.block import FILE_SHIFT, Block, join, spelled_out
 
 Tally = Counter[str | None]  # the rows of each spelling in a text column; None for those with no value
 
@@ -29,6 +30,8 @@ class Labelled:
 
 @frozen(eq=False)
 class TableStats:
+    """The rows that shape a fit. One with a count is here that many times, and one of weight 0 is not here."""
+
     names: list[str]
     digest: Digest
     sample: Block  # in time order if there is a time column; every row if they fit
@@ -75,14 +78,14 @@ class TableStats:
         return evolve(self, sample=sample, head=head, nights=None if self.nights is None else self.nights[order])
 
 
-def tally(text: pa.Array) -> Tally:
+def tally(text: pa.Array, counts: Array | None = None) -> Tally:
+    """Return the rows of each spelling, where each cell stands for its number in ``counts``."""
+    if counts is not None:
+        distinct = spelled_out(text).dictionary_encode(null_encoding="encode")
+        sums = np.bincount(distinct.indices.to_numpy(), counts).astype(np.int64).tolist()
+        return +Counter(dict(zip(distinct.dictionary.to_pylist(), sums, strict=True)))
     found = pc.value_counts(text)
     return Counter(dict(zip(found.field("values").to_pylist(), found.field("counts").to_pylist(), strict=True)))
-
-
-def thinned(block: Block, capacity: int) -> Block:
-    """A seeded sample of the rows, in their order."""
-    return block if len(block) <= capacity else block.take(smallest(sampling_keys(block), capacity))
 
 
 def pool(nights: Sequence[TableStats], with_target: bool) -> TableStats:

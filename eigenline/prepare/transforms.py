@@ -12,6 +12,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.sampling import evenly_spaced
 
 _MOST_KNOTS = 5000
+_SMALL = 0.05  # the share of a column's positive values that lie below its bend
 
 
 @frozen(eq=False)
@@ -38,21 +39,37 @@ class Transform(ABC):
         """Back in the user's units, where a column by itself says what those were."""
         return values
 
+    @property
+    def _bend(self) -> Array | float:
+        """The second row of the parameters, for a transform that is straight near zero and bends further out."""
+        return self.parameters[1] if len(self.parameters) > 1 else 1.0
+
+
+def _bends(sample: Array) -> Array:
+    """A size for each column that follows its unit: that of a small value or, with both signs, of an average one."""
+    sizes = np.where(sample == 0, np.nan, np.abs(sample))
+    bends = np.where((sample < 0).any(0), np.nanmean(sizes, 0), np.nanquantile(sizes, _SMALL, 0, method="lower"))
+    return np.nan_to_num(bends, nan=1.0)
+
 
 class Log(Transform):
-    """The logarithm; in a column with zeros or negative values asinh, which is the same far from zero."""
+    """The logarithm. A column with zeros or negative values takes asinh, which is the same far from zero.
+
+    The parameters are the lowest value and the size at which asinh bends. A model of format 2 bends at 1.
+    """
 
     @staticmethod
     def _learn(sample: Array) -> Array:
-        return np.nanmin(sample, 0, keepdims=True)
+        return np.array([np.nanmin(sample, 0), _bends(sample)])
 
     def apply(self, values: Array) -> Array:
         lowest = self.parameters[0]
         with np.errstate(all="ignore"):  # a later value that has no logarithm counts as half the lowest
-            return np.where(lowest > 0, np.log(np.where(values <= 0, lowest / 2, values)), np.arcsinh(values))
+            logs = np.log(np.where(values <= 0, lowest / 2, values))
+            return np.where(lowest > 0, logs, np.arcsinh(values / self._bend))
 
     def undo(self, values: Array) -> Array:
-        return np.where(self.parameters[0] > 0, np.exp(values), np.sinh(values))
+        return np.where(self.parameters[0] > 0, np.exp(values), np.sinh(values) * self._bend)
 
 
 class Rank(Transform):
@@ -78,27 +95,32 @@ class Rank(Transform):
 
 
 class Power(Transform):
-    """Yeo and Johnson's, with the power that makes each column most nearly normal."""
+    """Yeo and Johnson's, with the power that makes each column most nearly normal.
+
+    The parameters are that power and the size at which it bends, as for `Log`.
+    """
 
     @staticmethod
     def _learn(sample: Array) -> Array:
         from scipy.stats import yeojohnson_normmax
 
-        present = (own[~np.isnan(own)] for own in sample.T)
-        return np.array([[yeojohnson_normmax(own) if len(own) and np.ptp(own) else 1.0 for own in present]])
+        bends = _bends(sample)
+        present = (own[~np.isnan(own)] for own in (sample / bends).T)
+        powers = [yeojohnson_normmax(own) if len(own) and np.ptp(own) else 1.0 for own in present]
+        return np.array([np.round(powers, 3), bends])  # the further digits show only where the search stopped
 
     def apply(self, values: Array) -> Array:
         from scipy.special import boxcox1p
 
-        return np.sign(values) * np.minimum(boxcox1p(np.abs(values), self._powers(values)), 1e50)
+        return np.sign(values) * np.minimum(boxcox1p(np.abs(values) / self._bend, self._powers(values)), 1e50)
 
     def undo(self, values: Array) -> Array:
         from scipy.special import inv_boxcox1p
 
-        return np.sign(values) * inv_boxcox1p(np.abs(values), self._powers(values))
+        return np.sign(values) * inv_boxcox1p(np.abs(values), self._powers(values)) * self._bend
 
     def _powers(self, values: Array) -> Array:
-        return np.where(values < 0, 2 - self.parameters, self.parameters)
+        return np.where(values < 0, 2 - self.parameters[0], self.parameters[0])
 
 
 class Snv(Transform):

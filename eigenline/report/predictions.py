@@ -10,7 +10,7 @@ from eigenline.core.cross_validation.performance import Confusion
 from eigenline.core.sampling import evenly_spaced
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
-from eigenline.prepare.stats import thinned
+from eigenline.prepare.sampling import thinned
 from eigenline.report.components import in_words
 from eigenline.words import count, listing, metric_name, shown
 

@@ -52,7 +52,7 @@ class Reading(BaseModel):
     )
     missing: list[str] = Field(default=[], description="Another spelling of a missing value, such as -999.")
     max_missing: float = Field(
-        default=0.5, ge=0, le=1, description="The largest share of a column that may be missing."
+        default=0.5, ge=0, le=1, description="A column with a larger share of gaps is left out of a fit."
     )
 
     @model_validator(mode="before")
@@ -138,6 +138,8 @@ class Fitting(BaseModel):
     )
     id: str = Field(default="", title="Id column", description="The column that names the rows.")
     weight: str = Field(default="", description="The column of row weights, as in a survey.")
+    count: str = Field(default="", description="The column that says how many rows each one stands for.")
+    category: list[str] = Field(default=[], description="A column that is a category, even if it holds numbers.")
     exclude: list[str] = Field(default=[], description="A column to leave out.")
     include: list[str] = Field(
         default=[], description="A numeric column to use although it looks like an id or a counter."
@@ -241,6 +243,8 @@ class Settings(Reading, Delivering, Presenting, Fitting):
             )
         if self.index and self.lags:
             raise ValueError("--index scores each row by itself, and --lags joins several; leave one out")
+        if self.lags and self.count:
+            raise ValueError("--lags follows the rows one by one, and --count says each is several; leave one out")
         if self.lags and self.group:
             raise ValueError("--lags follows one series, and --group says there are several; give each its own table")
         if self.method not in ("pca", "loadings") and not self.target:

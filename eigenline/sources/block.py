@@ -51,6 +51,20 @@ class Block:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     @property
+    def counts(self) -> Array | None:
+        """How many rows each stands for in a fit, which is none at the weight 0. None if each is one."""
+        counts, weights = self.beside("count") if "count" in self.side else None, self.weights
+        if weights is None or weights.all():
+            return counts
+        return np.where(weights > 0, 1.0 if counts is None else counts, 0)
+
+    def counted(self) -> "Block":
+        """Return the rows that shape a fit, with `counts` beside them. If none does, one stays with the count 0."""
+        counts = np.ones(len(self)) if self.counts is None else self.counts
+        block = evolve(self, side=self.side | {"count": pa.array(counts)})
+        return block if counts.all() else block.take(np.flatnonzero(counts) if counts.any() else np.zeros(1, np.intp))
+
+    @property
     def times(self) -> Array | None:
         return self.beside("time") if "time" in self.side else None
 

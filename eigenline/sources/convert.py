@@ -1,6 +1,6 @@
 """One file's cells to a block of numbers, with every bad cell recorded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -14,7 +14,7 @@ from eigenline.core.lags import with_lags
 from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block, spelled_out
-from eigenline.sources.codes import widest, without_codes
+from eigenline.sources.codes import Codes, ranges_of, widest, without_codes
 from eigenline.sources.messy.arithmetic import Tally
 from eigenline.sources.messy.dates import through_the_clock_change, to_seconds
 from eigenline.sources.messy.numbers import LIMITS, MISSING, Style, count_numbers, looks_numeric, to_numbers
@@ -24,7 +24,14 @@ from eigenline.sources.read_log import ReadLog
 from eigenline.sources.source import Cells, Source, by_position, is_text
 from eigenline.words import quoted
 
-_NO_LABEL = pa.array([text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")])
+_NO_LABEL = {text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")}
+_DEMANDS = {
+    "time": "finite numbers.",
+    "target": "finite numbers. If it holds classes, pass --task classification.",
+    "weight": "finite numbers, 0 or more.",
+    "count": "whole numbers from 0 to a trillion. For fractions, pass --weight.",
+}
+_LARGEST_COUNT = 1e12
 _STRAYS = 20  # cells of a block's column that are kept to judge it by
 _NUMBER_TYPES = {kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32())}
 
@@ -44,28 +51,28 @@ class Binding:
     date_order: str | None
     settings: Settings
     contract: Contract
-    ranges: Mapping[int, Array]  # of the ordinary values so far, by which a missing code is told
+    codes: Codes  # the numbers that stand for a missing value, by position
+    with_na: Collection[int]  # the columns in which NA is a level
     before_last_part: Tally | None = None  # of a text file in parts, once those have been read
-    may_have_codes: bool = True  # until a first pass has found none
 
     def blocks(self, part: int, findings: ReadLog | None = None) -> Iterator[Block]:
         """Read one part. With ``findings``, check every cell as well."""
         positions = list(self.numeric.values())
         wanted = [*positions, *self.side.values(), *self.text.values(), *(self.watched if findings else ())]
-        known = np.array([self.ranges[at] for at in positions]).reshape(-1, 2).T
-        row, earlier, latest, seen = self.source.first_rows[part], None, -np.inf, known
+        codes = {column: self.codes[at] for column, at in enumerate(positions) if at in self.codes}
+        row, earlier, latest = self.source.first_rows[part], None, -np.inf
+        seen = np.full((2, len(positions)), np.nan)
         for cells, written, bad in self._bodies(part, wanted, findings or ReadLog()):
             if findings and self.settings.totals_row != "keep" and positions:
                 self._check_totals(cells, written, findings)
-            values, ranges, codes = (
-                without_codes(written, known) if findings or self.may_have_codes else (written, known, {})
-            )
+            values, coded = without_codes(written, codes)
             side = {role: self._beside(role, cells, latest, findings) for role in self.side}
-            text = {name: self._labels(cells.distinct(position)) for name, position in self.text.items()}
+            text = {name: self._labels(cells.distinct(position), position) for name, position in self.text.items()}
             times = side["time"].to_numpy(zero_copy_only=False) if "time" in side else np.array([latest])
             if findings:
-                names, seen = list(self.numeric), widest(seen, ranges)
-                findings.codes.update({(names[column], code): count for (column, code), count in codes.items()})
+                names, ranges = list(self.numeric), ranges_of(values)
+                seen = widest(seen, ranges)
+                findings.codes.update({(names[column], code): count for (column, code), count in coded.items()})
                 self._check(cells, bad, findings)
                 self._enforce_contract(cells, values, ranges, text, findings)
                 if self.settings.lags:
@@ -140,10 +147,11 @@ class Binding:
     def _column(self, cells: pa.Array, position: int) -> tuple[Array, Mask]:
         return to_numbers(cells, self.styles[position], self.settings.missing)
 
-    def _labels(self, distinct: pa.DictionaryArray) -> pa.DictionaryArray:
+    def _labels(self, distinct: pa.DictionaryArray, position: int) -> pa.DictionaryArray:
         """Trimmed text, null where it spells a missing value."""
         text = pc.utf8_trim_whitespace(distinct.dictionary)
-        absent = pa.concat_arrays([_NO_LABEL, pa.array(self.settings.missing, pa.string())])
+        usual = _NO_LABEL - {"NA"} if position in self.with_na else _NO_LABEL
+        absent = pa.array([*usual, *self.settings.missing], pa.string())
         text = pc.if_else(pc.is_in(text, absent), None, text)
         return distinct if text.equals(distinct.dictionary) else text.dictionary_encode().take(distinct.indices)
 
@@ -162,29 +170,37 @@ class Binding:
                 text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
             if role == "group":  # NA may be a region
                 return pc.if_else(pc.equal(text, ""), None, text)
-            return spelled_out(self._labels(text.dictionary_encode()))
+            return spelled_out(self._labels(text.dictionary_encode(), position))
         if kind == "date":
             values = through_the_clock_change(to_seconds(column, self.date_order), latest)
             bad = np.isnan(values)
         else:
             values, bad = self._column(column, position)
             if role == "target":
-                cleaned, _, codes = without_codes(values[:, None], self.ranges[position][:, None])
-                values, name = cleaned[:, 0], self.source.names[position]
-                (findings or ReadLog()).codes.update({(name, code): count for (_, code), count in codes.items()})
-            bad = bad | (np.abs(values) > LARGEST_VALUE) | (np.isnan(values) & (role in ("time", "weight")))
-            bad |= (values < 0) & (role == "weight")
+                values = self._target(values, position, findings or ReadLog())
+            bad = bad | (np.abs(values) > LARGEST_VALUE) | (np.isnan(values) & (role != "target"))
+            if role in ("weight", "count"):
+                bad |= values < 0
+            if role == "count":
+                bad |= (values != values.round()) | (values > _LARGEST_COUNT)
         if findings:
-            remedy = f"Correct it; the {role} column must hold {'dates' if kind == 'date' else 'finite numbers'}"
-            remedy += ", 0 or more." if role == "weight" else "."
-            remedy += " If it holds classes, pass --task classification." * (role == "target")
-            self._fault(cells, position, bad, f"is not a {role if role == 'weight' else kind}", remedy, findings)
-        return pa.array(values)
+            remedy = f"Correct it; the {role} column must hold {'dates.' if kind == 'date' else _DEMANDS[role]}"
+            problem = f"is not a {role if role in ('weight', 'count') else kind}"
+            self._fault(cells, position, bad, problem, remedy, findings)
+        return pa.array(np.where(bad, 0, values) if role in ("weight", "count") else values)
+
+    def _target(self, values: Array, position: int, findings: ReadLog) -> Array:
+        """A numeric target without its missing codes."""
+        name = self.source.names[position]
+        cleaned, coded = without_codes(values[:, None], {0: self.codes.get(position, ())})
+        findings.codes.update({(name, code): count for (_, code), count in coded.items()})
+        findings.widen([(name, ranges_of(cleaned)[:, 0].tolist())])
+        return cleaned[:, 0]
 
     def _period(self, cells: Cells, position: int, findings: ReadLog) -> pa.Array:
         kind, remedy = self.side_kinds["period"], "Every row needs a period, written as the others are."
         if kind == "text":
-            periods = spelled_out(self._labels(cells.distinct(position)))
+            periods = spelled_out(self._labels(cells.distinct(position), position))
             bad = periods.is_null().to_numpy(zero_copy_only=False)
         else:
             values = self._column(cells.column(position), position)[0]

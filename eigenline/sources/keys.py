@@ -51,7 +51,9 @@ _DATE_NAME = re.compile(
     r"(?i:(.*(?<!to)[ _.])?(date|datum|timestamp|unixtime)([ _.].*|time)?|.*(날짜|일자|일시))|.*[a-z](?<!To)Date"
 )
 _TIME_NAME = _words(r"day|month|week|time|epoch|.*[ _](day|at|on)")
-_DOUBTFUL_NAME = _words(r"year|jahr|année|month|week|class|연도|년도|반")
+_DOUBTFUL_NAME = _words(
+    r"year|jahr|année|month|week|class|연도|년도|반|(.*[ _.])?(region|zone|district|branch|type|category|group|channel)"
+)
 _LEAST_WITH_A_HINT, _LEAST_AT_THE_LEFT, _LEAST_BY_VALUES = 8, 10, 20  # distinct values
 _SERIAL_DAYS, _UNIX_SECONDS = (32_874, 54_789), (6e8, 2.5e9)  # both from about 1990 to 2050
 

@@ -49,7 +49,7 @@ class ColumnProfile:
     def style(self) -> Style:
         if not is_text(self.cells.type) or (self.numbers is not None and self.decimal == "."):
             return Style(self.decimal)
-        return numbers.style_of(self.cells, self.decimal, self.decimal_is_given)
+        return numbers.style_of(self.name, self.cells, self.decimal, self.decimal_is_given)
 
     @cached_property
     def values(self) -> Array:
@@ -116,12 +116,18 @@ class ColumnProfile:
     @property
     def has_numbers(self) -> bool:
         """Enough of them that more, further down, would tell nothing new."""
-        found, words = numbers.count_numbers(self.cells)
+        found, words = numbers.count_numbers(self.cells.cast(pa.string()))
         return 3 * found > words
 
     @property
     def is_distinct(self) -> bool:
         return len(set(self.texts)) >= max(0.9 * len(self.cells), 1)
+
+    @property
+    def has_letter_codes(self) -> bool:
+        """Whether the cells are short and in capitals, as EMEA and DE are, so that NA is one of them."""
+        coded = sum(bool(re.fullmatch("[A-Z]{2,5}", text)) for text in self.texts) if is_text(self.cells.type) else 0
+        return coded > 0.9 * len(self.texts) and not self.is_yes_or_no
 
     @property
     def has_leading_zeros(self) -> bool:

@@ -32,7 +32,7 @@ class ReadLog:
         if self.codes:
             codes = listing(f"{code:.10g}" for code in sorted({code for _, code in self.codes}))
             notes.append(
-                f"taken for missing, being far from every other value: {codes} in "
+                f"taken for a missing code: {codes} in "
                 f"{listing(dict.fromkeys(name for name, _ in self.codes))} ({count(self.codes.total(), 'cell')}). "
                 "A column that is named in the include setting stays as it is"
             )

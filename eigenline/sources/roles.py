@@ -1,7 +1,7 @@
 """What each column is for, judged from the options and its values."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,17 +12,18 @@ from eigenline.core.cross_validation.folds import FOLDS, LEAST_FOLDS
 from eigenline.core.cross_validation.target import looks_like_classes
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Settings, parse_order
-from eigenline.sources import keys
+from eigenline.sources import decided, keys
 from eigenline.sources.keys import Key
-from eigenline.sources.messy.numbers import DURATION
+from eigenline.sources.messy.numbers import DURATIONS, HOURS_AND_MINUTES
 from eigenline.sources.names import Lookup
 from eigenline.sources.profile import ColumnProfile, in_full
-from eigenline.sources.source import Source
+from eigenline.sources.source import Settled, Source
 from eigenline.words import listing, quoted
 
-SIDE_ROLES = ("id", "label", "target", "group", "time", "weight", "period")
+SIDE_ROLES = ("id", "label", "target", "group", "time", "weight", "count", "period")
 BY_OPTION = "excluded as asked"
 _LEAST_GROUPS = 10
+_KEPT = (Key.ID, Key.INDEX, Key.DATE)  # as they are, though their type says that they are no numbers
 _SAVED_INDEX = re.compile(
     r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|rownames"
 )  # as pandas and R name one that they read back
@@ -40,9 +41,9 @@ class Roles:
 
 
 def assign_roles(
-    sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings, worded: Collection[str] = ()
+    sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings, settled: Settled
 ) -> Roles:
-    """Return each column's role. The ``profiles`` are of the first source; the ``worded`` columns are known as text."""
+    """Return each column's role. A declared type wins, then the values of the first source's ``profiles``."""
     source = sources[0]
     lookup = Lookup(source.names, source.where)
     given = {
@@ -55,8 +56,13 @@ def assign_roles(
         name = source.names[min(both)]
         raise InputError(f"{quoted(name)} is in --include, but is also {excluded[min(both)]}. Give it one role.")
     free = {at: profile for at, profile in profiles.items() if at not in excluded and at not in included}
-    as_text = lookup.find_all([*worded, *(parse_order(order)[0] for order in settings.order)])
-    kinds = _keys(sources, free, profiles) | {at: Key.TEXT for at in as_text if at is not None and at in free}
+    asked = {lookup.require(name, "--category") for name in settings.category}
+    if both := asked & included:
+        raise InputError(f"{quoted(source.names[min(both)])} is in --category and in --include. Give it one role.")
+    as_text = declared_categories(lookup, settings, settled)
+    as_text |= {at for at in lookup.find_all(list(decided.recalled(decided.TEXT, settled))) if at is not None}
+    kinds = _keys(sources, free, profiles)
+    kinds |= {at: Key.TEXT for at in as_text & free.keys() if at in asked or kinds.get(at, Key.TEXT) not in _KEPT}
     excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if _may_name_rows(profiles[at], key)]
@@ -75,9 +81,17 @@ def assign_roles(
     side = {role: source.names[position] for role, position in given.items()}
     numeric = [profile.name for at, profile in profiles.items() if at not in excluded]
     words = [at for at, key in kinds.items() if key is Key.TEXT]
-    text = [source.names[at] for at in words if at not in given.values() and not profiles[at].is_distinct]
+    repeating = [at for at in words if at in asked or not profiles[at].is_distinct]
+    text = [source.names[at] for at in repeating if at not in given.values()]
     unsure = frozenset(source.names[at] for at in words if at not in as_text and not profiles[at].has_numbers)
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, unsure)
+
+
+def declared_categories(lookup: Lookup, settings: Settings, settled: Settled) -> set[int]:
+    """Return the positions of the columns that an option or the source's own types declare to be categories."""
+    ordered = [parse_order(order)[0] for order in settings.order]
+    names = [*settings.category, *ordered, *decided.recalled(decided.LEVELS, settled)]
+    return {at for at in map(lookup.find, names) if at is not None}
 
 
 def _keys(
@@ -156,9 +170,14 @@ def notes_on_roles(roles: Roles, profiles: Mapping[int, ColumnProfile], settings
     features = set(roles.numeric) - set(settings.include)
     measured = [each for each in profiles.values() if each.name in features]
     if doubtful := [each.name for each in measured if keys.is_doubtful(each)]:
-        yield f"Used as measured, but possibly a code or a date: {listing(doubtful)}. If so, exclude it."
-    if durations := [each.name for each in measured if each.style.unit == DURATION]:
-        yield f"Read as durations in seconds, with 1:30 as 90: {listing(durations)}."
+        yield (
+            f"Used as measured, but possibly a code or a date: {listing(doubtful)}. "
+            "If so, name it in --category, or exclude it."
+        )
+    durations = [each for each in measured if each.style.unit in DURATIONS]
+    for in_hours, seconds in ((False, "90"), (True, "5,400")):
+        if names := [each.name for each in durations if (each.style.unit == HOURS_AND_MINUTES) == in_hours]:
+            yield f"Read as durations in seconds, with 1:30 as {seconds}: {listing(names)}."
     if "group" in roles.side and not settings.group:
         yield (
             f"Rows with the same {roles.side['group']} stay in one fold, so that none is tested on its near-copy. "

@@ -1,19 +1,19 @@
 """One or more files, or a frame, as one table: open them, give the columns their roles, and match them by name."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from attrs import Factory, evolve, frozen
+from attrs import evolve, frozen
 
-from eigenline.core import Array
 from eigenline.core.lags import lagged_names
 from eigenline.errors import InputError
-from eigenline.schemas.contract import LARGEST_VALUE, Contract
+from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
+from eigenline.sources import decided
 from eigenline.sources.block import FILE_SHIFT, Block
-from eigenline.sources.codes import ranges_of, without_codes
+from eigenline.sources.codes import Codes, ranges_of, without_codes
 from eigenline.sources.convert import Binding
 from eigenline.sources.delimited import Delimited
 from eigenline.sources.files import File, find, kind_of
@@ -22,12 +22,13 @@ from eigenline.sources.grid import Sheet, Transposed
 from eigenline.sources.long import Widened, is_long
 from eigenline.sources.long_signs import refuse_long
 from eigenline.sources.messy import dates
-from eigenline.sources.messy.signs import agreeing_signs, ranges_to_remember, remembered_ranges
+from eigenline.sources.messy.numbers import DURATIONS, Style
+from eigenline.sources.messy.signs import agreeing_signs, remembered_sign
 from eigenline.sources.names import Lookup
 from eigenline.sources.partitions import with_partitions
 from eigenline.sources.profile import ColumnProfile, in_full, profiles_of
 from eigenline.sources.read_log import ReadLog
-from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
+from eigenline.sources.roles import Roles, assign_roles, declared_categories, notes_on_roles
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
 from eigenline.sources.source import Settled, Source, is_text
 from eigenline.sources.statistical import READERS, statistical_file
@@ -76,7 +77,6 @@ class Table:
     notes: list[str]
     target_head: ColumnProfile | None
     snapshot: Snapshot | None = None  # in place of files
-    ranges: Mapping[str, Sequence[float]] = Factory(dict)  # over all rows, once they have been read
 
     @property
     def inputs(self) -> list[str]:
@@ -104,31 +104,11 @@ class Table:
 
     @property
     def settled(self) -> dict[str, str]:
-        shown = {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
-        return shown | ranges_to_remember(self.ranges)
+        return {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
 
     @property
     def facts(self) -> list[str]:
         return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
-
-    def worded_further_down(self, findings: ReadLog, present: Mapping[str, float]) -> list[str]:
-        """Return the columns that were taken for numbers by their first rows, and that all their rows show to be text.
-
-        ``present`` counts the numbers of each column.
-        """
-        first = self.bindings[0]
-        head, worded = first.source.head(), []
-        for name in (name for name in findings.strays if name in first.numeric):
-            profile = ColumnProfile(name, head.column(first.numeric[name]))
-            began_empty = profile.kind == "empty" and findings.faults[name] > present[name]
-            if began_empty or profile.is_code_like(findings.strays[name]):
-                worded.append(name)
-        return worded
-
-    def having_read(self, findings: ReadLog) -> "Table":
-        """The same table, with the ranges of all its rows in ``settled``, so that a model tells codes by those."""
-        bindings = [evolve(each, may_have_codes=bool(findings.codes)) for each in self.bindings]
-        return evolve(self, ranges=findings.ranges, bindings=bindings)
 
     def keeping(self, numeric: Sequence[str], text: Sequence[str] = ()) -> "Table":
         """The same table with fewer columns read."""
@@ -141,6 +121,13 @@ class Table:
             for each in self.bindings
         ]
         return evolve(self, bindings=bindings, roles=evolve(self.roles, numeric=list(numeric), text=text))
+
+    def unweighted(self) -> "Table":
+        """Return the same table with no weight and no count read."""
+        kept = self.roles.side.keys() - {"weight", "count"}
+        bindings = [evolve(each, side={role: each.side[role] for role in kept}) for each in self.bindings]
+        side = {role: name for role, name in self.roles.side.items() if role in kept}
+        return evolve(self, bindings=bindings, roles=evolve(self.roles, side=side))
 
     def under(self, contract: Contract) -> "Table":
         """The same table with another contract to enforce, for which it may have to read more columns."""
@@ -160,24 +147,23 @@ def open_table(
     settings: Settings,
     expected: Roles | None = None,
     earlier: Settled | None = None,
-    worded: Collection[str] = (),
 ) -> Table:
-    """Look at the start of each file, given a list of paths; or at a frame. It must have any ``expected`` columns.
-
-    The ``worded`` columns are text, whatever their first rows hold.
-    """
+    """Look at the start of each file, given a list of paths; or at a frame. It must have any ``expected`` columns."""
     files, settled = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
     roles, snapshot = expected, origin if isinstance(origin, Snapshot) else None
     settled |= snapshot.settled if snapshot else {}
     sources = list(_sources(files or [None], origin, settings, settled))
+    as_opened = sources[0].settled  # with the types that the source declares
     if settings.names_from and (not expected or is_long(sources[0], settings)):
         sources = [Widened(sources, settings, settled, expected)]
     for number, source in enumerate(sources):
         profiles = profiles_of(source, settings.decimal != "auto")
         if roles is None:
-            roles = assign_roles(sources, profiles, settings, worded)
+            settled = as_opened | settled
+            roles = assign_roles(sources, profiles, settings, settled)
+            settled |= _na_levels(profiles, roles, settled)
             _refuse_a_matrix(source, [each for each in profiles.values() if each.name not in roles.excluded])
             notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
@@ -271,7 +257,8 @@ def _bind(
         )
     numeric = {name: at for name, at in found.items() if at is not None}
     side = {role: at for role, at in beside.items() if at is not None}
-    kinds = {role: _side_kind(role, profiles[at], settings) for role, at in side.items()}
+    declared = declared_categories(lookup, settings, settled)
+    kinds = {role: _side_kind(role, profiles[at], settings, at in declared) for role, at in side.items()}
     if kinds.get("period") == "count" and not first and not source.head_is_whole:  # 1990.25 may be far below 1990
         kinds["period"] = _side_kind("period", in_full([source], profiles, [side["period"]])[side["period"]], settings)
     if first:
@@ -279,9 +266,12 @@ def _bind(
             raise InputError(f"{source.where} has text ids, and the first file whole numbers. Save them alike.")
         kinds = dict(first[0].side_kinds)
     as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] in ("number", "count"))]
-    styles = {at: profiles[at].style for at in as_numbers}
     measured = numeric | ({roles.side["target"]: side["target"]} if kinds.get("target") == "number" else {})
-    ranges = _ranges(source, {name: profiles[at] for name, at in measured.items()}, settings, settled)
+    styles = {at: profiles[at].style for at in as_numbers}
+    styles |= {at: _style(name, profiles[at], settled) for name, at in measured.items() if styles[at].unit}
+    codes = {measured[name]: own for name, own in decided.recalled(decided.CODES, settled).items() if name in measured}
+    source.settled |= decided.about_columns(settled) | _signs(source, measured, profiles, styles, codes, settled)
+    with_na = {lookup.find(name) for name in decided.recalled(decided.NA_IS_A_LEVEL, settled)}
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
     order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
     text = {name: at for name, at in labels.items() if at is not None}
@@ -298,37 +288,59 @@ def _bind(
         order,
         settings,
         contract,
-        dict(zip(measured.values(), ranges.T, strict=True)),
+        codes,
+        {at for at in with_na if at is not None},
     )
 
 
-def _ranges(source: Source, columns: Mapping[str, ColumnProfile], settings: Settings, settled: Settled) -> Array:
-    """The ordinary values' range in each column, from the first rows and earlier files. It is left in ``settled``."""
-    if not columns:
-        return np.empty((2, 0))
-    names, known = list(columns), remembered_ranges(list(columns), settled)
-    as_they_are = Lookup(names, source.where).find_all(settings.include) if settings.include else []
-    known[:, [at for at in as_they_are if at is not None]] = [[-LARGEST_VALUE], [LARGEST_VALUE]]
-    head, ranges, _ = without_codes(np.array([column.values for column in columns.values()]).T, known)
-    signs = {name: column.style.unit for name, column in columns.items()}
-    source.settled |= agreeing_signs(source.where, signs, np.abs(ranges_of(head)).mean(0), settled)
-    source.settled |= ranges_to_remember(dict(zip(names, ranges.T.tolist(), strict=True)))
-    return ranges.clip(-LARGEST_VALUE, LARGEST_VALUE)
+def _na_levels(profiles: Mapping[int, ColumnProfile], roles: Roles, settled: Settled) -> dict[str, str]:
+    """What to remember of the text columns in which NA is a value, such as North America or Namibia."""
+    declared, names = decided.recalled(decided.LEVELS, settled), {*roles.text, *roles.side.values()}
+    coded = (
+        each.name
+        for each in profiles.values()
+        if each.name in names and (each.has_letter_codes or "NA" in declared.get(each.name, ()))
+    )
+    return decided.stored(decided.NA_IS_A_LEVEL, dict.fromkeys(coded, ()))
 
 
-def _side_kind(role: str, profile: ColumnProfile, settings: Settings) -> str:
+def _style(name: str, profile: ColumnProfile, settled: Settled) -> Style:
+    """How this file writes a column. What 1:30 means is as the first file showed."""
+    earlier = remembered_sign(name, settled)
+    return evolve(profile.style, unit=earlier) if {earlier, profile.style.unit} <= {*DURATIONS} else profile.style
+
+
+def _signs(
+    source: Source,
+    measured: Mapping[str, int],
+    profiles: Mapping[int, ColumnProfile],
+    styles: Mapping[int, Style],
+    codes: Codes,
+    settled: Settled,
+) -> dict[str, str]:
+    """What to remember of the columns' signs and units. Refuses a file that contradicts an earlier one."""
+    if not measured:
+        return {}
+    head = np.array([profiles[at].values for at in measured.values()]).T
+    head = without_codes(head, {column: codes[at] for column, at in enumerate(measured.values()) if at in codes})[0]
+    signs = {name: styles[at].unit for name, at in measured.items()}
+    return agreeing_signs(source.where, signs, np.abs(ranges_of(head)).mean(0), settled)
+
+
+def _side_kind(role: str, profile: ColumnProfile, settings: Settings, is_category: bool = False) -> str:
     if profile.kind == "other":
         raise InputError(f"The {role} column {quoted(profile.name)} is of type {profile.cells.type}. Choose another.")
     if role == "time":
         compact = profile.kind == "number" and all(map(dates.is_compact_date, profile.texts))
         return "number" if profile.kind == "number" and not compact else "date"
-    if role == "weight":
+    if role in ("weight", "count"):
         return "number"
     if role == "period" and profile.kind == "number" and not profile.is_yes_or_no:
         return "number" if (profile.present % 1).any() else "count"
     if role == "target":
-        numbers = profile.kind == "number" and not profile.has_worded_classes and settings.task != "classification"
-        return "number" if numbers or settings.task == "regression" else "text"
+        if settings.task != "auto":
+            return "number" if settings.task == "regression" else "text"
+        return "number" if profile.kind == "number" and not (profile.has_worded_classes or is_category) else "text"
     return "whole" if role == "id" and pa.types.is_signed_integer(profile.cells.type) else "text"
 
 

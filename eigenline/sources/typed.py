@@ -2,23 +2,26 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import accumulate, chain, count
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
 from eigenline.core.threads import thread_count
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
+from eigenline.sources import decided
 from eigenline.sources.block import BLOCK_CELLS
 from eigenline.sources.files import File, filesystem, is_remote, opened
+from eigenline.sources.messy.numbers import FALSE, TRUE
 from eigenline.sources.names import unique
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, marks_of, places
+from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, is_text, marks_of, places
 from eigenline.sources.text import chunks_of
 
 PART_CELLS = 25_000_000
@@ -38,8 +41,15 @@ class Typed(Source):
     hand_made = False
 
     def _describe(
-        self, names: list[str], kind: str, settings: Reading, earlier: Settled, index: Sequence[str] = ()
+        self,
+        names: list[str],
+        kind: str,
+        settings: Reading,
+        earlier: Settled,
+        index: Sequence[str] = (),
+        categorical: Collection[str] = (),
     ) -> None:
+        """Set the names and what the types declare. The ``categorical`` columns are so, though stored as numbers."""
         self.facts, self.settled = [kind], {}
         unnamed = {name for name in names if not name or _UNNAMED_INDEX.fullmatch(name)}
         self.indexes = frozenset(at for at, name in enumerate(names) if name in unnamed or name in index)
@@ -49,7 +59,11 @@ class Typed(Source):
             settings.duplicate_names == "number",
             self.where,
         )
-        marks = marks_of(self.head())
+        head = self.head()
+        declared = _declared_levels(head.table)
+        declared |= {at: [] for at, name in enumerate(names) if name in categorical}
+        self.settled |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
+        marks = marks_of(head)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
 
     @contextmanager
@@ -88,7 +102,7 @@ class Parquet(Typed):
             [starts[groups[0]] if groups else 0 for groups in self._groups],
             starts[-1],
         )
-        self._describe(self._stored, "Parquet", settings, earlier, index)
+        self._describe(self._stored, "Parquet", settings, earlier, index, _saved_categories(schema))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: own for name, own in vars(self).items() if name != "_head"}  # which no worker needs
@@ -183,6 +197,40 @@ def _saved_index(schema: pa.Schema) -> list[str]:
     with suppress(ValueError):  # damaged metadata says nothing
         return list((schema.pandas_metadata or {}).get("index_columns", []))
     return []
+
+
+def _saved_categories(schema: pa.Schema) -> list[str]:
+    """Parquet gives a category of numbers back as plain numbers, and only pandas's metadata says what it was."""
+    with suppress(ValueError, KeyError, TypeError):
+        return [
+            column["name"]
+            for column in schema.pandas_metadata["columns"]
+            if column["pandas_type"] == "categorical" and not column["metadata"]["ordered"]
+            if pa.types.is_integer(kind := schema.field(column["field_name"]).type) or pa.types.is_floating(kind)
+        ]
+    return []
+
+
+def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
+    """The columns whose type says that they are categories, each with its levels if they are in order.
+
+    Digits that are typed as text are one, unless the table types no number as a number, as an imported CSV file
+    does. Ordered numbers, and yes and no, are the numbers that they would become anyway.
+    """
+    found, types = dict[int, list[str]](), head.schema.types
+    has_numbers = any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
+    for at, kind in enumerate(types):
+        if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
+            levels = head.column(at).combine_chunks().dictionary.cast(pa.string()).to_pylist()
+            if {level.lower() for level in levels if level} <= {*TRUE, *FALSE}:
+                continue
+            if not kind.ordered:
+                found[at] = []
+            elif is_text(kind.value_type):
+                found[at] = [level.strip() for level in levels if level]
+        elif has_numbers and is_text(kind) and pc.all(pc.ascii_is_decimal(head.column(at).cast(pa.string()))).as_py():
+            found[at] = []
+    return found
 
 
 def arrow_column(values: list[Any]) -> pa.Array:

@@ -17,12 +17,16 @@ _MOST_NUMBERED_CLASSES = 20
 
 
 def looks_like_classes(numbers: Array) -> bool:
-    """Two values, or a few whole numbers that each come up several times."""
+    """Whether a target is two values, or a few whole numbers that repeat and do not thin out as a count does."""
     if len(np.unique(numbers[:2000])) > _MOST_NUMBERED_CLASSES:
         return False
-    distinct = np.unique(numbers)
-    whole = bool((distinct == np.round(distinct)).all())
-    return len(distinct) <= 2 or (whole and len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(numbers) / 5))
+    distinct, rows = np.unique(numbers, return_counts=True)
+    if len(distinct) <= 2:
+        return True
+    few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(numbers) / 5)
+    even_share = len(numbers) / len(distinct)
+    thins_out = len(distinct) > 3 and rows[-1] < even_share / 4 and rows[-2:].sum() < even_share * 0.75
+    return bool((distinct == np.round(distinct)).all() and few and not thins_out)
 
 
 @frozen(eq=False)

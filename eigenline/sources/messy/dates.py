@@ -16,8 +16,9 @@ _WEEKDAY = r"^\s*(?:[^\d\s]+\s+)?"
 _YEAR_LAST = _WEEKDAY + r"(?P<first>\d{1,2})(?P<mark>[-/.])(?P<second>\d{1,2})[-/.](?P<third>\d{4}|\d{2})\b"
 _DATE = re.compile(r"\s*(\d{1,4}\s*[-/.년年]\s*\d{1,2}\s*[-/.월月]\s*\d{1,4}|\d{1,2}:\d{2}|\d{4}-\d{2}\s*$)")
 _COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{4}|\d{6})?")
-_DURATION_NAME = re.compile(r"dur|elapsed|lap|pace|split|length|runtime|wait|dauer|소요", re.IGNORECASE)
-_HOUR, _FIRST_WORKING_HOUR = 3600, 7
+_DURATION_NAME = re.compile(r"(?i)dur|elapsed|lap|pace|split|length|runtime|wait|hours|slept|sleep$|dauer|소요")
+_MOMENT_NAME = re.compile(r"(?i)time|zeit|clock|start|begin|end|arriv|depart|open|clos|wake|rise|(\b|_)(at|in|out)$")
+_HOUR, _FIRST_WORKING_HOUR, _NOON = 3600, 7, 12
 
 
 def looks_like_date(text: str) -> bool:
@@ -45,7 +46,7 @@ def are_durations(name: str, texts: Sequence[str]) -> bool:
     is_a_log = not len(steps) or (
         (steps >= 0).mean() > 0.9 and (re.match(r"0\d", found[0][0]) or len(set(steps)) <= len(steps) / 2)
     )
-    return leading < _FIRST_WORKING_HOUR and not is_a_log
+    return not is_a_log and leading < (_FIRST_WORKING_HOUR if _MOMENT_NAME.search(name) else _NOON)
 
 
 def through_the_clock_change(times: Array, latest: float) -> Array:

@@ -19,7 +19,11 @@ MISSING = (
 )
 _MISSING = frozenset(text.lower() for text in MISSING)
 TRUE, FALSE = ("true", "yes"), ("false", "no")
-_YES_OR_NO, DURATION = "yes or no", "h:mm:ss"  # in the place of a unit
+_YES_OR_NO = "yes or no"  # in the place of a unit, as are the next
+# Durations. 1:30 is an hour and a half in the first, and 90 seconds in the others. The last has shown no hours.
+DURATIONS = HOURS_AND_MINUTES, UP_TO_HOURS, MINUTES_AND_SECONDS = "h:mm", "h:mm:ss", "m:ss"
+_MOST_HOURS_AFTER_MINUTES = 2  # times in minutes and seconds run on into the first hours, and do not start later
+_IN_HOURS = re.compile(r"hour|hrs|sleep|slept|stunden|시간", re.IGNORECASE)
 LIMITS = "<>≤≥"
 _BASE = (
     "[kmcnμu]?[gm]|[mdμu]?l|[kmg]?(?:w|wh|hz|b)|[km]?(?:v|j)|mah?|[khm]?pa|m?bar|k?cal|[mμun]?mol|[mμun]?s|sec|min|h|hr"
@@ -121,10 +125,10 @@ def marks_in(cells: pa.Array) -> Marks:
     return Marks(int((point & ~comma).sum()), int((comma & ~point).sum()), doubts.doubtful, beside_hundreds)
 
 
-def style_of(cells: pa.Array, decimal: str, forced: bool) -> Style:
+def style_of(name: str, cells: pa.Array, decimal: str, forced: bool) -> Style:
     """A column's style, from its first cells. Unless the mark was given, a column may prove that it has the other."""
     if 2 * _flags(pc.match_substring(cells, ":")).sum() > len(cells) - cells.null_count:
-        return Style(decimal, DURATION, plain=False)
+        return Style(decimal, _duration_unit(name, cells), plain=False)
     marks = Marks() if forced else marks_in(cells)
     own = marks.decimal if marks.decimal and not (marks.point and marks.comma) else decimal
     units = pc.value_counts(_bare(cells, ())[1].drop_null()).to_pylist()
@@ -144,10 +148,8 @@ def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tu
             if not pa.types.is_string(cells.type):
                 return np.full(len(cells), np.nan), _flags(cells.is_valid())
     bare, units = _bare(cells, missing)
-    if style.unit == DURATION:
-        fields = pc.extract_regex(bare, CLOCK).flatten()
-        digits = (pc.replace_substring(pc.utf8_lpad(field, 1, "0"), ",", ".") for field in fields)
-        values = np.dot([86_400, 3600, 60, 1], [to_numbers(field, Style())[0] for field in digits])
+    if style.unit in DURATIONS:
+        values = _seconds(bare, style.unit)
         return values, _flags(bare.is_valid()) & np.isnan(values)
     readable = pc.match_substring_regex(bare, _pattern(style.decimal))
     digits = pc.replace_substring_regex(
@@ -159,6 +161,39 @@ def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tu
     bad = _flags(bare.is_valid()) & ~(_flags(readable) & fits)
     values[bad] = np.nan
     return values, bad
+
+
+def _clock_fields(bare: pa.Array) -> tuple[Array, Mask]:
+    """The days, hours, minutes and seconds of each cell, as four rows; and which cells have no hours."""
+    fields = pc.extract_regex(bare, CLOCK).flatten()
+    digits = (pc.replace_substring(pc.utf8_lpad(field, 1, "0"), ",", ".") for field in fields)
+    return np.array([to_numbers(field, Style())[0] for field in digits]), _flags(pc.equal(fields[1], ""))
+
+
+def _duration_unit(name: str, cells: pa.Array) -> str:
+    """What a cell of two fields means in this column. The cells of three fields tell, or else the name."""
+    (_, hours, minutes, seconds), short = _clock_fields(_bare(cells, ())[0])
+    long = ~short & ~np.isnan(hours)
+    if not long.any():
+        return HOURS_AND_MINUTES if _IN_HOURS.search(name) else MINUTES_AND_SECONDS
+    if hours[long].min() > _MOST_HOURS_AFTER_MINUTES:
+        return HOURS_AND_MINUTES
+    if short.any() and not seconds[long].any():  # a spreadsheet saves 1:30 as 1:30:00
+        usual_hours = np.median(hours[long] + minutes[long] / 60)
+        if np.median(minutes[short] + seconds[short] / 60) < np.sqrt(60) * usual_hours:
+            return HOURS_AND_MINUTES
+    return UP_TO_HOURS
+
+
+def _seconds(bare: pa.Array, unit: str) -> Array:
+    """Durations in seconds; NaN for any other cell."""
+    fields, short = _clock_fields(bare)
+    values: Array = np.dot([86_400, 3600, 60, 1], fields)
+    if unit == HOURS_AND_MINUTES:
+        values[short] *= 60
+    if unit == MINUTES_AND_SECONDS:  # 40:03:00 may be the 40:03 of the other cells, as a spreadsheet saves it
+        values[(fields[1] > _MOST_HOURS_AFTER_MINUTES) & (fields[3] == 0)] = np.nan
+    return values
 
 
 def count_numbers(cells: pa.Array) -> tuple[int, int]:

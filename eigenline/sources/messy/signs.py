@@ -1,9 +1,7 @@
-"""What a model remembers of each column: its range, and its sign or unit, which must be the same in every file."""
+"""A column's sign or unit, which a model remembers, and which must be the same in every file."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
-
-import numpy as np
+from collections.abc import Mapping
 
 from eigenline.core import Array
 from eigenline.errors import InputError
@@ -13,13 +11,9 @@ from eigenline.words import quoted
 _HUNDREDFOLD = 20  # a ratio of sizes past which one file has percents and the other fractions
 
 
-def remembered_ranges(names: Sequence[str], earlier: Settled) -> Array:
-    """The least and the greatest value of each column, as two rows; NaN where it is not known."""
-    return np.array([earlier.get(f"range of {name}", "nan nan").split() for name in names], float).reshape(-1, 2).T
-
-
-def ranges_to_remember(ranges: Mapping[str, Sequence[float]]) -> dict[str, str]:
-    return {f"range of {name}": f"{low:.9g} {high:.9g}" for name, (low, high) in ranges.items() if low <= high}
+def remembered_sign(name: str, earlier: Settled) -> str:
+    """Return the sign or unit that a column had in earlier files, if any."""
+    return earlier.get(f"sign of {name}", "").rpartition(" ")[0]
 
 
 def agreeing_signs(where: str, signs: Mapping[str, str], sizes: Array, earlier: Settled) -> dict[str, str]:
