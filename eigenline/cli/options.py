@@ -12,7 +12,7 @@ from eigenline.version import __version__
 
 _PLACEHOLDERS = {
     **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include", "mute"), "COL"),
-    **dict.fromkeys(("names_from", "values_from", "period", "since"), "COL"),
+    **dict.fromkeys(("names_from", "values_from", "period", "since", "count", "category"), "COL"),
     "after": "VALUE",
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",

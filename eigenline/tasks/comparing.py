@@ -16,7 +16,8 @@ from eigenline.tasks.step import step
 
 @step("dealing the folds")
 def deal_folds(analysis: Analysis) -> tuple[CrossValidation, Limits]:
-    problem = make_folds(analysis.checked.stats, analysis.preparation, Question.of(analysis.settings))
+    question = Question.of(analysis.settings, analysis.checked.table.settled)
+    problem = make_folds(analysis.checked.stats, analysis.preparation, question)
     return problem, comparison.limits_for(problem, parse_request(analysis.settings.k))
 
 

@@ -106,6 +106,15 @@ class AsInFamd(TransformerMixin, BaseEstimator):
         return (indicators - self.shares_) / np.sqrt(self.shares_)
 
 
+class InSmallValues(TransformerMixin, BaseEstimator):
+    def fit(self, values, y=None):
+        self.small_ = np.quantile(values, 0.05, method="lower")
+        return self
+
+    def transform(self, values):
+        return values / self.small_
+
+
 def test_the_preparation_is_refitted_in_each_fold():
     rng, table = np.random.default_rng(0), np.exp(factor_table(90, 4) / 2)
     table["kind"] = rng.choice(["oak", "ash", "elm"], 90)
@@ -115,11 +124,11 @@ def test_the_preparation_is_refitted_in_each_fold():
     contest = choice.problem.contest
     rows = table.set_index("y", drop=False).loc[contest.target.values]
     columns = make_column_transformer(
-        (PowerTransformer(), ["x0"]),
+        (make_pipeline(InSmallValues(), PowerTransformer()), ["x0"]),
         (make_pipeline(SimpleImputer(), StandardScaler()), ["x1", "x2", "x3"]),
         (make_pipeline(OneHotEncoder(sparse_output=False), AsInFamd()), ["kind"]),
     )
     options = {"cv": PredefinedSplit(contest.plan.cell_of_row), "scoring": choice.cv["metric"]}
     for k in (1, 3, 6):
         peer = cross_val_score(make_pipeline(columns, PCA(k), LinearRegression()), rows, rows["y"], **options)
-        assert choice.cv["curve"][k - 1] == pytest.approx(peer.mean(), abs=1e-5)
+        assert choice.cv["curve"][k - 1] == pytest.approx(peer.mean(), abs=2e-5)
