@@ -10,6 +10,7 @@ TREE_ROWS = 5000  # Ward's tree holds every distance between two of them
 _FEWEST, _MOST = 3, 10  # clusters, when their number is chosen: HCPC's defaults
 _ROUNDS = 300
 _WINDOW, _DIP, _CHANCE, _LEAST_MEMBERS = 1 / 6, 0.7, 0.08, 8
+_BINS, _GAP, _GAP_BY_CHANCE = 15, 0.25, 0.001  # a gap has under that share of the rows of the peaks beside it
 
 
 def nearest(points: Array, centres: Array) -> Indices:
@@ -97,6 +98,23 @@ def _thins_out(points: Array, start: Array, end: Array, members: np.ndarray) -> 
     first, *between, last = (int((np.abs(along - at) < _WINDOW).sum()) for at in (0, 1 / 3, 1 / 2, 2 / 3, 1))
     valley, peak = min(between), min(first, last)
     return bool(valley < _DIP * peak and bdtr(valley, valley + peak, 0.5) < _CHANCE)
+
+
+def most_parted(values: Array) -> int | None:
+    """Return the column whose values most clearly fall into groups with a gap between, if any does.
+
+    A column of a few distinct values has gaps by its nature, and is passed over.
+    """
+    from scipy.special import bdtr
+
+    chances = np.ones(values.shape[1])
+    for at, column in enumerate(values[:TREE_ROWS].T):
+        column = column[~np.isnan(column)]
+        if len(np.unique(column)) > 2 * _BINS:
+            rows = np.histogram(column, _BINS, tuple(np.quantile(column, [0.01, 0.99])))[0]
+            peaks = np.minimum(np.maximum.accumulate(rows), np.maximum.accumulate(rows[::-1])[::-1])
+            chances[at] = bdtr(rows, rows + peaks, 0.5).min(initial=1, where=rows < _GAP * peaks)
+    return int(chances.argmin()) if chances.min() * len(chances) < _GAP_BY_CHANCE else None
 
 
 def v_tests(values: Array, members: np.ndarray, weights: Array) -> tuple[Array, Array, Array]:

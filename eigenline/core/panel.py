@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Array, Indices
-from eigenline.core.ranking import TIE, RankedRows
+from eigenline.core.ranking import RankedRows, widest_tie
 
 
 def ranks_within(scores: Array, periods: Indices) -> AnyArray:
@@ -12,8 +12,7 @@ def ranks_within(scores: Array, periods: Indices) -> AnyArray:
     order = np.lexsort((-scores, periods))  # a row with no score comes last in its period
     falling, places = scores[order], np.arange(len(scores))
     starts = np.diff(periods[order], prepend=-1) != 0
-    known = scores[~np.isnan(scores)]
-    tied = np.append(False, falling[:-1] - falling[1:] <= TIE * (known.std() if len(known) else 0)) & ~starts
+    tied = np.append(False, falling[:-1] - falling[1:] <= widest_tie(scores)) & ~starts
     ranks = np.empty_like(places)
     ranks[order] = np.maximum.accumulate(places * ~tied) - np.maximum.accumulate(places * starts) + 1
     return ranks

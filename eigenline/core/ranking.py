@@ -5,10 +5,17 @@ from attrs import frozen
 
 from eigenline.core import AnyArray, Array, Indices, Mask
 from eigenline.core.resampling import BATCH, Resampler
+from eigenline.core.sampling import evenly_spaced
 from eigenline.core.spectrum import Spectrum
 from eigenline.core.threads import one_blas_thread
 
-TIE = 1e-12  # of the scores' standard deviation: rounding, not a difference
+_TIE = 1e-12  # of a usual score: rounding, not a difference
+
+
+def widest_tie(scores: Array) -> float:
+    """Return the widest gap between two scores that is only rounding. A few wild rows do not widen it."""
+    sizes = np.abs(evenly_spaced(scores[~np.isnan(scores)], 1000))
+    return _TIE * float(np.quantile(sizes, 0.6, method="lower")) if len(sizes) else 0.0
 
 
 def ranks_of(scores: Array, tie: float | None = None) -> AnyArray:
@@ -24,7 +31,7 @@ def ranks_of(scores: Array, tie: float | None = None) -> AnyArray:
     order = np.argsort(scores)[::-1]
     falling = scores[order]
     places = np.arange(1, len(scores) + 1, dtype=np.int64 if len(scores) >= 2**31 else np.int32)
-    places[1:][falling[:-1] - falling[1:] <= (TIE * scores.std() if tie is None else tie)] = 0
+    places[1:][falling[:-1] - falling[1:] <= (widest_tie(scores) if tie is None else tie)] = 0
     ranks = np.empty_like(places)
     ranks[order] = np.maximum.accumulate(places, out=places)
     return ranks

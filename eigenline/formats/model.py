@@ -6,7 +6,7 @@ from typing import Any
 from attrs import evolve
 
 from eigenline.core.composite import Level
-from eigenline.core.cross_validation.predictors import Coefficients, TrainingRows
+from eigenline.core.cross_validation.predictors import Coefficients, PackedEstimator, TrainingRows
 from eigenline.core.imputation import Imputer
 from eigenline.core.moments import Mean
 from eigenline.core.monitoring.detector import Detector, QuadraticForm
@@ -36,8 +36,8 @@ LAYOUT: packing.Layout = {
     ),
     "Preparation": (Preparation, "encoding imputer scaling"),
     "Encoding": (Encoding, "columns transforms"),
-    "Columns": (Columns, "inputs features constants side excluded lags categories transforms"),
-    "Category": (Category, "name levels rare shares steps"),
+    "Columns": (Columns, "inputs features constants side excluded lags categories transforms telling_gaps"),
+    "Category": (Category, "name levels rare shares steps predicts"),
     "Log": (Log, "columns lowest:parameters"),
     "Rank": (Rank, "columns sorted:parameters"),
     "Power": (Power, "columns powers:parameters"),
@@ -51,9 +51,10 @@ LAYOUT: packing.Layout = {
     "CompositeIndex": (CompositeIndex, "structure normalize mean deviation lowest highest"),
     "Structure": (Structure, "indicators directions pillars subindices levels"),
     "Level": (Level, "groups weights"),
-    "Segments": (Segments, "centres labels islands"),
+    "Segments": (Segments, "centres labels islands feature"),
     "Predictor": (Predictor, "target learner fitted classes rows held_out"),
     "Coefficients": (Coefficients, "weights classes"),
+    "PackedEstimator": (PackedEstimator, "name packed classes"),
     "TrainingRows": (TrainingRows, "name features target weights classes"),
     "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events series"),
     "Detector": (Detector, "scaling spectrum k"),

@@ -1,14 +1,17 @@
 """`analyze`, `load`, and the `Result` that both give."""
 
+import copy
 import html
 import os
+import pickle
 from abc import ABC, abstractmethod
 from contextlib import closing
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
+from attrs import evolve
 
 from eigenline.errors import InputError
 from eigenline.formats.model import read_contract, read_model
@@ -140,6 +143,14 @@ class _Computed(Result):
         self._analysis, self._reconstruct = analysis, reconstruct
         self._title = next((file.name for file in analysis.checked.table.files), analysis.settings.table or "Table")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds every step's result, and so needs neither the input files nor this process."""
+        import cloudpickle  # for the functions that a source keeps to say where a row is
+
+        analysis = copy.copy(self._analysis.complete())
+        analysis.checked = evolve(analysis.checked, sha256=partial(str, analysis.checked.sha256()))
+        return _unpickled, (cloudpickle.dumps(vars(self) | {"_analysis": analysis}),)
+
     @cached_property
     def summary(self) -> dict[str, Any]:
         from eigenline.report.summary import of_analysis
@@ -184,6 +195,12 @@ class _Computed(Result):
         self.summary["result"] = stage.destination
         with closing(painter):
             write_result(self._analysis, self.summary, stage, self._title, reconstruct=self._reconstruct)
+
+
+def _unpickled(state: bytes) -> _Computed:
+    result = _Computed.__new__(_Computed)
+    vars(result).update(pickle.loads(state))
+    return result
 
 
 class _Saved(Result):

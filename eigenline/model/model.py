@@ -86,6 +86,12 @@ class Model:
         """On the first k components, whatever the output is."""
         return self.scaling.project(features, self.spectrum.loadings[:, : self.k])
 
+    def segment_scores(self, features: Array) -> Array:
+        """Return the rows where the segments' centres lie: on the kept components, or on one scaled feature."""
+        if self.segments and self.segments.feature is not None:
+            return self.scaling.apply(features)[:, [self.segments.feature]]
+        return self.kept_scores(features)
+
     @property
     def placing_names(self) -> list[str]:
         return [*(self.index.structure.score_names if self.index else ()), *[SEGMENT] * bool(self.segments)]
@@ -95,7 +101,7 @@ class Model:
         scores = (
             self.index.scores(self.index.structure.directed(self.preparation.encoding, block)) if self.index else {}
         )
-        return scores | ({SEGMENT: self.segments.of(self.kept_scores(features))} if self.segments else {})
+        return scores | ({SEGMENT: self.segments.of(self.segment_scores(features))} if self.segments else {})
 
     @cached_property
     def ranking_weights(self) -> Array:

@@ -13,6 +13,7 @@ class Segments:
     centres: Array  # segments by kept components
     labels: Indices
     islands: Indices  # a number that segments share if they run into each other; -1 for one too small to tell
+    feature: int | None = None  # the one that the centres lie on instead, if the real clusters are there alone
 
     def of(self, scores: Array) -> Indices:
         """Each row's label: that of the nearest centre."""

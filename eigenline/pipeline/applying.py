@@ -40,10 +40,16 @@ def as_reference(model: Model, contract: Contract) -> Reference:
     return Reference(model.with_columns(evolve(model.columns, side=side)), contract)
 
 
-def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
-    """The outputs and predictions alone, for a frame that is read as `apply` reads a file. Lags follow its order."""
-    settings, findings = Settings(missing=model.settings["missing"]), ReadLog()
-    table = open_table(frame, settings, evolve(model.columns.roles, side={}), model.settled)
+def transform(model: Model, frame: Any) -> pd.DataFrame:
+    """Return the outputs and predictions alone, for a frame that is read as `apply` reads it.
+
+    They have the frame's index, unless it is long. Lags follow its order.
+    """
+    reading = {name: own for name, own in model.settings.items() if name in _INHERITED}
+    if reading["transpose"] and isinstance(frame, pd.DataFrame) and model.columns.names[0] in frame:
+        reading["transpose"] = False  # it has the model's columns already
+    findings, roles = ReadLog(), evolve(model.columns.roles, side={})
+    table = open_table(frame, Settings(**reading), roles, model.settled)
     blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
     if problems := findings.messages(findings.faults):
         raise InputError("\n".join(problems))
@@ -56,7 +62,7 @@ def transform(model: Model, frame: pd.DataFrame) -> pd.DataFrame:
     outputs = pd.DataFrame(scores, columns=output_headings(model)).assign(**model.placings(block, features))
     if model.predictor:
         outputs = outputs.join(pa.table(model.predictor.columns(model.predict(scores))).to_pandas())
-    return outputs.set_axis(frame.index)
+    return outputs.set_axis(frame.index) if isinstance(frame, pd.DataFrame) and len(frame) == len(outputs) else outputs
 
 
 def output_headings(model: Model) -> list[str]:

@@ -11,10 +11,12 @@ from eigenline.errors import InputError
 from eigenline.model.index import Structure
 from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.leaks import copies_of_target
+from eigenline.pipeline.prediction import Question, outcomes_of
 from eigenline.pipeline.scanning import MOST_SPELLINGS
 from eigenline.prepare.categories import UNSEEN, Category, declared, known_scales, nominal
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats, Tally
+from eigenline.prepare.telling import MANY_LEVELS, Outcomes
 from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.settings import Settings, parse_order
 from eigenline.sources import decided
@@ -26,55 +28,82 @@ from eigenline.words import listing, quoted
 _BEARING = re.compile(
     r"(?i)direction|bearing|heading|azimuth|aspect|course|richtung|(^|[^a-z])(w|wind)?_?dir|^wd\b|풍향"
 )
+_FREQUENCY = re.compile(r"(?i)n|count|freq|frequency")
 
 
 def choose_columns(
     read: Columns, stats: TableStats, settings: Settings, table: Table, index: Structure | None = None
 ) -> tuple[Columns, list[Category], list[Note]]:
-    """From the columns that were ``read``: a model's columns, and the categories that only describe its components."""
-    where, included = table.where, set(map(folded, [*settings.include, *(index.indicators if index else ())]))
-    copies = [
-        name for name in copies_of_target(read.inputs, stats) if folded(name) not in map(folded, settings.include)
-    ]
+    """Return a model's columns among those ``read``, the categories that only describe it, and the notes on both."""
+    included = set(map(folded, [*settings.include, *(index.indicators if index else ())]))
+    outcomes = None if index else outcomes_of(stats, Question.of(settings, table.settled))
+    telling, giveaways = outcomes.telling_gaps(read.inputs) if outcomes else ([], [])
+    copies = [*copies_of_target(read.inputs, stats), *giveaways]
+    copies = [name for name in dict.fromkeys(copies) if folded(name) not in map(folded, settings.include)]
     sparse = {
-        name: share
+        name: f"{share:.0%} empty"
         for name, share in _shares_missing(read, stats).items()
-        if share > settings.max_missing + 1e-12 and folded(name) not in included
+        if share > settings.max_missing + 1e-12 and folded(name) not in included and name not in (*telling, *copies)
     }
-    left_out = {name: f"{share:.0%} empty" for name, share in sparse.items()}
-    left_out |= dict.fromkeys(copies, "a copy of the target")
+    left_out = sparse | dict.fromkeys(copies, "a copy of the target")
     inputs = [name for name in read.inputs if name not in left_out]
-    tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
-    usable = {name: own for name, own in tallies.items() if name not in sparse}
-    unordered_as_asked = set(map(folded, settings.category))
-    ordered = known_scales({name: own for name, own in usable.items() if folded(name) not in unordered_as_asked})
-    for name, levels in decided.recalled(decided.LEVELS, table.settled).items():
-        if levels and name in usable and folded(name) not in unordered_as_asked:
-            ordered[name] = declared(name, levels)
-    ordered |= _declared_orders(settings.order, tallies, where)
-    unordered = [found for name, own in usable.items() if name not in ordered and (found := nominal(name, own))]
-
     numbers = evolve(read, inputs=inputs, excluded=read.excluded | left_out)
+    tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
+    ordered = _orders({name: own for name, own in tallies.items() if name not in sparse}, settings, table)
+    ordered |= _declared_orders(settings.order, tallies, table.where)
+    unordered = {
+        name: found
+        for name, own in tallies.items()
+        if name not in ordered and name not in sparse and (found := _category(name, own, outcomes))
+    }
+
     stats = stats.select(numbers.read_names)
-    varying = int((~is_constant(stats.digest))[: len(inputs)].sum()) + len(ordered)
+    varying = int((~is_constant(stats.digest))[: len(numbers.inputs)].sum()) + len(ordered)
     shape = {"all": True, "none": False, "auto": bool(settings.target) or len(unordered) > varying or varying < 2}
-    chosen = {each.name: each for each in unordered if shape[settings.categories]}
-    chosen |= ordered if settings.categories != "none" else {}
-    excluded = {name: reason for name, reason in numbers.excluded.items() if name not in chosen}
+    chosen = (unordered if shape[settings.categories] else {}) | (ordered if settings.categories != "none" else {})
     columns = evolve(
         numbers,
         categories=[chosen[name] for name in tallies if name in chosen],
-        excluded=excluded,
-        transforms=transforms_of(numbers, settings.transform, stats, where),
+        excluded={name: reason for name, reason in numbers.excluded.items() if name not in chosen},
+        transforms=transforms_of(numbers, settings.transform, stats, table.where),
+        telling_gaps=[name for name in telling if name in numbers.inputs or name in chosen],
     ).without_constants(stats)
-    circles = [name for name, kind in columns.transforms.items() if kind == CIRCLE]
+    coded = outcomes.coded_categories(read.inputs) if outcomes else []
     noted = {
         Topic.TARGET_COPIED: copies,
         Topic.MOSTLY_EMPTY: [name for name in sparse if name in read.inputs],
-        Topic.CIRCLES: circles,
+        Topic.CIRCLES: [name for name, kind in columns.transforms.items() if kind == CIRCLE],
+        Topic.BY_AVERAGE_TARGET: [each.name for each in columns.categories if each.predicts],
+        Topic.TELLING_GAPS: columns.telling_gaps,
+        Topic.CODED_CATEGORIES: [name for name in coded if name in columns.inputs and folded(name) not in included],
+        Topic.MAY_BE_COUNTS: _may_be_counts(columns, stats.sample),
     }
     findings = [Note(topic, names, {"cap": settings.max_missing}) for topic, names in noted.items() if names]
-    return columns, [each for each in unordered if each.name not in chosen], findings
+    return columns, [each for each in unordered.values() if each.name not in chosen and each.steps is None], findings
+
+
+def _orders(tallies: Mapping[str, Tally], settings: Settings, table: Table) -> dict[str, Category]:
+    """The columns that hold a common scale or have an ordered type, unless they were named as plain categories."""
+    open_to = {name: own for name, own in tallies.items() if folded(name) not in map(folded, settings.category)}
+    typed = decided.recalled(decided.LEVELS, table.settled)
+    return known_scales(open_to) | {name: declared(name, typed[name]) for name in open_to if typed.get(name)}
+
+
+def _category(name: str, counts: Tally, outcomes: Outcomes | None) -> Category | None:
+    """Text in no order, with a column for each level; or by its average target, if it has many levels that predict."""
+    by_target = outcomes.category(name) if outcomes and len(counts) > MANY_LEVELS else None
+    return by_target if by_target and len(by_target.levels) > MANY_LEVELS else nominal(name, counts)
+
+
+def _may_be_counts(columns: Columns, sample: Block) -> list[str]:
+    """The weight if it holds whole numbers, or else a feature of whole numbers that is named like a frequency."""
+    if "count" in columns.side:
+        return []
+    if sample.weights is not None:
+        named = {columns.side["weight"]: sample.weights}
+    else:
+        named = {name: sample.values[:, at] for at, name in enumerate(columns.inputs) if _FREQUENCY.fullmatch(name)}
+    return [name for name, own in named.items() if (own % 1 == 0).all() and own.min() >= 0 and own.max() > 1]
 
 
 def _shares_missing(read: Columns, stats: TableStats) -> dict[str, float]:

@@ -11,7 +11,7 @@ from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.cross_validation.folds import Split
 from eigenline.core.cross_validation.learners import Linear
 from eigenline.core.cross_validation.performance import Performance, performance
-from eigenline.core.cross_validation.predictors import Coefficients, Fitted, Predicted
+from eigenline.core.cross_validation.predictors import Coefficients, Fitted, Predicted, TrainingRows
 from eigenline.core.cross_validation.target import AUC
 from eigenline.core.moments import Mean, Moments, merge
 from eigenline.core.reducers import REDUCERS
@@ -103,6 +103,7 @@ def fit_predictor(
     else:
         inputs = output.scaled(output.of(problem.contest.values, scaling), scaling)
         fitted, rows = learner.fit(inputs, target), len(inputs)
+        fitted = fitted.for_storing() if isinstance(fitted, TrainingRows) else fitted
     classes = [] if target.labels is None else as_written(target.labels)
     return Predictor(problem.question.target, learner.name, fitted, classes, rows, tried.scores)
 

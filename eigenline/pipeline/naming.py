@@ -11,6 +11,8 @@ from eigenline.core import AnyArray
 from eigenline.pipeline.validation import Checked
 from eigenline.sources.block import Block
 
+_DAY = 86_400  # seconds
+
 
 def distinct_names(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
     """The user's names, with a mark on any that a column of ours already has."""
@@ -31,6 +33,9 @@ class Naming:
         self.time_name = checked.columns.side.get("time")
         self.dated = checked.table.bindings[0].side_kinds.get("time") == "date"
         self._has_ids = "id" in checked.columns.side
+        times = checked.lines.sample.times if self.dated and not self._has_ids else None
+        self.by_date = times is not None and len(np.unique(times)) == len(times)  # whether a date names each row
+        self._date_format = "%Y-%m-%d %H:%M:%S" if times is None or (times % _DAY).any() else "%Y-%m-%d"
         self._timed = [self.time_name] if self.time_name and self.time_name != self.id_name else []
         period = checked.columns.side.get("period")
         self._periodic = [period] if period and period not in (self.id_name, self.time_name) else []
@@ -43,6 +48,12 @@ class Naming:
 
     def ids(self, block: Block) -> pa.Array:
         return block.side["id"] if "id" in block.side else pa.array(self.rows(block) + 1)
+
+    def labels(self, block: Block) -> pa.Array:
+        """Return what a reader knows the rows by: their ids or, where a date tells them apart, that."""
+        if not self.by_date:
+            return self.ids(block)
+        return pa.array(self.times(block.beside("time")).to_pandas().dt.strftime(self._date_format), pa.string())
 
     def times(self, seconds: AnyArray) -> pa.Array:
         return pa.array(pd.to_datetime((seconds * 1e6).round().astype(np.int64), unit="us") if self.dated else seconds)

@@ -23,6 +23,7 @@ from eigenline.model.predictor import as_numbers
 from eigenline.prepare.identity import canonical_order, copies
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import Labelled, TableStats
+from eigenline.prepare.telling import Outcomes
 from eigenline.schemas.settings import Settings
 from eigenline.sources import decided
 from eigenline.sources.block import Block
@@ -151,6 +152,18 @@ def make_folds(stats: TableStats, preparation: Preparation, question: Question) 
     return CrossValidation(question, contest, metric, findings, labelled)
 
 
+def outcomes_of(stats: TableStats, question: Question) -> Outcomes | None:
+    """Return the sampled rows that have a target, with that target; None if there is none that can be predicted."""
+    if not stats.labelled or len(sample := stats.labelled.sample) < _LEAST_ROWS:
+        return None
+    sample = sample if "time" in sample.side else sample.take(canonical_order(sample))
+    try:
+        rows, target, _ = _target(sample.beside("target"), question)
+    except InputError:  # which is raised when the folds are made
+        return None
+    return Outcomes.of(sample.take(rows), target)
+
+
 def contest_of(
     rows: Block, preparation: Preparation, plan: folds.Plan, target: Target | None, question: Question
 ) -> tuple[Contest, str]:
@@ -159,10 +172,13 @@ def contest_of(
     if target:
         target = target if rows.weights is None else evolve(target, weights=rows.weights / rows.weights.mean())
         learner, metric = select_learner(target, _estimator(question.model, target), question.scoring)
-    refit = partial(preparation.for_fold, rows) if preparation.changes(rows) else None
+    outcomes, features = Outcomes.of(rows, target) if target else None, preparation.features(rows)
+    if outcomes:  # so that the learner which the model keeps does not see a row's own target in its features
+        outcomes.relearn(preparation.columns, features, np.arange(len(rows)))
+    refit = partial(preparation.for_fold, rows, outcomes) if preparation.changes(rows) else None
     observed = ~np.isnan(preparation.encoding.encode(rows)) if refit else None
     standardize = preparation.scaling.standardize
-    return Contest(preparation.features(rows), target, learner, plan, standardize, refit, observed), metric
+    return Contest(features, target, learner, plan, standardize, refit, observed), metric
 
 
 def _deal(sample: Block, groups: Indices | None, classes: Indices | None) -> folds.Plan:

@@ -120,7 +120,9 @@ def rank(
         "filled_cells": model.columns.gaps(listed).sum(1),
         **{ADDS + name: amounts for name, amounts in adds.items()},
     }
-    keys = [(naming.id_name, naming.ids(listed)), *([(periods.name, listed.side["period"])] if periods else [])]
+    keys = [(str(naming.time_name if naming.by_date else naming.id_name), naming.labels(listed))]
+    keys += [(periods.name, listed.side["period"])] if periods else []
+    keys += [(naming.id_name, naming.ids(listed))] if naming.by_date else []
     names = distinct_names(["rank", "previous_rank", "move", "moved_by", *ours], [name for name, _ in keys])
     theirs = {name: cells.to_pandas(integer_object_nulls=True) for name, (_, cells) in zip(names, keys, strict=True)}
     frame = pd.DataFrame({"rank": places, **theirs, **ours})

@@ -13,7 +13,7 @@ import numpy as np
 
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.panel import ranks_within
-from eigenline.core.ranking import TIE, ranks_of
+from eigenline.core.ranking import ranks_of, widest_tie
 from eigenline.sinks.parts import Numbers, Ranks, Spool
 from eigenline.sources.visiting import Visitor
 
@@ -61,11 +61,8 @@ def _looked_up(job: tuple[Numbers, Indices]) -> tuple[AnyArray, int]:
 def _in_buckets(pieces: list[Numbers], spool: Spool, visitor: Visitor) -> list[Numbers]:
     rows = sum(map(len, pieces))
     wanted = min(-(-rows // BUCKET_ROWS), _MOST_BUCKETS)
-    marks, moments = zip(*visitor.map(partial(_survey, max(rows // (wanted * _MARKS), 1)), pieces), strict=True)
-    counts, means, variances = np.array(moments).T
-    shares = counts / max(counts.sum(), 1)
-    tie = TIE * np.sqrt(shares @ (variances + (means - shares @ means) ** 2))
-    sampled = np.sort(np.concatenate(marks))
+    sampled = np.sort(np.concatenate(visitor.map(partial(_survey, max(rows // (wanted * _MARKS), 1)), pieces)))
+    tie = widest_tie(sampled)
     edges = np.unique(sampled[:: len(sampled) // wanted + 1][1:])
 
     dealt, bounds = zip(*visitor.map(partial(_deal, edges, spool), pieces), strict=True)
@@ -88,10 +85,9 @@ def _in_buckets(pieces: list[Numbers], spool: Spool, visitor: Visitor) -> list[N
     return visitor.map(partial(_collect, edges, firsts, aboves, spool), jobs)
 
 
-def _survey(step: int, piece: Numbers) -> tuple[Array, tuple[int, float, float]]:
+def _survey(step: int, piece: Numbers) -> Array:
     scores = np.asarray(piece)
-    scores = scores[~np.isnan(scores)]
-    return scores[::step].copy(), (len(scores), scores.mean(), scores.var()) if len(scores) else (0, 0.0, 0.0)
+    return scores[~np.isnan(scores)][::step].copy()
 
 
 def _by_bucket(edges: Array, scores: Array) -> tuple[Indices, Indices]:

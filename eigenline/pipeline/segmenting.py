@@ -8,7 +8,7 @@ import pyarrow as pa
 from attrs import evolve
 
 from eigenline.core import Array
-from eigenline.core.clustering import TREE_ROWS, hcpc, islands, matched_labels, nearest, v_tests
+from eigenline.core.clustering import TREE_ROWS, hcpc, islands, matched_labels, most_parted, nearest, v_tests
 from eigenline.core.sampling import scramble
 from eigenline.errors import SetupError
 from eigenline.model.model import Model
@@ -18,6 +18,7 @@ from eigenline.prepare.stats import tally
 from eigenline.sources.block import Block
 from eigenline.words import count
 
+_MOST_WITHIN = 0.5  # the share of the inertia that real clusters may leave within them, to need no finer cut
 _SIGNIFICANT = 1.959964  # a v-test with p under 0.05
 
 
@@ -30,12 +31,28 @@ def with_segments(model: Model, sample: Block, asked: str, earlier: Model | None
     scores, wanted = model.kept_scores(sample.values), 0 if asked == "auto" else int(asked)
     if (distinct := len(np.unique(scores[:TREE_ROWS].round(9), axis=0))) < max(wanted, 3):
         raise SetupError(f"The table has only {count(distinct, 'different row')}. Ask for fewer segments, or none.")
-    centres = hcpc(scores, wanted, sample.weights)
+    centres, feature = _centres(scores, wanted, sample.weights), None
+    # The components hold what columns share, so they miss clusters that lie in one column alone.
+    if islands(scores, centres).max() < 1 and (at := most_parted(sample.values)) is not None:
+        column = model.scaling.apply(sample.values)[:, [at]]
+        if model.settings["k"] == "auto" and islands(column, own := _centres(column, wanted, sample.weights)).max() > 0:
+            scores, centres, feature = column, own, at
     labels = np.arange(1, len(centres) + 1)
     if earlier and earlier.segments:
         overlap = _overlap(model, sample.values, nearest(scores, centres), earlier, earlier.segments)
         labels = matched_labels(overlap, earlier.segments.labels)
-    return evolve(model, segments=Segments(centres, labels, islands(scores, centres)))
+    return evolve(model, segments=Segments(centres, labels, islands(scores, centres), feature))
+
+
+def _centres(points: Array, wanted: int, weights: Array | None) -> Array:
+    """HCPC's, which never chooses under three. Where its segments make fewer real clusters, those are the segments."""
+    centres = hcpc(points, wanted, weights)
+    real = islands(points, centres).max() + 1
+    if wanted or not 1 < real < len(centres):
+        return centres
+    fewer = hcpc(points, real, weights)
+    within = ((points - fewer[nearest(points, fewer)]) ** 2).sum() / (len(points) * points.var(0).sum())
+    return fewer if within < _MOST_WITHIN and islands(points, fewer).max() + 1 == real else centres
 
 
 def _overlap(model: Model, features: Array, now: np.ndarray, earlier: Model, segments: Segments) -> Array:
@@ -48,9 +65,9 @@ def _overlap(model: Model, features: Array, now: np.ndarray, earlier: Model, seg
     def as_earlier(values: Array) -> Array:
         return pd.DataFrame(values, columns=model.columns.features).reindex(columns=earlier.columns.features).to_numpy()
 
-    standing = np.nan_to_num(as_earlier(model.scaling.apply(features))) @ earlier.spectrum.loadings[:, : earlier.k]
+    standing = earlier.scaling.undo(np.nan_to_num(as_earlier(model.scaling.apply(features))))
     overlap = np.zeros((now.max() + 1, len(segments.labels)))
-    for scores in (earlier.kept_scores(as_earlier(features)), standing):
+    for scores in map(earlier.segment_scores, (as_earlier(features), standing)):
         np.add.at(overlap, (now, nearest(scores, segments.centres)), 1)
     return overlap
 
@@ -59,10 +76,10 @@ def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> 
     """What sets each segment apart, most telling first: means in the user's units, and the shares of levels."""
     if not model.segments:
         return None
-    labels = model.segments.of(model.kept_scores(model.preparation.features(sample)))
+    labels = model.segments.of(model.segment_scores(model.preparation.features(sample)))
     columns, numbers = model.columns, dict(zip(model.columns.inputs, sample.values.T, strict=False))
     values = {(name, ""): own for name, own in numbers.items() if columns.transforms.get(name) != "circle"}
-    texts = [(each, sample.text[each.name]) for each in (*columns.categories, *supplementary)]
+    texts = [(each, sample.text[each.name]) for each in (*columns.categories, *supplementary) if not each.predicts]
     for role in sorted({"label", "target"} & sample.side.keys()):
         name, cells = columns.side[role], sample.side[role]
         if pa.types.is_floating(cells.type):

@@ -56,17 +56,20 @@ def level_key(text: str) -> str:
 
 @frozen(eq=False)
 class Category:
-    """A text column's levels. With ``steps`` they are ordered, and each stands for a number."""
+    """A text column's levels. With ``steps`` each stands for a number: its place in an order, or its average target."""
 
     name: str
     levels: list[str]  # the last is POOLED if rare levels have a column together
     rare: list[str]  # seen, but with no column of their own
     shares: Array
-    steps: Array | None = None
+    steps: Array | None = None  # one for each level, or a row of them where it ``predicts`` several classes
+    predicts: Sequence[str] = ()  # the classes whose shares the steps are, or "" for a numeric target
 
     @property
     def feature_names(self) -> list[str]:
-        return [self.name] if self.steps is not None else [f"{self.name} = {level}" for level in self.levels]
+        if self.steps is None:
+            return [f"{self.name} = {level}" for level in self.levels]
+        return [f"{self.name} (for {label})" for label in self.predicts] if len(self.predicts) > 1 else [self.name]
 
     @cached_property
     def _code_of(self) -> dict[str, int]:
@@ -88,7 +91,8 @@ class Category:
     def encode(self, text: pa.Array) -> Array:
         """Rows by features, NaN where missing. A level with no column of its own is pooled, or else is the average."""
         if self.steps is not None:
-            return np.append(self.steps, [np.nan] * 3)[self.codes(text), None]
+            steps = self.steps.reshape(len(self.levels), -1)
+            return np.pad(steps, ((0, 3), (0, 0)), constant_values=np.nan)[self.codes(text)]
         own = np.eye(len(self.levels))
         other = own[-1] if self.levels[-1] == POOLED else self.shares
         return np.vstack([own, other, other, np.nan * other]).T.take(self.codes(text), 1).T
@@ -106,6 +110,13 @@ def nominal(name: str, counts: Counts) -> Category | None:
     shares = np.array([*(sizes[key] for key in common), *[rest] * len(pooled)], float)
     rare = sorted(spelling[key] for key in sizes.keys() - set(common))
     return Category(name, [*map(spelling.__getitem__, common), *pooled], rare, shares / shares.sum())
+
+
+def spellings(counts: Counts, least_rows: int) -> tuple[list[str], list[str]]:
+    """Return the levels that have so many rows, and the others, each in its commonest spelling."""
+    sizes, spelling = _by_level(counts)
+    common = [spelling[key] for key in sorted(sizes) if sizes[key] >= least_rows]
+    return common, [spelling[key] for key in sorted(sizes) if sizes[key] < least_rows]
 
 
 def declared(name: str, levels: Sequence[str]) -> Category:
@@ -138,8 +149,8 @@ def _is_on_scale(sizes: Counter[str], words: Set[str]) -> bool:
 
 def _by_level(counts: Counts) -> tuple[Counter[str], dict[str, str]]:
     """The rows of each level, and its commonest spelling."""
-    spellings: dict[str, list[str]] = defaultdict(list)
+    spelled: dict[str, list[str]] = defaultdict(list)
     for text in sorted(text for text in counts if text is not None):
-        spellings[level_key(text)].append(text)
-    sizes = Counter({key: sum(counts[text] for text in own) for key, own in spellings.items()})
-    return sizes, {key: max(own, key=counts.__getitem__) for key, own in spellings.items()}
+        spelled[level_key(text)].append(text)
+    sizes = Counter({key: sum(counts[text] for text in own) for key, own in spelled.items()})
+    return sizes, {key: max(own, key=counts.__getitem__) for key, own in spelled.items()}

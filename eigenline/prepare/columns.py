@@ -21,7 +21,7 @@ EMPTY = "empty"  # why a column with no value is excluded
 
 
 class Feature(NamedTuple):
-    slot: int  # among a block's columns, followed by the cosines and then by the categories' features
+    slot: int  # among a block's columns, followed by the cosines, the categories' features and the gaps'
     column: str  # the user's
     level: str = ""
 
@@ -36,6 +36,7 @@ class Columns:
     lags: int = 0
     categories: Sequence[Category] = ()
     transforms: Mapping[str, str] = Factory(dict)  # column to kind
+    telling_gaps: Sequence[str] = ()  # the columns in which being empty is a feature too
 
     def without_constants(self, stats: TableStats) -> "Columns":
         """With every feature that varies in these rows, and the constant columns set aside."""
@@ -73,7 +74,12 @@ class Columns:
     @property
     def are_plain(self) -> bool:
         """Whether the features are some of a block's columns, as they are."""
-        return not self.categories and not self.transforms
+        return not (self.categories or self.transforms or self.telling_gaps)
+
+    @property
+    def gap_features(self) -> list[str]:
+        """The names of the features that are 1 where a cell is empty, which are the last of the `layout`."""
+        return list(self.layout)[len(self.layout) - len(self.telling_gaps) :]
 
     def slots_of(self, kind: str) -> Indices:
         """The columns of a block that take this transform, lagged copies included."""
@@ -91,7 +97,10 @@ class Columns:
             names, origins = [*names, cosine], [*origins, origins[slot]]
         for category in self.categories:
             names += category.feature_names
-            origins += [(category.name, level) for level in (category.levels if category.steps is None else [""])]
+            levels = category.levels if category.steps is None else [""] * len(category.feature_names)
+            origins += [(category.name, level) for level in levels]
+        names += [f"{name} (empty)" for name in self.telling_gaps]
+        origins += [(f"{name} (empty)", "") for name in self.telling_gaps]
         layout: dict[str, Feature] = {}
         for slot, (name, origin) in enumerate(zip(names, origins, strict=True)):
             while name in layout:

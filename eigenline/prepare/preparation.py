@@ -15,6 +15,7 @@ from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats
+from eigenline.prepare.telling import Outcomes
 from eigenline.prepare.transforms import TRANSFORMS, Transform
 from eigenline.sources.block import Block
 from eigenline.sources.codes import ranges_of
@@ -40,7 +41,9 @@ class Encoding:
         if not columns.are_plain:
             angles = np.radians(values[:, columns.circles])
             levels = (category.encode(block.text[category.name]) for category in columns.categories)
-            values = np.vstack([each.T for each in (np.asfortranarray(values), np.cos(angles), *levels)]).T
+            gaps = [columns.names.index(name) for name in columns.telling_gaps]
+            empty = columns.gaps(block)[:, gaps] if gaps else angles[:, :0]
+            values = np.vstack([each.T for each in (np.asfortranarray(values), np.cos(angles), *levels, empty)]).T
             values[:, columns.circles] = np.sin(angles)
             for transform in self.transforms:
                 values[:, transform.columns] = transform.apply(values[:, transform.columns])
@@ -89,11 +92,13 @@ class Preparation:
         features = _as_features(self.encoding, self.imputer, stats, self.encoding.encode(stats.sample), over_all_rows)
         return evolve(self, scaling=self.scaling.refit(features.digest)), features
 
-    def for_fold(self, block: Block, training: Indices) -> Fold:
+    def for_fold(self, block: Block, outcomes: Outcomes | None, training: Indices) -> Fold:
         """The same features of every row, with all that is learned from data learned from the ``training`` rows."""
         train = block.take(training)
         encoding = Encoding.fit(self.columns, train.values)
         encoded = encoding.encode(block)
+        if outcomes:
+            outcomes.relearn(self.columns, encoded, training)
         gappy = self.imputer is not None and self.columns.gaps(block).any()
         imputer = _imputer(encoded[training], train.weights) if gappy else None
         digest = _finished(_digest(self.columns, imputer, len(train), encoded[training], train.weights), len(train))

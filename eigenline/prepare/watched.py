@@ -40,7 +40,7 @@ class WatchedColumns:
 
     @cached_property
     def _layout(self) -> dict[str, Feature]:
-        return evolve(self.with_late, lags=0, transforms={}).layout
+        return evolve(self.with_late, lags=0, transforms={}, telling_gaps=()).layout
 
     @cached_property
     def names(self) -> list[str]:

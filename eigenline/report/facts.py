@@ -45,11 +45,11 @@ def points(analysis: Analysis) -> dict[str, Any]:
     scores = np.pad(model.preparation.scaled(block) @ loadings, ((0, 0), (0, max(2 - depth, 0))))
     side = analysis.checked.columns.side
     if model.segments and "label" not in block.side:
-        labels = model.segments.of(model.kept_scores(model.preparation.features(block)))
+        labels = model.segments.of(model.segment_scores(model.preparation.features(block)))
         block, side = evolve(block, side=block.side | {"label": pa.array(labels.astype(str))}), {"label": "segment"}
     colour = _colour(block, side)
-    prefix = "" if "id" in block.side else "row "
-    ids = [prefix + _short(own) for own in naming.ids(block).to_pylist()]
+    prefix = "" if "id" in block.side or naming.by_date else "row "
+    ids = [prefix + _short(own) for own in naming.labels(block).to_pylist()]
     paired = min(scores.shape[1], MOST_PAIRED)
     reach = np.abs(scores).max(0) * 1.08
     reach = np.where(reach > 0, reach, 1.0)

@@ -6,6 +6,7 @@ from typing import Any, assert_never
 import numpy as np
 import pandas as pd
 
+from eigenline.core.cross_validation.predictors import TrainingRows
 from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking import opposing
 from eigenline.model.notes import Note, Topic
@@ -38,6 +39,14 @@ def sentence(note: Note) -> str:
             return f"Left out as a copy of the target, which would predict itself: {named}. Include one to keep it."
         case Topic.MOSTLY_EMPTY:
             return f"Left out as more than {own['cap']:.0%} empty: {named}. Include one to have its gaps filled."
+        case Topic.BY_AVERAGE_TARGET:
+            return f"Too many levels for a column each, so each level stands for its average target: {named}."
+        case Topic.TELLING_GAPS:
+            return f"Being empty predicts the target, and so is a feature of its own, in {named}."
+        case Topic.CODED_CATEGORIES:
+            return f"Used as amounts, but far more telling as levels: {named}. If these are codes, pass --category."
+        case Topic.MAY_BE_COUNTS:
+            return f"If {named} says how many rows each one stands for, name it in --count, so that they all count."
         case Topic.TARGET_IS_NUMBERS:
             why = "inferred; setting the task to classification overrides it" if own["inferred"] else "as asked"
             return f"The target {quoted(named)} is treated as numbers ({why})."
@@ -68,7 +77,7 @@ def sentence(note: Note) -> str:
 def about_table(analysis: Analysis) -> Iterator[str]:
     """The notes that need no decomposition."""
     checked = analysis.checked
-    rows, columns = checked.rows, len(checked.columns.features)
+    rows, columns = checked.stats.digest.count, len(checked.columns.features)
     yield from checked.notes
     yield from map(sentence, checked.findings)
     if filled := checked.filled:
@@ -77,7 +86,8 @@ def about_table(analysis: Analysis) -> Iterator[str]:
         yield f"{count(sum(filled.values()), 'missing cell')} filled {how}: {_tallied(filled)}."
     for name, levels in checked.unseen.items():
         yield f"{name} has levels that the model never saw, scored as its rare or missing ones are: {_tallied(levels)}."
-    if pooled := {each.name: len(each.rare) for each in checked.columns.categories if each.rare and analysis.own_fit}:
+    pooled = {each.name: len(each.rare) for each in checked.columns.categories if each.rare and each.steps is None}
+    if pooled and analysis.own_fit:
         yield f"Levels of under {RARE_SHARE:.0%} of the rows were pooled, in {_tallied(pooled)}."
     if columns >= rows > 1 and not analysis.only_applies:
         yield (
@@ -93,7 +103,7 @@ def _tallied(sizes: Mapping[Any, int]) -> str:
 
 
 def about_fit(analysis: Analysis) -> Iterator[str]:
-    model, rows, features = analysis.model, analysis.checked.rows, analysis.features
+    model, rows, features = analysis.model, analysis.features.digest.count, analysis.features
     spectrum, names = model.spectrum, model.columns.features
     if not features.is_complete:
         yield (
@@ -116,6 +126,11 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
     yield from _dominant_units(analysis)
     yield from map(sentence, decisive_rows(analysis.checked, model))
     yield from suitability.notes(analysis)
+    if model.predictor and isinstance(model.predictor.fitted, TrainingRows):
+        yield (
+            f"{model.predictor.learner} predicts from the rows that it was fitted to, so the model holds the scores "
+            f"and the {model.predictor.target} of {count(model.predictor.rows, 'row')}. Share it as you would those."
+        )
     if model.monitor.set_aside:
         yield (
             f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from eigenline.core.clustering import most_parted
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.naming import Naming
 from eigenline.report import Section
@@ -18,10 +19,10 @@ def section(analysis: Analysis) -> Section:
     model, checked = analysis.model, analysis.checked
     segments, profiles = model.segments, analysis.segment_profiles
     assert segments and profiles is not None
-    scores = model.kept_scores(model.preparation.features(checked.sample))
+    scores = model.segment_scores(model.preparation.features(checked.sample))
     labels, ids, sizes = (
         segments.of(scores),
-        Naming(checked).ids(checked.sample),
+        Naming(checked).labels(checked.sample),
         np.sum(analysis.scored.segment_sizes, 0),
     )
     each = []
@@ -61,7 +62,10 @@ def notes(analysis: Analysis) -> Iterator[str]:
     """A rule for k looks for shared factors, and segments may differ in more than those."""
     model = analysis.model
     usual, shares = min(_USUAL_COMPONENTS, model.spectrum.rank), model.spectrum.shares
-    if model.segments and analysis.own_fit and model.k < usual and model.settings["k"] == "auto":
+    if model.segments and model.segments.feature is not None:
+        name = model.columns.features[model.segments.feature]
+        yield f"The segments follow {name} alone: it has real clusters, and the kept components have none."
+    elif model.segments and analysis.own_fit and model.k < usual and model.settings["k"] == "auto":
         yield (
             f"The segments see only the {count(model.k, 'kept component')} ({shares[: model.k].sum():.0%} of the "
             f"variance). With k set to {usual}, as is usual for HCPC, they would see {shares[:usual].sum():.0%}."
@@ -76,6 +80,9 @@ def sentences(analysis: Analysis, segments: Section) -> Iterator[str]:
         yield f"The rows fall into the reference's {found}."
     elif not groups:
         yield f"{found}, which are too few to tell whether the clusters are real."
+    elif not segments["real"] and (parted := most_parted(analysis.features.sample.values)) is not None:
+        name = analysis.model.columns.features[parted]
+        yield f"{found}, which run into each other on the kept components. The rows do fall into groups by {name}."
     elif not segments["real"]:
         yield f"{found}, but no real clusters: the rows do not thin out between them, so they are slices of one cloud."
     elif merged := [listing(map(str, group)) for group in groups if len(group) > 1]:

@@ -43,7 +43,7 @@ def of_table(analysis: Analysis) -> Summary:
         "roles": checked.columns.side,
         "filled": checked.filled,
         "categories": {each.name: each.levels for each in checked.columns.categories if each.steps is None},
-        "ordered": [each.name for each in checked.columns.categories if each.steps is not None],
+        "ordered": [each.name for each in checked.columns.categories if each.steps is not None and not each.predicts],
         "transforms": dict(checked.columns.transforms),
         "unseen_levels": checked.unseen,
         "notes": list(notes.about_table(analysis)),

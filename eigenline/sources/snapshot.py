@@ -52,7 +52,7 @@ class Snapshot:
         """``location`` is for the summary, ``where`` for messages, and ``index`` the columns that are a key."""
         self.names, self.location, self.where, self.kind, self.index = list(names), location, where, kind, index
         self.types, self._stored = [pa.null()] * len(names), list[_Stored]()
-        self._path, self._descriptor = "", -1
+        self._path, self._descriptor, self._content = "", -1, b""
         # Of rows that were taken from a file: how that was read, and the columns that came from its folders' names.
         self.settled: Settled = {}
         self.codes: Sequence[str] = ()
@@ -84,6 +84,12 @@ class Snapshot:
             progress.advance(len(batch))
         stream.flush()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """No other process can open a file that has no name, so a pickle holds its content."""
+        if self._descriptor < 0:
+            return vars(self)
+        return vars(self) | {"_descriptor": -1, "_content": b"".join(map(self._bytes, self._stored))}
+
     @property
     def batch_rows(self) -> list[int]:
         return [stored.rows for stored in self._stored]
@@ -109,6 +115,8 @@ class Snapshot:
         return digest.hexdigest()
 
     def _bytes(self, stored: _Stored) -> Any:
+        if self._content:
+            return self._content[stored.start : stored.start + stored.size]
         if not self._path:
             return os.pread(self._descriptor, stored.size, stored.start)
         system, path = filesystem(self._path)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
+import numpy as np
 import pandas as pd
 import yaml
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, ColSpec, Schema
+from mlflow.types.schema import ColSpec, Schema
 
 from eigenline.formats.model import read_model
 from eigenline.model.model import Model
@@ -26,9 +27,9 @@ class Scorer:
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    def predict(self, rows: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+    def predict(self, rows: Any, params: Any = None) -> pd.DataFrame:
         """What `apply` would write for a frame's rows, without the ranks and flags."""
-        return transform(self.model, pd.DataFrame(rows))
+        return transform(self.model, rows if isinstance(rows, np.ndarray) else pd.DataFrame(rows))
 
 
 class _Description(mlflow.models.Model):
@@ -39,15 +40,15 @@ class _Description(mlflow.models.Model):
 
 def save(model_folder: Path, destination: Path) -> None:
     model = read_model(model_folder)
-    # Any type, since MLflow would refuse whole numbers for a double, and the model reads cells as a file's are read.
-    inputs = Schema([ColSpec(AnyType(), name) for name in model.columns.names])
     types = dict.fromkeys([*output_headings(model), *model.placing_names], "double")
     types |= {SEGMENT: "long"} if model.segments else {}
     types |= dict.fromkeys(model.predictor.names if model.predictor else (), "double")
     if model.predictor and model.predictor.classes:
         types[PREDICTION] = _TYPES[type(model.predictor.classes[0])]
-    signature = ModelSignature(inputs, Schema([ColSpec(kind, name) for name, kind in types.items()]))
-    description, requirement = _Description(signature=signature), f"eigenline=={__version__}"
+    # MLflow would hold a frame to named inputs exactly, where the model matches names and reads cells as `apply` does.
+    signature = ModelSignature(None, Schema([ColSpec(kind, name) for name, kind in types.items()]))
+    description = _Description(signature=signature, metadata={"columns": model.columns.names})
+    requirement = f"eigenline=={__version__}"
     # `save_model` would list every installed package, and copy a uv project's files from the working directory.
     shutil.copytree(model_folder, destination / _DATA)
     mlflow.pyfunc.add_to_model(description, __name__, _DATA, conda_env="conda.yaml", python_env="python_env.yaml")

@@ -6,7 +6,9 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from eigenline import analyze
-from eigenline.core.clustering import hcpc, islands, matched_labels
+from eigenline.core.clustering import hcpc, islands, matched_labels, most_parted
+from eigenline.formats.model import read_model, write_model
+from eigenline.pipeline.applying import transform
 
 
 def blobs(rows, seed=0, shares=(0.5, 0.3, 0.2)):
@@ -54,12 +56,29 @@ def test_one_cloud_has_no_real_clusters_whatever_its_shape(cloud):
     draw = getattr(np.random.default_rng(0), cloud)
     clouds = [draw(size=(rows, width)) for rows in (60, 300, 1000) for width in (1, 2, 5)]
     assert [islands(points, hcpc(points)).max() for points in clouds] == [0] * 9
+    assert [most_parted(points) for points in clouds] == [None] * 9
 
 
-def test_two_clusters_cut_in_three_are_called_two():
-    summary = analyze(blobs(600, shares=(0.6, 0.4))[0], segments="auto").summary
-    assert any("only the 1 kept component" in note for note in summary["notes"])
-    assert "in 2 real clusters" in summary["answer"][0]
+def test_two_clusters_are_two_segments_unless_more_are_asked_for():
+    table, truth = blobs(600, shares=(0.6, 0.4))
+    result = analyze(table, segments="auto")
+    assert adjusted_rand_score(result.scores["segment"], truth) == 1
+    assert any("only the 1 kept component" in note for note in result.summary["notes"])
+    assert "in 2 real clusters" in analyze(table, segments=3).summary["answer"][0]
+
+
+@pytest.mark.parametrize("groups", [2, 3, 4])
+def test_clusters_in_a_column_that_shares_nothing_are_found_and_never_denied(groups, tmp_path):
+    rng = np.random.default_rng(groups)
+    truth = rng.integers(0, groups, 450)
+    table = pd.DataFrame(rng.normal(size=(450, 1)) + 0.6 * rng.normal(size=(450, 4))).add_prefix("x")
+    table["e"] = 12 * truth + rng.normal(size=450)
+    result = analyze(table, segments="auto")
+    assert adjusted_rand_score(result.scores["segment"], truth) == 1
+    assert result.summary["segments"]["real"]
+    write_model(result._model[0], tmp_path)
+    assert transform(read_model(tmp_path), table[:9])["segment"].tolist() == result.scores["segment"][:9].tolist()
+    assert "The rows do fall into groups by e." in analyze(table, segments="auto", k=1).summary["answer"][0]
 
 
 def test_a_new_cluster_gets_a_label_that_was_never_used():

@@ -1,5 +1,6 @@
 """A learner once it is fitted. It is arrays and names, so that it can be stored with no pickle."""
 
+import zipfile
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -35,19 +36,12 @@ class Coefficients:
         return Predicted(found.argmax(0), found)
 
 
-@frozen(eq=False, slots=False)
-class TrainingRows:
-    """A scikit-learn class, kept as its name and the rows to fit it to. That is done, seeded, when it is first used."""
+class _ScikitLearn:
+    """Predicts with a fitted scikit-learn ``estimator``."""
 
     name: str
-    features: Array
-    target: AnyArray  # numbers, or class codes
-    weights: Array | None = None
-    classes: int = 0
-
-    @cached_property
-    def estimator(self) -> Any:
-        return fit_estimator(named_estimator(self.name, self.classes), self.features, self.target, self.weights)
+    classes: int
+    estimator: Any
 
     @property
     def has_probabilities(self) -> bool:
@@ -65,7 +59,54 @@ class TrainingRows:
         return Predicted(values, np.log(np.maximum(probabilities, np.finfo(float).tiny)))
 
 
-Fitted = Coefficients | TrainingRows
+@frozen(eq=False, slots=False)
+class PackedEstimator(_ScikitLearn):
+    """A fitted scikit-learn estimator as the bytes of a skops file, which is no pickle and can run no code."""
+
+    name: str
+    packed: AnyArray
+    classes: int = 0
+
+    @cached_property
+    def estimator(self) -> Any:
+        """Unpacked when it is first used. Only scikit-learn's own types are trusted."""
+        import skops.io
+
+        data = self.packed.tobytes()
+        try:
+            own = [kind for kind in skops.io.get_untrusted_types(data=data) if kind.startswith("sklearn.")]
+            return skops.io.loads(data, trusted=own)
+        except (TypeError, ValueError, KeyError, AttributeError, ImportError, zipfile.BadZipFile) as error:
+            raise InputError(f"The model's {self.name} cannot be loaded ({error}). Fit the model again.") from error
+
+
+@frozen(eq=False, slots=False)
+class TrainingRows(_ScikitLearn):
+    """A scikit-learn class, kept as its name and the rows to fit it to. That is done, seeded, when it is first used."""
+
+    name: str
+    features: Array
+    target: AnyArray  # numbers, or class codes
+    weights: Array | None = None
+    classes: int = 0
+
+    @cached_property
+    def estimator(self) -> Any:
+        return fit_estimator(named_estimator(self.name, self.classes), self.features, self.target, self.weights)
+
+    def for_storing(self) -> "PackedEstimator | TrainingRows":
+        """Return the fitted estimator without the rows, unless it holds rows by its nature, as neighbours do."""
+        import skops.io
+
+        arrays = [own for own in vars(self.estimator).values() if isinstance(own, np.ndarray) and own.ndim == 2]
+        by_rows = any(len(own) == len(self.features) for own in arrays) or hasattr(self.estimator, "support_vectors_")
+        if by_rows or self.name.startswith("GaussianProcess"):
+            return self
+        packed = skops.io.dumps(self.estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+        return PackedEstimator(self.name, np.frombuffer(packed, np.uint8), self.classes)
+
+
+Fitted = Coefficients | PackedEstimator | TrainingRows
 
 
 def named_estimator(name: str, classes: int) -> Any:
