@@ -53,14 +53,14 @@ def define(
 
 def ask_again(name: str, numbers: list[int]) -> None:
     """Have the next run handle these nights again."""
-    from eigenline.datasets.corrections import ask_again
+    from eigenline.datasets.arrivals.pending import ask_again
     from eigenline.datasets.store import DataSetStore
 
     store = DataSetStore(name)
     with store.lock():
         ledger = store.ledger()
         for number in numbers:
-            ask_again(ledger, number, name)
+            ask_again(store, ledger, number)
         store.write_ledger(ledger)
 
 
@@ -100,7 +100,7 @@ def promote(arguments: Namespace) -> None:
         + f" It now has {listing(adopted)}." * bool(adopted)
         + f" It no longer has {listing(dropped)}." * bool(dropped)
     )
-    if not arguments.back and (last := ledger.accepted[-1]).status == "alarm" and last.number not in nights:
+    if not arguments.back and (last := ledger.latest) and last.status == "alarm" and last.number not in nights:
         terminal.say(
             f"Night {last.number} raised an alarm and is not in it. If that is the new normal, pass --last or --night."
         )

@@ -1,10 +1,9 @@
 """What `add` makes of its options: places that mean the same from any folder, checked while the user is there."""
 
-import tempfile
-from pathlib import Path
 from typing import Any
 
-from eigenline.datasets.marked import marked
+from eigenline.datasets.arrivals.inbox import Inbox
+from eigenline.datasets.arrivals.table import Table
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from eigenline.schemas.dataset import DataSet
@@ -32,12 +31,13 @@ def defined(store: DataSetStore, inbox: str, values: dict[str, Any], secrets: Se
             raise InputError(f"The inbox {dataset.inbox} is no folder or file. Create it, or check the path.")
         is_one_table = not is_remote(dataset.inbox) and system.isfile(path)
     ledger = store.ledger()
-    if is_one_table and not dataset.transpose and (not ledger.accepted or ledger.spans(dataset.time)):
+    if is_one_table and not dataset.transpose and (not ledger.accepted or ledger.is_cut):
         dataset.since = dataset.since or dataset.time
     if dataset.since:
-        with tempfile.TemporaryDirectory(prefix="eigenline-") as scratch:
-            dated = marked(dataset, secrets, Path(scratch), Path(scratch, "cache")).scale.dated
-        if dated and not (dataset.time or dataset.target or dataset.period):
+        front = (
+            Table(store, dataset, ledger, secrets=secrets) if dataset.in_a_database else Inbox(store, dataset, ledger)
+        )
+        if front.is_dated() and not (dataset.time or dataset.target or dataset.period):
             dataset.time = dataset.since
     if dataset.to:
         dataset.to = (database := Database(dataset.to, secrets)).url

@@ -9,7 +9,6 @@ from datetime import date
 
 import pyarrow as pa
 
-from eigenline.datasets.corrections import standing_nights
 from eigenline.datasets.history import DATE
 from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.formats.ledger import Ledger, Night
@@ -21,7 +20,7 @@ from eigenline.sources.sql.database import Database, Secrets
 
 def undelivered(ledger: Ledger, dataset: DataSet) -> dict[int, Night]:
     """By their place. A table that is newly named lacks every night that still has its result."""
-    standing, target = standing_nights(ledger) if dataset.to else {}, _target(dataset)
+    standing, target = ledger.standing if dataset.to else {}, _target(dataset)
     return {place: night for place, night in standing.items() if night.result and night.delivered != target}
 
 

@@ -10,8 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eigenline.datasets.batch import date_in
-from eigenline.datasets.corrections import standing_nights
 from eigenline.datasets.store import DataSetStore
 from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
@@ -20,6 +18,7 @@ from eigenline.pipeline.naming import distinct_names
 from eigenline.sinks import sql
 from eigenline.sinks.parts import row_groups
 from eigenline.sinks.writing import read_csv
+from eigenline.sources.batch_names import date_in
 from eigenline.sources.files import Unreadable, filesystem, find, is_remote, opened
 
 NAME, DATE = "history.parquet", "night_date"
@@ -51,7 +50,7 @@ def _ranked_rows(analysis: Analysis) -> Iterator[pa.Table]:
 def update(store: DataSetStore, ledger: Ledger, results: str) -> None:
     """Publish the nights that the history lacks. Safe to repeat."""
     system, folder = filesystem(f"{results}/{NAME}")
-    standing, is_there = standing_nights(ledger), system.exists(folder)
+    standing, is_there = ledger.standing, system.exists(folder)
     for place, night in standing.items():
         if not (night.in_history and is_there) and (ranks := _ranks(store, night, results)) is not None:
             day = date.fromisoformat(text) if (text := night.date or date_in(night.batch)) else None

@@ -13,12 +13,11 @@ from attrs import evolve
 from eigenline.core.watch.memory import NIGHTS, Memory
 from eigenline.core.watch.watch import Arrival
 from eigenline.datasets import references
-from eigenline.datasets.corrections import uncorrected
 from eigenline.datasets.store import DataSetStore, emptied
 from eigenline.datasets.stored_nights import stats_or_none
 from eigenline.errors import InputError
 from eigenline.formats import durable
-from eigenline.formats.ledger import Incident, Ledger
+from eigenline.formats.ledger import Incident, Ledger, Period
 from eigenline.formats.watch import read_memory, write_memory
 from eigenline.pipeline.nights import Past, known_columns, watch_night
 from eigenline.prepare.watched import WatchedColumns
@@ -36,21 +35,27 @@ def start_from(store: DataSetStore, memory: Memory) -> None:
     durable.flush(folder)
 
 
-def memory_of(store: DataSetStore, ledger: Ledger, dataset: DataSet, columns: WatchedColumns) -> Memory:
-    """The watch after the last accepted night. One that is damaged, or that 0.1.0 never wrote, is rebuilt."""
-    accepted = [each.id for each in ledger.incidents if each.state == "accepted"]
-    for night in ledger.accepted[-1:]:
+def memory_of(store: DataSetStore, ledger: Ledger, dataset: DataSet, columns: WatchedColumns, series: int) -> Memory:
+    """Return a series' watch after its last accepted night. One that is damaged, or was never written, is rebuilt."""
+    accepted, memory = [each.id for each in ledger.incidents if each.state == "accepted"], None
+    for night in [night for night in ledger.accepted if night.series == series][-1:]:
         with suppress(InputError, OSError):
-            return read_memory(store.night_folder(night.number)).accepting(accepted)
-    return _rebuilt(store, ledger, dataset, columns).accepting(accepted)
+            memory = read_memory(store.night_folder(night.number))
+    memory = memory or _rebuilt(store, ledger, dataset, columns, series)
+    return _numbering_on(memory, ledger).accepting(accepted)
 
 
-def _rebuilt(store: DataSetStore, ledger: Ledger, dataset: DataSet, columns: WatchedColumns) -> Memory:
-    memory, nights = Memory(()), uncorrected(ledger)
+def _numbering_on(memory: Memory, ledger: Ledger) -> Memory:
+    """Return the memory, with its next incident numbered after those of every series."""
+    return evolve(memory, last_incident=max([memory.last_incident, *(each.id for each in ledger.incidents)]))
+
+
+def _rebuilt(store: DataSetStore, ledger: Ledger, dataset: DataSet, columns: WatchedColumns, series: int) -> Memory:
+    memory, nights = Memory(()), [night for night in ledger.standing.values() if night.series == series]
     if len(nights) <= NIGHTS:
         with suppress(InputError, OSError):
             memory = read_memory(_history_folder(store))
-    memory = evolve(memory, last_incident=max([memory.last_incident, *(each.id for each in ledger.incidents)]))
+    memory = _numbering_on(memory, ledger)
     for night in nights[-NIGHTS:]:
         if stats := stats_or_none(store, night):
             past, last = Past(memory, Arrival(night.number, night.batch), dataset.mute), memory.last_incident
@@ -67,15 +72,19 @@ def _rebuilt(store: DataSetStore, ledger: Ledger, dataset: DataSet, columns: Wat
     return memory
 
 
-def record(ledger: Ledger, number: int, told: Sequence[dict[str, Any]]) -> None:
-    """Bring the ledger's incidents up to a night's, which are given as summary.json has them."""
-    earlier = {each.id: each for each in ledger.incidents}
+def record(ledger: Ledger, number: int, period: Period, sender: str, told: Sequence[dict[str, Any]]) -> None:
+    """Bring a series' incidents in the ledger up to a night's, which are given as summary.json has them."""
+    earlier, ids = {each.id: each for each in ledger.incidents}, {each["id"] for each in told}
+    is_late = any(night.series == period.series and night.period > period.name for night in ledger.accepted)
     for old in ledger.open_incidents:  # one that the watch no longer knows is on a column that has been excluded
-        old.state, old.last_night = "ended", number
+        if old.series == period.series and old.id not in ids and not is_late:
+            old.state, old.last_night = "ended", number
     for each in told:
-        first = earlier[each["id"]].night if each["id"] in earlier else number
-        facts = {key: each[key] for key in ("id", "kind", "columns", "since", "state", "what")}
-        earlier[each["id"]] = Incident(**facts, night=first, last_night=number)
+        known = earlier.get(each["id"])
+        if not (is_late and known and known.state == each["state"]):
+            facts = {key: each[key] for key in ("id", "kind", "columns", "since", "state")}
+            facts |= {"what": f"{sender}: {each['what']}" if sender else each["what"], "series": period.series}
+            earlier[each["id"]] = Incident(**facts, night=known.night if known else number, last_night=number)
     ledger.incidents = list(earlier.values())
 
 

@@ -1,6 +1,7 @@
 """What the overview shows of the data sets. It takes no lock and writes nothing: each file is replaced whole."""
 
 import os
+import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -8,13 +9,14 @@ from zoneinfo import ZoneInfo
 
 from attrs import frozen
 
-from eigenline.datasets.inbox import missed_due_time
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import explain
 from eigenline.formats.last_run import read_last_run
+from eigenline.formats.ledger import Ledger
 from eigenline.report import overview
 from eigenline.runtime import environment
-from eigenline.schemas.cron import due_time_after
+from eigenline.schemas.cron import due_time_after, due_times_before
+from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import filesystem, is_remote
 
 NIGHTS = 14
@@ -67,6 +69,22 @@ def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> 
         paused=dataset.paused or timetable.paused,
         nights=nights,
     )
+
+
+def missed_due_time(dataset: DataSet, ledger: Ledger, grace: float = 0) -> datetime | None:
+    """Return the latest due time at least ``grace`` seconds ago, if no batch has come for it.
+
+    One handled soon after a due time counts for that one.
+    """
+    if dataset.paused:
+        return None
+    zone = ZoneInfo(dataset.zone)
+    times = due_times_before(dataset.cron, datetime.fromtimestamp(time.time() + 15 - grace, zone))
+    due, before = next(times), next(times)
+    if due.timestamp() <= ledger.created:
+        return None
+    covered_from = before.timestamp() + (due.timestamp() - before.timestamp()) / 4
+    return None if ledger.nights and ledger.nights[-1].handled >= covered_from else due
 
 
 def report_of(store: DataSetStore, number: int) -> bytes:

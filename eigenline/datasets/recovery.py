@@ -11,7 +11,6 @@ from eigenline.core.watch.memory import NIGHTS
 from eigenline.datasets import history
 from eigenline.datasets.delivery import undelivered
 from eigenline.datasets.notifications import notify
-from eigenline.datasets.order import RANKED_NIGHTS
 from eigenline.datasets.references import current, registry_key
 from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.errors import InputError, ServiceError, explain
@@ -25,6 +24,7 @@ from eigenline.words import listing
 
 DATASET_TAG = "eigenline.dataset"
 _CLOSED = {"ended": "has ended", "absorbed": "has lasted, and is now taken as normal"}
+RANKED_NIGHTS = 10  # whose rankings are kept to measure moves from
 _ANNOUNCE_SECONDS = 3 * 86400  # after which undelivered news is stale
 
 
@@ -73,9 +73,9 @@ def _may_wait() -> Iterator[None]:
 
 
 def _point_at_latest(results: str, ledger: Ledger) -> None:
-    if not ledger.accepted:
+    if not ledger.latest:
         return
-    name = ledger.accepted[-1].result
+    name = ledger.latest.result
     if is_remote(results):
         system, path = filesystem(results)
         system.pipe_file(f"{path}/latest.txt", f"{name}\n".encode())
@@ -107,9 +107,10 @@ def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
 
 def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
     """Those that only the nights soon after need."""
-    for night in ledger.accepted[-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
+    series, standing = ledger.accepted[-1].series if ledger.accepted else 0, ledger.standing.values()
+    for night in [night for night in standing if night.series == series][-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
         (store.night_folder(night.number) / "ranking.parquet").unlink(missing_ok=True)
-    for night in ledger.accepted[-3:-1]:
+    for night in [night for night in ledger.accepted if night.series == series][-3:-1]:
         for path in store.night_folder(night.number).glob(f"{watch.NAME}.*"):
             path.unlink()
 
@@ -119,10 +120,13 @@ def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledg
     if not dataset.keep or not ledger.accepted:
         return
     needed = {number for each in ledger.references for number in each.nights}
-    needed |= {night.number for night in ledger.accepted[-NIGHTS:]}  # for `promote`, and to rebuild the watch
+    needed |= {
+        night.number for night in (*ledger.accepted[-NIGHTS:], *list(ledger.standing.values())[-NIGHTS:])
+    }  # for `promote`, and to rebuild the watch
     owed = {night.number for night in undelivered(ledger, dataset).values()}
+    latest = ledger.latest
     for night in ledger.accepted[: -dataset.keep]:
-        if night.number in owed or not night.in_history:
+        if night.number in owed or not night.in_history or night is latest:
             continue
         if night.result:
             with _may_wait():  # one that cannot be deleted stays in the ledger, and keeps no other from going

@@ -7,7 +7,6 @@ from attrs import evolve
 
 from eigenline.core.rules import parse_request
 from eigenline.core.spectrum import decompose
-from eigenline.datasets.corrections import as_corrected, uncorrected
 from eigenline.datasets.store import DataSetStore, emptied, key_of
 from eigenline.datasets.stored_nights import having, read_night, reading_of
 from eigenline.errors import InputError, ServiceError, SetupError
@@ -199,7 +198,7 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
     """Those named, or the ``last`` few; by default the last few with no alarm and no broken data."""
-    nights = uncorrected(ledger)
+    nights = list(ledger.standing.values())
     normal = [night for night in nights if night.status == "ok" and not night.broken][-_PROMOTED_NIGHTS:]
     return sorted(set(named)) or [night.number for night in (nights[-last:] if last else normal)]
 
@@ -215,7 +214,8 @@ def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Re
     notes, edited, model = [], current(ledger), load(store, ledger, settings)
     read_otherwise = reading_of(model.settings) != reading_of(settings.model_dump())
     if edited.settings != fit_key(settings) or read_otherwise or indexing.is_edited(model, settings):
-        promote(store, ledger, as_corrected(ledger, edited.nights), settings)
+        standing, places = ledger.standing, (ledger.nights[number - 1].place for number in edited.nights)
+        promote(store, ledger, sorted({standing[place].number for place in places}), settings)
         current(ledger).replaced = edited.replaced  # going back to the edited one would only fit it again
         notes.append(
             "The settings were edited, so the reference was fitted again to the same nights, "
@@ -225,6 +225,6 @@ def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Re
     trend = [
         night.model_dump(include={"number", "batch", "status", "verdict", "first_share"})
         | {"flagged": night.flagged / night.rows}
-        for night in ledger.accepted[-_TREND_NIGHTS:]
+        for night in list(ledger.standing.values())[-_TREND_NIGHTS:]
     ]
     return Reference(model, read_contract(store.reference_folder(ledger.reference), model), trend, notes)

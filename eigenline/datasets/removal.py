@@ -18,7 +18,7 @@ from eigenline.sources.files import filesystem, is_remote
 from eigenline.tracking.tracker import Tracker
 from eigenline.words import count
 
-_STATE = ("nights", "references", "history", "marks", "cache", "scratch")
+_STATE = ("nights", "references", "history", "rows", "marks", "cache", "scratch")
 
 
 @frozen(eq=False)

@@ -20,13 +20,14 @@ from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
 from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
 from eigenline.schemas.dataset import DataSet, Schedule
-from eigenline.schemas.settings import build, read_toml
+from eigenline.schemas.settings import Settings, build, read_toml
 from eigenline.schemas.urls import is_sqlite, sqlite_path
 from eigenline.sources.files import is_remote
 from eigenline.words import count, listing, quoted
 
 _BOOKKEEPING = {
-    *("settings", "announced", "parts", "withdrawn", "span", "is_whole", "extent", "again", "in_history", "delivered")
+    *("settings", "announced", "parts", "withdrawn", "fingerprint", "is_whole", "in_history", "delivered"),
+    *("span", "extent", "again"),  # of format 2
 }
 _CHECKS_EXAMPLE = """
 # To demand more of a column:
@@ -47,7 +48,8 @@ class DataSetStore:
         self.name = name
         self.definition = home.home() / "datasets" / f"{name}.toml"
         self.folder = home.home() / "datasets" / name
-        self.scratch = self.folder / "scratch"  # for the rows of pending nights, while a run lasts
+        self.scratch = self.folder / "scratch"  # for working files, while a run lasts
+        self.rows = self.folder / "rows"
 
     @classmethod
     def every(cls) -> list["DataSetStore"]:
@@ -161,9 +163,6 @@ class DataSetStore:
     def night_folder(self, number: int) -> Path:
         return self.folder / "nights" / f"{number:05}"
 
-    def marks_file(self, number: int) -> Path:
-        return self.folder / "marks" / f"{number:05}.npy"
-
     def reference_folder(self, version: int) -> Path:
         return self.folder / "references" / f"{version:03}"
 
@@ -178,7 +177,7 @@ class DataSetStore:
         return {
             "name": self.name,
             **dataset.model_dump(include={"inbox", "cron", "timezone", "paused", "since"}),
-            "watermark": next((span.shown for span, _ in ledger.spans(dataset.since)[-1:]), None),
+            "watermark": _watermark(ledger) if dataset.since else None,
             "history": f"{results}/history.parquet",
             "reference": ledger.reference,
             "latest": f"{results}/latest{'.txt' * is_remote(results)}",
@@ -191,6 +190,17 @@ class DataSetStore:
                 for night in ledger.nights[-last:]
             ],
         }
+
+
+def _watermark(ledger: Ledger) -> str | None:
+    """Return the last time or serial number of the latest night, as people write it."""
+    shown, night = {period.key: period.shown[1] for period in ledger.periods}, ledger.latest
+    return shown.get(night.period_key, night.older("span", {}).get("shown")) if night else None
+
+
+def settings_key(dataset: DataSet) -> str:
+    """Return a hash of the settings on which a rejection can depend."""
+    return key_of(dataset.model_dump(include={*Settings.model_fields, "checks"}, exclude_defaults=True))
 
 
 def emptied(folder: Path) -> Path:

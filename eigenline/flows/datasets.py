@@ -11,10 +11,11 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, State
 from pydantic import Field
 
-from eigenline.datasets import arrivals, inbox
-from eigenline.datasets.batch import Batch, Pending
+from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.arrivals.pending import Pending, pending, tidy
 from eigenline.datasets.delivery import deliver, undelivered
 from eigenline.datasets.notifications import notify
+from eigenline.datasets.overview import missed_due_time
 from eigenline.datasets.recovery import drop_working_files, reconcile
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Rejected, ServiceError, explain
@@ -62,7 +63,7 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
         found = look_in_inbox(store, dataset)
         waiting, failures = _handle_batches(store, dataset, found.batches, handled)
     finally:
-        arrivals.clear_scratch(store)
+        tidy(store, dataset, store.ledger())
     if undelivered(store.ledger(), dataset):
         write_to_database(store, dataset)
         reconcile(store, dataset)  # `keep` has spared those results until now
@@ -138,7 +139,7 @@ def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
 @step("looking in the inbox", retry=True)
 def look_in_inbox(store: DataSetStore, dataset: DataSet) -> Pending:
     ledger = store.ledger()
-    found = arrivals.pending(store, dataset, ledger, read_secret)
+    found = pending(store, dataset, ledger, read_secret)
     store.write_ledger(ledger)
     return found
 
@@ -151,7 +152,7 @@ def write_to_database(store: DataSetStore, dataset: DataSet) -> None:
 def _overdue(store: DataSetStore, dataset: DataSet) -> str:
     """The sentence on a batch that has not come, which is notified once; or nothing."""
     ledger = store.ledger()
-    if not (due := inbox.missed_due_time(dataset, ledger)):
+    if not (due := missed_due_time(dataset, ledger)):
         return ""
     message = f"No new batch has come to {dataset.inbox}; one was due at {due:%Y-%m-%d %H:%M}."
     if ledger.overdue < due.timestamp() and notify(store.name, dataset, "overdue", message):

@@ -1,9 +1,11 @@
 """``ledger.json``: what a data set has done. Replacing the file is what commits a night.
 
 Each field names the key that it is stored under, so a field can be renamed and a key cannot. A new key needs a default,
-which is what older ledgers get. Format 1 also has ``registered``, which is ignored.
+which is what older ledgers get. Format 1 also has ``registered``, which is ignored. The nights of formats 1 and 2 have
+no period until `periods_upgrade` gives them one.
 """
 
+from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,20 +25,55 @@ class _Stored(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
-class Span(_Stored):
-    """The rows of a night that was cut by `since`: those from one value of that column to another."""
+Mark = int | float  # a serial number, or a time in seconds since 1970
 
-    column: str = _key("column")
-    first: float = _key("first")  # times are seconds since 1970
-    last: float = _key("last")
-    shown: str = _key("shown")  # the last, as people write it
-    rows: int = _key("rows")
-    day: int | None = _key("day", None)  # of the last row, counted from 1970
-    first_night: int = _key("first_night", 0)  # the night that first had this span, if this is a later one
+
+class Part(_Stored):
+    """The rows that one source brought to a period."""
+
+    source: str = _key("source")  # the batch's name in the inbox, or a block of the table
+    key: str = _key("key")  # of all that the source held then
+    folder: str = _key("folder", "")  # under `rows`; empty if the source could not be read as rows
+    rows: int = _key("rows", 0)
+    fingerprint: int = _key("fingerprint", 0)
+    files: list[str] = _key("files", [])  # their paths in the inbox, if these are all their rows
+    digests: list[str] = _key("digests", [])  # the SHA-256 of each of the source's files
+    fault: str = _key("fault", "")  # why the source could not be cut into periods
+    notes: list[str] = _key("notes", [])
+    scored: bool = _key("scored", False)  # whether an accepted night has these rows
+    sealed: bool = _key("sealed", False)  # whether that night stands as it is, because its rows are no longer held
+
+
+class Period(_Stored):
+    """A night's key, `series` and `name`, and the rows that have come for it."""
+
+    series: int = _key("series")
+    name: str = _key("name")  # which sorts: a date, or for other rows the date before them and a number
+    date: str = _key("date", "")  # the day that its rows are about, if there is one
+    column: str = _key("column", "")  # that it was cut by
+    first: Mark | None = _key("first", None)
+    last: Mark | None = _key("last", None)
+    shown: tuple[str, str] = _key("shown", ("", ""))  # those two, as people write them
+    parts: list[Part] = _key("parts", [])  # in order of arrival
+    seen: dict[str, list[int]] = _key("seen", {})  # each fingerprint that a source has shown for it, the latest last
+    again: bool = _key("again", False)  # whether the user has asked for it to be run again
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.name, self.series
+
+
+class Source(_Stored):
+    """A batch in the inbox or a block of the table, as it was last taken in."""
+
+    key: str = _key("key")  # the hash of its files, or the database's checksum of its rows
+    unmarked: int = _key("unmarked", 0)  # rows with no value in the column that periods are cut by
 
 
 class Night(_Stored):
-    """One batch that was handled."""
+    """One batch that was handled. Keys that only earlier formats have are kept, for the upgrade to read."""
+
+    model_config = ConfigDict(extra="allow")
 
     number: int = _key("number")
     batch: str = _key("batch")
@@ -53,20 +90,27 @@ class Night(_Stored):
     flagged: int = _key("flagged", 0)
     first_share: float = _key("first_share", 0)  # PC1's share of the variance
     reference: int = _key("reference", 0)
-    corrects: int = _key("corrects", 0)  # the earlier night of this name whose rows it mostly repeats
     result: str = _key("result", "")  # the folder's name; empty if there is none, or no longer
     announced: bool = _key("announced", False)
     broken: bool = _key("broken", False)  # whether it had broken data, new or not
     date: str = _key("date", "")  # the day that its rows are about, if that is known
     place: int = _key("place", 0)  # `night` in its scores: its number, or that of the night which it replaces
-    span: Span | None = _key("span", None)
-    is_whole: bool = _key("is_whole", True)  # False for some rows of a table or file, which follow another night's
-    extent: tuple[int, str] | None = _key("extent", None)  # the bytes or rows of its file or table, and their hash
+    series: int = _key("series", 0)
+    period: str = _key("period", "")  # its name
+    fingerprint: int | None = _key("fingerprint", None)  # of its rows
+    is_whole: bool = _key("is_whole", True)  # whether its rows were all those of some files
     backfilled: bool = _key("backfilled", False)  # whether it was one of a backlog's older nights
-    again: bool = _key("again", False)  # whether the user has asked for it to be run again
     in_history: bool = _key("in_history", False)
     delivered: str = _key("delivered", "")  # a hash of the database and table that its scores were written to
-    withdrawn: bool = _key("withdrawn", False)  # whether it was rejected, and its content has left the inbox
+    withdrawn: bool = _key("withdrawn", False)  # whether it was rejected, and has been corrected or taken away
+
+    @property
+    def period_key(self) -> tuple[str, int]:
+        return self.period, self.series
+
+    def older(self, key: str, default: Any = None) -> Any:
+        """Return the value of a key that only formats 1 and 2 have."""
+        return (self.model_extra or {}).get(key) or default
 
 
 class Incident(_Stored):
@@ -81,6 +125,7 @@ class Incident(_Stored):
     night: int = _key("night")  # the number of the night that opened it
     last_night: int = _key("last_night")  # and of the one that closed it, or saw it last
     end_announced: bool = _key("end_announced", False)
+    series: int = _key("series", 0)
 
 
 class Reference(_Stored):
@@ -99,6 +144,14 @@ class Ledger(_Stored):
     references: list[Reference] = _key("references", [])
     reference: int = _key("reference", 0)  # the version in use
     hashes: dict[str, tuple[str, str]] = _key("hashes", {})  # a file's path in the inbox to its version and SHA-256
+    periods: list[Period] = _key("periods", [])
+    arrivals: int = _key("arrivals", 0)  # how many periods have been numbered for want of a date
+    sources: dict[str, Source] = _key("sources", {})
+    taken: dict[str, str] = _key("taken", {})  # the SHA-256 of every file that was taken in, and its first source
+    settled: dict[str, str] = _key("settled", {})  # what files have shown of how to read them, such as the date order
+    blocks: list[Mark | str] = _key("blocks", [])  # the values of `since` at which the table is cut into sources
+    blocks_of: str = _key("blocks_of", "")  # a hash of the settings that they hold for
+    next_block: int = _key("next_block", 0)  # the older block whose turn it is to be checked
     attempt: str = _key("attempt", "")  # the result being written, which is taken back if no night comes to name it
     overdue: float = _key("overdue", 0)  # the last due time that was reported missed
     unscored: list[str] = _key("unscored", [])  # what the last run said of rows that no night can take
@@ -112,31 +165,45 @@ class Ledger(_Stored):
     def accepted(self) -> list[Night]:
         return [night for night in self.nights if night.status != "rejected"]
 
-    def spans(self, column: str) -> list[tuple[Span, Night]]:
-        """In order, each with the night that had it last. The last one ends at the watermark."""
-        own = ((night.span, night) for night in self.nights if night.span and night.span.column == column)
-        last = {span.first_night or night.number: (span, night) for span, night in own}
-        return sorted(last.values(), key=lambda pair: pair[0].first)
+    @property
+    def standing(self) -> dict[int, Night]:
+        """The accepted nights that no later one replaces, by their place, in the order of their periods."""
+        latest = {night.place: night for night in self.accepted}
+        return dict(sorted(latest.items(), key=lambda item: item[1].period_key))
 
-    def last_accepted_of(self, span: Span) -> int:
-        """The number of the accepted night that had this span last, or 0."""
-        own = (each for each in reversed(self.accepted) if each.span)
-        return next((e.number for e in own if e.span and (e.span.first_night or e.number) == span.first_night), 0)
+    @property
+    def latest(self) -> Night | None:
+        """The accepted night of the last period, which an older night that is sent again does not displace."""
+        return next(reversed(self.standing.values()), None)
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether any night was cut out of its source by a time or a serial number."""
+        spans = (night.older("span") for night in self.nights)
+        return any(period.first is not None for period in self.periods) or any(spans)
 
     @property
     def unfixed(self) -> list[Night]:
-        """The rejected batches that are still in the inbox as they were."""
-        last = {night.key: night for night in self.nights}
-        return [night for night in last.values() if night.status == "rejected" and not night.withdrawn]
+        """The rejected nights whose rows are still as they were."""
+        return [night for night in self.nights if night.status == "rejected" and not night.withdrawn]
 
 
 def read_ledger(path: Path) -> Ledger:
     """The ledger in a file of this format or an earlier one."""
     try:
-        return Ledger.model_validate(read_json(path), by_name=False)
+        return _with_places(Ledger.model_validate(read_json(path), by_name=False))
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise SetupError(f"{path} is damaged (at {where}). Restore it from a back-up.") from None
+
+
+def _with_places(ledger: Ledger) -> Ledger:
+    """Format 1 has no places. There a night replaces the one that it corrects, unless one export has most nights."""
+    uses = Counter(night.batch for night in ledger.accepted)
+    for night in (night for night in ledger.accepted if not night.place):
+        corrected = night.older("corrects") if 2 * uses[night.batch] <= uses.total() else None
+        night.place = ledger.nights[corrected - 1].place if corrected else night.number
+    return ledger
 
 
 def write_ledger(ledger: Ledger, path: Path) -> None:

@@ -94,12 +94,13 @@ def standing(
     problems = _problems(ledger, last_run, None if paused else missed)
     states = {each.state for each in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
     states |= {"Still open"} if ledger.open_incidents else set()
-    last = _cell(ledger.accepted[-1], ledger.incidents) if ledger.accepted else None
+    last = _cell(ledger.latest, ledger.incidents) if ledger.latest else None
     if last and last.mark == "alarm":
         opened = {each.state for each in ledger.incidents if each.night == last.night.number}
         states |= {"Alarm"} if opened != {"accepted"} else set()
     as_last_sent = {night.place or night.number: night for night in ledger.nights}
-    strip = [_cell(night, ledger.incidents) for night in list(as_last_sent.values())[-nights:]]
+    in_order = sorted(as_last_sent.values(), key=lambda night: night.period_key)
+    strip = [_cell(night, ledger.incidents) for night in in_order[-nights:]]
     problems += [Problem("Note", sentence) for sentence in ledger.unscored]
     upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
     state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment

@@ -1,20 +1,23 @@
 """Some rows of a file or a table, set aside on disk as they were written, to be read later as a table of their own."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
-from attrs import Factory, define, frozen
+from attrs import Factory, asdict, frozen
 
-from eigenline.core import AnyArray
 from eigenline.schemas.settings import Settings
 from eigenline.sources.files import File, kind_of
+from eigenline.sources.names import Lookup
 from eigenline.sources.partitions import with_partitions
 from eigenline.sources.snapshot import Snapshot
-from eigenline.sources.source import Source, is_text
+from eigenline.sources.source import Settled, Source
 from eigenline.sources.table import SOURCES
+
+_PACKED = pa.ipc.IpcWriteOptions(compression="lz4")
+_ORIGIN = b"eigenline.origin"
 
 
 @frozen
@@ -30,53 +33,90 @@ class Origin:
 
     @classmethod
     def of(cls, source: Source | Snapshot) -> "Origin":
+        """Return the origin of a file's rows, or of a query's."""
         if isinstance(source, Snapshot):
             return cls(source.location, source.where, source.kind, source.index)
         index, codes = ([source.names[at] for at in sorted(own)] for own in (source.indexes, source.partitions))
         return cls(source.location, source.where, source.facts[0], index, codes, source.settled)
 
 
-@define(eq=False)
+@frozen
 class Excerpt:
-    """Its pieces may differ in their columns and types, as those of several files do."""
+    """A folder of numbered Arrow files, each with its origin. They may differ in their columns and types."""
 
     folder: Path
-    known_by: str = ""  # the column whose value says which row a message is about
-    origin: Origin | None = None  # of the first piece
-    schemas: list[pa.Schema] = Factory(list)
-    rows: int = 0
+
+    @property
+    def files(self) -> list[Path]:
+        """The pieces, in the order in which they were added."""
+        return sorted(self.folder.glob("*.arrow"))
 
     def add(self, piece: pa.Table, origin: Origin) -> None:
+        """Append some rows."""
         if len(piece):
             self.folder.mkdir(parents=True, exist_ok=True)
-            with pa.ipc.new_file(str(self.folder / f"{len(self.schemas)}.arrow"), piece.schema) as writer:
+            piece = piece.replace_schema_metadata({_ORIGIN: json.dumps(asdict(origin))})
+            path = self.folder / f"{len(self.files):06}.arrow"
+            with pa.ipc.new_file(str(path), piece.schema, options=_PACKED) as writer:
                 writer.write_table(piece)
-            self.origin, self.rows = self.origin or origin, self.rows + len(piece)
-            self.schemas.append(piece.schema)
 
-    def tables(self) -> Iterator[pa.Table]:
-        """The pieces, each with all the columns."""
-        kinds: dict[str, set[pa.DataType]] = {}
-        for field in (field for schema in self.schemas for field in schema):
-            kinds.setdefault(field.name, set()).add(field.type)
-        common = {name: _common_type(own - {pa.null()}) for name, own in kinds.items()}
-        for number, schema in enumerate(self.schemas):
-            with pa.OSFile(str(self.folder / f"{number}.arrow")) as stream:
+    def pieces(self) -> Iterator[tuple[pa.Table, Origin]]:
+        """Yield each piece as it was added."""
+        for path in self.files:
+            with pa.OSFile(str(path)) as stream:
                 piece = pa.ipc.open_file(stream).read_all()
+            yield piece, _origin_in(piece.schema)
+
+
+def joined(excerpts: Sequence[Excerpt]) -> Iterator[pa.Table]:
+    """Yield the pieces of all the excerpts, each with every column, in a type that holds all its cells."""
+    kinds: dict[str, set[pa.DataType]] = {}
+    headings: dict[tuple[str, ...], list[str]] = {}
+    for schema in _schemas(excerpts):
+        if (own := tuple(schema.names)) not in headings:
+            known = list(kinds)
+            found = Lookup(known, _origin_in(schema).where).find_all(own)
+            headings[own] = [name if at is None else known[at] for name, at in zip(own, found, strict=True)]
+        for name, kind in zip(headings[own], schema.types, strict=True):
+            kinds.setdefault(name, set()).add(kind)
+    common = {name: _common_type(own - {pa.null()}) for name, own in kinds.items()}
+    for excerpt in excerpts:
+        for piece, _ in excerpt.pieces():
+            cells = dict(zip(headings[tuple(piece.column_names)], piece.columns, strict=True))
             yield pa.table(
                 {
-                    name: piece[name].cast(kind, safe=False) if name in schema.names else pa.nulls(len(piece), kind)
+                    name: cells[name].cast(kind, safe=False) if name in cells else pa.nulls(len(piece), kind)
                     for name, kind in common.items()
                 }
             )
 
-    def snapshot(self, folder: str = "", shared: bool = False) -> Snapshot:
-        assert self.origin
-        origin, names = self.origin, next(self.tables()).column_names
-        batches = (batch for table in self.tables() for batch in table.combine_chunks().to_batches())
-        snapshot = Snapshot(names, batches, origin.location, origin.where, origin.kind, origin.index, folder, shared)
-        snapshot.settled, snapshot.codes, snapshot.known_by = origin.settled, origin.codes, self.known_by
-        return snapshot
+
+def snapshot_of(excerpts: Sequence[Excerpt], tables: Iterable[pa.Table], folder: str, shared: bool) -> Snapshot:
+    """Return ``tables``, which hold the rows of the excerpts, as one table that the pipeline can read."""
+    origins = [_origin_in(schema) for schema in _schemas(excerpts)]
+    last, where = origins[-1], " or ".join(dict.fromkeys(origin.where for origin in origins))
+    batches = (batch for table in tables for batch in table.combine_chunks().to_batches())
+    names = next(joined(excerpts)).column_names
+    snapshot = Snapshot(names, batches, last.location, where, last.kind, last.index, folder, shared)
+    snapshot.settled, snapshot.codes = last.settled, last.codes
+    return snapshot
+
+
+def _schemas(excerpts: Sequence[Excerpt]) -> Iterator[pa.Schema]:
+    for path in (path for excerpt in excerpts for path in excerpt.files):
+        with pa.OSFile(str(path)) as stream:
+            yield pa.ipc.open_file(stream).schema
+
+
+def is_readable(excerpt: Excerpt) -> bool:
+    """Return whether the excerpt has pieces, none of which is cut off."""
+    with suppress(OSError, pa.ArrowInvalid):
+        return bool(list(_schemas([excerpt])))
+    return False
+
+
+def _origin_in(schema: pa.Schema) -> Origin:
+    return Origin(**json.loads(schema.metadata[_ORIGIN]))
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
@@ -84,45 +124,19 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
         return next(iter(kinds), pa.null())
     if all(map(pa.types.is_integer, kinds)):
         return pa.int64()
-    return pa.float64() if all(map(_is_number, kinds)) else pa.string()
+    if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
+        return pa.float64()
+    return pa.string()
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+def open_file(file: File, settings: Settings, earlier: Settled) -> Source:
+    """Return a file's reader. ``earlier`` is what other files showed, such as their decimal mark."""
+    return with_partitions(SOURCES[kind_of(file)](file, settings, earlier))
 
 
-def open_file(file: File, settings: Settings) -> Source:
-    return with_partitions(SOURCES[kind_of(file)](file, settings, {}))
-
-
-def tables_of(source: Source, positions: Sequence[int] = ()) -> Iterator[pa.Table]:
-    """Those columns or all, by name, with their cells unconverted."""
-    wanted = positions or [at for at, name in enumerate(source.names) if name]
+def tables_of(source: Source) -> Iterator[pa.Table]:
+    """Yield all of a file's columns by name, with their cells unconverted."""
+    wanted = [at for at, name in enumerate(source.names) if name]
     for part in range(len(source.first_rows)):
         for cells in source.read(part, wanted, ()):
             yield pa.table(list(map(cells.column, wanted)), names=[source.names[at] for at in wanted])
-
-
-def row_hashes(table: pa.Table) -> AnyArray:
-    """Of each row's content, whichever width its numbers are stored in."""
-    columns = {
-        at: column.cast(pa.float64(), safe=False) if _is_number(column.type) else column.cast(pa.string())
-        for at, column in enumerate(table.columns)
-        if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type) or is_text(column.type)
-    }
-    hashes = np.zeros(len(table), np.uint64)
-    for at, column in columns.items():
-        known = column.is_valid().to_numpy()
-        hashes += pd.util.hash_array(pd.util.hash_array(column.to_numpy()) + np.uint64(at)) * known
-    return hashes
-
-
-def fingerprint(tables: Iterable[pa.Table], first_rows: int | None = None) -> tuple[int, str]:
-    """The number of rows, or of the first few, and a hash of them that does not depend on their order."""
-    rows = total = 0
-    for table in tables:
-        piece = table if first_rows is None else table.slice(0, first_rows - rows)
-        rows, total = rows + len(piece), total + int(row_hashes(piece).sum())
-        if rows == first_rows:
-            break
-    return rows, f"{total % 2**64:016x}"

@@ -1,176 +1,264 @@
-"""Which rows become which night, however they arrive. No night is run: a batch is only entered in the ledger."""
-
-import sqlite3
-from contextlib import closing
+"""Which rows become which night, from a table or a log that gains them."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.datasets import arrivals, inbox
-from eigenline.datasets.definition import defined
-from eigenline.datasets.store import DataSetStore
+from eigenline.datasets.arrivals.pending import ask_again
 from eigenline.errors import InputError
-from eigenline.formats.ledger import Night
-from eigenline.formats.marks import write_marks
-from eigenline.sources.excerpts import fingerprint
-from eigenline.sources.sql.database import no_secrets
+from tests.datasets.feeds import Feed, execute, readings
 from tests.support import drop
 
-
-def readings(start, rows, step="30min", first=0):
-    """``serial`` tells every row from every other."""
-    serial = np.arange(first, first + rows)
-    return pd.DataFrame({"time": pd.date_range(start, periods=rows, freq=step), "serial": serial, "x": serial / 7})
+pytestmark = pytest.mark.usefixtures("own_home")
 
 
-def append(path, rows):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        rows.to_sql("readings", connection, if_exists="append", index=False)
+class Table:
+    """A table of one kind, whose content is replaced whole."""
 
+    def __init__(self, request, path):
+        self.kind, self.path = request.param, path
+        self.server = request.getfixturevalue("postgres") if self.kind == "postgresql" else None
 
-class Feed:
-    def __init__(self, inbox, **settings):
-        self.store = DataSetStore("feed")
-        self.store.define(defined(self.store, str(inbox), {"timezone": "UTC"} | settings, no_secrets), replace=True)
-
-    def take(self, status="ok"):
-        """Each pending batch's title and serial numbers."""
-        dataset, ledger, taken = self.store.read(), self.store.ledger(), []
-        self.found = arrivals.pending(self.store, dataset, ledger, no_secrets)
-        for batch in self.found.batches:
-            number, parts = len(ledger.nights) + 1, inbox.parts_of(batch, ledger, dataset)
-            key = fingerprint(batch.rows.tables())[1] if status == "rejected" else batch.key
-            facts = {"span": batch.span, "extent": batch.extent, "is_whole": batch.is_whole, "parts": parts.hashes}
-            facts |= {"verdict": "", "handled": 0, "mlflow_run_id": "", "flow_run_id": "", "status": status}
-            ledger.nights.append(
-                Night(number=number, batch=batch.title, key=key, settings=inbox.settings_key(dataset), **facts)
-            )
-            if batch.span:
-                write_marks(batch.marks, self.store.marks_file(number))
-            tables = batch.rows.tables() if batch.rows else ()
-            taken.append((batch.title, sorted(int(n) for table in tables for n in table["serial"].to_pylist())))
-        self.store.write_ledger(ledger)
-        return taken
-
-    def sizes(self):
-        return [(title, len(rows)) for title, rows in self.take()]
-
-
-@pytest.fixture(autouse=True)
-def _home(monkeypatch, tmp_path):
-    monkeypatch.setenv("EIGENLINE_HOME", str(tmp_path / "home"))
+    def hold(self, rows):
+        """What `add` needs."""
+        if self.kind == "sqlite":
+            execute(self.path, "DROP TABLE IF EXISTS readings", append=rows)
+            return {"inbox": f"sqlite:///{self.path}", "table": "readings"}
+        if self.server:
+            self.server.put("readings", rows)
+            return {"inbox": self.server.url, "table": "readings"}
+        return {"inbox": drop(rows if self.kind == "csv" else rows.to_parquet(index=False), self.path)}
 
 
 @pytest.fixture(params=["csv", "parquet", "sqlite", "postgresql"])
-def table(request, tmp_path):
-    """A function that adds rows to a table of this kind, and gives what `add` needs."""
-    so_far, path = [], tmp_path / f"log.{request.param}"
+def table(request, tmp_path, monkeypatch):
+    monkeypatch.setattr("eigenline.datasets.arrivals.table.BLOCK_CELLS", 6 * 70)
+    return Table(request, tmp_path / f"log.{request.param}")
 
-    def add(rows):
-        so_far.append(rows)
-        if request.param == "sqlite":
-            append(path, rows)
-            return {"inbox": f"sqlite:///{path}", "table": "readings"}
-        if request.param == "postgresql":
-            (server := request.getfixturevalue("postgres")).put("readings", rows, "create_append")
-            return {"inbox": server.url, "table": "readings"}
-        whole = pd.concat(so_far, ignore_index=True)
-        drop(whole if request.param == "csv" else whole.to_parquet(), path)
-        return {"inbox": path}
 
-    return add
+def days(*numbers):
+    return [(f"2026-03-{day:02}", [*range(48 * (day - 1), 48 * day)]) for day in numbers]
 
 
 def test_a_backlog_is_cut_by_day_and_late_rows_go_to_their_own_night(table):
     rows = readings("2026-03-01", 6 * 48)
-    late, day_3 = rows.loc[[5, 47, 48]], rows[96:144]
-    feed = Feed(**table(rows[:240].drop([*late.index, *day_3.index]).sample(frac=1, random_state=0)), time="time")
+    first = rows[:240].drop([5, 47, 48, *range(96, 144)]).sample(frac=1, random_state=0)
+    feed = Feed(**table.hold(first), time="time")
     assert feed.sizes() == [("2026-03-01", 46), ("2026-03-02", 47), ("2026-03-04", 48), ("2026-03-05", 48)]
     assert (feed.take(), feed.store.describe(1)["watermark"]) == ([], "2026-03-05 23:30:00")
-    table(pd.concat([rows[240:], day_3, late, rows[:1].assign(time=pd.NaT).astype(rows.dtypes)]))
-    assert feed.take() == [(f"2026-03-0{day + 1}", [*range(48 * day, 48 * day + 48)]) for day in (0, 1, 2, 5)]
-    assert [batch.replaces for batch in feed.found.batches] == [1, 2, 0, 0]
-    assert "2 rows came late for night 1 (2026-03-01)" in feed.found.batches[0].notes[0]
-    assert feed.take() == []
-    assert feed.found.notes == ["In no night, for want of a value in 'time': 1 row."]
+    table.hold(pd.concat([rows, rows[:1].assign(time=pd.NaT).astype(rows.dtypes)]))
+    assert feed.serials() == days(1, 2, 3, 6)
+    assert [night.place for night in feed.store.ledger().nights[4:]] == [1, 2, 7, 8]
+    assert "Night 1 (2026-03-01) was run again, whole: 2 rows came late." in feed.notes
+    assert (feed.take(), feed.notes) == ([], ["In no night until 'time' has a value: 1 row."])
+
+
+@pytest.mark.parametrize("cursors", [{"since": "time"}, {"since": "serial", "time": "time"}], ids=str)
+def test_a_night_whose_rows_are_edited_or_deleted_runs_again_and_one_that_is_purged_stays(table, cursors):
+    rows = readings("2026-03-01", 5 * 48)
+    feed = Feed(**table.hold(rows[:192]), **cursors)
+    assert feed.serials() == days(1, 2, 3, 4)
+    rows.loc[48:95, list("abcd")] += 5
+    table.hold(rows.drop(150)[30:])
+    assert feed.sizes() == [("2026-03-02", 48), ("2026-03-04", 47), ("2026-03-05", 48)]
+    assert feed.values() == sorted(rows.drop(150)["a"])
+    assert [note.partition(": ")[2] for note in feed.notes] == [
+        "48 rows changed.",
+        "1 row left or moved to another time.",
+    ]
+    table.hold(rows := pd.concat([rows.drop(150)[100:], readings("2026-03-01 01:10", 1, first=999)]))
+    assert feed.sizes() == [("2026-03-01", 49)], "a late row joins the rows that are no longer in the table"
+
+
+def test_a_row_that_moves_to_another_day_is_in_one_night_and_that_is_said(table):
+    rows = readings("2026-03-01", 3 * 48)
+    feed = Feed(**table.hold(rows[:96]), since="time", id="serial")
+    feed.take()
+    rows.loc[20, "time"] = pd.Timestamp("2026-03-03 12:10")
+    table.hold(rows)
+    assert feed.sizes() == [("2026-03-01", 47), ("2026-03-03", 49)]
+    assert feed.notes == ["Night 1 (2026-03-01) was run again, whole: 1 row left or moved to another time."]
+
+
+def test_a_day_whose_rows_all_move_away_keeps_them_and_that_is_said(tmp_path):
+    path = execute(tmp_path / "plant.db", append=readings("2026-03-01", 96))
+    feed = Feed(path, table="readings", since="time")
+    feed.take()
+    execute(path, "UPDATE readings SET time = replace(time, '03-02', '03-03')")
+    assert feed.sizes() == [("2026-03-03", 48)]
+    assert feed.notes == ["48 rows of 2026-03-02 left the table or moved to another time. That night keeps them."]
+
+
+@pytest.mark.parametrize(("start", "rows"), [(1, 96), (1, 144), (1, 200), (-500, 96)])
+def test_a_serial_number_that_restarts_loses_no_row(table, start, rows):
+    before, after = readings("2026-03-01", 144, first=1), readings("2026-03-04", rows + 600, first=start, seed=7)
+    feed = Feed(**table.hold(before), since="serial")
+    assert feed.sizes() == [("1 to 144", 144)]
+    for size in (rows, rows + 600):
+        table.hold(after[:size])
+        assert len(feed.take()) == 1
+        assert feed.values() == sorted([*before["a"], *after["a"][:size]])
+
+
+def test_serial_numbers_beyond_a_floats_reach_are_exact(table):
+    rows = readings("2026-03-01", 60, first=2**53 + 1)
+    feed = Feed(**table.hold(rows[:31]), since="serial", after=str(2**53 + 1))
+    assert feed.serials() == [(f"{2**53 + 2} to {2**53 + 31}", [*rows["serial"][1:31]])]
+    table.hold(rows[:32])
+    assert feed.serials() == [(f"{2**53 + 32} to {2**53 + 32}", [2**53 + 32])]
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_unix_times_are_cut_by_day(table, unit):
+    rows = readings("2026-03-01", 4 * 48)
+    rows["time"] = rows["time"].astype(f"datetime64[{unit}]").astype("int64")
+    assert Feed(**table.hold(rows), time="time").serials() == days(1, 2, 3, 4)
+    assert Feed(**table.hold(rows), name="later", since="time", after="2026-03-01 23:59").serials() == days(2, 3, 4)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%b %d, %Y %H:%M", "%Y%m%d%H%M"])
+def test_times_that_a_database_sorts_in_another_way(table, form):
+    rows = readings("2026-02-27", 5 * 48)
+    rows["time"] = rows["time"].dt.strftime(form)
+    feed = Feed(**table.hold(rows[:96]), since="time")
+    assert feed.sizes() == [("2026-02-27", 48), ("2026-02-28", 48)]
+    table.hold(rows)
+    assert feed.sizes() == [("2026-03-01", 48), ("2026-03-02", 48), ("2026-03-03", 48)]
 
 
 def test_what_a_table_has_gained_is_a_night_without_since_too(table):
-    feed = Feed(**table(readings("2026-03-01", 30)))
+    rows = readings("2026-03-01", 90)
+    feed = Feed(**table.hold(rows[:30]))
     assert len(feed.take()) == 1
-    for first in (30, 50):
-        table(readings("2026-03-02", 20, first=first))
-        assert [rows for _, rows in feed.take()] == [[*range(first, first + 20)]]
-        assert f"Its first {first} rows had been handled" in feed.found.batches[0].notes[0]
-    assert feed.take() == []
+    for start, first in ((0, 30), (0, 50), (40, 70)):
+        table.hold(rows[start : first + 20])
+        assert [own for _, own in feed.serials()] == [[*range(first, first + 20)]]
+        assert f"Its first {first - start} rows had been handled" in feed.notes[0]
+        assert feed.take() == []
 
 
-def test_exports_that_each_hold_all_before_them_count_once_and_a_day_sent_again_in_full_is_whole(tmp_path):
-    rows = readings("2026-03-01", 60)
-    for day in (1, 2, 3):
-        drop(rows[: 20 * day], tmp_path / "inbox" / f"2026-03-0{day}.csv")
-    feed = Feed(tmp_path / "inbox")
-    assert [rows for _, rows in feed.take()] == [[], [*range(20, 40)], [*range(40, 60)]]
-    for size in (5, 20):
-        drop(readings("2026-03-04", size), tmp_path / "inbox" / "2026-03-04.csv")
-        assert (len(feed.take()), feed.found.batches[0].is_whole) == (1, True)
+def test_an_old_edit_is_found_in_its_turn_and_unchanged_blocks_are_not_read(tmp_path, monkeypatch):
+    from eigenline.datasets.arrivals import table
+
+    for name, value in {"BLOCK_CELLS": 6 * 48, "RECENT_BLOCKS": 2, "BLOCKS_IN_TURN": 3}.items():
+        monkeypatch.setattr(table, name, value)
+    path = execute(tmp_path / "plant.db", append=readings("2026-03-01", 14 * 48).assign(site="north"))
+    feed, read, fetched = Feed(path, table="readings", since="time"), table.Table.read, []
+    assert len(feed.take()) == 14
+    monkeypatch.setattr(table.Table, "read", lambda self, source: fetched.append(source) or read(self, source))
+    assert (feed.take(), fetched) == ([], [])
+    execute(path, "UPDATE readings SET site = 'south' WHERE serial IN (100, 660)")
+    found = [[title for title, _ in feed.take()] for _ in range(5)]
+    assert (found[0], [each for each in found[1:] if each], len(fetched)) == (["2026-03-14"], [["2026-03-03"]], 2)
 
 
 def test_a_serial_number_is_cut_by_the_times_days_and_one_that_commits_late_is_found(tmp_path):
     rows = readings("2026-03-01", 96)
-    append(path := tmp_path / "plant.db", rows.drop(48))
+    path = execute(tmp_path / "plant.db", append=rows.drop(48))
     feed = Feed(path, table="readings", since="serial", time="time", after="9")
     assert feed.sizes() == [("2026-03-01", 38), ("2026-03-02", 47)]
-    append(path, rows[48:49])
-    assert feed.take() == [("2026-03-02", [*range(48, 96)])]
+    execute(path, append=rows[48:49])
+    assert feed.serials() == days(2)
 
 
-def test_a_day_that_is_not_over_waits_and_a_wrong_clock_does_not_move_the_watermark(tmp_path, monkeypatch):
-    rows, path = readings("2026-03-01", 4 * 48), tmp_path / "plant.db"
-    append(path, pd.concat([rows[:100], readings("2099-01-01", 1, first=999)]))
-    feed = Feed(path, table="readings", since="time")
+def test_a_time_of_last_change_brings_an_edited_row_back_to_its_own_night(table):
+    rows = readings("2026-03-01", 4 * 48).assign(updated_at=lambda own: own["time"])
+    feed = Feed(**table.hold(rows), since="updated_at", time="time")
+    feed.take()
+    rows.loc[3, ["a", "updated_at"]] = 99, pd.Timestamp("2026-03-09")
+    table.hold(rows)
+    assert (feed.serials(), feed.values()) == (days(1), sorted(rows["a"]))
+
+
+def test_a_day_that_is_not_over_waits_and_so_do_any_number_of_rows_from_the_future(table, monkeypatch):
+    rows = readings("2026-03-01", 6 * 48)
+    ahead = rows[192:].assign(time=rows["time"][192:] + pd.Timedelta(days=365))
+    feed = Feed(**table.hold(pd.concat([rows[:100], ahead])), since="time")
     monkeypatch.setattr("time.time", lambda: pd.Timestamp("2026-03-03 02:00").timestamp())
-    assert (feed.sizes(), feed.store.read().time) == ([("2026-03-01", 48), ("2026-03-02", 48)], "time")
-    assert feed.found.notes == ["Left until their day is over: 5 rows, from 2026-03-03 00:00:00 on."]
-    append(path, rows[100:142])
+    assert (feed.serials(), feed.store.read().time) == (days(1, 2), "time")
+    assert feed.notes == ["Left until their day is over: 100 rows, from 2026-03-03 00:00:00 on."]
+    monkeypatch.setattr("eigenline.datasets.arrivals.inbox.SETTLE_SECONDS", 0)
+    table.hold(pd.concat([rows[:142], ahead]))
     assert feed.sizes() == [("2026-03-03", 46)], "a run at 23:00 has nearly all of its day"
-    append(path, rows[142:190])
-    monkeypatch.setattr("time.time", lambda: pd.Timestamp("2026-03-04 23:00").timestamp())
-    assert feed.take() == [("2026-03-04", [*range(142, 190)])]
+    monkeypatch.setattr("time.time", lambda: pd.Timestamp("2026-03-07 02:00").timestamp())
+    table.hold(rows)
+    assert feed.serials() == days(3, 4, 5, 6)
+    monkeypatch.setattr("time.time", lambda: pd.Timestamp("2028-01-01").timestamp())
+    assert (feed.take(), feed.values()) == ([], sorted(rows["a"]))
 
 
-def test_days_begin_in_the_data_sets_zone_and_a_row_a_day_is_one_night(tmp_path):
+def test_days_begin_in_the_data_sets_zone_and_a_history_of_a_row_a_day_is_one_night(tmp_path):
     zoned = readings(pd.Timestamp("2026-03-01", tz="Asia/Seoul"), 96)
     feed = Feed(drop(zoned.to_parquet(), tmp_path / "zoned.parquet"), since="time", timezone="Asia/Seoul")
-    assert feed.take() == [("2026-03-01", [*range(48)]), ("2026-03-02", [*range(48, 96)])]
-    feed.store.definition.unlink(), (feed.store.folder / "ledger.json").unlink()
-    daily = Feed(drop(readings("2025-01-01", 200, "1D"), tmp_path / "daily.csv"), since="time")
+    assert feed.serials() == days(1, 2)
+    rows = readings("2025-01-01", 202, "1D")
+    daily = Feed(drop(rows[:200], tmp_path / "daily.csv"), "daily", since="time")
     assert [size for _, size in daily.sizes()] == [200]
+    drop(rows, tmp_path / "daily.csv")
+    assert daily.sizes() == [("2025-07-20", 1), ("2025-07-21", 1)]
 
 
-def test_a_log_that_is_being_written_rotated_and_copied_gives_each_row_once(tmp_path):
-    rows, folder = readings("2026-03-01", 4 * 48), tmp_path / "logs"
-    drop(rows[:48].to_csv(index=False) + "2026-03-02 00:00:00,4", folder / "log.csv", minutes_ago=0)
-    feed = Feed(folder, since="time")
-    assert feed.take() == [("2026-03-01", [*range(48)])]
-    drop(rows[:96], folder / "log.1.csv"), drop(rows[:0], folder / "log.csv"), drop(rows[24:144], folder / "copy.csv")
-    assert feed.take() == [("2026-03-02", [*range(48, 96)]), ("2026-03-03", [*range(96, 144)])]
-    (folder / "log.1.csv").unlink()
-    drop(pd.concat([readings("2026-03-01 01:10", 1, first=999), rows[144:].assign(new=1)]), folder / "log.csv")
-    assert feed.sizes() == [("2026-03-04", 48)]
-    assert "Not scored: 1 row came late for night 1" in feed.found.batches[0].notes[0]
+def test_the_last_hour_of_a_day_does_not_become_the_reference(tmp_path):
+    feed = Feed(drop(readings("2026-03-01 23:00", 98), tmp_path / "log.csv"), since="time")
+    assert feed.sizes() == [("2026-03-02", 48), ("2026-03-01", 2), ("2026-03-03", 48)]
 
 
-def test_a_rejected_span_is_tried_again_when_its_rows_are_corrected(tmp_path):
-    append(path := tmp_path / "plant.db", readings("2026-03-01", 48))
-    feed = Feed(path, table="readings", since="time")
+def test_a_log_that_is_being_written_rotated_and_copied_gives_each_row_once(inbox):
+    rows = readings("2026-03-01", 4 * 48)
+    drop(rows[:48].to_csv(index=False) + "2026-03-02 00:00:00,4", inbox.folder / "log.csv", minutes_ago=0)
+    feed = Feed(inbox.folder, since="time")
+    assert feed.serials() == days(1)
+    inbox.put("log.1.csv", rows[:96]), inbox.put("log.csv", rows[:0]), inbox.put("copy.csv", rows[24:144])
+    assert feed.serials() == days(2, 3)
+    (inbox.folder / "log.1.csv").unlink()
+    inbox.put("log.csv", pd.concat([readings("2026-03-01 01:10", 1, first=999), rows[144:].assign(new=1)]))
+    assert feed.sizes() == [("2026-03-01", 49), ("2026-03-04", 48)]
+
+
+@pytest.mark.parametrize("rotated", ["log.csv.1", "log.1.csv", "log.csv-20260304", "log-2026-03-04.csv"])
+def test_a_log_that_is_given_as_a_file_is_followed_through_a_rotation(inbox, rotated):
+    rows = readings("2026-03-01", 5 * 48)
+    feed = Feed(inbox.put("log.csv", rows[:144]), since="time")
+    feed.take()
+    inbox.put(rotated, rows[:156]), inbox.put("log.csv", rows[156:]), inbox.put("log_2.csv", rows.assign(a=0))
+    assert (feed.serials(), feed.values()) == (days(4, 5), sorted(rows["a"]))
+
+
+def test_a_rejected_night_is_tried_again_when_its_rows_are_corrected(table):
+    rows = readings("2026-03-01", 96)
+    feed = Feed(**table.hold(rows[:48]), since="time")
     feed.take("rejected")
-    append(path, readings("2026-03-02", 48, first=48))
+    table.hold(rows)
     assert (feed.sizes(), len(feed.store.ledger().unfixed)) == ([("2026-03-02", 48)], 1)
-    with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE readings SET x = 0 WHERE serial = 3")
+    table.hold(rows.assign(a=np.where(rows.index == 3, 0, rows["a"])))
     assert (feed.sizes(), feed.take(), feed.store.ledger().unfixed) == ([("2026-03-01", 48)], [], [])
+
+
+def test_a_line_that_cannot_be_parsed_is_named_and_costs_no_row(inbox):
+    text = readings("2026-03-01", 96).to_csv(index=False)
+    feed = Feed(inbox.put("log.csv", readings("2026-03-01", 96)[:48]), since="time")
+    feed.nightly()
+    inbox.put("log.csv", text.replace("\n2026-03-02 03:00:00,", "\n2026-03-02 03:00:00,1,2,"))
+    (summary,) = feed.nightly()
+    assert (summary["status"], "log.csv, line 56" in summary["verdict"], feed.nightly()) == ("rejected", True, [])
+    inbox.put("log.csv", text)
+    assert ([each["date"] for each in feed.nightly()], feed.store.ledger().unfixed) == (["2026-03-02"], [])
+
+
+def test_a_night_whose_rows_are_no_longer_kept_is_read_again_or_else_gains_a_night_of_late_rows(table, monkeypatch):
+    monkeypatch.setattr("eigenline.datasets.arrivals.pending._HELD_BYTES", 0)
+    rows = readings("2026-03-01", 4 * 48)
+    feed = Feed(**table.hold(rows.drop([10, 90])), since="time")
+    feed.take()
+    assert len(list(feed.store.rows.glob("*/*.arrow"))) == 1
+    table.hold(rows.drop(10))
+    assert feed.serials() == days(2)
+    ask_again(feed.store, ledger := feed.store.ledger(), 2)
+    feed.store.write_ledger(ledger)
+    assert feed.serials() == days(2)
+    table.hold(rows[5:])
+    assert (feed.serials(), feed.values()) == ([("2026-03-01", [10])], sorted(rows["a"]))
+    assert "scored apart" in feed.notes[0]
 
 
 def test_since_is_refused_where_it_would_count_rows_twice_or_has_no_order(tmp_path):
@@ -179,30 +267,10 @@ def test_since_is_refused_where_it_would_count_rows_twice_or_has_no_order(tmp_pa
         Feed(path, since="site")
     with pytest.raises(InputError, match="Did you mean 'time'"):
         Feed(path, since="tme")
+    with pytest.raises(InputError, match="--after 'March' is no value of 'time'"):
+        Feed(path, since="time", after="March")
     Feed(path).take()
     with pytest.raises(InputError, match="Set `after` in"):
         Feed(path, since="time").take()
-    assert Feed(path, since="time", after="2026-03-01 23:30").sizes() == [("2026-03-02", 48)]
-
-
-@pytest.mark.parametrize(
-    ("layout", "title"),
-    [
-        ("date={:%Y-%m-%d}/part-{}.csv", "date=2026-01-09"),
-        ("year={0.year}/month={0.month}/day={0.day}/hour={1}/0.csv", "year=2026/month=1/day=9"),
-        ("raw/{:%Y/%m/%d}/{}.csv", "raw/2026/01/09"),
-        ("region={1}/dt={0:%Y%m%d}/0.csv", "dt=20260109"),
-        ("{0:%Y}/sensors-{1}-{0:%Y%m%d}.csv", "2026/2026-01-09"),
-    ],
-)
-def test_each_partition_is_a_batch_in_the_order_of_its_date(tmp_path, layout, title):
-    days = pd.to_datetime(["2025-12-31", "2026-01-09", "2026-01-10", "2026-10-01"])
-    for at, day in enumerate(days):  # the oldest arrives last
-        for part in range(2):
-            drop(f"a,b\n{at},{part}\n", tmp_path / "inbox" / layout.format(day, part), 10 + at)
-    feed = Feed(tmp_path / "inbox")
-    assert feed.take()[1][0] == title
-    assert [batch.date for batch in feed.found.batches] == [*days.strftime("%Y-%m-%d")]
-    assert [len(night.parts) for night in feed.store.ledger().nights] == [2] * 4
-    drop("a,b\n9,9\n", tmp_path / "inbox" / layout.format(days[1], 2))
-    assert (feed.take(), len(feed.store.ledger().nights[-1].parts)) == ([(title, [])], 3)
+    drop(readings("2026-03-01", 144), path)
+    assert Feed(path, since="time", after="2026-03-02 23:30").sizes() == [("2026-03-03", 48)]

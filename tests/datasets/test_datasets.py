@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.datasets.order import night_before
 from eigenline.datasets.references import current, nights_to_promote, promote
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Unfinished
-from eigenline.formats.ledger import Night
 from eigenline.schemas.dataset import DataSet
 from tests.support import Plant, drop, factor_table, output
 
@@ -100,7 +98,7 @@ def test_a_corrected_old_file_is_not_last_night_and_a_reused_name_is_no_correcti
         handled += site.nightly()
     moves, ranks = (output(each, "ranking.csv").set_index("shop").sort_index() for each in (handled[0], newest))
     assert moves["previous_rank"].tolist() == ranks["rank"].tolist()
-    assert nights_to_promote(site.store.ledger(), [], 9) == [2, 3, 4, 5, 6]
+    assert nights_to_promote(site.store.ledger(), [], 9) == [3, 2, 4, 5, 6]
 
 
 def test_checks_reject_a_batch_until_the_settings_change(site):
@@ -135,26 +133,6 @@ def test_each_rows_move_since_last_night(site):
     moves = output(site.nightly(table, later)[1], "ranking.csv").iloc[0]
     assert (moves["shop"], moves["move"], moves["moved_by"][:4]) == ("shop 0", moves["previous_rank"] - 1, "x2 +")
     assert moves["move"] > 15
-
-
-@pytest.mark.parametrize(
-    ("earlier", "title", "corrects", "wanted"),
-    [
-        ("a b c", "d", 0, 3),
-        ("a b c", "c", 3, 2),
-        ("a b c", "b", 2, 1),
-        ("export export", "export", 2, 2),
-        ("since_2026-01-01", "since_2026-01-01", 0, 1),
-        ("2026-03-21 2026-03-23", "2026-03-22", 0, 1),
-        ("s_20260321 s_20260323 s_20260322", "s_20260324", 0, 2),
-        ("2026-03-21 2026-03-22 2026-03-22", "2026-03-23", 0, 3),
-        ("2026-03-21 2026-03-22", "2026-03-22", 0, 1),
-        ("2026-03-21 2026-03-22-pm", "2026-03-22-late", 0, 2),
-    ],
-)
-def test_which_night_a_batch_follows(earlier, title, corrects, wanted):
-    nights = [Night.model_construct(number=number, batch=name) for number, name in enumerate(earlier.split(), 1)]
-    assert night_before(nights, title, corrects).number == wanted
 
 
 def test_moves_ignore_a_bad_file_that_was_corrected_and_rows_that_are_absent(site):
@@ -269,7 +247,7 @@ def test_a_fault_outside_the_data_loses_no_batch_and_a_dead_link_blocks_none(sit
     obstacle.unlink()
     (site.inbox / "link.csv").symlink_to(tmp_path / "gone")
     os.utime(site.inbox / "link.csv", (1e9, 1e9), follow_symlinks=False)
-    assert batches(site.nightly()) == [("link.csv", "rejected"), ("batch1.csv", "ok")]
+    assert batches(site.nightly()) == [("batch1.csv", "ok"), ("link.csv", "rejected")]
     with pytest.raises(InputError, match="keeps its results in"):
         DataSetStore("another").define(DataSet(inbox=str(site.inbox), out=str(obstacle)))
 

@@ -54,7 +54,7 @@ def test_a_night_sent_again_replaces_the_first_and_an_acceptance_outlasts_the_st
     stream = Sensors(rows=96)
     first, second, third, fourth = (stream.night() for _ in range(4))
     site.define(time="time")
-    handled = site.nightly(first, pd.concat([second, second]), second, third.eval("a = a * 1000"))
+    handled = site.nightly(first, pd.concat([second, second])) + site.nightly(second, third.eval("a = a * 1000"))
     assert [night["status"] for night in handled] == ["ok", "alarm", "ok", "alarm"]
     ledger = site.store.ledger()
     assert nights_to_promote(ledger, [], 9) == [1, 3, 4]

@@ -46,7 +46,7 @@ def test_a_table_is_backfilled_and_each_row_is_written_back_once(flows, tmp_path
     postgres.execute("ALTER TABLE eigenline_scores ADD CONSTRAINT full_up CHECK (night < 0) NOT VALID")
     again, newest = site.nightly()
     assert (again["rows"], again["replaces"], site.state.name) == (96, 3, "Failed")
-    assert "1 row came late for night 3 (2026-03-03), so that night was run again, whole." in again["notes"]
+    assert "Night 3 (2026-03-03) was run again, whole: 1 row came late." in again["notes"]
     assert len(postgres.frame("SELECT id FROM eigenline_scores")) == 383, "a failed write changes nothing"
     postgres.execute("ALTER TABLE eigenline_scores DROP CONSTRAINT full_up")
     assert (site.nightly(), site.state.name, Path(again["result"]).exists()) == ([], "NothingNew", False)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from eigenline.datasets import inbox, recovery
+from eigenline.datasets import recovery
+from eigenline.datasets.arrivals import inbox as files
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
-from eigenline.formats.ledger import Ledger
 from eigenline.runtime import home
 from eigenline.runtime.liveness import Liveness
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import Changed, find
+from tests.datasets.feeds import Feed
 from tests.datasets.test_datasets import Site, batches
 from tests.support import Plant, drop, factor_table
 
@@ -36,14 +37,13 @@ def stored(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "last_run.json"}
 
 
-@pytest.mark.parametrize("fault", ["moved", "moved back", "rewritten", "a part added", "none"])
-def test_only_the_content_that_was_hashed_can_be_rejected(tmp_path, fault):
-    part = drop("a,b\n", tmp_path / "inbox" / "batch" / "1.csv")
-    dataset, ledger = DataSet(inbox=str(tmp_path / "inbox")), Ledger(created=0)
-    (batch,), _ = inbox.pending(dataset, ledger)
+@pytest.mark.parametrize("fault", ["moved", "moved back", "rewritten", "none"])
+def test_only_the_content_that_was_hashed_can_be_rejected(inbox, tmp_path, fault):
+    part, feed = inbox.put("batch/1.csv", "a,b\n"), Feed(inbox.folder)
+    (batch,) = feed.batches()
     with (
         pytest.raises(InputError if fault == "none" else Changed),
-        inbox.unchanged(batch, ledger, dataset),
+        files.unchanged(batch.paths, feed.store.ledger(), str(inbox.folder)),
     ):
         if fault.startswith("moved"):
             away = part.parent.rename(tmp_path / "away")
@@ -52,32 +52,26 @@ def test_only_the_content_that_was_hashed_can_be_rejected(tmp_path, fault):
             finally:
                 away.rename(part.parent if fault == "moved back" else away)
         if fault != "none":
-            drop("junk", part if fault == "rewritten" else part.with_name("2.csv"))
+            drop("junk", part)
         raise InputError("no rows")
 
 
-def test_links_that_loop_block_no_batch(tmp_path):
-    drop("a,b\n1,2\n", tmp_path / "inbox" / "parts" / "1.csv")
+def test_links_that_loop_block_no_batch(inbox, tmp_path):
+    inbox.put("parts/1.csv", "a,b\n1,2\n3,5\n4,4\n")
     (tmp_path / "outside").mkdir()
     links = {"self": "self", "here": ".", "parts/up": "..", "parts/out": "../../outside"}
     for link, target in (links | {"../outside/in": "../inbox/parts"}).items():
-        (tmp_path / "inbox" / link).symlink_to(target)
-    os.utime(tmp_path / "inbox" / "self", (1e9, 1e9), follow_symlinks=False)
-    found, _ = inbox.pending(DataSet(inbox=str(tmp_path / "inbox")), Ledger(created=0))
-    assert [batch.title for batch in found] == ["self", "parts"]
-    assert len(find(found[1].paths)) == 1
-    with pytest.raises(InputError, match="self cannot be read: Too many levels of symbolic links"):
-        find(found[0].paths)
+        (inbox.folder / link).symlink_to(target)
+    os.utime(inbox.folder / "self", (1e9, 1e9), follow_symlinks=False)
+    looping, parts = Feed(inbox.folder).nightly()
+    assert (looping["batch"], parts["batch"], parts["rows"]) == ("self", "parts", 3)
+    assert "self cannot be read: Too many levels of symbolic links" in looping["verdict"]
 
 
-def test_a_folder_that_is_refused_as_a_whole_blocks_no_batch(tmp_path):
-    drop("{}", tmp_path / "delta" / "_delta_log" / "0.json")
-    drop("a,b\n1,2\n", tmp_path / "good.csv")
-    dataset, ledger = DataSet(inbox=str(tmp_path)), Ledger(created=0)
-    (delta, good), _ = inbox.pending(dataset, ledger)
-    assert good.title == "good.csv"
-    with pytest.raises(InputError, match="Delta Lake"), inbox.unchanged(delta, ledger, dataset):
-        find(delta.paths)
+def test_a_folder_that_is_refused_as_a_whole_blocks_no_batch(inbox):
+    inbox.put("delta/_delta_log/0.json", "{}"), inbox.put("good.csv", "a,b\n1,2\n3,5\n4,4\n")
+    delta, good = Feed(inbox.folder).nightly()
+    assert (good["batch"], good["status"], "Delta Lake" in delta["verdict"]) == ("good.csv", "ok", True)
 
 
 def test_a_missing_ledger_is_refused_and_nothing_changes(used, tmp_path):
@@ -150,20 +144,24 @@ def test_a_result_that_cannot_be_deleted_stays_in_the_ledger(used, monkeypatch):
 
 
 def test_a_batch_that_this_machine_cannot_take_blocks_no_other(used, monkeypatch):
-    parts_of = inbox.parts_of
+    from eigenline.tasks.tonight import Tonight
 
-    def refusing(batch, *others):
-        if batch.title == "huge.csv":
+    analyze = Tonight.analyze
+
+    def refusing(tonight, analysis):
+        if tonight.batch.title == "huge.csv":
             raise SetupError("huge.csv needs about 900 GB of memory")
-        return parts_of(batch, *others)
+        return analyze(tonight, analysis)
 
-    monkeypatch.setattr(inbox, "parts_of", refusing)
+    monkeypatch.setattr(Tonight, "analyze", refusing)
     huge = drop(used.night(), used.inbox / "huge.csv", 900)
     (home.folder("running") / "process-damaged.json").write_text("\0")
     assert [status for _, status in batches(used.nightly(used.night()))] == ["ok"]
     assert "900 GB" in used.state.message
     assert not (home.folder("running") / "process-damaged.json").exists()
+    monkeypatch.undo()
     huge.unlink()
+    assert batches(used.nightly())[0][0] == "huge.csv", "its rows were kept"
 
 
 def test_a_login_in_the_prefect_url_is_stored_nowhere(run, save):

@@ -98,7 +98,7 @@ def test_a_damaged_reference_with_no_copy_is_named_with_the_remedy(site):
 
 def test_promote_refuses_when_no_normal_night_is_left(site):
     ledger = site.store.ledger()
-    ledger.nights[1].status, ledger.nights[1].corrects = "alarm", 1
+    ledger.nights[1].status, ledger.nights[1].place = "alarm", 1
     with pytest.raises(InputError, match=r"no normal night to promote.* --night"):
         references.promote(
             site.store, ledger, references.nights_to_promote(ledger, (), 0), site.store.read().settings()
@@ -106,11 +106,11 @@ def test_promote_refuses_when_no_normal_night_is_left(site):
 
 
 def test_a_batch_that_is_away_while_its_night_runs_is_handled_when_it_is_back(site, monkeypatch, tmp_path):
-    from eigenline.datasets import inbox
+    from eigenline.tasks.tonight import Tonight
 
-    batch, parts_of = drop(site.night(), site.inbox / "away.csv"), inbox.parts_of
+    batch, analyze = drop(site.night(), site.inbox / "away.csv"), Tonight.analyze
     with monkeypatch.context() as patch:
-        patch.setattr(inbox, "parts_of", lambda *given: batch.rename(tmp_path / "away.csv") and parts_of(*given))
+        patch.setattr(Tonight, "analyze", lambda *given: batch.rename(tmp_path / "away.csv") and analyze(*given))
         assert (site.nightly(), site.state.name) == ([], "NothingNew")
     assert "away.csv changed" in site.state.message
     (tmp_path / "away.csv").rename(batch)

@@ -11,13 +11,12 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from eigenline import __version__
-from eigenline.datasets import inbox
+from eigenline.datasets.arrivals import inbox as files
 from eigenline.errors import SetupError, explain
-from eigenline.formats.ledger import Ledger, Night
-from eigenline.schemas.dataset import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import Changed, check_unchanged, entries, filesystem, find
 from eigenline.sources.visiting import visitor_for
+from tests.datasets.feeds import Feed
 from tests.support import BIN, factor_table, free_port, server
 
 
@@ -90,20 +89,23 @@ def bucket(monkeypatch, tmp_path):
         server.shutdown()
 
 
-def test_a_file_is_the_same_in_a_listing_and_by_itself_until_it_is_rewritten(bucket):
+def test_a_file_is_the_same_in_a_listing_and_by_itself_until_it_is_rewritten(bucket, own_home):
     bucket |= {"inbox/": b"", "inbox/empty/": b"", "inbox/1.csv": b"a,b\n1,2\n"}
-    dataset, ledger = DataSet(inbox="s3://plant/inbox"), Ledger(created=0)
-    (batch,), _ = inbox.pending(dataset, ledger)
-    with inbox.unchanged(batch, ledger, dataset):
-        check_unchanged(files := [entries(dataset.inbox)[0][1]])
+    feed = Feed("s3://plant/inbox")
+    (batch,) = feed.batches()
+    with files.unchanged(batch.paths, feed.store.ledger(), "s3://plant/inbox"):
+        check_unchanged(listed := [entries("s3://plant/inbox")[0][1]])
     bucket["inbox/1.csv"] = b"a,b\n3,4\n"
     with pytest.raises(Changed):
-        check_unchanged(files)
+        check_unchanged(listed)
 
 
-def test_an_inbox_that_was_emptied_is_not_missing(bucket):
-    used = Ledger(created=0, nights=[Night.model_construct(key="", status="ok")])
-    assert inbox.pending(DataSet(inbox="s3://plant/inbox"), used) == ([], [])
+def test_an_inbox_that_was_emptied_is_not_missing(bucket, own_home):
+    bucket["inbox/1.csv"] = b"a,b\n1,2\n"
+    feed = Feed("s3://plant/inbox")
+    assert feed.sizes() == [("1.csv", 1)]
+    bucket.clear()
+    assert (feed.take(), feed.found.waiting) == ([], [])
 
 
 def test_a_folder_made_in_the_console_takes_a_result(bucket):

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from eigenline import analyze
-from eigenline.datasets.inbox import SETTLE_SECONDS
+from eigenline.datasets.arrivals.inbox import SETTLE_SECONDS
 from eigenline.errors import InputError
 from eigenline.pipeline import row_ranks
 from eigenline.sources import cuts, delimited, typed

@@ -9,7 +9,7 @@ from typing import Any, cast
 from eigenline.errors import SetupError
 from eigenline.sources.names import Lookup
 from eigenline.sources.snapshot import Snapshot
-from eigenline.sources.sql.connection import Condition, Connection, TableName, identifier
+from eigenline.sources.sql.connection import Condition, Connection, TableName
 from eigenline.sources.sql.database import Database, find_table
 from eigenline.words import listing, quoted
 
@@ -25,20 +25,16 @@ def take_snapshot(
     order_by: str = "",
     folder: str = "",
     shared: bool = False,
-    only: Sequence[str] = (),
 ) -> Snapshot:
     """The rows that meet all the ``conditions``, as of one moment. There may be none.
 
-    ``folder`` and ``shared`` say where they are kept, as for `Snapshot`. ``only`` names the columns, if not all.
+    ``folder`` and ``shared`` say where they are kept, as for `Snapshot`.
     """
     with database.transaction() as connection:
-        sql, key, location, where = _relation(connection, database, table, query)
+        sql, key, location, where = relation_of(connection, database, table, query)
         names = connection.names(sql)
         if not names:
             raise SetupError(f"{where} has no columns.")
-        if only:
-            names = [names[Lookup(names, where).require(name, "--since or --time")] for name in only]
-            sql, key = f"SELECT {', '.join(map(identifier, names))} FROM ({sql}\n) chosen", []
         lookup = Lookup(names, where)
         placed = [(lookup.require(each.column, "to select rows by"), each) for each in conditions]
         order = lookup.require(order_by, "to sort by") if order_by else None
@@ -49,11 +45,11 @@ def take_snapshot(
 def check_readable(database: Database, table: str, query: str) -> None:
     """Refuse a wrong password, table or query, and fetch no row."""
     with database.transaction() as connection:
-        connection.names(_relation(connection, database, table, query)[0])
+        connection.names(relation_of(connection, database, table, query)[0])
 
 
-def _relation(connection: Connection, database: Database, table: str, query: str) -> tuple[str, list[str], str, str]:
-    """The SELECT, its primary key, its location for the summary, and its name for messages."""
+def relation_of(connection: Connection, database: Database, table: str, query: str) -> tuple[str, list[str], str, str]:
+    """Return the SELECT, its primary key, its location for the summary, and its name for messages."""
     if query:
         sql = _only_a_select(query)
         return sql, [], f"{database.address}#{' '.join(sql.split())}", f"{database.address}, the query"

@@ -1,0 +1,184 @@
+"""The front for files: each batch in the inbox is a source. Inputs are only ever read."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import pyarrow as pa
+from attrs import Factory, define, evolve
+
+from eigenline.datasets.arrivals.sendings import Front, Sending
+from eigenline.datasets.store import key_of
+from eigenline.errors import InputError, ServiceError
+from eigenline.formats.ledger import Ledger, Part
+from eigenline.sources.batch_names import Group, grouped, is_rotation
+from eigenline.sources.excerpts import Origin, open_file, tables_of
+from eigenline.sources.files import (
+    Changed,
+    File,
+    Unreadable,
+    check_unchanged,
+    content_key,
+    entries,
+    files_in,
+    filesystem,
+    find,
+    kind_of,
+    opened,
+    sha256,
+)
+from eigenline.sources.names import Lookup
+from eigenline.words import listing
+
+SETTLE_SECONDS = 60
+_FOOT_BYTES = 2**23  # which hold at least one whole line
+
+
+@define(eq=False)
+class Inbox(Front):
+    groups: dict[str, Group] = Factory(dict)
+    copies: dict[str, File] = Factory(dict)  # of logs that are being written, by the log's location
+
+    def keys(self) -> dict[str, str]:
+        known, self.ledger.hashes, keys = self.ledger.hashes, {}, {}
+        for group in grouped(self.dataset.inbox, self._listed(), by_file=bool(self.dataset.since)):
+            if all(map(self._can_be_read_now, group.files)):
+                self.groups[group.title] = group
+                keys[group.title] = content_key([self._hash(file, known) for file in group.files])
+            else:
+                self.waiting.append(group.title)
+        return keys
+
+    def read(self, source: str) -> Sending | None:
+        """A file whose content has come under another name is left out."""
+        files = {self._name(file): file for file in self.groups[source].files}
+        known = [name for name in files if self.ledger.taken.get(self.ledger.hashes[name][1], source) != source]
+        if not (new := [name for name in files if name not in known]):
+            return None
+        hashes = [self.ledger.hashes[name][1] for name in new]
+        part = Part(source=source, key=content_key(hashes), digests=hashes)
+        part.files = [] if any(file.location in self.copies for file in files.values()) else new
+        if known:
+            names = listing(name.removeprefix(f"/{source}/") for name in known)
+            part.notes = [f"Left out as handled on an earlier night: {names}."]
+        try:
+            pieces = (piece for name in new for piece in self._pieces(files[name]))
+            sending = None if self.dataset.transpose else self.set_aside(part, pieces)
+        except InputError as error:
+            if self.dataset.since and _has_no_rows(files[new[0]]):  # as a log has just after a rotation
+                return None
+            # Without a column to cut by, the night reads the files itself, and says what is wrong.
+            sending, part.fault = None, str(error) if self.dataset.since or self.dataset.time else ""
+        except FileNotFoundError as error:
+            raise Changed(f"{source} was moved while it was being read.") from error
+        check_unchanged([file for file in files.values() if file.size and file.location not in self.copies])
+        if not sending:
+            part.files, part.fingerprint = new, int(part.key[:16], 16)
+        return sending or (None if self.dataset.since and not part.fault else Sending(part))
+
+    def first_marks(self) -> tuple[pa.Array, str]:
+        files = (file for _, own in self._listed() for file in own if not _has_no_rows(file))
+        for table, origin in (piece for file in filter(self._can_be_read_now, files) for piece in self._pieces(file)):
+            at = Lookup(table.column_names, origin.where).require(self.dataset.since, "--since")
+            return table.column(at).combine_chunks(), origin.where
+        return pa.array([]), self.dataset.inbox
+
+    def _pieces(self, file: File) -> Iterator[tuple[pa.Table, Origin]]:
+        copy = self.copies.get(file.location, file)
+        try:
+            source = open_file(copy, self.dataset, self.ledger.settled)
+            origin = evolve(Origin.of(source), location=file.location, where=file.location)
+            yield from ((table, origin) for table in tables_of(source))
+        except InputError as error:
+            raise InputError(str(error).replace(copy.location, file.location)) from None
+        self.ledger.settled |= source.settled
+
+    def _name(self, file: File) -> str:
+        return file.location.removeprefix(self.dataset.inbox)
+
+    def _hash(self, file: File, known: dict[str, tuple[str, str]]) -> str:
+        name, file = self._name(file), self.copies.get(file.location, file)
+        version, digest = known.get(name, ("", ""))
+        try:
+            digest = digest if version == file.version else sha256(file)
+        except ConnectionError:
+            raise
+        except (InputError, OSError):  # its night says why, under a key that is not its content's
+            self.ledger.hashes[name] = ("", key_of({name: file.version}))
+        else:
+            self.ledger.hashes[name] = (file.version, digest)
+        return self.ledger.hashes[name][1]
+
+    def _can_be_read_now(self, file: File) -> bool:
+        """A log may never be still for a minute, so a copy is read, without a last line that may be half written."""
+        if abs(time.time() - file.modified) >= SETTLE_SECONDS:
+            return True
+        if not self.dataset.since:
+            return False
+        copy = self.store.scratch / "copies" / (self._name(file).strip("/") or file.name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        with opened(file.location, unpack=False) as stream, copy.open("w+b") as target:
+            if stream.read(2) in (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff") or kind_of(file) not in ("text", "json"):
+                return False
+            stream.seek(0)
+            shutil.copyfileobj(stream, target)
+            foot = target.seek(max(target.tell() - _FOOT_BYTES, 0))
+            target.truncate(foot + target.read().rfind(b"\n") + 1)
+        self.copies[file.location] = find([str(copy)])[0]
+        return True
+
+    def _listed(self) -> Iterator[tuple[str, list[File]]]:
+        for location, file in self._entries():
+            try:
+                yield location, [file] if file else files_in(location)
+            except FileNotFoundError:  # a folder that has just been renamed
+                continue
+            except InputError:  # a folder that is closed to us, or refused as a whole: its night says why
+                yield location, [File(location, 0, 0, "closed")]
+
+    def _entries(self) -> list[tuple[str, File | None]]:
+        """A log that is given as a file comes with what it was rotated to."""
+        inbox = self.dataset.inbox
+        system, path = filesystem(inbox)
+        try:
+            if not system.isfile(path):
+                return entries(inbox)
+            folder, _, log = inbox.rpartition("/")
+            beside = entries(folder or "/") if self.dataset.since else []
+            rotated = [file for _, file in beside if file and is_rotation(file.name, log)]
+            return [(file.location, file) for file in (*rotated, *find([inbox]))]
+        except (FileNotFoundError, NotADirectoryError):
+            if self.ledger.nights and (bucket := path.partition("/")[0]) and system.exists(bucket):
+                return []  # an object store's folder goes with its last file
+            raise ServiceError(f"The inbox {inbox} does not exist. Is its disk mounted?") from None
+
+
+def _has_no_rows(file: File) -> bool:
+    with suppress(InputError), opened(file.location) as stream:
+        return len(stream.read(_FOOT_BYTES).strip().splitlines()) < 2 and kind_of(file) == "text"
+    return False
+
+
+def paths_of(part: Part, ledger: Ledger, inbox: str) -> list[str]:
+    """Return the files that hold exactly a part's rows, if they were in the inbox when it was last listed."""
+    hashes = [ledger.hashes.get(name, ("", ""))[1] for name in part.files]
+    return [inbox + name for name in part.files] if hashes == part.digests else []
+
+
+@contextmanager
+def unchanged(paths: list[str], ledger: Ledger, inbox: str) -> Iterator[None]:
+    """Around the reading of files: raise `Changed` unless what was read is what was hashed.
+
+    A night is recorded under the hash, so a result or a rejection of any other content would lose the batch.
+    """
+    versions = {path: ledger.hashes[path.removeprefix(inbox)][0] for path in paths}
+    files = [File(path, 0, 0, version) for path, version in versions.items() if version]
+    try:
+        yield
+    except (InputError, FileNotFoundError) as error:
+        check_unchanged(files)
+        if files and isinstance(error, Unreadable | FileNotFoundError):  # away for a moment, and back
+            raise Changed(f"{listing(paths)} changed after it was found. It will be handled next time.") from error
+        raise
+    check_unchanged(files)

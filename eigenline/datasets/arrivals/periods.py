@@ -1,0 +1,283 @@
+"""Which night is this? Each row of a sending gets its key, a series and a period, and is filed under it.
+
+The period is the row's own day, else the date in the batch's name, else its place in the order of arrival. Senders
+share a series unless they send different rows for the same period, as two sites do.
+"""
+
+from collections.abc import Collection, Iterator
+from difflib import SequenceMatcher
+
+import numpy as np
+import pandas as pd
+from attrs import Factory, define
+
+from eigenline.core import AnyArray, Indices
+from eigenline.datasets.arrivals.merging import Merger
+from eigenline.datasets.arrivals.sendings import Sending
+from eigenline.formats.extents import rows_of_extent
+from eigenline.formats.ledger import Ledger, Part, Period
+from eigenline.sources.batch_names import date_in, revises, sender_of
+from eigenline.sources.hashing import fingerprint
+from eigenline.words import count
+
+_FEW_ROWS = 10  # a day, under which a history is one night
+_LONG_DAYS = 32
+_LEAST_OVERLAP = 5  # rows, by which a file with no times is seen to go on from the one before
+
+Cut = list[tuple[Period, Indices]]  # periods, known or new, each with its rows of a sending
+
+
+@define(eq=False)
+class Filing:
+    """Files sendings in the ledger's periods."""
+
+    merger: Merger
+    ledger: Ledger
+    today: int  # counted from 1970
+    notes: list[str] = Factory(list)
+
+    @property
+    def date(self) -> str:
+        return _date(self.today)
+
+    def take_in(self, sending: Sending, restoring: Collection[tuple[str, int]] = ()) -> int:
+        """File whatever is new to its period, and return how many rows are in none for want of a mark.
+
+        With ``restoring``, file only the rows of the periods with those keys, again, as their oldest.
+        """
+        part, hashes = sending.part, self.merger.rows(sending.part).hashes
+        series = self._series_of(sending)
+        if sending.column and not sending.scale.dated and sending.wanted.any() and self._starts_again(sending, series):
+            for period in self._periods(series):
+                period.column = ""
+        cut, changed = self._cut(sending, series), {}
+        for at, (period, rows) in enumerate(cut):
+            shown = fingerprint(hashes[rows]) if part.folder else part.fingerprint
+            if period.key in restoring if restoring else _is_news(period, part.source, shown):
+                changed[at] = rows
+        self._note_rows_that_left(sending)
+        for at, own in (self.merger.subsets(part, changed) if part.folder else dict.fromkeys(changed, part)).items():
+            self._file(sending, cut[at][0], own, as_oldest=bool(restoring))
+        return min(sending.unmarked, part.rows - sum(len(rows) for _, rows in cut))
+
+    def _file(self, sending: Sending, period: Period, part: Part, as_oldest: bool) -> None:
+        if not period.name:
+            self.ledger.arrivals += 1
+            before = max((night.period for night in self.ledger.nights), default="")
+            before = max([before, *(each.name for each in self.ledger.periods if not each.column)])
+            period.name = f"{before.partition('#')[0]}#{self.ledger.arrivals:06}"
+        if all(period is not known for known in self.ledger.periods):
+            self.ledger.periods.append(period)
+        period.parts.insert(sum(each.scored for each in period.parts) if as_oldest else len(period.parts), part)
+        period.seen[part.source] = [*period.seen.get(part.source, ()), part.fingerprint]
+        if sending.column:
+            marks = self.merger.rows(part).marks[sending.wanted if part.rows == sending.part.rows else slice(None)]
+            ends = [end for end in (period.first, period.last) if end is not None]
+            period.first, period.last = min([marks.min().item(), *ends]), max([marks.max().item(), *ends])
+            period.column = sending.column
+            period.shown = (sending.scale.shown(period.first), sending.scale.shown(period.last))
+        elif part.rows < sending.part.rows:
+            self.merger.rows(part).finish(sending=self.merger.rows(sending.part).hashes)
+            known = count(sending.part.rows - part.rows, "row")
+            part.notes = [*part.notes, f"Its first {known} had been handled before. This night has the rest."]
+
+    def _periods(self, series: int) -> list[Period]:
+        return sorted((period for period in self.ledger.periods if period.series == series), key=lambda each: each.name)
+
+    def _series_of(self, sending: Sending) -> int:
+        """Return the series whose rows these restate, or else the one nearest in name that has no others for then."""
+        part, sender = sending.part, sender_of(sending.part.source)
+        senders: dict[int, list[str]] = {0: []}
+        if self.merger.dataset.in_a_database or not (sending.column or date_in(part.source)):
+            return 0
+        for period in self.ledger.periods:
+            senders.setdefault(period.series, []).extend(map(sender_of, period.seen))
+        is_known, choices = any(sender in names for names in senders.values()), []
+        for series, names in senders.items():
+            likeness = max((SequenceMatcher(None, sender, name).ratio() for name in set(names[-10:])), default=0)
+            restates, collides = self._meeting(sending, series)
+            if not collides or (restates and not is_known):
+                choices.append((sender in names, restates, likeness, -series))
+        if choices:
+            return -max(choices)[-1]
+        self.notes.append(
+            f"{part.source} has other rows for a time that has rows already, so it is taken for another sender, such "
+            "as a second site. A file that corrects another needs its name, or that name with _v2 or _corrected."
+        )
+        return max(senders) + 1
+
+    def _meeting(self, sending: Sending, series: int) -> tuple[bool, bool]:
+        """Return whether a sending restates another sender's rows in a series, and whether it collides with them."""
+        new = sending.part
+        met = [(period, rows) for period, rows in self._cut(sending, series) if period.parts]
+        period, rows = max(met, key=lambda pair: len(pair[1]), default=(None, ()))
+        restates = collides = False
+        for old in period.parts if period and new.source not in period.seen else ():
+            if sender_of(old.source) == sender_of(new.source):
+                continue
+            if not (self.merger.is_held(old) and new.folder):
+                collides |= bool(date_in(new.source) and date_in(old.source)) and not revises(new.source, old.source)
+                continue
+            pair = self.merger.compare(old, self.merger.subsets(new, {0: np.asarray(rows)})[0])
+            mostly = pair.matched.sum() > min(old.rows, len(rows)) / 2
+            restates |= bool(mostly or (pair.copies >= 0).any()) and pair.is_same_data
+            # With no key to collide on, it takes a name for that day, and a like number of rows over the same hours.
+            old_marks, new_marks = pair.old.marks, pair.new.marks
+            alongside = new_marks.min() <= np.median(old_marks) <= new_marks.max() and 2 * len(rows) > old.rows
+            clash = not sending.column or (mostly and pair.has_key) or (alongside and bool(date_in(new.source)))
+            collides |= clash and not revises(new.source, old.source) and not (pair.copies >= 0).mean() > 0.5
+        return restates, collides
+
+    def _cut(self, sending: Sending, series: int) -> Cut:
+        """Return the periods that a sending would have in a series. New ones are not yet in the ledger."""
+        periods, part = self._periods(series), sending.part
+        every = np.arange(part.rows)
+        for period in periods:  # a night from before rows were held
+            if not period.seen.get(part.source, [None]) and any(old.key == part.key for old in period.parts):
+                return [(period, every)]
+        if not sending.column:
+            return [self._whole(sending, periods, series)]
+        rows = np.flatnonzero(sending.wanted)
+        spans = sorted((each for each in periods if each.column == sending.column), key=lambda each: each.first or 0)
+        by_marks = self._by_day if sending.scale.dated else self._by_serial
+        cut = list(by_marks(sending, self.merger.rows(part).marks[rows], spans, series)) if len(rows) else []
+        if len(cut) == 1 and part.files and len(rows) + sending.unmarked == part.rows:
+            return [(cut[0][0], every)]  # its night says what is wrong with a row that has no time
+        return [(period, rows[own]) for period, own in cut]
+
+    def _by_day(
+        self, sending: Sending, marks: AnyArray, spans: list[Period], series: int
+    ) -> Iterator[tuple[Period, Indices]]:
+        """A row goes to the period that has its time or its day, and else to a new one for that day."""
+        days, firsts = sending.scale.days(marks), np.array([span.first for span in spans])
+        first_days = np.append(sending.scale.days(firsts), np.iinfo(np.int64).max)
+        last_days = np.append(sending.scale.days(np.array([span.last for span in spans])), np.iinfo(np.int64).min)
+        before = np.searchsorted(firsts, marks, "right") - 1
+        known = np.select([days <= last_days[before], days == first_days[before + 1]], [before, before + 1], -1)
+        yield from ((spans[at], rows) for at, rows in _groups(known).items() if at >= 0)
+        is_new, named = known < 0, {period.name: period for period in self._periods(series)}
+        for gap in np.unique(before[is_new]):
+            rows = np.flatnonzero(is_new & (before == gap) & (days <= self.today))
+            if self._is_a_history(days[rows]):
+                is_new[rows] = False
+                yield Period(series=series, name=_date(days[rows].max())), rows
+        for day, rows in _groups(days[is_new]).items():
+            new = Period(series=series, name=_date(day), date=_date(day))
+            yield named.get(new.name, new), np.flatnonzero(is_new)[rows]
+
+    def _is_a_history(self, days: AnyArray) -> bool:
+        """Return whether new rows of these days are one night: the first rows are the reference, and must be enough."""
+        sizes = np.unique(days, return_counts=True)[1]
+        is_sparse, is_long = 2 * sizes[sizes < _FEW_ROWS].sum() > len(days), len(sizes) > _LONG_DAYS
+        if self.ledger.accepted or len(sizes) < 2:
+            return is_sparse and is_long
+        return bool(is_sparse or (is_long and not self.merger.dataset.since and not self.ledger.periods))
+
+    def _by_serial(
+        self, sending: Sending, marks: AnyArray, spans: list[Period], series: int
+    ) -> Iterator[tuple[Period, Indices]]:
+        """A row goes to the first period that reaches up to it. Those above all are one night."""
+        at = np.searchsorted([span.last or 0 for span in spans], marks)
+        if spans:
+            at[marks < spans[0].first] = -1
+        ran = {night.period_key for night in self.ledger.nights}
+        if spans and spans[-1].key not in ran:
+            at = at.clip(max=len(spans) - 1)
+        for label, rows in _groups(at).items():
+            yield spans[label] if 0 <= label < len(spans) else Period(series=series, name=""), rows
+
+    def _starts_again(self, sending: Sending, series: int) -> bool:
+        """Return whether serial numbers have restarted: those that were used before belong to other rows now."""
+        new, merger = sending.part, self.merger
+        cut, spans = self._cut(sending, series), [each for each in self._periods(series) if each.column]
+        met = [(old, rows) for period, rows in cut for old in period.parts if len(merger.rows(old).hashes)]
+        if any(revises(new.source, old.source) for old, _ in met):
+            return False
+        if any(np.isin(merger.rows(old).hashes, merger.rows(new).hashes).any() for old, _ in met):
+            return False
+        reused = [(old, rows) for old, rows in met if np.isin(merger.rows(old).marks, merger.rows(new).marks).any()]
+        if not reused:  # they may not have climbed to the earlier ones yet
+            marks = merger.rows(new).marks[sending.wanted]
+            return any(new.source in span.seen and (marks < (span.first or 0)).all() for span in spans[:1])
+        held = ((old, merger.subsets(new, {0: rows})[0]) for old, rows in reused if merger.is_held(old))
+        return not any(merger.compare(old, own).is_same_data for old, own in held)
+
+    def _whole(self, sending: Sending, periods: list[Period], series: int) -> tuple[Period, Indices]:
+        """A batch that nothing cuts is a period by its date, or a correction of the one with its name, or else new."""
+        part, day = sending.part, "" if sending.part.fault else date_in(sending.part.source)
+        if day and not self.merger.dataset.in_a_database:
+            period = next((each for each in periods if each.date == day), Period(series=series, name=day, date=day))
+            earlier = [each for each in periods if each.name < day][-1:]
+            return period, np.arange(self._rows_sent_before(part, earlier), part.rows)
+        own = [each for each in periods if sender_of(part.source) in map(sender_of, each.seen)]
+        for period in own:
+            if any(part.fingerprint in shown for shown in period.seen.values()):
+                return period, np.arange(part.rows)
+        # One export that is overwritten every night may change so slowly that each looks like a correction.
+        is_rolling = 2 * len(own) > len(periods) or any(not each.files for period in own for each in period.parts)
+        if own and not is_rolling and part.folder and self._corrects(part, own[-1], periods[-1]):
+            return own[-1], np.arange(part.rows)
+        known = self._rows_sent_before(part, [*own[-1:], *periods[-1:]])
+        return Period(series=series, name=""), np.arange(known, part.rows)
+
+    def _corrects(self, new: Part, period: Period, latest: Period) -> bool:
+        """In a cycle of names, such as the weekdays, a batch is more like the latest night than like its namesake."""
+
+        def shared(other: Period) -> float:
+            pairs = [self.merger.compare(old, new) for old in other.parts[-1:] if self.merger.is_held(old)]
+            return max((1 + (pair.copies >= 0).mean() for pair in pairs if pair.is_same_data), default=0)
+
+        return shared(period) > (0 if period is latest else shared(latest))
+
+    def _rows_sent_before(self, new: Part, periods: list[Period]) -> int:
+        """Return how many first rows are the last ones of an earlier batch, as in a file that grows or slides."""
+        hashes, found = self.merger.rows(new).hashes, [0]
+        for old in (period.parts[-1] for period in periods if period.parts and new.folder):
+            held = self.merger.rows(old)
+            earlier = own if len(own := held.load("sending")) else held.hashes
+            rows = _overlap(earlier, hashes) if len(earlier) else self._rows_of_format_2(old, new)
+            if rows < new.rows or old.source == new.source:  # under another name, the watch is to call it stale
+                found.append(rows)
+        return max(found)
+
+    def _rows_of_format_2(self, old: Part, new: Part) -> int:
+        """Return how many first rows of a file or table a night from before rows were held has seen."""
+        extent = next((night.older("extent") for night in self.ledger.accepted if night.key == old.key), None)
+        location = self.merger.dataset.inbox + new.files[0] if new.files else ""
+        return rows_of_extent(extent, location, self.merger.rows(new), self.merger.dataset) if extent else 0
+
+    def _note_rows_that_left(self, sending: Sending) -> None:
+        """Rows that leave a table stay in their night if they could have been purged: its first ones, or most."""
+        marks, source = self.merger.rows(sending.part).marks[sending.wanted], sending.part.source
+        for period in self.ledger.periods if self.merger.dataset.in_a_database and len(marks) else ():
+            if period.column and source in period.seen and (period.first or 0) > marks.min():
+                had = [self.merger.rows(part).marks for part in period.parts if part.source == source]
+                left = ~np.isin(np.sort(np.concatenate([marks[:0], *had])), marks)
+                if left.any() and (left[0] or left.mean() >= 0.5):
+                    self.notes.append(
+                        f"{count(left.sum(), 'row')} of {period.date or ' to '.join(period.shown)} left the table or "
+                        "moved to another time. That night keeps them."
+                    )
+
+
+def _is_news(period: Period, source: str, shown: int) -> bool:
+    """A source that goes back to what it showed before takes back a correction. A copy under another name does not."""
+    own = period.seen.get(source, [])
+    if shown in own:
+        return shown != own[-1]
+    return all(shown not in others for others in period.seen.values())
+
+
+def _overlap(earlier: AnyArray, later: AnyArray) -> int:
+    """Return the length of the longest end of one array that the other begins with."""
+    ends = 1 + np.flatnonzero(later[: len(earlier)] == earlier[-1])
+    long_enough = (end for end in ends[::-1] if end >= min(len(earlier), _LEAST_OVERLAP))
+    return next((int(end) for end in long_enough if np.array_equal(later[:end], earlier[-end:])), 0)
+
+
+def _groups(labels: AnyArray) -> dict[int, Indices]:
+    return dict(pd.Series(labels).groupby(labels).indices)
+
+
+def _date(day: int) -> str:
+    return str(np.datetime64(int(day), "D"))

@@ -1,0 +1,104 @@
+"""A sending: all that one source holds at one time, read once and set aside. An inbox and a table both give these."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+from attrs import Factory, define, evolve, frozen
+
+from eigenline.core import AnyArray, Mask
+from eigenline.datasets.store import DataSetStore
+from eigenline.formats.held_rows import HeldRows
+from eigenline.formats.ledger import Ledger, Part
+from eigenline.schemas.dataset import DataSet
+from eigenline.sources.cursor import DAY, Scale
+from eigenline.sources.excerpts import Origin
+from eigenline.sources.hashing import fingerprint, row_hashes
+from eigenline.sources.names import Lookup
+
+
+@frozen(eq=False)
+class Sending:
+    part: Part  # which describes all of it
+    wanted: Mask = Factory(lambda: np.empty(0, bool))  # the rows that can be in a night
+    column: str = ""  # whose marks cut it into periods, if any does
+    scale: Scale = Factory(Scale)
+    unmarked: int = 0  # rows that have no mark
+
+
+@define(eq=False)
+class Front(ABC):
+    """Where a data set's rows come from."""
+
+    store: DataSetStore
+    dataset: DataSet
+    ledger: Ledger
+    waiting: list[str] = Factory(list)  # the sources that are still being written
+    unmarked: int = 0  # rows that belong to no source
+
+    @abstractmethod
+    def keys(self) -> dict[str, str]:
+        """Return each source that is there now, oldest first, with a key that changes when its rows do."""
+
+    @abstractmethod
+    def read(self, source: str) -> Sending | None:
+        """Return what a source holds, or None if it has nothing for any night."""
+
+    @abstractmethod
+    def first_marks(self) -> tuple[pa.Array, str]:
+        """Return some cells of `since`, and where they are from. There may be none yet."""
+
+    def is_dated(self) -> bool:
+        """Return whether `since` holds times. Raises InputError if it, or `after`, cannot put rows in order."""
+        cells, where = self.first_marks()
+        scale = self.scale_of(self.dataset.since, cells, where)
+        if self.dataset.after and len(cells):
+            scale.mark_of(self.dataset.after, "--after", self.dataset.since)
+        return scale.dated
+
+    def set_aside(self, part: Part, pieces: Iterable[tuple[pa.Table, Origin]]) -> Sending | None:
+        """Return the sending of these rows, which are copied into the store with their marks and hashes."""
+        held, hashes = HeldRows.new(self.store.rows), []
+        cursors: dict[str, list[pa.Array]] = {name: [] for name in (self.dataset.since, self.dataset.time) if name}
+        for piece, origin in pieces:
+            for name, cells in cursors.items():
+                cells += piece.column(
+                    Lookup(piece.column_names, origin.where).require(name, "--since or --time")
+                ).chunks
+            held.add(piece, origin)
+            hashes.append(row_hashes(piece))
+        if not (rows := sum(map(len, hashes))):
+            return None
+        sending, marks = self._marked(part, cursors, origin.where, rows)
+        held.finish(marks=marks, hashes=np.concatenate(hashes))
+        part.folder, part.rows, part.fingerprint = held.folder.name, rows, fingerprint(np.concatenate(hashes))
+        return sending
+
+    def scale_of(self, name: str, cells: pa.Array, where: str) -> Scale:
+        """Return how the column's cells become marks. The order of day and month that they show is remembered."""
+        settled = self.ledger.settled | self.dataset.model_dump(include={"dates", "decimal"}, exclude_defaults=True)
+        scale = Scale.of(name, cells, where, self.dataset.zone, settled, name == self.dataset.time)
+        if scale.order:
+            self.ledger.settled["dates"] = settled["dates"] if self.dataset.dates != "auto" else scale.order
+            return evolve(scale, order=self.ledger.settled["dates"])
+        return scale
+
+    def _marked(
+        self, part: Part, cursors: dict[str, list[pa.Array]], where: str, rows: int
+    ) -> tuple[Sending, AnyArray]:
+        """Periods are cut by the time column if it has dates, and else by `since`."""
+        sending, marks = Sending(part, np.ones(rows, bool)), np.zeros(rows, np.int64)
+        chosen = np.ones(rows, bool)
+        for name, chunks in cursors.items():
+            if len({chunk.type for chunk in chunks}) > 1:
+                chunks = [chunk.cast(pa.string()) for chunk in chunks]
+            scale = self.scale_of(name, cells := pa.concat_arrays(chunks), where)
+            own, has_mark = scale.marks(cells)
+            if name == self.dataset.since and self.dataset.after:
+                chosen = ~has_mark | (own > scale.mark_of(self.dataset.after, "--after", name))
+            has_days = scale.dated and bool((np.abs(own) >= DAY).any())  # and not only times of day
+            if has_days or name == self.dataset.since:
+                unmarked = int((chosen & ~has_mark).sum())
+                sending, marks = Sending(part, chosen & has_mark, name, evolve(scale, dated=has_days), unmarked), own
+        return sending, marks

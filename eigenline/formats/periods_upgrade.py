@@ -1,0 +1,78 @@
+"""Periods for the nights of a ledger of format 1 or 2, which hold no rows and have only a name, a date or a span."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eigenline.core import AnyArray
+from eigenline.errors import InputError
+from eigenline.formats.held_rows import HeldRows
+from eigenline.formats.ledger import Ledger, Night, Part, Period, Source
+from eigenline.formats.model import read_model
+from eigenline.sources.batch_names import date_in, sender_of
+from eigenline.sources.files import content_key, opened
+
+
+def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -> None:
+    """Give each night its period, unless that is done. ``folder`` is the data set's own."""
+    if not ledger.nights or ledger.nights[0].period:
+        return
+    with suppress(InputError, OSError):
+        settled = read_model(folder / "references" / f"{ledger.reference:03}" / "model").settled
+        ledger.settled = {key: settled[key] for key in ("dates", "decimal", "encoding") if key in settled}
+    periods = dict[int, Period]()
+    for night in ledger.nights:
+        others = [period for place, period in periods.items() if place != night.place]
+        if night.status == "rejected":  # its batch is taken in as a new one, and is not run again while it is the same
+            night.period = max((period.name for period in others), default="") + "!"
+            continue
+        period = periods[night.place] = _period_of(night, others)
+        night.series, night.period = period.series, period.name
+        period.column, marks = _marks_of(night, folder, results, time_column)
+        if period.column:
+            period.first, period.last = marks.min().item(), marks.max().item()
+            period.shown = (night.batch, night.older("span", {}).get("shown", ""))
+        (held := HeldRows.new(folder / "rows")).finish(marks=marks)
+        period.parts[0].folder = held.folder.name
+        if not night.older("span"):
+            ledger.taken |= dict.fromkeys(period.parts[0].digests, night.batch)
+            ledger.sources[night.batch] = Source(key=night.key)
+    ledger.periods, ledger.arrivals = list(periods.values()), len(ledger.nights)
+    for incident in ledger.incidents:
+        incident.series = ledger.nights[incident.night - 1].series
+
+
+def _period_of(night: Night, others: list[Period]) -> Period:
+    date = night.date or date_in(night.batch)
+    before = max((period.name for period in others), default="").partition("#")[0]
+    name, series = date or f"{before}#{night.place:06}", 0
+    taken = {period.series for period in others if period.name == name}
+    if night.older("span"):
+        name = f"{name}#{night.place:06}" if taken else name
+    elif date:  # two senders may share a day
+        own = [period.series for period in others if sender_of(night.batch) in map(sender_of, period.seen)]
+        series = next(each for each in (*own[-1:], *range(len(taken) + 1)) if each not in taken)
+    digests = night.parts or [night.key]
+    part = Part(source=night.batch, key=content_key(digests), digests=digests, rows=night.rows, scored=True)
+    part.files = [f"/{night.batch}"] if night.is_whole else []
+    again = night.older("again", False)
+    return Period(series=series, name=name, date=date, parts=[part], seen={night.batch: []}, again=again)
+
+
+def _marks_of(night: Night, folder: Path, results: str, time_column: str) -> tuple[str, AnyArray]:
+    """Return the column that a night would be cut by today, if any, and its rows' marks."""
+    span, history = night.older("span"), f"{results}/history.parquet/night-{night.place:05}.parquet"
+    if time_column and (not span or span["column"] != time_column):
+        with suppress(InputError, OSError, KeyError, pa.ArrowInvalid), opened(history) as stream:
+            times = pq.ParquetFile(stream).read()[time_column].to_pandas()
+            if pd.api.types.is_datetime64_any_dtype(times) and times.max().year > 1970:
+                return time_column, ((times - pd.Timestamp(0)) / pd.Timedelta(seconds=1)).to_numpy()
+    if not span:
+        return "", np.empty(0)
+    with suppress(OSError, ValueError, EOFError):
+        return span["column"], np.load(folder / "marks" / f"{night.number:05}.npy")
+    return span["column"], np.array([span["first"], span["last"]])

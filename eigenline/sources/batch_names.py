@@ -1,0 +1,95 @@
+"""What the names in an inbox say: which files are one batch, its day, who sent it, and whether it is a revision."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date
+
+from attrs import Factory, define
+
+from eigenline.sources.files import File
+
+_DATE = re.compile(r"(?<!\d)(19[89]\d|20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?(0[1-9]|[12]\d|3[01])")
+_NESTED = re.compile(r"(?:^|/)(?:\w+=)?((?:19|20)\d\d)[-/](?:\w+=)?(0?[1-9]|1[0-2])/(?:\w+=)?([0-3]?\d)(?=$|[/.])")
+_EXTENSION = re.compile(r"(\.\d{1,3})?\.[a-z][a-z0-9]*[\d._-]*(\.gz)?$")  # with the number of a rotated log
+_REVISION = re.compile(
+    r"(?<![a-z])(v|ver|version|rev|r)\d+|\(\d+\)|"
+    r"(?<![a-z])(corr(ected|ections?)?|fix(ed|es)?|final|resen[dt]|restate(d|ment)|revis(ed|ion)|amended|redo)\d*(?![a-z])"
+)
+
+
+@define
+class Group:
+    """The files of one batch."""
+
+    title: str
+    files: list[File] = Factory(list)
+
+
+def date_in(path: str) -> str:
+    """Return the day that a path gives, as ``s_20260321.csv``, ``2026/03/21`` and ``year=2026/month=3/day=21`` do."""
+    found = _NESTED.search(path) or _DATE.search(path)
+    with suppress(ValueError):
+        return str(date(*map(int, found.groups()))) if found else ""
+    return ""
+
+
+def sender_of(title: str) -> str:
+    """Return a batch's name without its date, extension and revision: ``north`` for ``North_2026-03-21_v2.csv``."""
+    text = _DATE.sub("", _NESTED.sub("", _EXTENSION.sub("", title.lower())))
+    return "_".join(re.findall(r"[^\W_]+", _REVISION.sub("", text)))
+
+
+def common_sender(titles: Iterable[str]) -> str:
+    """Return the words that the senders of all these batches have in common, or else the last one's."""
+    senders = [sender_of(title).split("_") for title in titles]
+    return "_".join([word for word in senders[-1] if all(word in words for words in senders)] or senders[-1])
+
+
+def revises(title: str, earlier: str) -> bool:
+    """Return whether a name says that it is a new version of another, as ``x_v2.csv`` and ``fix_03.csv`` do."""
+    marks, earlier_marks = ([found[0] for found in _REVISION.finditer(name.lower())] for name in (title, earlier))
+    sender = sender_of(title)
+    return bool(marks) and marks != earlier_marks and (sender == sender_of(earlier) or not re.search(r"[^\d_]", sender))
+
+
+def is_rotation(name: str, log: str) -> bool:
+    """Return whether a file is named as ``log.csv`` is after a rotation: log.csv.1, log.1.csv or log-20260321.csv."""
+    stem, dot, extension = map(re.escape, log.rpartition("."))
+    after, inside = rf"{stem}{dot}{extension}[._-]\d[\d._-]*", rf"{stem}(\.\d+|[._-]\d[\d._T-]{{7,}}){dot}{extension}"
+    return bool(re.fullmatch(rf"({after}|{inside})(\.gz)?", name))
+
+
+def grouped(inbox: str, entries: Iterable[tuple[str, Sequence[File]]], by_file: bool) -> list[Group]:
+    """Return the batches, oldest first: each partition, at any depth, and each other entry of the inbox.
+
+    ``entries`` are the inbox's own, each with the files under it. ``by_file`` takes apart a folder that has no date.
+    """
+    groups: dict[str, Group] = {}
+    for location, files in entries:
+        for file in files:
+            path = file.location.removeprefix(f"{inbox}/") if file.location.startswith(f"{inbox}/") else file.name
+            title = _partition_of(path) or (path if by_file else location.rpartition("/")[2])
+            groups.setdefault(title, Group(title)).files.append(file)
+    arrived = sorted(groups.values(), key=lambda group: max(file.modified for file in group.files))
+    dated = iter(sorted((group for group in arrived if date_in(group.title)), key=lambda group: date_in(group.title)))
+    return [next(dated) if date_in(group.title) else group for group in arrived]
+
+
+def _partition_of(path: str) -> str:
+    """Return a title for the shortest start of a file's path that gives a day, if any does.
+
+    A day's files in a sub-folder have one title, and so have a day's folders under ``region=north`` and its like.
+    """
+    names = path.split("/")
+    for depth in range(1, len(names) + 1):
+        if day := date_in("/".join(start := names[:depth])):
+            *above, last = start
+            kept = [
+                name
+                for at, name in enumerate(above)
+                if "=" not in name or date_in("/".join([*start[:at], *start[at + 1 :]])) != day
+            ]
+            is_a_part = above and depth == len(names) and date_in(last) and not _REVISION.search(last.lower())
+            return "/".join([*kept, day if is_a_part else last])
+    return ""

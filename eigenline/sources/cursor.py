@@ -1,0 +1,100 @@
+"""The column that puts arriving rows in order: a time or a serial number. A row's *mark* is its value as a number."""
+
+import re
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from attrs import evolve, frozen
+
+from eigenline.core import AnyArray, Mask
+from eigenline.errors import SetupError
+from eigenline.sources.messy import dates
+from eigenline.sources.messy.numbers import to_numbers
+from eigenline.sources.profile import ColumnProfile
+from eigenline.sources.source import HEAD_ROWS, Settled, is_text
+from eigenline.words import quoted
+
+DAY = 86400
+_ZONED = re.compile(r"\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)$")
+_NAMED_AS_A_TIME = re.compile(r"time|date|epoch|stamp|created|updated|(^|_)(at|ts)$", re.IGNORECASE)
+_UNIX_TIMES = (9.4e8, 4.1e9)  # the years 2000 to 2100, in seconds
+_LAST_DAY = 2_932_896  # 9999-12-31
+
+
+@frozen
+class Scale:
+    """How a column's cells become marks: seconds since 1970 if it is ``dated``, or else the numbers themselves."""
+
+    dated: bool = False
+    zone: str = ""  # in which its days begin, if its times have one
+    order: str = ""  # of day and month
+    decimal: str = "."
+    ticks: int = 0  # in a second, if the cells are Unix times
+
+    @classmethod
+    def of(cls, name: str, cells: pa.Array, where: str, zone: str, settled: Settled, is_time: bool) -> "Scale":
+        """Return the scale of these cells. Numbers may be Unix times if the column ``is_time``, or is named as one."""
+        decimal = "," if settled.get("decimal") == "comma" else "."
+        head = ColumnProfile(name, cells.drop_null()[:HEAD_ROWS], decimal)
+        is_compact = head.texts and all(map(dates.is_compact_date, head.texts))
+        is_worded = head.kind == "text" and np.isfinite(dates.to_seconds(head.cells, None)).mean() > 0.5  # Jan 5, 2026
+        if head.kind == "date" or is_compact or is_worded:
+            order, doubtful = dates.order_shown(cells) if is_text(cells.type) else (None, "")
+            if doubtful and "dates" not in settled:
+                raise SetupError(
+                    f"{where}, column {quoted(name)}: {quoted(doubtful)} can be read in more than one order. "
+                    "Pass --dates day-first, month-first or year-first."
+                )
+            zoned = getattr(cells.type, "tz", None) or (is_text(cells.type) and _ZONED.search(head.texts[0]))
+            return cls(True, zone if zoned else "", order or (settled["dates"] if doubtful else ""), decimal)
+        if head.kind in ("text", "other"):
+            raise SetupError(f"{where}, column {quoted(name)} holds neither times nor numbers. Name one that does.")
+        if len(head.present) and (is_time or _NAMED_AS_A_TIME.search(name)):
+            for ticks in (1, 10**3, 10**6, 10**9):
+                if _UNIX_TIMES[0] < np.median(head.present) / ticks < _UNIX_TIMES[1]:
+                    return cls(True, zone, decimal=decimal, ticks=ticks)
+        return cls(decimal=decimal)
+
+    def marks(self, cells: pa.Array) -> tuple[AnyArray, Mask]:
+        """Return each cell's mark, and which cells have one. Whole serial numbers stay exact, however large."""
+        if self.dated and not self.ticks:
+            values = dates.to_seconds(cells, self.order or None)
+        else:
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                if not self.dated:
+                    whole = cells.cast(pa.int64())
+                    return whole.fill_null(0).to_numpy(), whole.is_valid().to_numpy(zero_copy_only=False)
+            style = ColumnProfile("", cells.drop_null()[:HEAD_ROWS], self.decimal).style
+            values = to_numbers(cells, style)[0] / (self.ticks or 1)
+        has_mark = np.abs(values) < (_LAST_DAY * DAY if self.dated else np.inf)
+        return np.where(has_mark, values, 0), has_mark
+
+    def mark_of(self, typed: str, option: str, name: str) -> float:
+        """Return the mark of a value that a user typed. A time with no zone is in the column's own."""
+        cell = pa.array([typed])
+        scale = evolve(self, order="", decimal=".", ticks=self.ticks if typed.isdigit() else 0)
+        marks, has_mark = scale.marks(cell)
+        if not has_mark[0]:
+            kind = "a time such as 2026-03-21 14:00" if self.dated else "a number"
+            raise SetupError(f"{option} {quoted(typed)} is no value of {quoted(name)}. Give {kind}.")
+        if self.zone and not scale.ticks and not _ZONED.search(typed):
+            marks = marks - (self._on_the_wall(marks) - marks // 1)
+        return marks[0].item()
+
+    def days(self, marks: AnyArray) -> AnyArray:
+        """Return the calendar day of each mark, counted from 1970."""
+        return (self._on_the_wall(np.asarray(marks, float)) // DAY).astype(np.int64)
+
+    def shown(self, mark: float) -> str:
+        """Return a mark as people write it."""
+        if not self.dated:
+            return str(int(mark) if mark % 1 == 0 else mark)
+        return str(np.datetime64(int(self._on_the_wall(np.array([mark]))[0]), "s")).replace("T", " ")
+
+    def _on_the_wall(self, marks: AnyArray) -> AnyArray:
+        if not self.zone:
+            return marks
+        local = pd.to_datetime((marks // 1).astype(np.int64), unit="s", utc=True).tz_convert(self.zone)
+        return np.asarray((local.tz_localize(None) - pd.Timestamp(0, unit="s")) / pd.Timedelta(seconds=1), float)

@@ -1,0 +1,87 @@
+"""A table in blocks of one column's values, each with a checksum that the database works out by itself."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from attrs import frozen
+
+from eigenline.sources.names import Lookup
+from eigenline.sources.sql.connection import Connection, identifier
+from eigenline.sources.sql.database import Database
+from eigenline.sources.sql.reading import relation_of
+
+Bound = int | float | str | None  # a value of the column; None for no limit
+_COLUMNS_AT_ONCE = 500  # SQLite takes 2,000 aggregates in one query
+
+
+@contextmanager
+def blocks_of(database: Database, table: str, query: str, column: str) -> Iterator["Blocks"]:
+    """Yield the table or query as of one moment."""
+    with database.transaction() as connection:
+        sql, _, _, where = relation_of(connection, database, table, query)
+        names = connection.names(sql)
+        yield Blocks(connection, sql, names, names[Lookup(names, where).require(column, "--since")], where)
+
+
+@frozen
+class Blocks:
+    connection: Connection
+    sql: str
+    names: list[str]
+    column: str
+    where: str
+
+    def head(self, rows: int) -> pa.Array:
+        """Return some of the column's values."""
+        values = self._values(f"SELECT {identifier(self.column)} {self._between(None, None)} LIMIT {rows}")
+        return pa.array(values)
+
+    def bounds(self, start: Bound, rows: int) -> list[int | float | str]:
+        """Return the values above ``start`` at which blocks of about that many rows begin, in the database's order."""
+        column = identifier(self.column)
+        numbered = f"SELECT {column} AS v, row_number() OVER (ORDER BY {column}) AS n {self._between(start, None)}"
+        above = "" if start is None else f" AND v > {self._literal(start)}"
+        values = self._values(f"SELECT DISTINCT v FROM ({numbered}) r WHERE n > 1 AND (n - 1) % {rows} = 0{above}", 0)
+        return [value if isinstance(value, int | float) else str(value) for value in values if value is not None]
+
+    def checksum(self, start: Bound, end: Bound) -> str:
+        """Return text that changes when any row from ``start`` up to ``end`` does. No row leaves the database."""
+        if self.connection.kind == "PostgreSQL":
+            chunks = [["sum(hashtextextended(encode(record_send(q.*), 'base64'), 0))::text"]]
+        else:
+            # SQLite has no hash. A product with the column before shows values that were swapped between rows.
+            columns = [identifier(name) for name in self.names]
+            sums = [
+                f"total({own}), total({own} * {other}), group_concat(CASE WHEN {own} >= '' THEN {own} END)"
+                for own, other in zip(columns, [columns[-1], *columns], strict=False)
+            ]
+            chunks = [sums[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(sums), _COLUMNS_AT_ONCE)]
+        rows = self._between(start, end)
+        found = [self.connection.execute(f"SELECT count(*), {', '.join(chunk)} {rows}") for chunk in chunks]
+        return hashlib.sha256(repr([self.names, found]).encode()).hexdigest()[:16]
+
+    def without_value(self) -> int:
+        """Return how many rows are in no block, because the column is empty there."""
+        query = f"SELECT count(*) FROM ({self.sql}\n) q WHERE {identifier(self.column)} IS NULL"
+        return int(self.connection.execute(query)[0][0])
+
+    def _values(self, query: str, order: int | None = None) -> list[object]:
+        pieces = [batch.column(0).to_pylist() for batch in self.connection.batches(query, (), order)]
+        return [value for piece in pieces for value in piece]
+
+    def _between(self, start: Bound, end: Bound) -> str:
+        column = identifier(self.column)
+        tests = [f"{column} IS NOT NULL"]
+        for operator, bound in ((">=", start), ("<", end)):
+            if bound is not None:
+                tests.append(f"{column} {operator} {self._literal(bound)}")
+        return f"FROM ({self.sql}\n) q WHERE {' AND '.join(tests)}"
+
+    def _literal(self, value: int | float | str) -> str:
+        """PostgreSQL reads a quoted value as the column's own type, and SQLite compares it as it was stored."""
+        text = str(value).replace("'", "''")
+        if self.connection.kind == "PostgreSQL":
+            return "E'" + text.replace("\\", "\\\\") + "'"
+        return f"'{text}'" if isinstance(value, str) else text

@@ -1,0 +1,163 @@
+"""A night's part in its data set: what it is held against, what is kept of it, and its entry in the ledger."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import pandas as pd
+from attrs import frozen
+
+from eigenline.core.watch.watch import Arrival
+from eigenline.datasets import history, incidents, references
+from eigenline.datasets.arrivals import inbox
+from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.store import DataSetStore, emptied, settings_key
+from eigenline.datasets.stored_nights import with_new_columns, write_new_columns, write_night
+from eigenline.formats import durable
+from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.model import write_contract
+from eigenline.formats.watch import write_memory
+from eigenline.model.reference import Reference
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.moves import Previous, for_tomorrow
+from eigenline.pipeline.nights import Past, for_nights
+from eigenline.prepare.stats import TableStats
+from eigenline.prepare.watched import WatchedColumns
+from eigenline.report.summary import Summary, of_analysis
+from eigenline.schemas.dataset import DataSet
+
+
+@frozen(eq=False)
+class Tonight:
+    """Needs neither Prefect nor MLflow. Nothing that it writes counts before `commit`."""
+
+    store: DataSetStore
+    dataset: DataSet
+    ledger: Ledger
+    batch: Batch
+    number: int
+    reference: Reference | None
+
+    @classmethod
+    def of(cls, store: DataSetStore, batch: Batch) -> "Tonight":
+        """Return the data set's next night. If the settings were edited, its reference is first fitted again."""
+        dataset, ledger = store.read(), store.ledger()
+        reference = references.reference_for(store, ledger, dataset.settings()) if ledger.reference else None
+        return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, reference)
+
+    @property
+    def place(self) -> int:
+        """`night` in its scores: the number that its period had first."""
+        return self.batch.replaces.place if self.batch.replaces else self.number
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """What its `Analysis` is made with."""
+        settings = self.dataset.settings()
+        return {
+            "origin": self.batch.paths or [self.dataset.inbox],
+            "settings": for_nights(settings) if self.reference else settings,
+            "reference": self.reference,
+            "checks": self.dataset.checks,
+            "key": self.batch.key,
+            "previous": self._previous_ranking,
+            "past": self._past,
+        }
+
+    @property
+    def names(self) -> Summary:
+        """What its summary says of it, even if it is rejected."""
+        return {"dataset": self.store.name, "night": self.number, "batch": self.batch.title}
+
+    def analyze(self, analysis: Analysis) -> Summary:
+        """Return the night's summary, and keep what the history, later nights and `promote` need."""
+        batch = self.batch
+        if not batch.paths or batch.parts[-1].fault:
+            analysis.origin = batch.snapshot(analysis.spool.folder, analysis.visitor.distributed)
+        with inbox.unchanged(batch.paths, self.ledger, self.dataset.inbox):
+            summary = of_analysis(analysis.complete()) | self.names
+            new_columns = with_new_columns(analysis)
+        summary["reference"], summary["date"] = self.ledger.reference or 1, batch.period.date or None
+        summary["replaces"] = self.place if batch.replaces else None
+        summary["notes"] += batch.notes
+        if new_columns:
+            summary["notes"].append(f"To take in a new column: eigenline promote {self.store.name} --adopt COL")
+        folder = emptied(self.store.night_folder(self.number))
+        history.keep_ranks(analysis, folder)
+        write_night(analysis.checked.stats, analysis.settings, folder)
+        write_new_columns(new_columns, folder)
+        if "id" in analysis.checked.columns.side:
+            for_tomorrow(analysis.ranking).to_parquet(folder / "ranking.parquet")
+        assert analysis.night
+        write_memory(analysis.night.verdict.memory, folder)
+        durable.flush(folder)
+        return summary
+
+    def trend(self, summary: Summary) -> list[dict[str, Any]]:
+        """Return the recent nights' figures for the report, with tonight's."""
+        tonight = {"number": self.number, "batch": summary["batch"]}
+        tonight |= {"status": summary["status"], "verdict": summary["verdict"], "first_share": summary["shares"][0]}
+        tonight["flagged"] = summary["monitoring"]["flagged"] / summary["rows"]
+        return [*(self.reference.trend if self.reference else ()), tonight]
+
+    def accept(self, analysis: Analysis, summary: Summary, result: str, backfilled: bool = False) -> None:
+        """Commit a night whose result has been published, in the folder of that name. The first is the reference."""
+        store, ledger, contract = self.store, self.ledger, analysis.checked.contract
+        if self.reference:
+            write_contract(contract, store.reference_folder(ledger.reference))  # its checks may be new
+        else:
+            references.adopt(store, ledger, analysis.model, contract, [self.number], self.dataset.settings())
+        incidents.record(ledger, self.number, self.batch.period, self.batch.sender, summary["incidents"])
+        self.batch.settle(ledger)
+        assert analysis.night
+        self.commit(
+            summary,
+            backfilled=backfilled,
+            place=self.place,
+            result=result,
+            reference=ledger.reference,
+            rows=summary["rows"],
+            k=summary["k"],
+            first_share=summary["shares"][0],
+            flagged=summary["monitoring"]["flagged"],
+            broken=any(each.is_open and each.is_broken_data for each in analysis.night.verdict.incidents),
+        )
+
+    def commit(self, summary: Summary, **facts: Any) -> None:
+        """Enter the night in the ledger, and write that."""
+        batch = self.batch
+        night = Night(
+            number=self.number,
+            batch=batch.title,
+            series=batch.period.series,
+            period=batch.period.name,
+            date=batch.period.date,
+            fingerprint=batch.fingerprint,
+            key=batch.key,
+            parts=batch.parts[-1].digests if batch.paths else [],
+            is_whole=bool(batch.paths),
+            handled=time.time(),
+            settings=settings_key(self.dataset),
+            **{field: summary[field] for field in ("status", "verdict", "mlflow_run_id", "flow_run_id")},
+            **facts,
+        )
+        self.ledger.nights.append(night)
+        self.ledger.attempt = ""
+        self.store.write_ledger(self.ledger)
+
+    def _past(self, columns: WatchedColumns, tonight: TableStats) -> Past:
+        batch, ledger = self.batch, self.ledger
+        name = batch.title if all(night.batch != batch.title for night in ledger.nights) else f"night {self.number}"
+        sending = Arrival(self.number, name, batch.replaces.number if batch.replaces else None)
+        memory = incidents.memory_of(self.store, ledger, self.dataset, columns, batch.period.series)
+        return Past(memory, sending, self.dataset.mute)
+
+    def _previous_ranking(self, tonight: TableStats) -> Previous | None:
+        """Return the ranking of the series' night before this one, unless it is gone or damaged."""
+        period, ledger = self.batch.period, self.ledger
+        own = [night for night in ledger.standing.values() if night.series == period.series]
+        for night in [night for night in own if night.period < period.name][-1:]:
+            with suppress(OSError, ValueError):
+                ranking = pd.read_parquet(self.store.night_folder(night.number) / "ranking.parquet")
+                return Previous(night.batch, ranking, len(ranking) == night.rows, night.reference == ledger.reference)
+        return None
