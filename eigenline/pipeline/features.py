@@ -82,6 +82,15 @@ def choose_columns(
     return columns, [each for each in unordered.values() if each.name not in chosen and each.steps is None], findings
 
 
+def with_averages_of(columns: Columns, stats: TableStats, question: Question) -> Columns:
+    """Return the columns with each average target of a level learned from these rows, if they can tell."""
+    outcomes = outcomes_of(stats, question) if any(each.predicts for each in columns.categories) else None
+    if not outcomes:
+        return columns
+    categories = [(each.predicts and outcomes.category(each.name)) or each for each in columns.categories]
+    return evolve(columns, categories=categories).without_constants(stats.select(columns.read_names))
+
+
 def _orders(tallies: Mapping[str, Tally], settings: Settings, table: Table) -> dict[str, Category]:
     """The columns that hold a common scale or have an ordered type, unless they were named as plain categories."""
     open_to = {name: own for name, own in tallies.items() if folded(name) not in map(folded, settings.category)}

@@ -63,6 +63,8 @@ def refuse_long(
         if crossed and (by_name or all(own.name in (*key, each.name) for at, own in measured.items() if at != value)):
             values = profiles[value].name
             otherwise = "" if expected else f", or --include {shlex.quote(values)} to take it as it is"
+            if not expected and not named and not (profiles[value].present % 1).any():
+                otherwise += f". If it says how many rows each one stands for, pass --count {shlex.quote(values)}"
             raise InputError(
                 f"{source.where} is a long table: {quoted(values)} holds a value for each {quoted(each.name)}, and PCA "
                 f"needs those side by side. Pass --names-from {shlex.quote(each.name)} --values-from "

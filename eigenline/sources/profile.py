@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import Literal
@@ -87,7 +87,7 @@ class ColumnProfile:
         words = counts.keys() - amounts | (limits if 2 * len(limits) > len(amounts) else set())
         amounts, worded = amounts - words, sum(counts[word] for word in words)
         classes = [word for word in words if any(map(str.isdigit, word))]  # "3+", "5 to 9", "C123"
-        if len(counts) <= _MOST_CLASSES and any(counts[word] > 1 for word in classes):
+        if len(counts) <= _MOST_CLASSES and (any(counts[word] > 1 for word in classes) or 2 * worded > len(self.texts)):
             return False
         if words and 3 * len(counts) < len(self.texts) and not any(map(looks_numeric, amounts)):  # 100m, Mile
             return False
@@ -95,13 +95,20 @@ class ColumnProfile:
             return False
         return 2 * worded <= len(self.texts) or len(amounts) > len(words)
 
-    def is_code_like(self, words: Iterable[str]) -> bool:
-        """Whether one of the ``words`` is a number like the column's with letters on it, as 84970S is beside 85123."""
+    def is_code_like(self, words: Collection[str]) -> bool:
+        """Whether the column's digits and these ``words`` are codes.
+
+        One word shows that if it is a number of the usual length with letters on it, as 84970S is beside 85123.
+        Beside numbers of any length it takes several that start with a letter, as c168 does.
+        """
         widths = Counter(len(text) for text in self.texts if text.isdigit())
-        if not widths:
+        most = 0.9 * sum(map(looks_numeric, self.texts))
+        if widths.total() <= most:
             return False
+        if sum(bool(re.fullmatch(r"[A-Za-z]+-?\d+", word)) for word in words) > 2:
+            return True
         width, cells = widths.most_common(1)[0]
-        if width < _LEAST_CODE_DIGITS or cells < 0.9 * sum(map(looks_numeric, self.texts)):
+        if width < _LEAST_CODE_DIGITS or cells < most:
             return False
         coded = (word for word in words if re.fullmatch(rf"[A-Za-z]*-?\d{{{width}}}-?[A-Za-z]*", word))
         return not all(map(numbers.looks_like_amount, coded))

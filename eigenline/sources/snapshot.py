@@ -134,6 +134,8 @@ def _widened(column: pa.Array, kind: pa.DataType) -> pa.Array:
 class SnapshotSource(Typed):
     """Its parts are runs of batches."""
 
+    _known_by: int | None = None
+
     def __init__(self, snapshot: Snapshot, settings: Reading, earlier: Settled) -> None:
         self.snapshot, self.location, self.where = snapshot, snapshot.location, snapshot.where
         starts, self._parts = [0, *accumulate(snapshot.batch_rows)], dict[int, list[int]]()

@@ -60,11 +60,26 @@ class Typed(Source):
             self.where,
         )
         head = self.head()
+        unordered = [*self._digits_typed_as_text(head), *(at for at, name in enumerate(names) if name in categorical)]
         declared = _declared_levels(head.table)
-        declared |= {at: [] for at, name in enumerate(names) if name in categorical}
+        declared |= {at: [] for at in unordered}
         self.settled |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
         marks = marks_of(head)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
+
+    def _digits_typed_as_text(self, head: Cells) -> list[int]:
+        """The text columns that hold only digits, and so were meant as codes.
+
+        A table that types no number as a number, as an imported CSV file does, means nothing by its types.
+        """
+        types = head.table.schema.types
+        if not any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+            return []
+        found = [at for at, kind in enumerate(types) if is_text(kind) and pc.all(_are_digits(head, at)).as_py()]
+        for part in range(len(self.first_rows)) if found else ():
+            for cells in self.read(part, list(found), ()):  # one stray cell is what makes a column of numbers text
+                found = [at for at in found if not _are_digits(cells, at).false_count]
+        return found
 
     @contextmanager
     def _stream(self) -> Iterator[Any]:
@@ -211,25 +226,25 @@ def _saved_categories(schema: pa.Schema) -> list[str]:
     return []
 
 
-def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
-    """The columns whose type says that they are categories, each with its levels if they are in order.
+def _are_digits(cells: Cells, position: int) -> pa.BooleanArray:
+    return pc.ascii_is_decimal(cells.column(position))
 
-    Digits that are typed as text are one, unless the table types no number as a number, as an imported CSV file
-    does. Ordered numbers, and yes and no, are the numbers that they would become anyway.
+
+def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
+    """The columns of a category type, each with its levels if they are in order.
+
+    Ordered numbers, and yes and no, are left to be the numbers that they would become anyway.
     """
-    found, types = dict[int, list[str]](), head.schema.types
-    has_numbers = any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
-    for at, kind in enumerate(types):
+    found = dict[int, list[str]]()
+    for at, kind in enumerate(head.schema.types):
         if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
-            levels = head.column(at).combine_chunks().dictionary.cast(pa.string()).to_pylist()
-            if {level.lower() for level in levels if level} <= {*TRUE, *FALSE}:
+            levels = head.column(at).combine_chunks().dictionary.drop_null().cast(pa.string()).to_pylist()
+            if {level.lower() for level in levels} <= {*TRUE, *FALSE}:
                 continue
             if not kind.ordered:
                 found[at] = []
             elif is_text(kind.value_type):
-                found[at] = [level.strip() for level in levels if level]
-        elif has_numbers and is_text(kind) and pc.all(pc.ascii_is_decimal(head.column(at).cast(pa.string()))).as_py():
-            found[at] = []
+                found[at] = [level.strip() for level in levels]
     return found
 
 

@@ -28,6 +28,31 @@ def test_digits_with_one_lettered_code_among_them_are_text(odd, rows, at, save):
     assert (columns.features, columns.excluded["item"]) == (FEATURES, "text")
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["117", "1083", "c168", "283", "c118", "1438", "c204", *map(str, range(300, 353))],
+        ["yes", "yes", "4", "yes", "6"] * 12,
+    ],
+    ids=["stations", "mostly a word"],
+)
+def test_other_digits_that_are_text(cells, save):
+    assert read(save(table(item=cells))).columns.features == FEATURES
+
+
+def test_a_table_of_frequencies_names_the_option_that_reads_it():
+    cells = pd.MultiIndex.from_product(
+        [["dark", "fair", "red"], ["blue", "brown"], ["f", "m"]], names=["hair", "eye", "sex"]
+    )
+    frame = cells.to_frame(index=False).assign(Freq=[9, 11, 66, 53, 64, 30, 4, 3, 7, 10, 16, 10])
+    with pytest.raises(InputError, match="pass --count Freq"):
+        analyze(frame)
+    copies = frame.loc[frame.index.repeat(frame.Freq), cells.names].reset_index(drop=True)
+    np.testing.assert_allclose(
+        analyze(frame, count="Freq").spectrum.eigenvalue, analyze(copies).spectrum.eigenvalue, atol=1e-9
+    )
+
+
 @pytest.mark.parametrize("odd", ["84o70", "8497O", "84970kg", "error"])
 def test_a_slip_among_numbers_is_still_refused(odd, save):
     cells = np.random.default_rng(0).integers(20_000, 90_000, 60).astype(object)
@@ -123,6 +148,13 @@ def analyzed_later(result, frame, folder):
 def test_a_table_that_types_nothing_as_a_number_declares_nothing(tmp_path):
     frame = regions().drop(columns="spend")
     assert analyzed(frame.astype(str), "sqlite", tmp_path).summary["features"] == list(frame)
+
+
+@pytest.mark.parametrize("form", ["frame", "sqlite"])
+def test_numbers_that_one_late_stray_cell_made_text_are_not_taken_for_codes(form, tmp_path):
+    frame = table(1500, units=[*map(str, np.arange(1499) % 50), "error"])
+    with pytest.raises(InputError, match="'error' is not a number like the rest"):
+        analyzed(frame, form, tmp_path)
 
 
 def test_a_declared_target_is_classes():

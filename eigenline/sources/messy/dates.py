@@ -33,7 +33,7 @@ def is_compact_date(text: str) -> bool:
 def are_durations(name: str, texts: Sequence[str]) -> bool:
     """Whether cells such as 0:12:34 say how long, and not when."""
     found = [match for text in texts if (match := re.match(CLOCK, text))]
-    if 2 * len(found) <= len(texts):
+    if len(found) <= 0.75 * len(texts):
         return False
     leading = max(int(each["hours"] or each["minutes"]) for each in found)
     no_clock = leading > 24 or any(each["days"] or (len(each["seconds"]) > 2 and not each["hours"]) for each in found)
