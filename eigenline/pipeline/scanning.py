@@ -14,7 +14,7 @@ from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
 from eigenline.core.sampling import sample_capacity, scramble
 from eigenline.prepare.identity import sampling_keys
-from eigenline.prepare.sampling import Sampler
+from eigenline.prepare.sampling import Sampler, rows_to_hold
 from eigenline.prepare.stats import Labelled, TableStats, Tally, tally
 from eigenline.sources.block import Block, join, spelled_out
 from eigenline.sources.read_log import ReadLog
@@ -112,11 +112,9 @@ class Scanner:
             block = evolve(block, side={role: cells for role, cells in block.side.items() if role != "count"})
         counts = block.beside("count") if "count" in block.side else None
         sampled = self.rows > sample_capacity(self.columns, with_target=True) / 2
-        keys, folds = None, list[Digest | None]([None] * FOLDS)
-        if sampled:
-            keys = sampling_keys(block)
-            if self.linear_target and not self.by_counts and self.columns <= MOST_COLUMNS_FOR_MOMENTS:
-                folds = _fold_moments(block, keys)
+        by_fold = self.linear_target and sampled and not self.by_counts and self.columns <= MOST_COLUMNS_FOR_MOMENTS
+        keys = sampling_keys(block) if by_fold or self.rows > rows_to_hold(self.columns) else None
+        folds = _fold_moments(block, keys) if by_fold and keys is not None else [None] * FOLDS
         own = digest(block.values) if counts is None else moments_of(block.values, counts)
         return block, keys, own, folds, {name: tally(cells, counts) for name, cells in block.text.items()}
 

@@ -69,6 +69,11 @@ def joined_lists(first: dict[str, Shortlist], second: dict[str, Shortlist]) -> d
     return joined
 
 
+def rows_to_hold(columns: int) -> int:
+    """Return how many rows of that width a `Sampler` holds whole."""
+    return max(min(_HELD_CELLS // max(columns, 1), _HELD_ROWS), sample_capacity(columns, with_target=True))
+
+
 @define(eq=False)
 class Sampler:
     """Gathers a table's blocks for its samples: of "all" rows, and of the "labelled" ones, which have a target.
@@ -89,8 +94,7 @@ class Sampler:
         capacity, labelled = sample_capacity(columns), sample_capacity(columns, with_target=True)
         # Knowing the rows, nearly all that the sample will not keep need never be copied.
         ceiling = 1.3 * capacity / rows if counted and rows else np.inf
-        room = max(min(_HELD_CELLS // max(columns, 1), _HELD_ROWS), labelled)
-        return cls({"all": Shortlist(capacity, ceiling), "labelled": Shortlist(labelled)}, room, rows)
+        return cls({"all": Shortlist(capacity, ceiling), "labelled": Shortlist(labelled)}, rows_to_hold(columns), rows)
 
     def offer(self, block: Block, keys: Array | None = None) -> None:
         """Take in the next rows, with their `sampling_keys` if those are at hand."""
