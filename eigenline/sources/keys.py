@@ -35,11 +35,13 @@ _OTHER_THING = "order|account|invoice|case|record|sample|serial|roll|item|produc
 _NUMBER = r"[ _.]?(no|nr|num|number|code|key|#)\.?"
 _RUN_IN_ID = r".*(?<![aeioubklmr])(?<!ac|ip|ap|ov)id"  # townid, and not paid, bid or acid
 _ID_NAME = re.compile(
-    r"(?i:id|uuid|u?subjid|id[ _.][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)"
+    r"(?i:id|uuid|u?subjid|seqn|id[ _.][^(\[]*|.*[ _.-]id|아이디|학번|사번|matricule)|.*[a-z](Id|ID)"
     rf"|(?i:({_THING}|{_OTHER_THING}|user|house|family)id|uid|id(no|num|code))"
 )
 _GROUP_NAME = _words(rf"({_THING})({_NUMBER})?")
-_THING_NAME = _words(rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku|[a-z]num|{_RUN_IN_ID})")
+_THING_NAME = _words(
+    rf"({_THING}|{_OTHER_THING})(?P<numbered>{_NUMBER})?|(?P<sku>sku|fips?|[a-z](num|code)|{_RUN_IN_ID})"
+)
 _COUNTER_NAME = _words(rf"(row|obs|observation|line|index|idx|seq|n|s[lr]?|{_OTHER_THING})?({_NUMBER})?|번호|순번|연번")
 _KEY_NAME = re.compile(
     r"(?i:.*[ _.](no|nr|num|number|code|key)\.?|.*#|n°.*|.+(nummer|번호|코드))|.*[a-z](No|N[Rr]|Code)"

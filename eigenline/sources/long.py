@@ -15,6 +15,7 @@ from eigenline.core import AnyArray
 from eigenline.errors import InputError, SetupError
 from eigenline.schemas.settings import Settings
 from eigenline.sources.frames import Frame
+from eigenline.sources.messy import dates
 from eigenline.sources.names import Lookup, check_width, folded
 from eigenline.sources.profile import ColumnProfile
 from eigenline.sources.roles import SIDE_ROLES, Roles
@@ -163,6 +164,7 @@ class Widened(Frame):
         }
         key = row_key(others, column_of, among([*named, *(expected.side.values() if expected else ())]))
         row_of = combined([others[name] for name in key], len(origin))
+        row_of = _apart_in_the_repeated_hour(row_of, column_of, [long.columns[name] for name in key], origin)
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(row_of), prepend=-1))
         self._key = {name: long.columns[name].take(origin[firsts]) for name in key}
         if len(firsts) > 0.9 * len(origin) > 2 * len(headings) > 2 and not expected:
@@ -211,6 +213,21 @@ class Widened(Frame):
 
     def _rows(self, start: int, count: int) -> Cells:
         return Cells(self._table.slice(start, count), lambda row: self._place(start + row), notes=self._notes)
+
+
+def _apart_in_the_repeated_hour(
+    row_of: AnyArray, column_of: AnyArray, key: Sequence[pa.Array], origin: AnyArray
+) -> AnyArray:
+    """The rows of the wide table, with rows of their own for local times that come twice when the clocks go back."""
+    if cells_filled(row_of, column_of) == len(row_of):
+        return row_of
+    repeats = pd.DataFrame({"row": row_of, "column": column_of}).duplicated().to_numpy()
+    for cells in (own.cast(pa.string()) if is_text(own.type) else own for own in key):
+        if ColumnProfile("", cells[:HEAD_ROWS]).kind == "date" and not pa.types.is_time(cells.type):
+            order = dates.order_shown(cells)[0] if is_text(cells.type) else None
+            second = dates.second_passes(dates.to_seconds(cells.take(origin), order), repeats)
+            return pd.factorize(2 * row_of.astype(np.int64) + second)[0]
+    return row_of
 
 
 def _common_decimal(sources: Sequence[Source]) -> str:

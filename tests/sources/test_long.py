@@ -126,3 +126,19 @@ def test_narrow_wide_tables_are_not_taken_for_long(save):
     assert read(save(people)).rows == 90
     assert read(save(panel)).rows == 60
     assert read(save(panel.drop(columns="x1")), include="x0").rows == 60
+
+
+@pytest.mark.parametrize("step", ["30min", "h"])
+@pytest.mark.parametrize("by", ["time", "sensor"])
+def test_the_hour_that_autumn_repeats_gives_the_rows_of_the_wide_table(step, by, save):
+    local = pd.date_range("2026-10-24", periods=144, freq=step, tz="Europe/Rome").tz_localize(None)
+    wide = wide_table(144).assign(time=local)
+    long = (
+        melted(wide)
+        if by == "sensor"
+        else wide.set_index("time").rename_axis(columns="sensor").stack().reset_index(name="value")
+    )
+    assert_allclose(numbers(read(save(long), time="time", **LONG)), numbers(read(save(wide), time="time")))
+    for duplicates in (long[long.time == "2026-10-24 14:00"], long[long.time == "2026-10-24 01:00"][:1]):
+        with pytest.raises(InputError, match="such duplicate"):
+            read(save(pd.concat([long, duplicates])), time="time", **LONG)

@@ -79,6 +79,7 @@ def test_rankings_by_several_judges_are_measurements_and_ranks_of_columns_are_no
         ("t", 1_767_225_600_000 + 60_000 * np.arange(60)),
         ("created_at", 1_767_225_600 + rng().integers(0, 10**7, 60)),
         ("townid", np.arange(60) // 3 * 7),
+        ("fcode", 410_000 + np.arange(60) // 3 * 17),
         ("subject", np.arange(60) % 12),
     ],
 )

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenline.core import Array
+from eigenline.core import Array, Mask
 from eigenline.sources.messy.numbers import CLOCK
 
 _WEEKDAY = r"^\s*(?:[^\d\s]+\s+)?"
@@ -60,11 +60,27 @@ def through_the_clock_change(times: Array, latest: float) -> Array:
     with np.errstate(invalid="ignore"):
         falls = np.flatnonzero((times < peaks) & (times // _HOUR == peaks // _HOUR))
     for hour, first in zip(*np.unique(times[falls] // _HOUR * _HOUR, return_index=True), strict=True):
-        clock, start = pd.Timestamp(hour, unit="s"), falls[first]
-        if clock.month in (3, 4, 9, 10, 11) and (clock + pd.Timedelta(hours=1)).hour <= 4 and clock.day_of_week >= 3:
+        start = falls[first]
+        if _may_be_repeated(hour):
             rows = start + np.flatnonzero(times[start:] // _HOUR * _HOUR == hour)
             mended[rows] = peaks[start] + (hour + _HOUR - peaks[start]) * (times[rows] - hour + 1) / (_HOUR + 1)
     return mended
+
+
+def second_passes(times: Array, repeats: Mask) -> Mask:
+    """Return those of the ``repeats`` that are in an hour which autumn repeats, if most of its readings come twice."""
+    hours, second = times // _HOUR * _HOUR, np.zeros(len(times), bool)
+    for hour in filter(_may_be_repeated, np.unique(hours[repeats & ~np.isnan(hours)])):
+        rows = hours == hour
+        if repeats[rows].mean() > 1 / 3:
+            second |= rows & repeats
+    return second
+
+
+def _may_be_repeated(hour: float) -> bool:
+    """Whether some country puts its clocks back at about that hour: in spring or autumn, on a night near Sunday."""
+    clock = pd.Timestamp(hour, unit="s")
+    return clock.month in (3, 4, 9, 10, 11) and (clock + pd.Timedelta(hours=1)).hour <= 4 and clock.day_of_week >= 3
 
 
 def has_year_last(cells: pa.Array) -> bool:
