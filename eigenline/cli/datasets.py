@@ -74,20 +74,27 @@ def promote(arguments: Namespace) -> None:
     dataset = store.read()
     if arguments.back and (adopted or dropped):
         raise InputError("--back returns to a reference as it was. Leave out --adopt and --drop.")
-    dataset.exclude = list(dict.fromkeys([*dataset.exclude, *dropped]))
+    excluded = dataset.exclude
     with store.lock():
         ledger = store.ledger()
         if not ledger.reference:
             raise InputError(f"{store.name} has no accepted night yet. Run `eigenline nightly {store.name}` first.")
         if arguments.back:
+            dataset.exclude = [name for name in excluded if name not in references.current(ledger).dropped]
             references.go_back(ledger)
         else:
+            dataset.exclude = list(dict.fromkeys([*excluded, *dropped]))
             chosen = references.nights_to_promote(ledger, arguments.night or (), arguments.last)
             references.promote(store, ledger, chosen, dataset.settings(), adopted)
-        if dropped:
+            references.current(ledger).dropped = [name for name in dropped if name not in excluded]
+        for night in ledger.unfixed:
+            night.settings = ""  # so it is tried again, as this reference may need other columns
+        if dataset.exclude != excluded:
             store.edit("exclude", dataset.exclude)
         store.write_ledger(ledger)
         reconcile(store, dataset, announce=False)
+    if fault := store.ledger().mlflow_fault:
+        terminal.warn(fault)
     model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
     if arguments.json:
         terminal.print_json(

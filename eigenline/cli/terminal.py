@@ -230,7 +230,7 @@ def print_status(datasets: list[Summary]) -> None:
             say(f"Open since {each['since']}: incident {each['id']}, {each['what']}", "bold red", wrap=True)
         if dataset["incidents"]:
             say(f"If that is the new normal, run `eigenline ack {dataset['name']} INCIDENT`.")
-        for sentence in dataset["unscored"]:
+        for sentence in filter(None, [*dataset["unscored"], dataset["mlflow_fault"]]):
             say(sentence, "yellow", wrap=True)
         if dataset["failed"]:
             say(f"The last run failed. {dataset['failed']}", "bold red", wrap=True)

@@ -14,8 +14,9 @@ from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.schemas.dataset import DataSet
 from eigenline.sinks import sql
-from eigenline.sources.files import Unreadable, find
+from eigenline.sources.files import Unreadable
 from eigenline.sources.sql.database import Database, Secrets
+from eigenline.words import count, listing
 
 
 def undelivered(ledger: Ledger, dataset: DataSet) -> dict[int, Night]:
@@ -24,17 +25,29 @@ def undelivered(ledger: Ledger, dataset: DataSet) -> dict[int, Night]:
     return {place: night for place, night in standing.items() if night.result and night.delivered != target}
 
 
-def deliver(store: DataSetStore, dataset: DataSet, secrets: Secrets) -> None:
-    ledger, database = store.ledger(), Database(dataset.to, secrets)
+def deliver(store: DataSetStore, dataset: DataSet, secrets: Secrets) -> str:
+    """Write each night that the table lacks, even if it once had it. Return a sentence on those that are gone."""
+    ledger, database, gone = store.ledger(), Database(dataset.to, secrets), []
+    held, owed = sql.nights_of(database, dataset.to_table, store.name), undelivered(ledger, dataset)
     try:
-        for place, night in undelivered(ledger, dataset).items():
-            with suppress(Unreadable):  # the user has deleted its result
-                files = find([f"{store.results(dataset)}/{night.result}/scores.parquet"])
-                scores = (_with_date(each, night) for each in sql.stored_scores([file.location for file in files]))
-                sql.replace_rows(database, dataset.to_table, store.name, place, scores)
-            night.delivered = _target(dataset)
+        for place, night in ledger.standing.items():
+            if place in owed or str(place) not in held:
+                if not _write(database, store, dataset, night):
+                    gone.append(str(place))
+                night.delivered = _target(dataset)
     finally:
         store.write_ledger(ledger)
+    said = f"{database.address} lacks {count(len(gone), 'night')} with no result left to write: {listing(gone, 12)}."
+    return said if gone else ""
+
+
+def _write(database: Database, store: DataSetStore, dataset: DataSet, night: Night) -> bool:
+    """Return whether the night still had a result to write."""
+    with suppress(Unreadable):  # the user has deleted it
+        if night.result:
+            scores = (_with_date(each, night) for each in sql.scores_of(f"{store.results(dataset)}/{night.result}"))
+            return bool(sql.replace_rows(database, dataset.to_table, store.name, night.place, scores, night.zone))
+    return False
 
 
 def _target(dataset: DataSet) -> str:

@@ -1,4 +1,4 @@
-"""What the overview shows of the data sets. It takes no lock and writes nothing: each file is replaced whole."""
+"""What the overview shows of the data sets. It waits for no run: each file that it reads is replaced whole."""
 
 import os
 import time
@@ -14,7 +14,7 @@ from eigenline.errors import explain
 from eigenline.formats.last_run import read_last_run
 from eigenline.formats.ledger import Ledger
 from eigenline.report import overview
-from eigenline.runtime import environment
+from eigenline.runtime import environment, liveness
 from eigenline.schemas.cron import due_time_after, due_times_before
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files import filesystem, is_remote
@@ -59,15 +59,23 @@ def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> 
     dataset, ledger, last_run = store.read(), store.ledger(), read_last_run(store.folder)
     timetable = timetable or Timetable(dataset.cron, dataset.zone)
     grace = 0 if last_run and last_run.state == "Overdue" else _GRACE_SECONDS
+    # Somebody who starts the runs in another way keeps to no schedule of ours.
+    scheduled = timetable.cron and ((last_run and last_run.scheduled) or environment.is_up())
+    zone, idle_since = (
+        ZoneInfo(timetable.timezone),
+        max(store.definition.stat().st_mtime, last_run.ended if last_run else 0),
+    )
     return overview.standing(
         store.name,
         ledger,
         last_run,
         results=store.results(dataset),
         missed=missed_due_time(dataset, ledger, grace),
-        next_run=due_time_after(timetable.cron, datetime.now(ZoneInfo(timetable.timezone))) if timetable.cron else None,
+        next_run=due_time_after(timetable.cron, datetime.now(zone)) if timetable.cron else None,
         paused=dataset.paused or timetable.paused,
         nights=nights,
+        under_way=[facts for facts in liveness.under_way() if facts["dataset"] == store.name],
+        expected=due_time_after(timetable.cron, datetime.fromtimestamp(idle_since, zone)) if scheduled else None,
     )
 
 

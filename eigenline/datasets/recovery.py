@@ -19,10 +19,10 @@ from eigenline.formats.ledger import Ledger
 from eigenline.schemas.dataset import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
-from eigenline.tracking.tracker import Tracker
+from eigenline.tracking.nights import catch_up
+from eigenline.tracking.tracker import Tracker, run_url
 from eigenline.words import listing
 
-DATASET_TAG = "eigenline.dataset"
 _CLOSED = {"ended": "has ended", "absorbed": "has lasted, and is now taken as normal"}
 RANKED_NIGHTS = 10  # whose rankings are kept to measure moves from
 _ANNOUNCE_SECONDS = 3 * 86400  # after which undelivered news is stale
@@ -49,15 +49,11 @@ def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> N
             _point_at_latest(store.results(dataset), ledger)
         with _may_wait():
             history.update(store, ledger, store.results(dataset))
-        tracker = Tracker(store.name)
-        ledger.mlflow_experiment = tracker.experiment_id
-        _close_runs(tracker, store.name, ledger)
+        _track(store, dataset, ledger)
         if announce:
-            _announce(tracker, store, dataset, ledger)
+            _announce(store, dataset, ledger)
         with _may_wait():
-            _register(tracker, store, ledger)
-        with _may_wait():
-            _prune(tracker, store, dataset, ledger)
+            _prune(store, dataset, ledger)
     finally:
         if ledger.model_dump() != before:
             store.write_ledger(ledger)
@@ -87,22 +83,17 @@ def _point_at_latest(results: str, ledger: Ledger) -> None:
         draft.replace(link)
 
 
-def _close_runs(tracker: Tracker, name: str, ledger: Ledger) -> None:
-    wanted = {night.mlflow_run_id: "FAILED" if night.status == "rejected" else "FINISHED" for night in ledger.nights}
-    for run_id in tracker.unfinished(DATASET_TAG, name):
-        tracker.finish(run_id, wanted.get(run_id, "KILLED"))
-    for night in ledger.nights[-1:]:  # an interrupt can land between the commit and the end of its run
-        if tracker.status_of(night.mlflow_run_id) not in (None, wanted[night.mlflow_run_id]):
-            tracker.finish(night.mlflow_run_id, wanted[night.mlflow_run_id])
-
-
-def _register(tracker: Tracker, store: DataSetStore, ledger: Ledger) -> None:
-    if not ledger.reference:
-        return
-    reference = current(ledger)
-    source = ledger.nights[reference.nights[0] - 1].mlflow_run_id if reference.version == 1 else None
-    scored = [night.mlflow_run_id for night in ledger.accepted if night.reference == reference.version]
-    tracker.register(registry_key(ledger), store.reference_folder(reference.version) / "model", source, scored)
+def _track(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    """Give MLflow the runs and the reference that it lacks, or note in the ledger why that failed."""
+    try:
+        catch_up(tracker := Tracker(store.name), ledger, store.results(dataset), dataset.settings().model_dump())
+        if ledger.reference:
+            source = ledger.nights[current(ledger).nights[0] - 1].mlflow_run_id if ledger.reference == 1 else None
+            scored = [night.mlflow_run_id for night in ledger.accepted if night.reference == ledger.reference]
+            tracker.register(registry_key(ledger), store.reference_folder(ledger.reference) / "model", source, scored)
+        ledger.mlflow_fault = ""
+    except (OSError, ServiceError) as error:
+        ledger.mlflow_fault = f"{explain(error)} No result is lost, and the next run logs what is missing."
 
 
 def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
@@ -115,7 +106,7 @@ def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
             path.unlink()
 
 
-def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+def _prune(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
     drop_working_files(store, ledger)
     if not dataset.keep or not ledger.accepted:
         return
@@ -131,18 +122,23 @@ def _prune(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledg
         if night.result:
             with _may_wait():  # one that cannot be deleted stays in the ledger, and keeps no other from going
                 remove(f"{store.results(dataset)}/{night.result}")
-                tracker.forget_files(night.mlflow_run_id)
+                if night.mlflow_run_id and not night.backfilled:
+                    Tracker(store.name).forget_files(night.mlflow_run_id)
                 night.result = ""
         if night.number not in needed:
             shutil.rmtree(store.night_folder(night.number), ignore_errors=True)
 
 
-def _announce(tracker: Tracker, store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+def _announce(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
     """Of a backlog's older nights, only the rejections and the incidents that are still open are news."""
     still_open = {each.night for each in ledger.open_incidents}
     for night in (night for night in ledger.nights if not night.announced):
         result = night.result and f"{store.results(dataset)}/{night.result}"
-        details = {"batch": night.batch, "result": result, "mlflow_url": tracker.run_url(night.mlflow_run_id)}
+        details = {
+            "batch": night.batch,
+            "result": result,
+            "mlflow_url": run_url(ledger.mlflow_experiment, night.mlflow_run_id),
+        }
         stale = time.time() - night.handled > _ANNOUNCE_SECONDS
         stale |= night.backfilled and night.status == "alarm" and night.number not in still_open
         night.announced = (

@@ -216,7 +216,8 @@ def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Re
     if edited.settings != fit_key(settings) or read_otherwise or indexing.is_edited(model, settings):
         standing, places = ledger.standing, (ledger.nights[number - 1].place for number in edited.nights)
         promote(store, ledger, sorted({standing[place].number for place in places}), settings)
-        current(ledger).replaced = edited.replaced  # going back to the edited one would only fit it again
+        # Going back to the edited one would only fit it again.
+        current(ledger).replaced, current(ledger).dropped = edited.replaced, edited.dropped
         notes.append(
             "The settings were edited, so the reference was fitted again to the same nights, "
             f"as version {ledger.reference}."

@@ -19,6 +19,7 @@ from eigenline.formats.last_run import read_last_run
 from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
 from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
+from eigenline.runtime.environment import LOCK_SECONDS
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.schemas.settings import Settings, build, read_toml
 from eigenline.schemas.urls import is_sqlite, sqlite_path
@@ -27,6 +28,7 @@ from eigenline.words import count, listing, quoted
 
 _BOOKKEEPING = {
     *("settings", "announced", "parts", "withdrawn", "fingerprint", "is_whole", "in_history", "delivered"),
+    *("tracked", "zone"),
     *("span", "extent", "again"),  # of format 2
 }
 _CHECKS_EXAMPLE = """
@@ -116,7 +118,7 @@ class DataSetStore:
                     with suppress(tomllib.TOMLDecodeError):
                         values |= tomllib.loads(line)
         valid: dict[str, Any] = {}
-        for name in values.keys() & {"cron", "timezone", "notify", "notify_on"}:
+        for name in values.keys() & {"cron", "timezone", "notify", "notify_on", "time_limit"}:
             with suppress(InputError):
                 valid[name] = getattr(build(Schedule, {name: values[name]}), name)
         return Schedule(**valid)
@@ -139,7 +141,7 @@ class DataSetStore:
 
     def lock(self) -> FileLock:
         """The kernel drops this lock when its process ends, however it ends."""
-        return FileLock(home.folder("datasets", self.name) / "lock")
+        return FileLock(home.folder("datasets", self.name) / "lock", timeout=LOCK_SECONDS)
 
     def ledger(self) -> Ledger:
         """The stored ledger, or an empty one if the data set has stored nothing yet."""
@@ -184,6 +186,7 @@ class DataSetStore:
             "overdue": ledger.overdue if ledger.overdue > handled else None,
             "failed": run.message if (run := read_last_run(self.folder)) and run.failed else None,
             "unscored": ledger.unscored,
+            "mlflow_fault": ledger.mlflow_fault or None,
             "incidents": [each.model_dump(exclude={"end_announced"}) for each in ledger.open_incidents],
             "nights": [
                 night.model_dump(exclude=_BOOKKEEPING) | {"result": night.result and f"{results}/{night.result}"}

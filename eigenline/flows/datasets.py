@@ -13,13 +13,14 @@ from pydantic import Field
 
 from eigenline.datasets.arrivals.batch import Batch
 from eigenline.datasets.arrivals.pending import Pending, pending, tidy
-from eigenline.datasets.delivery import deliver, undelivered
+from eigenline.datasets.delivery import deliver
 from eigenline.datasets.notifications import notify
 from eigenline.datasets.overview import missed_due_time
 from eigenline.datasets.recovery import drop_working_files, reconcile
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Rejected, ServiceError, explain
 from eigenline.flows.crashes import crash_recorded
+from eigenline.flows.limits import AlreadyQueued, own_turn
 from eigenline.flows.night import handle, night
 from eigenline.flows.outcome import failed, finished
 from eigenline.progress import progress
@@ -31,7 +32,7 @@ from eigenline.tasks.step import step
 from eigenline.words import listing
 
 _IN_FULL = 7  # the last nights of a backlog, which somebody may well look at in Prefect
-_TIDY_EVERY = 50  # nights of a backlog, so that `keep` bounds the disk meanwhile
+_TIDY_EVERY = 10  # nights of a backlog, or fewer if `keep` is, so that it bounds the disk meanwhile
 Name = Annotated[str, Field(description="The name that was given to `eigenline add`.")]
 
 
@@ -47,8 +48,10 @@ def nightly(name: Name) -> State[Any]:
     progress.begin("waiting for another run of this data set")
     try:
         store.check_exists()
-        with crash_recorded(name), store.lock():
+        with crash_recorded(name) as liveness, own_turn(store, liveness, handled):
             return _handle_pending(store, store.read(), handled)
+    except AlreadyQueued as queued:
+        return Completed(name="Skipped", message=str(queued), data=[])
     except Exception as error:
         notify(name, store.read_schedule(), "crashed", explain(error))
         return failed(store, handled, error)
@@ -64,14 +67,14 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
         waiting, failures = _handle_batches(store, dataset, found.batches, handled)
     finally:
         tidy(store, dataset, store.ledger())
-    if undelivered(store.ledger(), dataset):
-        write_to_database(store, dataset)
+    gone = write_to_database(store, dataset) if dataset.to else ""
+    if dataset.to and dataset.keep:
         reconcile(store, dataset)  # `keep` has spared those results until now
     if failures:
         raise failures[0]
     waiting = [*found.waiting, *waiting]
     left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
-    notes = [left, *found.notes, _paused(store) * store.read().paused]
+    notes = [left, *found.notes, gone, store.ledger().mlflow_fault, _paused(store) * store.read().paused]
     return finished(store, handled, " ".join(filter(None, notes)), "" if handled or left else _overdue(store, dataset))
 
 
@@ -79,7 +82,7 @@ def _handle_batches(
     store: DataSetStore, dataset: DataSet, batches: Sequence[Batch], handled: list[Summary]
 ) -> tuple[list[str], list[Exception]]:
     """Adds to ``handled``, and gives the batches that changed meanwhile and the failures that stopped no other."""
-    waiting, failures = list[str](), list[Exception]()
+    waiting, failures, delivering = list[str](), list[Exception](), bool(dataset.to)
     backlog = len(batches) - _IN_FULL if len(batches) > 2 * _IN_FULL else 0
     for at, batch in enumerate(batches):
         if store.read().paused:
@@ -89,6 +92,9 @@ def _handle_batches(
             progress.begin(f"night {at + 1} of {len(batches)}, {batch.title}")
             if summary := _backfill(store, dataset, batch):
                 handled.append(summary)
+                if not (at + 1) % min(dataset.keep or _TIDY_EVERY, _TIDY_EVERY):
+                    delivering = delivering and _delivered(store, dataset)
+                    reconcile(store, dataset, announce=False)
                 continue
         outcome: Any = night(store.name, batch.title, batch, return_state=True).result(raise_on_failure=False)
         if isinstance(outcome, Rejected | dict):
@@ -101,8 +107,17 @@ def _handle_batches(
             raise outcome  # the later batches would fare no better, and must not overtake this one
         else:
             failures.append(outcome)
+        delivering = delivering and batch is not batches[-1] and _delivered(store, dataset)
         reconcile(store, dataset)
     return waiting, failures
+
+
+def _delivered(store: DataSetStore, dataset: DataSet) -> bool:
+    """Write the nights so far to the database, and return whether that worked. The run's end tells of a fault."""
+    with suppress(InputError, ServiceError, OSError):
+        deliver(store, dataset, read_secret)
+        return True
+    return False
 
 
 def _backfill(store: DataSetStore, dataset: DataSet, batch: Batch) -> Summary | None:
@@ -118,8 +133,6 @@ def _backfill(store: DataSetStore, dataset: DataSet, batch: Batch) -> Summary | 
             raise  # it was committed
         return None
     drop_working_files(store, store.ledger())
-    if not summary["night"] % _TIDY_EVERY:
-        reconcile(store, dataset, announce=False)
     return summary
 
 
@@ -145,8 +158,8 @@ def look_in_inbox(store: DataSetStore, dataset: DataSet) -> Pending:
 
 
 @step("writing to the database", retry=True)
-def write_to_database(store: DataSetStore, dataset: DataSet) -> None:
-    deliver(store, dataset, read_secret)
+def write_to_database(store: DataSetStore, dataset: DataSet) -> str:
+    return deliver(store, dataset, read_secret)
 
 
 def _overdue(store: DataSetStore, dataset: DataSet) -> str:

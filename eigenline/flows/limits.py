@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from prefect.runtime import deployment
 
 from eigenline.datasets.store import DataSetStore
+from eigenline.errors import InputError
 from eigenline.flows.crashes import end_in_prefect, report_crash
 from eigenline.progress import progress
 from eigenline.runtime import home
@@ -20,7 +21,7 @@ from eigenline.words import quoted
 _LOOK_SECONDS = 1.0
 
 
-class AlreadyQueued(Exception):
+class AlreadyQueued(InputError):
     """Another scheduled run is waiting for the data set, and will handle all that this one would."""
 
 

@@ -7,7 +7,7 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from eigenline.datasets.arrivals.batch import Batch
-from eigenline.datasets.recovery import DATASET_TAG, stage_for
+from eigenline.datasets.recovery import stage_for
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import Rejected
 from eigenline.flows.on_demand import slug
@@ -17,6 +17,7 @@ from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import publish, report, track
 from eigenline.tasks.step import without_tasks
 from eigenline.tasks.tonight import Tonight
+from eigenline.tracking.nights import DATASET_TAG
 
 
 @flow(name="eigenline-night", flow_run_name=lambda: f"{flow_run.parameters['name']}: {flow_run.parameters['title']}")
@@ -48,9 +49,9 @@ def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summa
                 stage.publish()
             else:
                 publish(summary, record)
-            tonight.accept(analysis, summary, result, backfilled)
+            tonight.accept(analysis, summary, result, backfilled=backfilled, tracked=not record.run.fault)
     except Rejected as rejection:
         rejection.summary |= tonight.names
-        tonight.commit(rejection.summary, backfilled=backfilled)
+        tonight.commit(rejection.summary, backfilled=backfilled, tracked=not record.run.fault)
         raise
     return summary

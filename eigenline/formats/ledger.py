@@ -100,6 +100,8 @@ class Night(_Stored):
     fingerprint: int | None = _key("fingerprint", None)  # of its rows
     is_whole: bool = _key("is_whole", True)  # whether its rows were all those of some files
     backfilled: bool = _key("backfilled", False)  # whether it was one of a backlog's older nights
+    tracked: bool = _key("tracked", True)  # False while MLflow lacks any of it
+    zone: str = _key("zone", "UTC")  # that the times in its scores are in
     in_history: bool = _key("in_history", False)
     delivered: str = _key("delivered", "")  # a hash of the database and table that its scores were written to
     withdrawn: bool = _key("withdrawn", False)  # whether it was rejected, and has been corrected or taken away
@@ -135,6 +137,7 @@ class Reference(_Stored):
     nights: list[int] = _key("nights")  # that it was fitted to
     settings: str = _key("settings")  # a hash of those that shape the fit
     replaced: int = _key("replaced", 0)  # the version that `promote --back` returns to
+    dropped: list[str] = _key("dropped", [])  # what `promote --drop` added to `exclude`, and `--back` takes out again
 
 
 class Ledger(_Stored):
@@ -156,6 +159,7 @@ class Ledger(_Stored):
     overdue: float = _key("overdue", 0)  # the last due time that was reported missed
     unscored: list[str] = _key("unscored", [])  # what the last run said of rows that no night can take
     mlflow_experiment: str = _key("mlflow_experiment", "")  # its id, for links
+    mlflow_fault: str = _key("mlflow_fault", "")  # why MLflow is behind, if it is
 
     @property
     def open_incidents(self) -> list[Incident]:

@@ -1,9 +1,11 @@
 """The page for the morning: where each data set stands, the worst first."""
 
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from attrs import frozen
@@ -12,10 +14,11 @@ from eigenline.formats.last_run import LastRun
 from eigenline.formats.ledger import Incident, Ledger, Night
 from eigenline.report.fields import in_fields
 from eigenline.report.templating import templates
-from eigenline.words import about_batch, count
+from eigenline.words import about_batch, count, quoted
 
-TROUBLE = ("Damaged", "Failed", "Rejected", "Alarm", "Overdue", "Still open")
+TROUBLE = ("Damaged", "Hung", "Failed", "Rejected", "Alarm", "Overdue", "Late", "Still open")
 STATES = (*TROUBLE, "OK", "Waiting", "Paused")
+_HUNG_SECONDS, _LATE_SECONDS = 300, 900
 
 
 @frozen
@@ -89,9 +92,15 @@ def standing(
     next_run: datetime | None,
     paused: bool,
     nights: int,
+    under_way: Sequence[Mapping[str, Any]] = (),
+    expected: datetime | None = None,
 ) -> DataSetStatus:
-    """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip."""
-    problems = _problems(ledger, last_run, None if paused else missed)
+    """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip.
+
+    ``under_way`` has the facts of the run at work, and ``expected`` is when a scheduler should have started the next.
+    """
+    problems = _delays(under_way, None if paused or missed else expected)
+    problems += _problems(ledger, last_run, None if paused else missed)
     states = {each.state for each in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
     states |= {"Still open"} if ledger.open_incidents else set()
     last = _cell(ledger.latest, ledger.incidents) if ledger.latest else None
@@ -101,7 +110,7 @@ def standing(
     as_last_sent = {night.place or night.number: night for night in ledger.nights}
     in_order = sorted(as_last_sent.values(), key=lambda night: night.period_key)
     strip = [_cell(night, ledger.incidents) for night in in_order[-nights:]]
-    problems += [Problem("Note", sentence) for sentence in ledger.unscored]
+    problems += [Problem("Note", sentence) for sentence in (*ledger.unscored, ledger.mlflow_fault) if sentence]
     upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
     state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment
     return DataSetStatus(name, state, problems, ledger.open_incidents, last, strip, results, experiment, upcoming)
@@ -109,6 +118,22 @@ def standing(
 
 def damaged(name: str, reason: str) -> DataSetStatus:
     return DataSetStatus(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
+
+
+def _delays(under_way: Sequence[Mapping[str, Any]], expected: datetime | None) -> list[Problem]:
+    """Return a problem for a run that makes no progress, or for one that should have started and has not."""
+    problems = []
+    for run in under_way:
+        if time.time() > min(run["moved"] + _HUNG_SECONDS, run["deadline"]):
+            sentence = (
+                f"A run has made no progress since {_when(run['moved'])}, at the step {quoted(run['doing'])}. "
+                f"Its time limit ends on {_when(run['deadline'])}."
+            )
+            problems.append(Problem("Hung", sentence, run["flow_run"]))
+    if expected and not under_way and time.time() > expected.timestamp() + _LATE_SECONDS:
+        sentence = f"The run of {_when(expected.timestamp())} has not started. Is `eigenline up` running?"
+        problems.append(Problem("Late", sentence))
+    return problems
 
 
 def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None) -> list[Problem]:

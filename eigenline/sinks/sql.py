@@ -7,6 +7,7 @@ from datetime import date
 from itertools import chain
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from eigenline.errors import SetupError
@@ -22,11 +23,15 @@ _BATCH_CELLS = 2_000_000
 Night = int | date | str | None
 
 
-def replace_rows(database: Database, table: str, dataset: str, night: Night, scores: Iterable[pa.Table]) -> str:
+def replace_rows(
+    database: Database, table: str, dataset: str, night: Night, scores: Iterable[pa.Table], zone: str = "UTC"
+) -> str:
     """Put ``scores`` in the place of the rows of that ``dataset`` and ``night``, all or nothing. Returns the table.
 
     The table is created, and gains columns, as needed. A lone run has no night, and its input is its ``dataset``.
+    Times are written in UTC, and those of the scores are in ``zone``.
     """
+    scores = (_in_utc(batch, zone) for batch in scores)
     with database.transaction(writing=True) as connection:
         return _replace(connection, _reserved(connection, table, database.address), dataset, night, scores)
 
@@ -97,6 +102,15 @@ def stored_scores(files: Sequence[str]) -> Iterator[pa.Table]:
 def scores_of(result: str) -> Iterator[pa.Table]:
     """Return a result folder's scores, some rows at a time. Raises `Unreadable` at once if they are gone."""
     return stored_scores([file.location for file in find([f"{result}/scores.parquet"])])
+
+
+def _in_utc(scores: pa.Table, zone: str) -> pa.Table:
+    """Return the scores with their times in UTC. An hour that the clock repeats is taken for its first pass."""
+    for at, field in enumerate(scores.schema):
+        if zone != "UTC" and pa.types.is_timestamp(field.type) and not field.type.tz:
+            times = pc.assume_timezone(scores.column(at), zone, ambiguous="earliest", nonexistent="latest")
+            scores = scores.set_column(at, field.name, times.cast(pa.timestamp(field.type.unit, "UTC")))
+    return scores
 
 
 def _with_keys(scores: pa.Table, dataset: str, night: Night) -> pa.Table:

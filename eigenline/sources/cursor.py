@@ -20,7 +20,14 @@ DAY = 86400
 _ZONED = re.compile(r"\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?)$")
 _NAMED_AS_A_TIME = re.compile(r"time|date|epoch|stamp|created|updated|(^|_)(at|ts)$", re.IGNORECASE)
 _UNIX_TIMES = (9.4e8, 4.1e9)  # the years 2000 to 2100, in seconds
-_LAST_DAY = 2_932_896  # 9999-12-31
+_CALENDAR = (-718_797, 2_932_532)  # the years 2 to 9998, in days. Those beyond them stand for infinity
+
+
+def has_zone(times: pa.Array) -> bool:
+    """Return whether these times say which zone they are in."""
+    if is_text(times.type):
+        return any(_ZONED.search(text.strip()) for text in times.drop_null()[:HEAD_ROWS].to_pylist())
+    return bool(getattr(times.type, "tz", None))
 
 
 @frozen
@@ -47,8 +54,9 @@ class Scale:
                     f"{where}, column {quoted(name)}: {quoted(doubtful)} can be read in more than one order. "
                     "Pass --dates day-first, month-first or year-first."
                 )
-            zoned = getattr(cells.type, "tz", None) or (is_text(cells.type) and _ZONED.search(head.texts[0]))
-            return cls(True, zone if zoned else "", order or (settled["dates"] if doubtful else ""), decimal)
+            return cls(
+                True, zone if has_zone(head.cells) else "", order or (settled["dates"] if doubtful else ""), decimal
+            )
         if head.kind in ("text", "other"):
             raise SetupError(f"{where}, column {quoted(name)} holds neither times nor numbers. Name one that does.")
         if len(head.present) and (is_time or _NAMED_AS_A_TIME.search(name)):
@@ -68,7 +76,8 @@ class Scale:
                     return whole.fill_null(0).to_numpy(), whole.is_valid().to_numpy(zero_copy_only=False)
             style = ColumnProfile("", cells.drop_null()[:HEAD_ROWS], self.decimal).style
             values = to_numbers(cells, style)[0] / (self.ticks or 1)
-        has_mark = np.abs(values) < (_LAST_DAY * DAY if self.dated else np.inf)
+        lowest, highest = np.multiply(_CALENDAR, DAY) if self.dated else (-np.inf, np.inf)
+        has_mark = (values > lowest) & (values < highest)
         return np.where(has_mark, values, 0), has_mark
 
     def mark_of(self, typed: str, option: str, name: str) -> float:

@@ -102,6 +102,22 @@ def snapshot_of(excerpts: Sequence[Excerpt], tables: Iterable[pa.Table], folder:
     return snapshot
 
 
+def with_columns(rows: Snapshot, names: Sequence[str], folder: str, shared: bool) -> Snapshot:
+    """Return the rows with an empty column for each of the names that they lack."""
+    found = Lookup(rows.names, rows.where).find_all(names)
+    if not (lacking := [name for name, at in zip(names, found, strict=True) if at is None]):
+        return rows
+    wider = [*rows.names, *lacking]
+    batches = (
+        pa.record_batch([*batch.columns, *(pa.nulls(len(batch), pa.float64()) for _ in lacking)], names=wider)
+        for table in rows.batches()
+        for batch in table.to_batches()
+    )
+    snapshot = Snapshot(wider, batches, rows.location, rows.where, rows.kind, rows.index, folder, shared)
+    snapshot.settled, snapshot.codes, snapshot.known_by = rows.settled, rows.codes, rows.known_by
+    return snapshot
+
+
 def _schemas(excerpts: Sequence[Excerpt]) -> Iterator[pa.Schema]:
     for path in (path for excerpt in excerpts for path in excerpt.files):
         with pa.OSFile(str(path)) as stream:

@@ -1,6 +1,7 @@
 """A night's part in its data set: what it is held against, what is kept of it, and its entry in the ledger."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +14,10 @@ from eigenline.datasets.arrivals import inbox
 from eigenline.datasets.arrivals.batch import Batch
 from eigenline.datasets.store import DataSetStore, emptied, settings_key
 from eigenline.datasets.stored_nights import with_new_columns, write_new_columns, write_night
+from eigenline.errors import InputError
 from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
-from eigenline.formats.model import write_contract
+from eigenline.formats.model import read_model, write_contract
 from eigenline.formats.watch import write_memory
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
@@ -25,6 +27,8 @@ from eigenline.prepare.stats import TableStats
 from eigenline.prepare.watched import WatchedColumns
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.dataset import DataSet
+from eigenline.sources.cursor import has_zone
+from eigenline.sources.excerpts import with_columns
 
 
 @frozen(eq=False)
@@ -37,13 +41,15 @@ class Tonight:
     batch: Batch
     number: int
     reference: Reference | None
+    optional: Sequence[str] = ()  # the reference's columns that these rows may be too old to have
 
     @classmethod
     def of(cls, store: DataSetStore, batch: Batch) -> "Tonight":
         """Return the data set's next night. If the settings were edited, its reference is first fitted again."""
         dataset, ledger = store.read(), store.ledger()
         reference = references.reference_for(store, ledger, dataset.settings()) if ledger.reference else None
-        return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, reference)
+        optional = _taken_in_since(store, ledger, batch, reference) if reference else []
+        return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, reference, optional)
 
     @property
     def place(self) -> int:
@@ -72,11 +78,13 @@ class Tonight:
     def analyze(self, analysis: Analysis) -> Summary:
         """Return the night's summary, and keep what the history, later nights and `promote` need."""
         batch = self.batch
-        if not batch.paths or batch.parts[-1].fault:
-            analysis.origin = batch.snapshot(analysis.spool.folder, analysis.visitor.distributed)
+        if not batch.paths or batch.parts[-1].fault or self.optional:
+            keeping = analysis.spool.folder, analysis.visitor.distributed
+            analysis.origin = with_columns(batch.snapshot(*keeping), self.optional, *keeping)
         with inbox.unchanged(batch.paths, self.ledger, self.dataset.inbox):
             summary = of_analysis(analysis.complete()) | self.names
             new_columns = with_new_columns(analysis)
+            summary["time_zone"] = _zone_of_times(analysis, self.dataset)
         summary["reference"], summary["date"] = self.ledger.reference or 1, batch.period.date or None
         summary["replaces"] = self.place if batch.replaces else None
         summary["notes"] += batch.notes
@@ -100,7 +108,7 @@ class Tonight:
         tonight["flagged"] = summary["monitoring"]["flagged"] / summary["rows"]
         return [*(self.reference.trend if self.reference else ()), tonight]
 
-    def accept(self, analysis: Analysis, summary: Summary, result: str, backfilled: bool = False) -> None:
+    def accept(self, analysis: Analysis, summary: Summary, result: str, **facts: Any) -> None:
         """Commit a night whose result has been published, in the folder of that name. The first is the reference."""
         store, ledger, contract = self.store, self.ledger, analysis.checked.contract
         if self.reference:
@@ -112,7 +120,8 @@ class Tonight:
         assert analysis.night
         self.commit(
             summary,
-            backfilled=backfilled,
+            **facts,
+            zone=summary["time_zone"] or "UTC",
             place=self.place,
             result=result,
             reference=ledger.reference,
@@ -138,7 +147,8 @@ class Tonight:
             is_whole=bool(batch.paths),
             handled=time.time(),
             settings=settings_key(self.dataset),
-            **{field: summary[field] for field in ("status", "verdict", "mlflow_run_id", "flow_run_id")},
+            mlflow_run_id=summary["mlflow_run_id"] or "",
+            **{field: summary[field] for field in ("status", "verdict", "flow_run_id")},
             **facts,
         )
         self.ledger.nights.append(night)
@@ -150,7 +160,7 @@ class Tonight:
         name = batch.title if all(night.batch != batch.title for night in ledger.nights) else f"night {self.number}"
         sending = Arrival(self.number, name, batch.replaces.number if batch.replaces else None)
         memory = incidents.memory_of(self.store, ledger, self.dataset, columns, batch.period.series)
-        return Past(memory, sending, self.dataset.mute)
+        return Past(memory, sending, [*self.dataset.mute, *self.optional])
 
     def _previous_ranking(self, tonight: TableStats) -> Previous | None:
         """Return the ranking of the series' night before this one, unless it is gone or damaged."""
@@ -161,3 +171,22 @@ class Tonight:
                 ranking = pd.read_parquet(self.store.night_folder(night.number) / "ranking.parquet")
                 return Previous(night.batch, ranking, len(ranking) == night.rows, night.reference == ledger.reference)
         return None
+
+
+def _taken_in_since(store: DataSetStore, ledger: Ledger, batch: Batch, reference: Reference) -> list[str]:
+    """Return the columns that another version of the reference lacks, for rows from before this one came into use."""
+    lacking = set[str]()
+    if any(night.reference != ledger.reference and night.period >= batch.period.name for night in ledger.accepted):
+        for other in ledger.references:
+            with suppress(InputError):
+                theirs = read_model(store.reference_folder(other.version) / "model").columns.names
+                lacking |= set(reference.columns.names) - set(theirs)
+    return sorted(lacking)
+
+
+def _zone_of_times(analysis: Analysis, dataset: DataSet) -> str | None:
+    """Return the zone that the scores' times are in: UTC if they came with one, and otherwise the data set's."""
+    binding = analysis.checked.table.bindings[0]
+    if binding.side_kinds.get("time") != "date":
+        return None
+    return "UTC" if has_zone(binding.source.head().column(binding.side["time"])) else dataset.zone

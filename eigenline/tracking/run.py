@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,10 @@ class TrackedRun:
             return
         with self._noting_faults():
             points = metrics.of_run(summary) if "shares" in summary and "methods" not in summary else ()
-            tracker.log(self.id, points, **{name: summary[name] for name in _TAGS if summary.get(name) is not None})
+            measured = datetime.fromisoformat(summary["finished"]).timestamp() if "finished" in summary else 0
+            tracker.log(
+                self.id, points, measured, **{name: summary[name] for name in _TAGS if summary.get(name) is not None}
+            )
             for method in summary.get("methods", ()):
                 tags = self._tags | {"mlflow.parentRunId": self.id}
                 child = tracker.start(method["name"], tags, {"method": method["name"]})

@@ -82,7 +82,9 @@ def _cause(error: Exception) -> str:
 
 
 def run_url(experiment_id: str, run_id: str) -> str:
-    """Return the address of a run's page. MLflow is not asked."""
+    """Return the address of a run's page, or nothing if there is no run. MLflow is not asked."""
+    if not run_id:
+        return ""
     return f"{mlflow_ui_url()}/#/experiments/{experiment_id}/runs/{run_id}?{_CLASSIC}"
 
 
@@ -124,9 +126,6 @@ class Tracker:
     def table_url(self) -> str:
         return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs?{_CLASSIC}&viewStateShareKey={_VIEW}"
 
-    def run_url(self, run_id: str) -> str:
-        return run_url(self.experiment_id, run_id)
-
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:
         """Create a run, and return its id."""
@@ -139,8 +138,9 @@ class Tracker:
         return run_id
 
     @_explained
-    def log(self, run_id: str, points: Iterable[Point] = (), **tags: object) -> None:
-        now = int(time.time() * 1000)
+    def log(self, run_id: str, points: Iterable[Point] = (), measured: float = 0, **tags: object) -> None:
+        """Log metrics and tags. Points that are sent again, as ``measured`` at the same time, are stored once."""
+        now = int(1000 * (measured or time.time()))
         metrics = [Metric(key, float(value), now, step) for key, value, step in points if value is not None]
         self.client.log_batch(run_id, metrics, tags=[RunTag(key, str(value)[:5000]) for key, value in tags.items()])
 
@@ -175,6 +175,8 @@ class Tracker:
     @_explained
     def status_of(self, run_id: str) -> str | None:
         """None for a run that was deleted, or that this server never had."""
+        if not run_id:
+            return None
         try:
             info = self.client.get_run(run_id).info
         except MlflowException as error:
@@ -250,4 +252,4 @@ class Tracker:
         link = f"[Scored by version {version} of the reference](#/models/{quote(self.name)}/versions/{version})"
         for run in reversed(list(takewhile(lambda run: ALIAS not in run.data.tags, newest_first))):
             note = f"{run.data.tags.get(NOTE, '')} · {link}"
-            self.log(run.info.run_id, (), **{ALIAS: f"models:/{self.name}/{version}", NOTE: note})
+            self.log(run.info.run_id, (), 0, **{ALIAS: f"models:/{self.name}/{version}", NOTE: note})

@@ -43,10 +43,11 @@ def test_two_nightly_commands_at_once(waiting):
 def test_an_unreachable_mlflow_server(waiting):
     waiting.environment["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{free_port()}"
     done = waiting("nightly", "plant")
-    assert (done.returncode, "MLflow cannot be reached" in done.stderr) == (1, True)
+    assert (done.returncode, done.stdout.count("report.html"), "does not answer" in done.stdout) == (0, 3, True)
     waiting.environment.clear()
-    assert len(waiting.json("nightly", "plant")) == 3
-    assert_each_once(waiting, 3)
+    assert waiting.json("nightly", "plant") == []
+    runs = waiting.query("mlflow", "SELECT run_uuid FROM runs WHERE name LIKE '_.csv' AND status = 'FINISHED'")
+    assert {run for (run,) in runs} == {night["mlflow_run_id"] for night in waiting.json("status")[0]["nights"]}
 
 
 def test_a_disk_that_takes_no_more(waiting):
