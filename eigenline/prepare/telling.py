@@ -4,6 +4,7 @@ Both are learned from the target, so each fold learns them again from its traini
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from scipy.special import fdtrc
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.cross_validation.target import Target
+from eigenline.core.sampling import scramble
 from eigenline.prepare.categories import MISSING, Category, spellings
 from eigenline.prepare.columns import Columns
+from eigenline.prepare.identity import copies
 from eigenline.prepare.stats import tally
 from eigenline.sources.block import Block
 
@@ -77,6 +80,11 @@ class Outcomes:
                     found.append(names[at])
         return found
 
+    @cached_property
+    def _parts(self) -> Indices:
+        """A number for each row, drawn at random. Copies share one, since each would give the other's target away."""
+        return (scramble(copies(self.rows)) * FOLDS).astype(np.intp)
+
     def relearn(self, columns: Columns, features: Array, training: Indices) -> None:
         """Overwrite the rows' ``features`` that come from the target with what the ``training`` rows alone show.
 
@@ -85,7 +93,7 @@ class Outcomes:
         outcomes, place = self.values[training], {name: at for at, name in enumerate(columns.features)}
         for category in (each for each in columns.categories if each.predicts):
             at, codes = [place[name] for name in category.feature_names], _level_codes(category, self.rows)
-            own, parts = codes[training], np.arange(len(training)) % FOLDS
+            own, parts = codes[training], self._parts[training]
             if not _explained(own, outcomes):
                 features[:, at] = outcomes.mean(0)
                 continue

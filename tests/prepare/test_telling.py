@@ -40,6 +40,12 @@ def test_many_levels_predict_as_well_as_with_scikit_learns_target_encoder(levels
     assert summary["cv"]["all_columns_r2"] == pytest.approx(peer, abs=0.04)
 
 
+def test_copies_of_a_row_do_not_make_its_level_look_better_than_it_is():
+    table = cities(900, 300, effect=0.5)
+    once, counted = (analyze(table.assign(n=n), target="y", count="n", k=4).summary["cv"] for n in (1, 4))
+    assert counted["all_columns_r2"] == pytest.approx(once["all_columns_r2"], abs=0.04)
+
+
 def test_many_levels_tell_several_classes_apart():
     table = cities(1500, 60)
     table["y"] = np.array(["a", "b", "c", "d"])[table.city.str[1:].astype(int) % 4]
