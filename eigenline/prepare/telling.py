@@ -73,7 +73,10 @@ class Outcomes:
         for at in np.flatnonzero(~(numbers[:20, : len(names)] % 1 > 0).any(0))[:_MOST_CODES]:
             known = ~np.isnan(numbers[:, at])
             levels, codes = np.unique(numbers[known, at], return_inverse=True)
-            if 2 < len(levels) <= min(known.sum() / 10, _MOST_CODES) and (share := _explained(codes, outcomes[known])):
+            if not 2 < len(levels) <= min(known.sum() / 10, _MOST_CODES):
+                continue
+            handed_out = len(levels) <= MANY_LEVELS or np.ptp(levels) < 1.25 * len(levels)
+            if handed_out and (share := _explained(codes, outcomes[known])):
                 along = (codes - codes.mean()) / (codes.std() * np.sqrt(len(codes)))
                 in_order = ((along @ outcomes[known]) ** 2).sum() / (len(codes) * outcomes[known].var(0).sum())
                 if share - in_order > max(in_order, _TELLING_CODE):
