@@ -14,7 +14,7 @@ from tests.support import Cli, Plant, drop, wait_for
 NO_RESULTS = ("latest", "history.parquet")
 
 
-def assert_each_once(cli, batches):
+def assert_each_once(cli, batches, logged_late=False):
     results = [path for path in (cli.home / "results" / "plant").iterdir() if path.name not in NO_RESULTS]
     summaries = [json.loads((result / "summary.json").read_text()) for result in results]
     assert len({summary["batch"] for summary in summaries}) == len(results) == batches
@@ -26,7 +26,10 @@ def assert_each_once(cli, batches):
     runs = cli.query(
         "mlflow", "SELECT run_uuid, status FROM runs JOIN experiments e USING (experiment_id) WHERE e.name = 'plant'"
     )
-    assert {run for run, status in runs if status == "FINISHED"} == {summary["mlflow_run_id"] for summary in summaries}
+    nights = json.loads((cli.home / "datasets" / "plant" / "ledger.json").read_text())["nights"]
+    logged = {night["number"]: night["mlflow_run_id"] for night in nights}
+    assert {run for run, status in runs if status == "FINISHED"} == {logged[each["night"]] for each in summaries}
+    assert all(each["mlflow_run_id"] == (None if logged_late else logged[each["night"]]) for each in summaries)
     assert "RUNNING" not in dict(runs).values()
     for table in ("flow_run", "task_run"):
         assert cli.query("prefect", f"SELECT name FROM {table} WHERE state_type IN ('RUNNING', 'PENDING')") == []

@@ -1,4 +1,4 @@
-"""``history.parquet``: every night's scores and ranks, as a folder with a file for each night, so none is rewritten."""
+"""``history.parquet``: every night's scores and ranks, kept as the night runs and published once it is committed."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eigenline.datasets.store import DataSetStore
-from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.naming import distinct_names
 from eigenline.sinks import sql
+from eigenline.sinks.history import NAME, publish
 from eigenline.sinks.parts import row_groups
 from eigenline.sinks.writing import read_csv
 from eigenline.sources.batch_names import date_in
-from eigenline.sources.files import Unreadable, filesystem, find, is_remote, opened
+from eigenline.sources.files import Unreadable, filesystem, opened
 
-NAME, DATE = "history.parquet", "night_date"
+DATE = "night_date"
 _OURS = ("night", "score", "rank", DATE)
 
 
@@ -57,14 +57,9 @@ def update(store: DataSetStore, ledger: Ledger, results: str) -> None:
             table = ranks.add_column(0, "night", pa.repeat(place, len(ranks))).append_column(
                 DATE, pa.repeat(pa.scalar(day, pa.date32()), len(ranks))
             )
-            location = f"{results}/{NAME}/{file_name(place)}"
-            _write(_like_the_others(table, f"{results}/{NAME}", min(standing)), location)
+            publish(table, results, place, min(standing))
     for night in (night for night in ledger.accepted if not night.in_history):
         night.in_history = True
-
-
-def file_name(place: int) -> str:
-    return f"night-{place:05}.parquet"
 
 
 def _ranks(store: DataSetStore, night: Night, results: str) -> pa.Table | None:
@@ -78,44 +73,10 @@ def _ranks(store: DataSetStore, night: Night, results: str) -> pa.Table | None:
 
 def _from_result(result: str) -> pa.Table:
     """ranking.csv has the scores, and lists only the ends of a large table. Other rows have a rank alone."""
-    scores = sql.stored_scores([file.location for file in find([f"{result}/scores.parquet"])])
-    rows = pa.concat_tables(table.select([table.column_names[0], "rank"]) for table in scores)
+    rows = pa.concat_tables(table.select([table.column_names[0], "rank"]) for table in sql.scores_of(result))
     with opened(f"{result}/ranking.csv") as stream:
         by_rank = read_csv(stream).groupby("rank")["score"].first()
     score = pa.array(by_rank.reindex(rows["rank"].to_numpy()), pa.float64())
     return rows.add_column(1, "score", score).rename_columns(
         [*distinct_names(_OURS, rows.column_names[:1]), *_OURS[1:3]]
     )
-
-
-def _like_the_others(table: pa.Table, folder: str, first_place: int) -> pa.Table:
-    """Readers need one schema. Ids that were whole numbers become text in every file once a night's are not."""
-    table = table.set_column(3, "rank", table["rank"].cast(pa.int64()))
-    for location in (f"{folder}/{file_name(first_place)}", folder):  # its result may have been gone
-        with suppress(Unreadable), opened(find([location])[0].location) as stream:
-            first = pq.read_schema(stream).field(1)
-            break
-    else:
-        return table
-    with suppress(pa.ArrowInvalid):
-        ids = table.column(1).cast(first.type)
-        if ids.cast(pa.string()).equals(table.column(1).cast(pa.string())):  # 007 is not 7
-            return table.set_column(1, first.name, ids)
-    for file in reversed(find([folder])):  # the first file last, so that a crash leaves this to be done again
-        earlier = pa.concat_tables(sql.stored_scores([file.location]))
-        _write(earlier.set_column(1, first.name, earlier.column(1).cast(pa.string())), file.location)
-    return table.set_column(1, first.name, table.column(1).cast(pa.string()))
-
-
-def _write(table: pa.Table, location: str) -> None:
-    pq.write_table(table, content := pa.BufferOutputStream())
-    system, path = filesystem(location)
-    if is_remote(location):
-        system.makedirs(path.rpartition("/")[0], exist_ok=True)
-        system.pipe_file(path, content.getvalue().to_pybytes())
-    else:
-        Path(path).parent.mkdir(exist_ok=True)
-        draft = Path(path).parent.with_name(f".{NAME}")  # outside the folder, where no reader meets it
-        draft.write_bytes(content.getvalue())
-        durable.flush_one(draft)
-        draft.replace(path)

@@ -5,8 +5,6 @@ from contextlib import suppress
 
 from attrs import evolve
 
-from eigenline.core.rules import parse_request
-from eigenline.core.spectrum import decompose
 from eigenline.datasets.store import DataSetStore, emptied, key_of
 from eigenline.datasets.stored_nights import having, read_night, reading_of
 from eigenline.errors import InputError, ServiceError, SetupError
@@ -17,18 +15,13 @@ from eigenline.formats.model import read_contract, read_model, write_contract, w
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
 from eigenline.pipeline import indexing
-from eigenline.pipeline.choice import choose_k, evidence_of
-from eigenline.pipeline.features import transforms_of
-from eigenline.pipeline.fitting import FIT_SETTINGS, fit_model
-from eigenline.pipeline.prediction import Question
-from eigenline.prepare.categories import nominal
-from eigenline.prepare.columns import Columns
-from eigenline.prepare.preparation import Preparation
+from eigenline.pipeline.fitting import FIT_SETTINGS
+from eigenline.pipeline.refitting import refit
 from eigenline.prepare.stats import TableStats, pool
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
-from eigenline.sources.names import Lookup, folded
-from eigenline.sources.roles import BY_OPTION, SIDE_ROLES
+from eigenline.sources.names import folded
+from eigenline.sources.roles import SIDE_ROLES
 from eigenline.tracking.tracker import Tracker
 from eigenline.words import listing, quoted
 
@@ -117,30 +110,13 @@ def promote(
         )
     earlier = load(store, ledger, settings)
     nights = _with_every_column(store, ledger, numbers, earlier, settings, new)
-    stats, numbers = pool(list(nights.values()), bool(settings.target)), list(nights)
-    columns = _columns_of_pool(earlier, stats, settings, store.name)
-    if structure := indexing.structure_for(earlier, settings):
-        columns = indexing.only_indicators(columns, (), structure, store.name)[0]
-    if len(columns.features) < 2:
-        raise InputError(
-            "Fewer than two columns vary in these nights, so they cannot be a reference. Pool more nights."
-        )
-    if settings.target and not stats.labelled:
-        raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
-    stats = stats.select(columns.read_names, columns.roles.text)
-    preparation, features = Preparation.fit(columns, stats, settings.standardize, settings.fill)
-    evidence = evidence_of(preparation, features, decompose(features.digest, preparation.scaling))
-    choice = choose_k(stats, preparation, evidence, parse_request(settings.k), Question.of(settings), settings.method)
-    index = indexing.fit_index(structure, settings.normalize, preparation.encoding, stats.sample) if structure else None
-    model = fit_model(preparation, features, choice, settings, earlier.settled, earlier, index)
-    demands, implied = (
-        read_contract(store.reference_folder(ledger.reference), earlier).columns,
-        columns.contract.columns,
-    )
+    model = refit(earlier, pool(list(nights.values()), bool(settings.target)), settings, store.name)
+    demands, columns = read_contract(store.reference_folder(ledger.reference), earlier).columns, model.columns
+    implied = columns.contract.columns
     contract = Contract(
         {name: demands.get(name, own) if name in columns.names else own for name, own in implied.items()}
     )
-    adopt(store, ledger, model, contract, numbers, settings)
+    adopt(store, ledger, model, contract, list(nights), settings)
     return model
 
 
@@ -163,37 +139,6 @@ def _with_every_column(
             "for a night that has, or name one with --night."
         )
     return found
-
-
-def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:
-    """The earlier reference's columns under today's settings, with the levels and constants of these nights."""
-    before = earlier.columns
-    numeric = stats.names[: len(stats.names) // (before.lags + 1)]
-    available = [*numeric, *stats.tallies]
-    lookup, seen = Lookup(available, name), Lookup([*available, *before.excluded], f"The reference of {quoted(name)}")
-    for column in settings.exclude:
-        seen.require(column, "exclude")
-    for column in earlier.settings["exclude"]:
-        if lookup.find(column) is None and folded(column) not in map(folded, settings.exclude):
-            raise InputError(
-                f"{quoted(column)} was excluded when these nights were read. Exclude it again, or add a new data set."
-            )
-    reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {
-        own: f"the {role} column" for role, own in before.side.items()
-    }
-    dropped = {available[at]: reason for own, reason in reasons.items() if (at := lookup.find(own)) is not None}
-    categories = [
-        (each.steps is None and nominal(each.name, stats.tallies[each.name])) or each
-        for each in before.categories
-        if each.name in stats.tallies and each.name not in dropped
-    ]
-    excluded = {own: reason for own, reason in before.excluded.items() if own not in numeric} | dropped
-    inputs = [own for own in numeric if own not in dropped]
-    columns = Columns(inputs, [], {}, before.side, excluded, before.lags, categories, before.transforms)
-    stats = stats.select(columns.read_names)
-    if settings.transform != earlier.settings.get("transform", []):
-        columns = evolve(columns, transforms=transforms_of(columns, settings.transform, stats, name))
-    return columns.without_constants(stats)
 
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:

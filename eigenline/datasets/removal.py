@@ -6,13 +6,13 @@ from pathlib import Path
 
 from attrs import frozen
 
-from eigenline.datasets import history
 from eigenline.datasets.recovery import stage_for
 from eigenline.datasets.references import registry_key
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.formats.ledger import Ledger
 from eigenline.schemas.dataset import DataSet
+from eigenline.sinks import history
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
 from eigenline.tracking.tracker import Tracker

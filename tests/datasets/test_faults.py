@@ -46,8 +46,7 @@ def test_an_unreachable_mlflow_server(waiting):
     assert (done.returncode, done.stdout.count("report.html"), "does not answer" in done.stdout) == (0, 3, True)
     waiting.environment.clear()
     assert waiting.json("nightly", "plant") == []
-    runs = waiting.query("mlflow", "SELECT run_uuid FROM runs WHERE name LIKE '_.csv' AND status = 'FINISHED'")
-    assert {run for (run,) in runs} == {night["mlflow_run_id"] for night in waiting.json("status")[0]["nights"]}
+    assert_each_once(waiting, 3, logged_late=True)
 
 
 def test_a_disk_that_takes_no_more(waiting):
