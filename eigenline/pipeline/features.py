@@ -51,6 +51,7 @@ def choose_columns(
     tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
     ordered = _orders({name: own for name, own in tallies.items() if name not in sparse}, settings, table)
     ordered |= _declared_orders(settings.order, tallies, table.where)
+    ordered = {name: own for name, own in ordered.items() if _varies(own, tallies[name])}
     unordered = {
         name: found
         for name, own in tallies.items()
@@ -96,6 +97,10 @@ def _orders(tallies: Mapping[str, Tally], settings: Settings, table: Table) -> d
     open_to = {name: own for name, own in tallies.items() if folded(name) not in map(folded, settings.category)}
     typed = decided.recalled(decided.LEVELS, table.settled)
     return known_scales(open_to) | {name: declared(name, typed[name]) for name in open_to if typed.get(name)}
+
+
+def _varies(category: Category, counts: Tally) -> bool:
+    return len({code for code in map(category.code, counts) if code >= 0}) > 1
 
 
 def _category(name: str, counts: Tally, outcomes: Outcomes | None) -> Category | None:

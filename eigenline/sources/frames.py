@@ -60,6 +60,8 @@ def _columns_of(frame: Any) -> tuple[list[str], list[pa.Array | pa.ChunkedArray]
 def _from_pandas(column: pd.Series) -> pa.Array | pa.ChunkedArray:
     if column.dtype == np.float64:  # NaN is a gap wherever numbers are read, so no mask need be made
         return pa.array(column.to_numpy())
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "O":
+        column = column.cat.rename_categories(str)  # such as the intervals of pd.cut, or numbers beside words
     try:
         return pa.array(column)
     except (pa.ArrowException, OverflowError):

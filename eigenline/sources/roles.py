@@ -65,7 +65,7 @@ def assign_roles(
     kinds |= {at: Key.TEXT for at in as_text & free.keys() if at in asked or kinds.get(at, Key.TEXT) not in _KEPT}
     excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
-    naming = [at for at, key in kinds.items() if _may_name_rows(profiles[at], key)]
+    naming = [at for at, key in kinds.items() if at not in asked and _may_name_rows(profiles[at], key)]
     if "id" not in given and "period" in given and (units := _panel_units(profiles, kinds, given["period"])):
         given["id"] = best = min(units, key=lambda at: _order_as_id(profiles[at], kinds[at]))
         excluded[best] = f"{excluded[best]}, which names the rows"

@@ -26,7 +26,7 @@ from eigenline.sources.profile import ColumnProfile, profiles_of
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
-from eigenline.sources.source import Settled, Source
+from eigenline.sources.source import Settled, Source, is_text
 from eigenline.sources.statistical import READERS, statistical_file
 from eigenline.sources.typed import Feather, JsonLines, Parquet
 from eigenline.words import listing, quoted
@@ -234,9 +234,8 @@ def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
 def _na_levels(profiles: Mapping[int, ColumnProfile], roles: Roles, settled: Settled) -> dict[str, str]:
     """What to remember of the text columns in which NA is a value, such as North America or Namibia."""
     declared, names = decided.recalled(decided.LEVELS, settled), {*roles.text, *roles.side.values()}
-    coded = (
-        each.name
-        for each in profiles.values()
-        if each.name in names and (each.has_letter_codes or "NA" in declared.get(each.name, ()))
-    )
+    coded = [each.name for each in profiles.values() if each.name in names and each.has_letter_codes]
+    for each in (each for each in profiles.values() if each.name in declared and is_text(each.cells.type)):
+        if "NA" in (*declared[each.name], *each.cells.to_pylist()):
+            coded.append(each.name)
     return decided.stored(decided.NA_IS_A_LEVEL, dict.fromkeys(coded, ()))

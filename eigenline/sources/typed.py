@@ -233,17 +233,18 @@ def _are_digits(cells: Cells, position: int) -> pa.BooleanArray:
 def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
     """The columns of a category type, each with its levels if they are in order.
 
-    Ordered numbers, and yes and no, are left to be the numbers that they would become anyway.
+    Numbers in their own order, and yes and no, are left to be the numbers that they would become anyway.
     """
     found = dict[int, list[str]]()
     for at, kind in enumerate(head.schema.types):
-        if pa.types.is_dictionary(kind) and not pa.types.is_nested(kind.value_type):
-            levels = head.column(at).combine_chunks().dictionary.drop_null().cast(pa.string()).to_pylist()
+        if pa.types.is_dictionary(kind) and (is_text(kind.value_type) or pa.types.is_primitive(kind.value_type)):
+            values = head.column(at).combine_chunks().dictionary.drop_null()
+            levels = values.cast(pa.string()).to_pylist()
             if {level.lower() for level in levels} <= {*TRUE, *FALSE}:
                 continue
             if not kind.ordered:
                 found[at] = []
-            elif is_text(kind.value_type):
+            elif is_text(kind.value_type) or not values.equals(values.sort()):
                 found[at] = [level.strip() for level in levels]
     return found
 

@@ -157,6 +157,25 @@ def test_numbers_that_one_late_stray_cell_made_text_are_not_taken_for_codes(form
         analyzed(frame, form, tmp_path)
 
 
+CATEGORICALS = {
+    "intervals": (pd.cut(np.arange(60), 3), ["z"]),
+    "numbers in another order": (pd.Categorical([1, 2, 3] * 20, [2, 1, 3], ordered=True), ["z"]),
+    "numbers beside words": (pd.Categorical([1, "x"] * 30), ["z = 1", "z = x"]),
+    "NA": (pd.Categorical(["NA", "Europe"] * 30), ["z = Europe", "z = NA"]),
+    "one ordered level": (pd.Categorical(["low"] * 60, ["low", "high"], ordered=True), []),
+    "no value": (pd.Categorical([None] * 60), []),
+}
+
+
+@pytest.mark.parametrize("case", CATEGORICALS)
+def test_any_categorical_is_read(case):
+    cells, features = CATEGORICALS[case]
+    result = analyze(frame := table(z=cells), categories="all")
+    assert result.summary["features"] == [*FEATURES, *features]
+    if features == ["z"]:
+        np.testing.assert_allclose(result.scores.PC1, analyze(frame.assign(z=frame.z.cat.codes)).scores.PC1)
+
+
 def test_a_declared_target_is_classes():
     frame = table(300, visits=np.random.default_rng(0).poisson(3, 300))
     for own, options in ((frame.astype({"visits": "category"}), {}), (frame, {"category": "visits"})):
