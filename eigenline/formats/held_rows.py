@@ -18,26 +18,13 @@ from eigenline.sources.excerpts import Excerpt
 
 @frozen
 class HeldRows(Excerpt):
+    """An excerpt in the store."""
+
     @classmethod
     def new(cls, parent: Path) -> "HeldRows":
         """Return an empty one, under a name of its own."""
         (folder := parent / secrets.token_hex(8)).mkdir(parents=True)
         return cls(folder)
-
-    @property
-    def marks(self) -> AnyArray:
-        return self.load("marks")
-
-    @property
-    def hashes(self) -> AnyArray:
-        return self.load("hashes")
-
-    def load(self, name: str) -> AnyArray:
-        """Return a saved array, or an empty one if it is missing or damaged."""
-        try:
-            return np.asarray(np.load(self.folder / f"{name}.npy"))
-        except (OSError, ValueError, EOFError):
-            return np.empty(0, np.uint64)
 
     def finish(self, **arrays: AnyArray) -> None:
         """Save arrays beside the rows, and make all of it outlast a power cut."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import lru_cache
 
 from attrs import Factory, define
 
@@ -34,6 +35,7 @@ def date_in(path: str) -> str:
     return ""
 
 
+@lru_cache(4096)
 def sender_of(title: str) -> str:
     """Return a batch's name without its date, extension and revision: ``north`` for ``North_2026-03-21_v2.csv``."""
     text = _DATE.sub("", _NESTED.sub("", _EXTENSION.sub("", title.lower())))

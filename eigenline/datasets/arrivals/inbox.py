@@ -1,18 +1,17 @@
 """The front for files: each batch in the inbox is a source. Inputs are only ever read."""
 
-import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import pyarrow as pa
 from attrs import Factory, define, evolve
 
 from eigenline.datasets.arrivals.sendings import Front, Sending
 from eigenline.datasets.store import key_of
-from eigenline.errors import InputError, ServiceError
+from eigenline.errors import InputError
 from eigenline.formats.ledger import Ledger, Part
-from eigenline.sources.batch_names import Group, grouped, is_rotation
+from eigenline.sources.batch_names import Group, date_in, grouped
 from eigenline.sources.excerpts import Origin, open_file, tables_of
 from eigenline.sources.files import (
     Changed,
@@ -20,19 +19,15 @@ from eigenline.sources.files import (
     Unreadable,
     check_unchanged,
     content_key,
-    entries,
-    files_in,
-    filesystem,
-    find,
     kind_of,
-    opened,
     sha256,
 )
+from eigenline.sources.inboxes import complete_lines, has_no_rows, listed
 from eigenline.sources.names import Lookup
 from eigenline.words import listing
 
 SETTLE_SECONDS = 60
-_FOOT_BYTES = 2**23  # which hold at least one whole line
+_LARGE_BYTES = 200_000_000
 
 
 @define(eq=False)
@@ -64,9 +59,10 @@ class Inbox(Front):
             part.notes = [f"Left out as handled on an earlier night: {names}."]
         try:
             pieces = (piece for name in new for piece in self._pieces(files[name]))
-            sending = None if self.dataset.transpose else self.set_aside(part, pieces)
+            is_left = self._is_left_to_its_night(source, list(files.values()))
+            sending = None if is_left else self.set_aside(part, pieces)
         except InputError as error:
-            if self.dataset.since and _has_no_rows(files[new[0]]):  # as a log has just after a rotation
+            if self.dataset.since and has_no_rows(files[new[0]]):  # as a log has just after a rotation
                 return None
             # Without a column to cut by, the night reads the files itself, and says what is wrong.
             sending, part.fault = None, str(error) if self.dataset.since or self.dataset.time else ""
@@ -78,7 +74,7 @@ class Inbox(Front):
         return sending or (None if self.dataset.since and not part.fault else Sending(part))
 
     def first_marks(self) -> tuple[pa.Array, str]:
-        files = (file for _, own in self._listed() for file in own if not _has_no_rows(file))
+        files = (file for _, own in self._listed() for file in own if not has_no_rows(file))
         for table, origin in (piece for file in filter(self._can_be_read_now, files) for piece in self._pieces(file)):
             at = Lookup(table.column_names, origin.where).require(self.dataset.since, "--since")
             return table.column(at).combine_chunks(), origin.where
@@ -114,50 +110,20 @@ class Inbox(Front):
         """A log may never be still for a minute, so a copy is read, without a last line that may be half written."""
         if abs(time.time() - file.modified) >= SETTLE_SECONDS:
             return True
-        if not self.dataset.since:
-            return False
-        copy = self.store.scratch / "copies" / (self._name(file).strip("/") or file.name)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        with opened(file.location, unpack=False) as stream, copy.open("w+b") as target:
-            if stream.read(2) in (b"\x1f\x8b", b"\xff\xfe", b"\xfe\xff") or kind_of(file) not in ("text", "json"):
-                return False
-            stream.seek(0)
-            shutil.copyfileobj(stream, target)
-            foot = target.seek(max(target.tell() - _FOOT_BYTES, 0))
-            target.truncate(foot + target.read().rfind(b"\n") + 1)
-        self.copies[file.location] = find([str(copy)])[0]
-        return True
+        place = self.store.scratch / "copies" / (self._name(file).strip("/") or file.name)
+        if self.dataset.since and (copy := complete_lines(file, place)):
+            self.copies[file.location] = copy
+        return file.location in self.copies
 
     def _listed(self) -> Iterator[tuple[str, list[File]]]:
-        for location, file in self._entries():
-            try:
-                yield location, [file] if file else files_in(location)
-            except FileNotFoundError:  # a folder that has just been renamed
-                continue
-            except InputError:  # a folder that is closed to us, or refused as a whole: its night says why
-                yield location, [File(location, 0, 0, "closed")]
+        return listed(self.dataset.inbox, with_rotations=bool(self.dataset.since), was_used=bool(self.ledger.nights))
 
-    def _entries(self) -> list[tuple[str, File | None]]:
-        """A log that is given as a file comes with what it was rotated to."""
-        inbox = self.dataset.inbox
-        system, path = filesystem(inbox)
-        try:
-            if not system.isfile(path):
-                return entries(inbox)
-            folder, _, log = inbox.rpartition("/")
-            beside = entries(folder or "/") if self.dataset.since else []
-            rotated = [file for _, file in beside if file and is_rotation(file.name, log)]
-            return [(file.location, file) for file in (*rotated, *find([inbox]))]
-        except (FileNotFoundError, NotADirectoryError):
-            if self.ledger.nights and (bucket := path.partition("/")[0]) and system.exists(bucket):
-                return []  # an object store's folder goes with its last file
-            raise ServiceError(f"The inbox {inbox} does not exist. Is its disk mounted?") from None
-
-
-def _has_no_rows(file: File) -> bool:
-    with suppress(InputError), opened(file.location) as stream:
-        return len(stream.read(_FOOT_BYTES).strip().splitlines()) < 2 and kind_of(file) == "text"
-    return False
+    def _is_left_to_its_night(self, source: str, files: list[File]) -> bool:
+        """Return whether a batch is one night as it is, and has no rows to hold or too many to copy."""
+        dataset = self.dataset
+        is_large_partition = date_in(source) and not dataset.time and sum(file.size for file in files) > _LARGE_BYTES
+        is_too_large = dataset.dask or (is_large_partition and kind_of(files[0]) != "text")
+        return bool(dataset.transpose or (is_too_large and not dataset.since))
 
 
 def paths_of(part: Part, ledger: Ledger, inbox: str) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Indices, Mask
-from eigenline.datasets.arrivals.comparing import Comparison, are_distinct
 from eigenline.datasets.store import DataSetStore
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Part, Period
@@ -16,6 +15,7 @@ from eigenline.schemas.dataset import DataSet
 from eigenline.sources.batch_names import date_in, revises
 from eigenline.sources.excerpts import is_readable
 from eigenline.sources.hashing import fingerprint, numbered
+from eigenline.sources.versions import Comparison, are_distinct
 
 _MOST, _NEARLY_ALL = 0.5, 0.9
 
@@ -103,10 +103,9 @@ class Merger:
             for new in kept
             for old in lost
         )
-        if not had.any():  # nothing tells its rows apart
-            known[:] = False
-            is_named = is_named or len(known) > _MOST * sum(part.rows for part in lost)
-        if not any(part.sealed for part in lost) and (is_named or known.sum() >= len(had) > 0):
+        known &= had.any()  # without marks, nothing tells its rows apart
+        is_whole = (is_named or not had.any()) and len(known) > _MOST * sum(part.rows for part in lost)
+        if not any(part.sealed for part in lost) and (is_whole or known.sum() >= len(had) > 0):
             return kept
         masks = np.split(known, np.cumsum([len(marks) for marks in now])[:-1]) if kept else []
         rest = [own for part, mask in zip(kept, masks, strict=True) for own in self._without(part, mask)]

@@ -18,11 +18,11 @@ from eigenline.formats.extents import rows_of_extent
 from eigenline.formats.ledger import Ledger, Part, Period
 from eigenline.sources.batch_names import date_in, revises, sender_of
 from eigenline.sources.hashing import fingerprint
+from eigenline.sources.versions import overlap
 from eigenline.words import count
 
 _FEW_ROWS = 10  # a day, under which a history is one night
 _LONG_DAYS = 32
-_LEAST_OVERLAP = 5  # rows, by which a file with no times is seen to go on from the one before
 
 Cut = list[tuple[Period, Indices]]  # periods, known or new, each with its rows of a sending
 
@@ -235,7 +235,7 @@ class Filing:
         for old in (period.parts[-1] for period in periods if period.parts and new.folder):
             held = self.merger.rows(old)
             earlier = own if len(own := held.load("sending")) else held.hashes
-            rows = _overlap(earlier, hashes) if len(earlier) else self._rows_of_format_2(old, new)
+            rows = overlap(earlier, hashes) if len(earlier) else self._rows_of_format_2(old, new)
             if rows < new.rows or old.source == new.source:  # under another name, the watch is to call it stale
                 found.append(rows)
         return max(found)
@@ -266,13 +266,6 @@ def _is_news(period: Period, source: str, shown: int) -> bool:
     if shown in own:
         return shown != own[-1]
     return all(shown not in others for others in period.seen.values())
-
-
-def _overlap(earlier: AnyArray, later: AnyArray) -> int:
-    """Return the length of the longest end of one array that the other begins with."""
-    ends = 1 + np.flatnonzero(later[: len(earlier)] == earlier[-1])
-    long_enough = (end for end in ends[::-1] if end >= min(len(earlier), _LEAST_OVERLAP))
-    return next((int(end) for end in long_enough if np.array_equal(later[:end], earlier[-end:])), 0)
 
 
 def _groups(labels: AnyArray) -> dict[int, Indices]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from attrs import Factory, define, evolve, frozen
 
 from eigenline.core import AnyArray, Mask
+from eigenline.core.threads import in_parallel
 from eigenline.datasets.store import DataSetStore
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Part
@@ -61,13 +62,13 @@ class Front(ABC):
         """Return the sending of these rows, which are copied into the store with their marks and hashes."""
         held, hashes = HeldRows.new(self.store.rows), []
         cursors: dict[str, list[pa.Array]] = {name: [] for name in (self.dataset.since, self.dataset.time) if name}
-        for piece, origin in pieces:
+        for (piece, origin), own in in_parallel(lambda pair: (pair, row_hashes(pair[0])), pieces):
             for name, cells in cursors.items():
                 cells += piece.column(
                     Lookup(piece.column_names, origin.where).require(name, "--since or --time")
                 ).chunks
             held.add(piece, origin)
-            hashes.append(row_hashes(piece))
+            hashes.append(own)
         if not (rows := sum(map(len, hashes))):
             return None
         sending, marks = self._marked(part, cursors, origin.where, rows)

@@ -8,9 +8,8 @@ import pyarrow as pa
 from attrs import define
 
 from eigenline.core import AnyArray, Indices, Mask
-from eigenline.formats.held_rows import HeldRows
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.excerpts import joined
+from eigenline.sources.excerpts import Excerpt, joined
 from eigenline.sources.hashing import cell_hashes, numbered
 from eigenline.sources.names import Lookup
 from eigenline.sources.profile import ColumnProfile
@@ -19,6 +18,7 @@ from eigenline.sources.source import HEAD_ROWS
 _DISTINCT = 0.9  # the share of distinct names at which they tell rows apart
 _VARIED = 0.7  # the share of distinct rows at which an equal row is no accident
 _RUN = 16  # rows
+_LEAST_OVERLAP = 5  # rows
 _ALIKE = 0.45  # the share of cells, beyond chance, in which two versions of the same rows agree
 
 
@@ -26,8 +26,8 @@ _ALIKE = 0.45  # the share of cells, beyond chance, in which two versions of the
 class Comparison:
     """The rows of an earlier part beside those of a later one."""
 
-    old: HeldRows
-    new: HeldRows
+    old: Excerpt
+    new: Excerpt
     dataset: DataSet
 
     @cached_property
@@ -75,6 +75,7 @@ class Comparison:
 
     @property
     def has_key(self) -> bool:
+        """Whether their marks, ids and text tell the rows of each side apart."""
         return self._identities[3]
 
     @cached_property
@@ -107,6 +108,13 @@ class Comparison:
     def is_same_data(self) -> bool:
         """Whether the rows that the two share a name for are the same rows, if perhaps corrected."""
         return self.are_alike(np.maximum(self.copies, self.versions))
+
+
+def overlap(earlier: AnyArray, later: AnyArray) -> int:
+    """Return how many last rows of one file are the first rows of another, given their hashes."""
+    ends = 1 + np.flatnonzero(later[: len(earlier)] == earlier[-1])
+    long_enough = (end for end in ends[::-1] if end >= min(len(earlier), _LEAST_OVERLAP))
+    return next((int(end) for end in long_enough if np.array_equal(later[:end], earlier[-end:])), 0)
 
 
 def _positions(wanted: AnyArray, among: AnyArray) -> Indices:
