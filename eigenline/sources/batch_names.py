@@ -13,10 +13,10 @@ from eigenline.sources.files import File
 _DATE = re.compile(r"(?<!\d)(19[89]\d|20\d\d)[-_.]?(0[1-9]|1[0-2])[-_.]?(0[1-9]|[12]\d|3[01])")
 _NESTED = re.compile(r"(?:^|/)(?:\w+=)?((?:19|20)\d\d)[-/](?:\w+=)?(0?[1-9]|1[0-2])/(?:\w+=)?([0-3]?\d)(?=$|[/.])")
 _EXTENSION = re.compile(r"(\.\d{1,3})?\.[a-z][a-z0-9]*[\d._-]*(\.gz)?$")  # with the number of a rotated log
-_REVISION = re.compile(
-    r"(?<![a-z])(v|ver|version|rev|r)\d+|\(\d+\)|"
-    r"(?<![a-z])(corr(ected|ections?)?|fix(ed|es)?|final|resen[dt]|restate(d|ment)|revis(ed|ion)|amended|redo)\d*(?![a-z])"
-)
+_VERSION = r"(v|ver|version|rev)\d+|(corrected|fixed|final|resen[dt]|restated|revised|amended|redo)\d*"
+_AMENDMENT = r"(corr|corrections?|fix|fixes|restatements?|revisions?)\d*"  # which may hold only the rows that changed
+_REVISION = re.compile(rf"(?<![a-z])({_VERSION}|{_AMENDMENT})(?![a-z])")
+_DOWNLOADED_AGAIN = re.compile(r"\(\d+\)")
 
 
 @define
@@ -36,10 +36,16 @@ def date_in(path: str) -> str:
 
 
 @lru_cache(4096)
-def sender_of(title: str) -> str:
-    """Return a batch's name without its date, extension and revision: ``north`` for ``North_2026-03-21_v2.csv``."""
+def _stem(title: str) -> tuple[str, ...]:
+    """Return the words of a name but for its date, its extension and any mark of a revision."""
     text = _DATE.sub("", _NESTED.sub("", _EXTENSION.sub("", title.lower())))
-    return "_".join(re.findall(r"[^\W_]+", _REVISION.sub("", text)))
+    return tuple(re.findall(r"[^\W_]+", _DOWNLOADED_AGAIN.sub("", _REVISION.sub("", text))))
+
+
+def sender_of(title: str) -> str:
+    """Return what a sender's names have in common: ``north`` for ``North_2026-03-21_v2.csv`` and ``north_007.csv``."""
+    is_dated = bool(date_in(title))
+    return "_".join(word for word in _stem(title) if is_dated or not word.isdigit())
 
 
 def common_sender(titles: Iterable[str]) -> str:
@@ -48,11 +54,27 @@ def common_sender(titles: Iterable[str]) -> str:
     return "_".join([word for word in senders[-1] if all(word in words for words in senders)] or senders[-1])
 
 
+def revision_marks(title: str) -> list[str]:
+    """Return the words by which a name calls its file a revision. A browser's ``(1)`` is one only beside a date."""
+    marks = [found[0] for found in _REVISION.finditer(title.lower())]
+    return marks + _DOWNLOADED_AGAIN.findall(title) if date_in(title) else marks
+
+
 def revises(title: str, earlier: str) -> bool:
-    """Return whether a name says that it is a new version of another, as ``x_v2.csv`` and ``fix_03.csv`` do."""
-    marks, earlier_marks = ([found[0] for found in _REVISION.finditer(name.lower())] for name in (title, earlier))
-    sender = sender_of(title)
-    return bool(marks) and marks != earlier_marks and (sender == sender_of(earlier) or not re.search(r"[^\d_]", sender))
+    """Return whether a name says that it corrects another: it is that name with a mark, or a mark and no name."""
+    is_marked = revision_marks(title) not in ([], revision_marks(earlier))
+    return is_marked and (is_namesake(title, earlier) or all(word.isdigit() for word in _stem(title)))
+
+
+def is_namesake(title: str, other: str) -> bool:
+    """Return whether two names differ only in their marks of a revision and their extensions."""
+    return (_stem(title), date_in(title)) == (_stem(other), date_in(other))
+
+
+def is_new_version(title: str, earlier: str) -> bool:
+    """Return whether a name says that its file takes the place of all of another, as ``x_v2.csv`` does of ``x.csv``."""
+    is_amendment = any(re.fullmatch(_AMENDMENT, mark) for mark in revision_marks(title))
+    return revises(title, earlier) and is_namesake(title, earlier) and not is_amendment
 
 
 def is_rotation(name: str, log: str) -> bool:
@@ -74,7 +96,8 @@ def grouped(inbox: str, entries: Iterable[tuple[str, Sequence[File]]], by_file: 
             title = _partition_of(path) or (path if by_file else location.rpartition("/")[2])
             groups.setdefault(title, Group(title)).files.append(file)
     arrived = sorted(groups.values(), key=lambda group: max(file.modified for file in group.files))
-    dated = iter(sorted((group for group in arrived if date_in(group.title)), key=lambda group: date_in(group.title)))
+    by_date = sorted(arrived, key=lambda group: (date_in(group.title), bool(revision_marks(group.title))))
+    dated = (group for group in by_date if date_in(group.title))
     return [next(dated) if date_in(group.title) else group for group in arrived]
 
 
@@ -92,6 +115,6 @@ def _partition_of(path: str) -> str:
                 for at, name in enumerate(above)
                 if "=" not in name or date_in("/".join([*start[:at], *start[at + 1 :]])) != day
             ]
-            is_a_part = above and depth == len(names) and date_in(last) and not _REVISION.search(last.lower())
+            is_a_part = above and depth == len(names) and date_in(last) and not revision_marks(last)
             return "/".join([*kept, day if is_a_part else last])
     return ""

@@ -3,6 +3,9 @@
 They are stored with a data set, so a change here makes every kept night look edited.
 """
 
+from contextlib import suppress
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,33 +16,38 @@ from eigenline.sources.names import folded
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _EXACT_IN_A_FLOAT = 2**53
+_AS_TIMES = [[pa.timestamp("us", zone), pa.int64(), pa.float64()] for zone in (None, "UTC")]  # the casts to take
 
 
 def cell_hashes(column: pa.Array | pa.ChunkedArray) -> AnyArray:
-    """Return a hash of each cell, and 0 for an empty one. A number has one hash, as text and in any type."""
+    """Return a hash of each cell, and 0 for an empty one. A number or time has one hash, whatever its type."""
     cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
-        cells = pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-    if pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False).cast(pa.int64())
-    numbers = _as_numbers(cells)
+    numbers = as_numbers(cells)
     hashes = pd.util.hash_array(numbers + 0.0)  # which makes -0.0 and 0.0 one
     is_text = ~(np.abs(numbers) < _EXACT_IN_A_FLOAT)
     if is_text.any():
-        texts = cells.filter(is_text).cast(pa.string()).fill_null("").dictionary_encode()
+        texts = as_text(cells.filter(is_text)).fill_null("").dictionary_encode()
         spellings = texts.dictionary.to_numpy(zero_copy_only=False)
         known = np.where(spellings == "", 0, pd.util.hash_array(spellings, categorize=False))
         hashes[is_text] = known[texts.indices.to_numpy()]
     return hashes
 
 
-def _as_numbers(cells: pa.Array) -> AnyArray:
-    try:
-        numbers = cells.cast(pa.float64(), safe=False)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        texts = cells.cast(pa.string())
-        numbers = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64())
-    return np.asarray(numbers.to_numpy(zero_copy_only=False))
+def as_numbers(cells: pa.Array | pa.ChunkedArray) -> AnyArray:
+    """Return the cells that are plain numbers or ISO times as numbers, and NaN for the others."""
+    is_time = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+    for steps in _AS_TIMES if is_time else ([pa.float64()], *_AS_TIMES):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return np.asarray(reduce(lambda own, kind: own.cast(kind, safe=False), steps, cells))
+    texts = as_text(cells)
+    return np.asarray(pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64()))
+
+
+def as_text(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return cells of any type as text."""
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return cells.cast(pa.string())
+    return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
 
 
 def row_hashes(table: pa.Table) -> AnyArray:

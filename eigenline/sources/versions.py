@@ -10,16 +10,16 @@ from attrs import define
 from eigenline.core import AnyArray, Indices, Mask
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.excerpts import Excerpt, joined
-from eigenline.sources.hashing import cell_hashes, numbered
-from eigenline.sources.names import Lookup
+from eigenline.sources.hashing import as_numbers, cell_hashes, numbered
+from eigenline.sources.names import Lookup, folded
 from eigenline.sources.profile import ColumnProfile
 from eigenline.sources.source import HEAD_ROWS
 
 _DISTINCT = 0.9  # the share of distinct names at which they tell rows apart
 _VARIED = 0.7  # the share of distinct rows at which an equal row is no accident
 _RUN = 16  # rows
-_LEAST_OVERLAP = 5  # rows
-_ALIKE = 0.45  # the share of cells, beyond chance, in which two versions of the same rows agree
+_LEAST_ROWS = 5  # that show more than an accident
+_IN_LINE = 0.999  # the correlation of a column with its rescaled and rounded self
 
 
 @define(eq=False, slots=False)
@@ -49,29 +49,36 @@ class Comparison:
         return cells.select([at for at, pair in enumerate(sides) if all(own.null_count < len(own) for own in pair)])
 
     @cached_property
+    def _naming_columns(self) -> list[int]:
+        """Those that say which row this is. A time of last change in `since` does not, unlike a serial number."""
+        dataset, cells, origin = self.dataset, self._cells, next(self.new.pieces())[1]
+        lookup = Lookup(cells.column_names, origin.where)
+        ids = [dataset.id, *(origin.index if dataset.in_a_database else ())]
+        since = lookup.find(dataset.since)
+        if not any(ids) and since is not None and _kind(cells.column(since)) != "date":
+            ids.append(dataset.since)
+        found = (lookup.find(name) for name in (*ids, dataset.time, dataset.names_from, *origin.codes) if name)
+        return list(dict.fromkeys(at for at in found if at is not None))
+
+    @cached_property
     def _identities(self) -> tuple[AnyArray, AnyArray, list[int], bool]:
         """A hash of what names each old row and each new one, the columns in it, and whether it tells rows apart.
 
-        That is the mark and the id and, while rows still share those, one text column after another.
+        That is the mark and the naming columns and, while rows still share those, one text column after another.
         """
-        dataset, cells, size = self.dataset, self._cells, len(self.copies)
-        primary_key = next(self.new.pieces())[1].index if dataset.in_a_database else ()
-        named = [dataset.since, dataset.time, dataset.id, dataset.names_from, *primary_key]
-        found = Lookup(cells.column_names, "").find_all(list(dict.fromkeys(filter(None, named))))
-        columns = [at for at in found if at is not None]
+        cells, size = self._cells, len(self.copies)
         marks = np.concatenate([self.old.marks, self.new.marks])
-        cursors = Lookup(cells.column_names, "").find_all([dataset.time] if marks.any() else [])
         plain = pd.util.hash_array(marks)
-        for at in (at for at in columns if at not in cursors):
-            plain = pd.util.hash_array(plain) + cell_hashes(cells.column(at))
-        head = cells.slice(0, HEAD_ROWS).combine_chunks()
-        texts = (at for at, own in enumerate(head.columns) if ColumnProfile("", own.chunk(0)).kind == "text")
+        for at in self._naming_columns:
+            if not (marks.any() and folded(cells.column_names[at]) == folded(self.dataset.time)):  # however it is spelt
+                plain = pd.util.hash_array(plain) + cell_hashes(cells.column(at))
+        texts = (at for at, column in enumerate(cells.columns) if _kind(column) == "text")
         hashes, added = plain, list[int]()
         while not are_distinct(hashes[:size], hashes[size:]):
             if (text := next(texts, None)) is None:
-                return plain[:size], plain[size:], columns, False
+                return plain[:size], plain[size:], self._naming_columns, False
             hashes, added = pd.util.hash_array(hashes) + cell_hashes(cells.column(text)), [*added, text]
-        return hashes[:size], hashes[size:], columns + added, True
+        return hashes[:size], hashes[size:], self._naming_columns + added, True
 
     @property
     def has_key(self) -> bool:
@@ -93,27 +100,49 @@ class Comparison:
         """The old rows that have a copy or a namesake."""
         return (self.copies >= 0) | (self.versions >= 0)
 
-    def are_alike(self, partners: Indices) -> bool:
-        """Return whether paired rows agree in many more cells than neighbouring old rows do."""
-        rows, size, agreement, room = np.flatnonzero(partners >= 0), len(partners), 0.0, 0.0
-        for at in range(self._cells.num_columns if len(rows) else 0):
-            if at not in self._identities[2]:
-                hashes = cell_hashes(self._cells.column(at))
-                chance = (hashes[1:size] == hashes[: size - 1]).sum() / max(size - 1, 1)
-                agreement += (hashes[rows] == hashes[size + partners[rows]]).mean() - chance
-                room += 1 - chance
-        return agreement > _ALIKE * room
-
     @cached_property
-    def is_same_data(self) -> bool:
-        """Whether the rows that the two share a name for are the same rows, if perhaps corrected."""
-        return self.are_alike(np.maximum(self.copies, self.versions))
+    def likeness(self) -> float:
+        """From 0 for unrelated rows to 1: how far those that are matched agree."""
+        return self.agreement(np.maximum(self.copies, self.versions))
+
+    def agreement(self, partners: Indices) -> float:
+        """Return the share of cells in which paired rows agree, beyond that in which neighbouring old rows do.
+
+        A column that has been shifted or rescaled agrees in full.
+        """
+        rows, size, agreeing, room = np.flatnonzero(partners >= 0), len(partners), 0.0, 0.0
+        for at, column in enumerate(self._cells.columns if len(rows) else ()):
+            if at not in self._identities[2] and folded(self._cells.column_names[at]) != folded(self.dataset.since):
+                hashes, numbers = cell_hashes(column), as_numbers(column)
+                chance = (hashes[1:size] == hashes[: size - 1]).sum() / max(size - 1, 1)
+                equal = (hashes[rows] == hashes[size + partners[rows]]).mean()
+                agreeing += (1 if _are_in_line(numbers[rows], numbers[size + partners[rows]]) else equal) - chance
+                room += 1 - chance
+        return float(agreeing / room) if room else 0.0
+
+    @property
+    def shares_a_file(self) -> bool:
+        """Whether they were read from the same file or table."""
+        return bool(self.old.locations & self.new.locations)
+
+
+def _kind(column: pa.ChunkedArray) -> str:
+    return ColumnProfile("", column[:HEAD_ROWS].combine_chunks()).kind
+
+
+def _are_in_line(first: AnyArray, second: AnyArray) -> bool:
+    both = np.isfinite(first) & np.isfinite(second)
+    if len(np.unique(first[both])) < _LEAST_ROWS:
+        return False
+    # By rank too, since one giant in both would put any two columns in line.
+    pairs = pd.DataFrame({"first": first[both], "second": second[both]})
+    return all(abs(pairs.corr(method).iloc[0, 1]) > _IN_LINE for method in ("pearson", "spearman"))
 
 
 def overlap(earlier: AnyArray, later: AnyArray) -> int:
     """Return how many last rows of one file are the first rows of another, given their hashes."""
     ends = 1 + np.flatnonzero(later[: len(earlier)] == earlier[-1])
-    long_enough = (end for end in ends[::-1] if end >= min(len(earlier), _LEAST_OVERLAP))
+    long_enough = (end for end in ends[::-1] if end >= min(len(earlier), _LEAST_ROWS))
     return next((int(end) for end in long_enough if np.array_equal(later[:end], earlier[-end:])), 0)
 
 

@@ -12,12 +12,13 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Part, Period
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.batch_names import date_in, revises
+from eigenline.sources.batch_names import date_in, is_new_version, revises, sender_of
 from eigenline.sources.excerpts import is_readable
 from eigenline.sources.hashing import fingerprint, numbered
 from eigenline.sources.versions import Comparison, are_distinct
 
 _MOST, _NEARLY_ALL = 0.5, 0.9
+_ALIKE = 0.45  # the likeness of two versions of one sender's rows
 
 
 @frozen(eq=False)
@@ -35,6 +36,18 @@ class Merger:
 
     def compare(self, old: Part, new: Part) -> Comparison:
         return Comparison(self.rows(old), self.rows(new), self.dataset)
+
+    def restates(self, old: Part, new: Part, pair: Comparison) -> bool:
+        """Return whether the rows that two parts have names in common for are the same rows, if perhaps corrected.
+
+        The names may say so. Otherwise the rows must, and beyond doubt if another sender has them: two shops may share
+        all but one column.
+        """
+        if revises(new.source, old.source) or (pair.copies >= 0).sum() > _MOST * pair.matched.sum():
+            return True
+        old_words, new_words = (set(sender_of(part.source).split("_")) for part in (old, new))
+        is_one_sender = old_words <= new_words or new_words <= old_words or self.dataset.in_a_database
+        return pair.likeness > (_ALIKE if is_one_sender else _NEARLY_ALL)
 
     def subsets(self, part: Part, groups: dict[int, Indices]) -> dict[int, Part]:
         """Return a part for each group of a part's rows, but for those that are empty."""
@@ -64,29 +77,33 @@ class Merger:
 
     def _replaced(self, old: Part, new: Part) -> Mask:
         """Return which rows of the earlier part the later one takes the place of."""
-        pair, in_table, same_source = self.compare(old, new), self.dataset.in_a_database, old.source == new.source
+        pair, in_table = self.compare(old, new), self.dataset.in_a_database
         marks, new_marks, everything = pair.old.marks, pair.new.marks, np.ones(old.rows, bool)
+        same_source = old.source == new.source
         covered = (marks >= new_marks.min()) & ((marks <= new_marks.max()) | (in_table and same_source))
-        if not covered.any():
-            return covered
-        if in_table and not same_source and not np.isin(marks, new_marks).any():
+        if not covered.any() or (in_table and not same_source and not np.isin(marks, new_marks).any()):
             return ~everything
-        is_a_day = same_source and bool(date_in(new.source)) and not in_table
-        if same_source and len(old.digests) == len(new.digests) == 1 and (is_a_day or not marks.any()):
-            return everything  # a file that was written again
+        is_rewritten = same_source and pair.old.locations <= pair.new.locations and not in_table
+        if is_rewritten and (date_in(new.source) or not marks.any()):  # and so is no log that was rotated
+            return everything
+        if is_new_version(new.source, old.source) and new.rows > _MOST * old.rows:
+            return everything
         if are_distinct(pair.new.hashes) and np.isin(pair.old.hashes, pair.new.hashes).all():
             return everything  # which also mends a day that was sent doubled
-        vouched = revises(new.source, old.source) or is_a_day or (same_source and (in_table or pair.has_key))
-        is_corrected = vouched or pair.is_same_data
-        if not pair.has_key:  # rows are then paired by their order, which takes as many on both sides
-            new_in_span = (new_marks >= marks.min()) & (new_marks <= marks.max())
-            is_corrected = covered.sum() == new_in_span.sum() and pair.are_alike(pair.versions)
-        gone = pair.matched if is_corrected else pair.copies >= 0
-        # Another file may be a few corrections, so it must have nearly all the rows to speak for the absent ones.
-        enough = _NEARLY_ALL if pair.has_key and not same_source else _MOST
-        speaks_for_all = (vouched or (same_source and pair.is_same_data)) and pair.matched[covered].mean() > enough
-        # A purge ends at the first row that is still there, whatever has come late before that.
-        return gone | (covered & (marks >= marks[pair.matched].min())) if speaks_for_all else gone
+        matched = pair.matched[covered].mean()
+        is_resent = same_source and (in_table or (pair.has_key and matched > _NEARLY_ALL))
+        has_ids = in_table and pair.has_key and bool(self.dataset.id or next(pair.new.pieces())[1].index)
+        if not (is_resent or has_ids or self.restates(old, new, pair)):
+            return pair.copies >= 0
+        gone = pair.matched if pair.has_key else pair.copies >= 0
+        if not pair.has_key and covered.sum() == ((new_marks >= marks.min()) & (new_marks <= marks.max())).sum():
+            # Rows that nothing names are paired by their order, which holds only if there are as many on both sides.
+            gone = pair.matched if pair.agreement(pair.versions) > _ALIKE else gone
+        # A file of corrections speaks for the rows that it lacks only if it has nearly all the others.
+        if (same_source and matched > _MOST) or (revises(new.source, old.source) and matched > _NEARLY_ALL):
+            # A purge ends at the first row that is still there, whatever has come late before that.
+            return gone | (covered & (marks >= marks[pair.matched].min()))
+        return gone
 
     def _beside_lost(self, lost: list[Part], kept: list[Part]) -> list[Part]:
         """A night whose rows are no longer held is replaced if they have all come again.
@@ -94,19 +111,22 @@ class Merger:
         Otherwise it is sealed, and only the rows that it does not have are returned after it.
         """
         had = np.concatenate([self.rows(part).marks for part in lost]).astype(float).round(3)
-        now = [self.rows(part).marks.astype(float).round(3) for part in kept]
-        known = np.isin(numbered(np.concatenate([[], *now])), numbered(had))
-        if self.dataset.names_from and len(np.unique(had)) == len(had):  # those of its wide rows
-            known = np.isin(np.concatenate([[], *now]), had)
+        now = np.concatenate([[], *(self.rows(part).marks.astype(float).round(3) for part in kept)])
+        known = np.isin(numbered(now), numbered(had))
+        if self.dataset.names_from and are_distinct(had):  # those of its wide rows
+            known = np.isin(now, had)
         is_named = any(
-            revises(new.source, old.source) or (new.source == old.source and date_in(new.source) and new.digests)
+            is_new_version(new.source, old.source) or (new.source == old.source and bool(date_in(new.source)))
             for new in kept
             for old in lost
+            if not self.dataset.in_a_database
         )
-        known &= had.any()  # without marks, nothing tells its rows apart
-        is_whole = (is_named or not had.any()) and len(known) > _MOST * sum(part.rows for part in lost)
+        is_whole = (is_named or not had.any()) and len(now) > _MOST * sum(part.rows for part in lost)
         if not any(part.sealed for part in lost) and (is_whole or known.sum() >= len(had) > 0):
             return kept
-        masks = np.split(known, np.cumsum([len(marks) for marks in now])[:-1]) if kept else []
+        hashes = np.concatenate([self.rows(part).hashes for part in lost])
+        if kept and len(hashes) == len(had) and not are_distinct(had):  # their marks do not tell rows apart
+            known = np.isin(numbered(np.concatenate([self.rows(part).hashes for part in kept])), numbered(hashes))
+        masks = np.split(known, np.cumsum([part.rows for part in kept])[:-1]) if kept else []
         rest = [own for part, mask in zip(kept, masks, strict=True) for own in self._without(part, mask)]
         return [*(part.model_copy(update={"sealed": True}) if rest else part for part in lost), *rest]

@@ -21,6 +21,7 @@ from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Source
 from eigenline.formats.periods_upgrade import give_periods
 from eigenline.schemas.dataset import DataSet
+from eigenline.sources.batch_names import sender_of
 from eigenline.sources.cursor import Scale
 from eigenline.sources.files import Changed
 from eigenline.sources.sql.database import Secrets
@@ -65,6 +66,9 @@ def _take_in(front: Front, filing: Filing) -> None:
     _withdraw(front, filing, keys)
     ledger.sources = {name: own for name, own in ledger.sources.items() if name in keys or name in front.waiting}
     changed = [name for name, key in keys.items() if name not in ledger.sources or ledger.sources[name].key != key]
+    if front.dataset.time or front.dataset.since:  # a new sender must find the known ones in their series
+        known = {sender_of(name) for period in ledger.periods for name in period.seen}
+        changed.sort(key=lambda name: not front.dataset.in_a_database and sender_of(name) not in known)
     for name in changed:
         try:
             sending = front.read(name)

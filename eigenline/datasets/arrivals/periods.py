@@ -5,7 +5,7 @@ share a series unless they send different rows for the same period, as two sites
 """
 
 from collections.abc import Collection, Iterator
-from difflib import SequenceMatcher
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from eigenline.datasets.arrivals.merging import Merger
 from eigenline.datasets.arrivals.sendings import Sending
 from eigenline.formats.extents import rows_of_extent
 from eigenline.formats.ledger import Ledger, Part, Period
-from eigenline.sources.batch_names import date_in, revises, sender_of
+from eigenline.sources.batch_names import date_in, is_namesake, revises, sender_of
 from eigenline.sources.hashing import fingerprint
 from eigenline.sources.versions import overlap
 from eigenline.words import count
@@ -85,48 +85,51 @@ class Filing:
         return sorted((period for period in self.ledger.periods if period.series == series), key=lambda each: each.name)
 
     def _series_of(self, sending: Sending) -> int:
-        """Return the series whose rows these restate, or else the one nearest in name that has no others for then."""
-        part, sender = sending.part, sender_of(sending.part.source)
-        senders: dict[int, list[str]] = {0: []}
-        if self.merger.dataset.in_a_database or not (sending.column or date_in(part.source)):
-            return 0
-        for period in self.ledger.periods:
-            senders.setdefault(period.series, []).extend(map(sender_of, period.seen))
-        is_known, choices = any(sender in names for names in senders.values()), []
-        for series, names in senders.items():
-            likeness = max((SequenceMatcher(None, sender, name).ratio() for name in set(names[-10:])), default=0)
-            restates, collides = self._meeting(sending, series)
-            if not collides or (restates and not is_known):
-                choices.append((sender in names, restates, likeness, -series))
-        if choices:
-            return -max(choices)[-1]
-        self.notes.append(
-            f"{part.source} has other rows for a time that has rows already, so it is taken for another sender, such "
-            "as a second site. A file that corrects another needs its name, or that name with _v2 or _corrected."
-        )
-        return max(senders) + 1
+        """Return the series whose rows these restate, or else the first that has no other rows for their time.
 
-    def _meeting(self, sending: Sending, series: int) -> tuple[bool, bool]:
-        """Return whether a sending restates another sender's rows in a series, and whether it collides with them."""
-        new = sending.part
+        The series that had this source last comes first, and then the one that had its sender.
+        """
+        source, periods = sending.part.source, sorted(self.ledger.periods, key=lambda each: each.key, reverse=True)
+        if self.merger.dataset.in_a_database or not (sending.column or date_in(source)):
+            return 0
+        own = [period.series for period in periods if source in period.seen][:1]
+        own += [period.series for period in periods if sender_of(source) in map(sender_of, period.seen)][:1]
+        every = list(dict.fromkeys([*own, *sorted({0, *(period.series for period in periods)})]))
+        meetings = {series: self._meeting(sending, series) for series in every}
+        if own and meetings[own[0]] == "restates":
+            return own[0]
+        for wanted in ("restates", "free"):
+            if found := [series for series in every if meetings[series] == wanted]:
+                return found[0]
+        self.notes.append(
+            f"{source} has other rows for a time that has rows already, so it is taken for another sender, such as "
+            "a second site. A file that corrects another needs its name, or that name with _v2 or _corrected."
+        )
+        return max(every) + 1
+
+    def _meeting(self, sending: Sending, series: int) -> Literal["restates", "collides", "free"]:
+        """Return how a sending stands to the rows that a series has, in the period where they meet most."""
         met = [(period, rows) for period, rows in self._cut(sending, series) if period.parts]
-        period, rows = max(met, key=lambda pair: len(pair[1]), default=(None, ()))
-        restates = collides = False
-        for old in period.parts if period and new.source not in period.seen else ():
-            if sender_of(old.source) == sender_of(new.source):
+        if not met:
+            return "free"
+        (period, rows), source, collides = max(met, key=lambda pair: len(pair[1])), sending.part.source, False
+        if source in period.seen or any(is_namesake(source, other) for other in period.seen):
+            return "restates"
+        for old in period.parts:
+            if not (self.merger.is_held(old) and sending.part.folder and len(rows)):
+                collides |= bool(date_in(source)) and sender_of(source) != sender_of(old.source)
                 continue
-            if not (self.merger.is_held(old) and new.folder):
-                collides |= bool(date_in(new.source) and date_in(old.source)) and not revises(new.source, old.source)
+            new = self.merger.subsets(sending.part, {0: rows})[0]
+            pair = self.merger.compare(old, new)
+            if pair.matched.any() and self.merger.restates(old, new, pair) and not revises(source, old.source):
+                return "restates"
+            if sender_of(source) == sender_of(old.source) and date_in(source) or revises(source, old.source):
                 continue
-            pair = self.merger.compare(old, self.merger.subsets(new, {0: np.asarray(rows)})[0])
-            mostly = pair.matched.sum() > min(old.rows, len(rows)) / 2
-            restates |= bool(mostly or (pair.copies >= 0).any()) and pair.is_same_data
-            # With no key to collide on, it takes a name for that day, and a like number of rows over the same hours.
-            old_marks, new_marks = pair.old.marks, pair.new.marks
-            alongside = new_marks.min() <= np.median(old_marks) <= new_marks.max() and 2 * len(rows) > old.rows
-            clash = not sending.column or (mostly and pair.has_key) or (alongside and bool(date_in(new.source)))
-            collides |= clash and not revises(new.source, old.source) and not (pair.copies >= 0).mean() > 0.5
-        return restates, collides
+            # Rows that nothing names collide if they are about as many, over the same hours, under a dated name.
+            are_alongside = pair.new.marks.min() <= np.median(pair.old.marks) <= pair.new.marks.max()
+            collides |= are_alongside and bool(date_in(source)) and (2 * new.rows > old.rows or not sending.column)
+            collides |= pair.has_key and 2 * pair.matched.sum() > min(old.rows, new.rows)
+        return "collides" if collides else "free"
 
     def _cut(self, sending: Sending, series: int) -> Cut:
         """Return the periods that a sending would have in a series. New ones are not yet in the ledger."""
@@ -138,10 +141,14 @@ class Filing:
         if not sending.column:
             return [self._whole(sending, periods, series)]
         rows = np.flatnonzero(sending.wanted)
+        # The rows from before a serial number restarted may come again, in a log that was packed or copied.
+        closed = [self.merger.rows(old).hashes for each in periods if not each.column for old in each.parts]
+        if closed and not sending.scale.dated:
+            rows = rows[~np.isin(self.merger.rows(part).hashes[rows], np.concatenate(closed))]
         spans = sorted((each for each in periods if each.column == sending.column), key=lambda each: each.first or 0)
         by_marks = self._by_day if sending.scale.dated else self._by_serial
         cut = list(by_marks(sending, self.merger.rows(part).marks[rows], spans, series)) if len(rows) else []
-        if len(cut) == 1 and part.files and len(rows) + sending.unmarked == part.rows:
+        if len(cut) == 1 and part.files and not self.merger.dataset.since:
             return [(cut[0][0], every)]  # its night says what is wrong with a row that has no time
         return [(period, rows[own]) for period, own in cut]
 
@@ -191,16 +198,14 @@ class Filing:
         new, merger = sending.part, self.merger
         cut, spans = self._cut(sending, series), [each for each in self._periods(series) if each.column]
         met = [(old, rows) for period, rows in cut for old in period.parts if len(merger.rows(old).hashes)]
-        if any(revises(new.source, old.source) for old, _ in met):
-            return False
         if any(np.isin(merger.rows(old).hashes, merger.rows(new).hashes).any() for old, _ in met):
             return False
         reused = [(old, rows) for old, rows in met if np.isin(merger.rows(old).marks, merger.rows(new).marks).any()]
         if not reused:  # they may not have climbed to the earlier ones yet
-            marks = merger.rows(new).marks[sending.wanted]
-            return any(new.source in span.seen and (marks < (span.first or 0)).all() for span in spans[:1])
+            highest = max((merger.rows(new).marks[rows].max() for _, rows in cut), default=np.inf)
+            return any(new.source in span.seen and highest < (span.first or 0) for span in spans[:1])
         held = ((old, merger.subsets(new, {0: rows})[0]) for old, rows in reused if merger.is_held(old))
-        return not any(merger.compare(old, own).is_same_data for old, own in held)
+        return not any(merger.restates(old, own, merger.compare(old, own)) for old, own in held)
 
     def _whole(self, sending: Sending, periods: list[Period], series: int) -> tuple[Period, Indices]:
         """A batch that nothing cuts is a period by its date, or a correction of the one with its name, or else new."""
@@ -209,13 +214,14 @@ class Filing:
             period = next((each for each in periods if each.date == day), Period(series=series, name=day, date=day))
             earlier = [each for each in periods if each.name < day][-1:]
             return period, np.arange(self._rows_sent_before(part, earlier), part.rows)
-        own = [each for each in periods if sender_of(part.source) in map(sender_of, each.seen)]
+        own = [each for each in periods if any(is_namesake(part.source, name) for name in each.seen)]
         for period in own:
             if any(part.fingerprint in shown for shown in period.seen.values()):
                 return period, np.arange(part.rows)
         # One export that is overwritten every night may change so slowly that each looks like a correction.
         is_rolling = 2 * len(own) > len(periods) or any(not each.files for period in own for each in period.parts)
-        if own and not is_rolling and part.folder and self._corrects(part, own[-1], periods[-1]):
+        is_revision = any(revises(part.source, name) for period in own[-1:] for name in period.seen)
+        if own and (is_revision or not is_rolling) and part.folder and self._corrects(part, own[-1], periods[-1]):
             return own[-1], np.arange(part.rows)
         known = self._rows_sent_before(part, [*own[-1:], *periods[-1:]])
         return Period(series=series, name=""), np.arange(known, part.rows)
@@ -225,9 +231,11 @@ class Filing:
 
         def shared(other: Period) -> float:
             pairs = [self.merger.compare(old, new) for old in other.parts[-1:] if self.merger.is_held(old)]
-            return max((1 + (pair.copies >= 0).mean() for pair in pairs if pair.is_same_data), default=0)
+            return max((pair.likeness + (pair.copies >= 0).mean() for pair in pairs), default=0)
 
-        return shared(period) > (0 if period is latest else shared(latest))
+        old = period.parts[-1]
+        restates = self.merger.is_held(old) and self.merger.restates(old, new, self.merger.compare(old, new))
+        return restates and (period is latest or shared(period) > shared(latest))
 
     def _rows_sent_before(self, new: Part, periods: list[Period]) -> int:
         """Return how many first rows are the last ones of an earlier batch, as in a file that grows or slides."""

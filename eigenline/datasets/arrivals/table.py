@@ -8,6 +8,7 @@ from attrs import Factory, define
 
 from eigenline.datasets.arrivals.sendings import Front, Sending
 from eigenline.datasets.store import key_of
+from eigenline.errors import SetupError
 from eigenline.formats.ledger import Part
 from eigenline.sources.cursor import DAY
 from eigenline.sources.excerpts import Origin
@@ -16,6 +17,7 @@ from eigenline.sources.sql.blocks import Blocks, Bound, blocks_of
 from eigenline.sources.sql.connection import Condition
 from eigenline.sources.sql.database import Database, Secrets, no_secrets
 from eigenline.sources.sql.reading import take_snapshot
+from eigenline.words import quoted
 
 BLOCK_CELLS = 500_000
 RECENT_BLOCKS, BLOCKS_IN_TURN = 8, 8  # that are checked on every run
@@ -43,6 +45,11 @@ class Table(Front):
             ledger.blocks += table.bounds(starts[-1], max(BLOCK_CELLS // len(table.names), 2))
             for start, end in zip([starts[0], *ledger.blocks], [*ledger.blocks, None], strict=True):
                 self.blocks[f"rows from {start}"] = (start, end)
+            if ledger.accepted and len(table.head(1)) > len(table.head(1, starts[0])):
+                raise SetupError(
+                    f"{table.where} now has only rows up to {quoted(dataset.after)}, which `after` leaves out. "
+                    f"If {quoted(dataset.since)} has restarted, remove `after` from {self.store.definition}."
+                )
             self.unmarked = table.without_value()
             return self._checked(table)
 

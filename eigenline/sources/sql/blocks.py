@@ -13,7 +13,7 @@ from eigenline.sources.sql.database import Database
 from eigenline.sources.sql.reading import relation_of
 
 Bound = int | float | str | None  # a value of the column; None for no limit
-_COLUMNS_AT_ONCE = 500  # SQLite takes 2,000 aggregates in one query
+_COLUMNS_AT_ONCE = 400  # SQLite takes 2,000 aggregates in one query
 
 
 @contextmanager
@@ -33,9 +33,9 @@ class Blocks:
     column: str
     where: str
 
-    def head(self, rows: int) -> pa.Array:
-        """Return some of the column's values."""
-        values = self._values(f"SELECT {identifier(self.column)} {self._between(None, None)} LIMIT {rows}")
+    def head(self, rows: int, start: Bound = None) -> pa.Array:
+        """Return some of the column's values, from ``start`` on."""
+        values = self._values(f"SELECT {identifier(self.column)} {self._between(start, None)} LIMIT {rows}")
         return pa.array(values)
 
     def bounds(self, start: Bound, rows: int) -> list[int | float | str]:
@@ -54,7 +54,7 @@ class Blocks:
             # SQLite has no hash. A product with the column before shows values that were swapped between rows.
             columns = [identifier(name) for name in self.names]
             sums = [
-                f"total({own}), total({own} * {other}), group_concat(CASE WHEN {own} >= '' THEN {own} END)"
+                f"count({own}), total({own}), total({own} * {other}), group_concat(CASE WHEN {own} >= '' THEN {own} END)"
                 for own, other in zip(columns, [columns[-1], *columns], strict=False)
             ]
             chunks = [sums[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(sums), _COLUMNS_AT_ONCE)]
