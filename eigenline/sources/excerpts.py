@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from attrs import Factory, asdict, frozen
 
+from eigenline.core import AnyArray
 from eigenline.schemas.settings import Settings
 from eigenline.sources.files import File, kind_of
+from eigenline.sources.hashing import as_text
 from eigenline.sources.names import Lookup
 from eigenline.sources.partitions import with_partitions
 from eigenline.sources.snapshot import Snapshot
@@ -51,6 +54,28 @@ class Excerpt:
         """The pieces, in the order in which they were added."""
         return sorted(self.folder.glob("*.arrow"))
 
+    @property
+    def marks(self) -> AnyArray:
+        """Each row's time or serial number, or 0 where there is no such column."""
+        return self.load("marks")
+
+    @property
+    def hashes(self) -> AnyArray:
+        """Of each row's cells."""
+        return self.load("hashes")
+
+    @property
+    def locations(self) -> set[str]:
+        """The files or the table that the rows came from."""
+        return {_origin_in(schema).location for schema in _schemas([self])}
+
+    def load(self, name: str) -> AnyArray:
+        """Return a saved array, or an empty one if it is missing or damaged."""
+        try:
+            return np.asarray(np.load(self.folder / f"{name}.npy"))
+        except (OSError, ValueError, EOFError):
+            return np.empty(0, np.uint64)
+
     def add(self, piece: pa.Table, origin: Origin) -> None:
         """Append some rows."""
         if len(piece):
@@ -85,7 +110,7 @@ def joined(excerpts: Sequence[Excerpt]) -> Iterator[pa.Table]:
             cells = dict(zip(headings[tuple(piece.column_names)], piece.columns, strict=True))
             yield pa.table(
                 {
-                    name: cells[name].cast(kind, safe=False) if name in cells else pa.nulls(len(piece), kind)
+                    name: _as_type(cells[name], kind) if name in cells else pa.nulls(len(piece), kind)
                     for name, kind in common.items()
                 }
             )
@@ -133,6 +158,10 @@ def is_readable(excerpt: Excerpt) -> bool:
 
 def _origin_in(schema: pa.Schema) -> Origin:
     return Origin(**json.loads(schema.metadata[_ORIGIN]))
+
+
+def _as_type(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    return as_text(cells) if kind == pa.string() else cells.cast(kind, safe=False)
 
 
 def _common_type(kinds: set[pa.DataType]) -> pa.DataType:

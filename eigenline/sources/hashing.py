@@ -23,7 +23,7 @@ def cell_hashes(column: pa.Array | pa.ChunkedArray) -> AnyArray:
     """Return a hash of each cell, and 0 for an empty one. A number or time has one hash, whatever its type."""
     cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     numbers = as_numbers(cells)
-    hashes = pd.util.hash_array(numbers + 0.0)  # which makes -0.0 and 0.0 one
+    hashes = pd.util.hash_array(numbers + 0.0) + np.uint64(1)  # -0.0 is 0.0, and neither is an empty cell
     is_text = ~(np.abs(numbers) < _EXACT_IN_A_FLOAT)
     if is_text.any():
         texts = as_text(cells.filter(is_text)).fill_null("").dictionary_encode()

@@ -34,11 +34,13 @@ class Comparison:
     def copies(self) -> Indices:
         """For each old row its copy among the new ones, or -1.
 
-        Where rows often repeat, as answers on a scale do, they are copies only if a long run of them has come again.
+        Where rows repeat, as a group's bookings do, a few equal ones are an accident. Where most do, as answers on a
+        scale do, it takes a long run of them.
         """
         old, new = self.old.hashes, self.new.hashes
         found = _positions(numbered(old), numbered(new))
-        is_chance = not are_distinct(old, new, share=_VARIED) and not np.isin(_runs(old), _runs(new)).any()
+        share = _VARIED if (found >= 0).sum() >= _RUN else _DISTINCT
+        is_chance = not are_distinct(old, new, share=share) and not np.isin(_runs(old), _runs(new)).any()
         return np.full(len(old), -1) if is_chance else found
 
     @cached_property
@@ -119,11 +121,6 @@ class Comparison:
                 agreeing += (1 if _are_in_line(numbers[rows], numbers[size + partners[rows]]) else equal) - chance
                 room += 1 - chance
         return float(agreeing / room) if room else 0.0
-
-    @property
-    def shares_a_file(self) -> bool:
-        """Whether they were read from the same file or table."""
-        return bool(self.old.locations & self.new.locations)
 
 
 def _kind(column: pa.ChunkedArray) -> str:

@@ -53,7 +53,9 @@ def test_a_site_that_joins_later_takes_no_other_sites_series(inbox):
     north, south = readings("2026-03-01", 144), readings("2026-03-02", 96, seed=1)
     feed = after_each(inbox, [("north.csv", north[:48])], since="time")
     inbox.put("south.csv", south), inbox.put("north.csv", north)
-    assert [title for title, _ in feed.take()] == [f"{site} 2026-03-0{day}" for day in (2, 3) for site in ("north", "south")]
+    assert [title for title, _ in feed.take()] == [
+        f"{site} 2026-03-0{day}" for day in (2, 3) for site in ("north", "south")
+    ]
     assert feed.values() == values_of(north, south)
 
 

@@ -91,7 +91,7 @@ class Merger:
         if are_distinct(pair.new.hashes) and np.isin(pair.old.hashes, pair.new.hashes).all():
             return everything  # which also mends a day that was sent doubled
         matched = pair.matched[covered].mean()
-        is_resent = same_source and (in_table or (pair.has_key and matched > _NEARLY_ALL))
+        is_resent = (same_source and in_table) or (is_rewritten and pair.has_key and matched > _NEARLY_ALL)
         has_ids = in_table and pair.has_key and bool(self.dataset.id or next(pair.new.pieces())[1].index)
         if not (is_resent or has_ids or self.restates(old, new, pair)):
             return pair.copies >= 0

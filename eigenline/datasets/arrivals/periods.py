@@ -123,7 +123,7 @@ class Filing:
             pair = self.merger.compare(old, new)
             if pair.matched.any() and self.merger.restates(old, new, pair) and not revises(source, old.source):
                 return "restates"
-            if sender_of(source) == sender_of(old.source) and date_in(source) or revises(source, old.source):
+            if (sender_of(source) == sender_of(old.source) and date_in(source)) or revises(source, old.source):
                 continue
             # Rows that nothing names collide if they are about as many, over the same hours, under a dated name.
             are_alongside = pair.new.marks.min() <= np.median(pair.old.marks) <= pair.new.marks.max()

@@ -54,7 +54,8 @@ class Blocks:
             # SQLite has no hash. A product with the column before shows values that were swapped between rows.
             columns = [identifier(name) for name in self.names]
             sums = [
-                f"count({own}), total({own}), total({own} * {other}), group_concat(CASE WHEN {own} >= '' THEN {own} END)"
+                f"count({own}), total({own}), total({own} * {other}), "
+                f"group_concat(CASE WHEN {own} >= '' THEN {own} END)"
                 for own, other in zip(columns, [columns[-1], *columns], strict=False)
             ]
             chunks = [sums[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(sums), _COLUMNS_AT_ONCE)]
