@@ -15,6 +15,7 @@ NAMES = (
     "cluster",
     "drift_peer",
     "sql",
+    "large_table",
     "rank_intervals",
     "monitoring",
     "row_limits",
