@@ -26,7 +26,8 @@ from eigenline.tracking.tracker import Tracker
 from eigenline.words import listing, quoted
 
 _TREND_NIGHTS, _PROMOTED_NIGHTS = 60, 7
-_FIXED = ("lags", "include", "categories", "order", "weight")  # stored nights were read with these
+# Stored nights were read with these.
+_FIXED = ("lags", "include", "category", "categories", "order", "weight", "count")
 
 
 def fit_key(settings: Settings) -> str:

@@ -8,7 +8,7 @@ from eigenline.errors import InputError
 from eigenline.model.model import Model
 from eigenline.pipeline import indexing
 from eigenline.pipeline.choice import choose_k, evidence_of
-from eigenline.pipeline.features import transforms_of
+from eigenline.pipeline.features import transforms_of, with_averages_of
 from eigenline.pipeline.fitting import fit_model
 from eigenline.pipeline.prediction import Question
 from eigenline.prepare.categories import nominal
@@ -33,9 +33,11 @@ def refit(earlier: Model, stats: TableStats, settings: Settings, name: str) -> M
     if settings.target and not stats.labelled:
         raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
     stats = stats.select(columns.read_names, columns.roles.text)
+    question = Question.of(settings, earlier.settled)
+    columns = with_averages_of(columns, stats, question)
     preparation, features = Preparation.fit(columns, stats, settings.standardize, settings.fill)
     evidence = evidence_of(preparation, features, decompose(features.digest, preparation.scaling))
-    choice = choose_k(stats, preparation, evidence, parse_request(settings.k), Question.of(settings), settings.method)
+    choice = choose_k(stats, preparation, evidence, parse_request(settings.k), question, settings.method)
     index = indexing.fit_index(structure, settings.normalize, preparation.encoding, stats.sample) if structure else None
     return fit_model(preparation, features, choice, settings, earlier.settled, earlier, index)
 
@@ -65,6 +67,7 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
     excluded = {own: reason for own, reason in before.excluded.items() if own not in numeric} | dropped
     inputs = [own for own in numeric if own not in dropped]
     columns = Columns(inputs, [], {}, before.side, excluded, before.lags, categories, before.transforms)
+    columns = evolve(columns, telling_gaps=[own for own in before.telling_gaps if own in columns.names])
     stats = stats.select(columns.read_names)
     if settings.transform != earlier.settings.get("transform", []):
         columns = evolve(columns, transforms=transforms_of(columns, settings.transform, stats, name))

@@ -6,9 +6,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from eigenline import analyze
+from eigenline.datasets.references import promote
+from eigenline.pipeline.applying import transform as outputs_of
 from tests.datasets.feeds import Feed, Inbox
 from tests.library import test_invariance as invariance
 from tests.library.test_invariance import assert_alike, at_size, options_for, survey, with_wild_cells
+from tests.prepare.test_telling import cities
 
 pytestmark = pytest.mark.usefixtures("own_home")
 
@@ -41,3 +44,15 @@ def test_a_night_minds_neither_batch_nor_order_nor_unit_nor_copies(transform, tm
     assert_alike(first.iloc[lines], result.scores.drop(columns="flagged"), ranks=False)
     assert_alike(together, result.apply(later).scores.drop(columns="flagged"))
     assert_alike(alone, together[:1].drop(columns="flagged"), ranks=False)
+
+
+def test_a_night_keeps_declared_types_and_codes_and_promotion_learns_from_the_target_again(tmp_path):
+    first = cities(900, 40).assign(region=pd.Categorical(np.arange(900) % 3 + 1))
+    first = first.assign(x1=first.x1.mask(first.y > first.y.quantile(0.8), -999))
+    second = first.assign(y=-first.y, region=first.region.astype(int))
+    feed, (one, two) = nights_of([first, second], tmp_path / "in", "parquet", target="y")
+    np.testing.assert_allclose(two.prediction, one.prediction)
+    assert two.filled_cells.sum() == 180
+    model = promote(feed.store, feed.store.ledger(), [2], feed.store.read().settings())
+    assert {"city", "region = 2", "x1 (empty)"} <= set(model.columns.features)
+    assert outputs_of(model, second).prediction.corr(second.y) > 0.9
