@@ -6,11 +6,13 @@ Several homes may share a Prefect server, so each tags its deployments and touch
 import asyncio
 import json
 import logging
+import shlex
 import socket
 import time
 from contextlib import suppress
 from typing import Any
 
+from httpx import HTTPError
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.filters import DeploymentFilter
@@ -33,8 +35,10 @@ from eigenline.runtime import environment, home
 from eigenline.runtime.liveness import under_way
 from eigenline.runtime.slots import AT_ONCE, Slots
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
+from eigenline.words import quoted
 
 _POLL_SECONDS = 2
+_ANSWER_SECONDS = 30  # that somebody waits for Prefect to take a run
 _LAST_WORDS_SECONDS = 60  # that a run has after its deadline, to stop by itself
 _MOST_LINKS = 8  # with more, the overview's would scroll out of sight
 _HOME_TAG = "eigenline-home-"
@@ -171,6 +175,26 @@ async def _deployed_data_sets() -> list[tuple[str, DeploymentResponse]]:
             ours += page
     nightly = (each for each in ours if each.entrypoint == "eigenline.flows.datasets.nightly")
     return [(each.name.removesuffix(f" ({home.identity()})"), each) for each in nightly]
+
+
+def run_now(name: str) -> str:
+    """Start a run of this data set's deployment, and return the flow run's id. Call it outside the event loop."""
+
+    async def start() -> str:
+        if not (deployment := dict(await _deployed_data_sets()).get(name)):
+            raise ServiceError(
+                f"Prefect has no deployment of {quoted(name)} yet. Try again in a few seconds. If that does not help, "
+                f"{home.home() / 'logs' / 'runner.log'} says why."
+            )
+        async with get_client() as client:
+            return str((await client.create_flow_run_from_deployment(deployment.id)).id)
+
+    try:
+        return asyncio.run(asyncio.wait_for(start(), _ANSWER_SECONDS))
+    except (HTTPError, TimeoutError, ObjectNotFound) as error:
+        raise ServiceError(
+            f"Prefect did not start the run. Try again, or run `eigenline nightly {shlex.quote(name)}`."
+        ) from error
 
 
 def _timetables() -> dict[str, Timetable]:

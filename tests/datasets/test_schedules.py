@@ -9,10 +9,11 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError
+from eigenline.errors import InputError, ServiceError
 from eigenline.schemas.cron import due_times_before
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.schemas.settings import build
+from tests.support import free_port
 
 
 def in_a_loop(coroutine):
@@ -142,3 +143,19 @@ def test_two_homes_on_one_server_touch_only_their_own(client, tmp_path, monkeypa
     left = {found.id: schedules(found) for found in client.read_deployments()}
     assert not left.keys() & {found.id for found in others.values()}
     assert [left[found.id] for found in ones.values()] == [[("0 2 * * *", True)]] * 2
+
+
+def test_a_run_is_started_now(client, tmp_path, monkeypatch):
+    from prefect.settings import PREFECT_API_URL, PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+    from eigenline.flows.serving import run_now
+
+    (home := Home(tmp_path, monkeypatch)).define("at once")
+    with pytest.raises(ServiceError, match="Prefect has no deployment of"):
+        run_now("at once")
+    deployment = home.poll()["at once"]
+    run = client.read_flow_run(run_now("at once"))
+    assert (run.deployment_id, run.parameters, run.state_name) == (deployment.id, {"name": "at once"}, "Scheduled")
+    stopped = {PREFECT_API_URL: f"http://127.0.0.1:{free_port()}/api", PREFECT_CLIENT_MAX_RETRIES: 0}
+    with temporary_settings(stopped), pytest.raises(ServiceError, match="eigenline nightly 'at once'"):
+        run_now("at once")
