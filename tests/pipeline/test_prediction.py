@@ -13,7 +13,7 @@ from eigenline.errors import InputError
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.prediction import Question, cross_validate, make_folds
 from eigenline.schemas.settings import Settings
-from tests.support import factor_table, output, read
+from tests.support import factor_table, output, read, run
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def study(save):
     return study
 
 
-def test_the_trap_table_keeps_the_component_that_predicts(run, reference):
+def test_the_trap_table_keeps_the_component_that_predicts(reference):
     summary = run(reference / "variance_trap.csv", target="label")
     cv = summary["cv"]
     assert (summary["k"], summary["k_rule"], summary["k_by_rule"]["auto"]) == (2, "target", 2)
@@ -97,7 +97,7 @@ def test_folds_in_time_never_train_on_the_future(study):
     assert all(times[plan.rows(split.train)].max() < times[plan.rows(split.test)].min() for split in splits)
 
 
-def test_k_is_capped_by_the_smallest_training_fold(run, save):
+def test_k_is_capped_by_the_smallest_training_fold(save):
     summary = run(save(factor_table(10, 12).assign(y=np.arange(10) * 1.5)), target="y")
     assert len(summary["cv"]["curve"]) == 7
     assert np.isfinite(summary["cv"]["curve"]).all()
@@ -105,7 +105,7 @@ def test_k_is_capped_by_the_smallest_training_fold(run, save):
     assert "more rows than columns" in summary["rule_reasons"]["minka"]
 
 
-def test_rows_without_a_target_are_scored_and_an_unpredictable_one_is_said_to_be(run, save):
+def test_rows_without_a_target_are_scored_and_an_unpredictable_one_is_said_to_be(save):
     labels = np.random.default_rng(7).choice(["left", "right", None], 200)
     summary = run(save(factor_table().assign(y=labels)), target="y")
     assert summary["cv"]["rows"] == pd.notna(labels).sum()
