@@ -80,6 +80,23 @@ def cli(used_home, tmp_path):
 
 
 @pytest.fixture
+def quick_cli(cli, flows):
+    """The command on this process's Prefect server. Starting its own is half of a small run's time."""
+    cli.environment |= {name: os.environ[name] for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")}
+    cli.environment["PREFECT_HOME"] = cli.home / "prefect"
+    return cli
+
+
+@pytest.fixture
+def plain_steps(flows):
+    """Flows whose steps are no tasks, and so are not retried. Recording them is half of a small run's time."""
+    from eigenline.tasks.step import without_tasks
+
+    with without_tasks():
+        yield
+
+
+@pytest.fixture
 def save(tmp_path):
     def save(content, name="table.csv"):
         path = Path(tmp_path, name)

@@ -34,21 +34,23 @@ def write_arrivals(folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.stem)
-def test_commands(page, cli, tmp_path):
+def test_commands(page, quick_cli, tmp_path):
     write_wine(tmp_path)
     write_arrivals(tmp_path)
     script = "\n".join(blocks(page, "sh"))
     done = subprocess.run(
         ["bash", "-ec", script],
         cwd=tmp_path,
-        env=clean_environment(EIGENLINE_HOME=cli.home),
+        env=clean_environment(EIGENLINE_HOME=quick_cli.home, **quick_cli.environment),
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
     assert "report.html" in done.stdout
     if page.stem == "nightly":
-        histories = {path.parent.name: pd.read_parquet(path) for path in cli.home.glob("results/*/history.parquet")}
+        histories = {
+            path.parent.name: pd.read_parquet(path) for path in quick_cli.home.glob("results/*/history.parquet")
+        }
         sizes = {name: history.groupby("night").size().tolist() for name, history in histories.items()}
         assert sizes == {"vineyard": [178], "archive": [48, 48]} | {
             n: [48] for n in ("lake", "logger", "plant", "tags")

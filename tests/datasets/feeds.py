@@ -16,6 +16,8 @@ from eigenline.datasets.delivery import deliver
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from eigenline.pipeline.analysis import Analysis
+from eigenline.report.folder import write_result
+from eigenline.sinks.folder import Stage
 from eigenline.sinks.parts import as_table
 from eigenline.sources.sql.database import no_secrets
 from eigenline.tasks.tonight import Tonight
@@ -53,6 +55,21 @@ class Inbox:
     def put(self, name, rows):
         self.minutes_ago -= 1
         return drop(rows.to_parquet() if name.endswith(".parquet") else rows, self.folder / name, self.minutes_ago)
+
+
+def _write_scores(tonight, analysis, summary, result):
+    scores = as_table(analysis.scored.parts, analysis.ranks)
+    result.mkdir()
+    pq.write_table(scores.append_column("night", [[tonight.place] * len(scores)]), result / "scores.parquet")
+
+
+def _write_report(tonight, analysis, summary, result):
+    (stage := Stage(str(result))).open()
+    summary["finished"] = "2026-03-01 02:00:00+00:00"
+    write_result(
+        analysis, summary, stage, tonight.store.name, tonight.trend(summary), place=tonight.place, pictures=False
+    )
+    stage.publish()
 
 
 class Feed:
@@ -95,8 +112,8 @@ class Feed:
         """That column of all the rows that stand, sorted."""
         return sorted(pd.concat([rows[column].astype(float) for rows in self.held.values()]))
 
-    def nightly(self):
-        """The summaries of real nights, whose results hold their scores alone."""
+    def nightly(self, with_report=False):
+        """The summaries of real nights, whose results hold their scores alone, or else all but the pictures."""
         summaries, dataset = [], self.store.read()
         self._update_history()
         for batch in self.batches():
@@ -104,14 +121,14 @@ class Feed:
             try:
                 summary = tonight.analyze(analysis := Analysis(**tonight.inputs)) | NO_RUNS
             except InputError as error:
-                summary = {"status": "rejected", "verdict": str(error)} | tonight.names | NO_RUNS
+                summary = {"status": "rejected", "verdict": str(error), "reason": str(error)} | tonight.names | NO_RUNS
                 tonight.commit(summary)
             else:
-                scores = as_table(analysis.scored.parts, analysis.ranks)
-                (result := Path(self.store.results(dataset), str(tonight.number))).mkdir(parents=True)
-                pq.write_table(
-                    scores.append_column("night", [[tonight.place] * len(scores)]), result / "scores.parquet"
+                (result := Path(self.store.results(dataset), str(tonight.number))).parent.mkdir(
+                    parents=True, exist_ok=True
                 )
+                summary["result"] = str(result)
+                (_write_report if with_report else _write_scores)(tonight, analysis, summary, result)
                 tonight.accept(analysis, summary, result.name)
             summaries.append(summary)
         self._update_history()

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,15 @@ from eigenline.datasets.references import current, nights_to_promote, promote
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Unfinished
 from eigenline.schemas.dataset import DataSet
+from tests.datasets.feeds import Feed
 from tests.support import Plant, drop, factor_table, output
 
 
 class Site:
+    """A data set whose nights are run by the real flow, with steps that are tasks if ``in_tasks`` is set."""
+
+    in_tasks = False
+
     def __init__(self, flows, folder):
         self.flows, self.inbox, self.store = flows, folder / "inbox", DataSetStore(folder.name)
         self.inbox.mkdir()
@@ -29,9 +35,30 @@ class Site:
         for batch in batches:
             number = len(list(self.inbox.iterdir())) + 1
             drop(batch, self.inbox / f"batch{number}.csv", minutes_ago=500 - number)
-        self.state = self.flows.nightly(self.store.name, return_state=True)
+        return self._run()
+
+    def _run(self):
+        from eigenline.tasks.step import without_tasks
+
+        with nullcontext() if self.in_tasks else without_tasks():
+            self.state = self.flows.nightly(self.store.name, return_state=True)
         outcome = self.state.result(raise_on_failure=False)
         return outcome.handled if isinstance(outcome, Unfinished) else outcome
+
+
+class BareSite(Site):
+    """The same nights with no flow, so with no state, no notification, no MLflow and no pictures."""
+
+    def __init__(self, folder):
+        super().__init__(None, folder)
+
+    def _run(self):
+        return Feed(None, self.store.name).nightly(with_report=True)
+
+
+@pytest.fixture
+def bare(own_home, tmp_path):
+    return BareSite(tmp_path)
 
 
 @pytest.fixture
@@ -44,6 +71,7 @@ def batches(handled):
 
 
 def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
+    site.in_tasks = True
     plant = Plant(rows=150)
     drop(plant.night(), site.inbox / "z.csv", 90)
     drop("s00,s01\n1,2\n", site.inbox / "bad.csv", 80)
@@ -71,96 +99,96 @@ def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
     assert site.state.name == "Completed"
 
 
-def test_a_folder_is_read_without_the_files_that_were_handled_elsewhere(site):
+def test_a_folder_is_read_without_the_files_that_were_handled_elsewhere(bare):
     plant = Plant(rows=150)
-    site.nightly(plant.night(), plant.night())
-    (archive := site.inbox / "done").mkdir()
-    for path in site.inbox.glob("*.csv"):
+    bare.nightly(plant.night(), plant.night())
+    (archive := bare.inbox / "done").mkdir()
+    for path in bare.inbox.glob("*.csv"):
         path.rename(archive / path.name)
     drop(plant.night(), archive / "3.csv")
-    (summary,) = site.nightly()
+    (summary,) = bare.nightly()
     assert summary["rows"] == 150
     assert "Left out as handled on an earlier night: batch1.csv and batch2.csv." in summary["notes"]
     drop(plant.night(), archive / "4.csv")
-    assert site.nightly()[0]["rows"] == 300
-    assert nights_to_promote(site.store.ledger(), [], 9) == [1, 2, 4]
+    assert bare.nightly()[0]["rows"] == 300
+    assert nights_to_promote(bare.store.ledger(), [], 9) == [1, 2, 4]
 
 
-def test_a_corrected_old_file_is_not_last_night_and_a_reused_name_is_no_correction(site):
+def test_a_corrected_old_file_is_not_last_night_and_a_reused_name_is_no_correction(bare):
     days = [factor_table(30, seed=seed).assign(shop=[f"shop {n}" for n in range(30)]) for seed in range(5)]
-    newest = site.nightly(*days[:2])[1]
+    newest = bare.nightly(*days[:2])[1]
     days[0].iloc[0, 0] += 1
-    drop(days[0], site.inbox / "batch1.csv")
-    site.nightly()
+    drop(days[0], bare.inbox / "batch1.csv")
+    bare.nightly()
     handled = []
     for day in days[2:]:
-        drop(day, site.inbox / "export.csv")
-        handled += site.nightly()
+        drop(day, bare.inbox / "export.csv")
+        handled += bare.nightly()
     moves, ranks = (output(each, "ranking.csv").set_index("shop").sort_index() for each in (handled[0], newest))
     assert moves["previous_rank"].tolist() == ranks["rank"].tolist()
-    assert nights_to_promote(site.store.ledger(), [], 9) == [3, 2, 4, 5, 6]
+    assert nights_to_promote(bare.store.ledger(), [], 9) == [3, 2, 4, 5, 6]
 
 
-def test_checks_reject_a_batch_until_the_settings_change(site):
+def test_checks_reject_a_batch_until_the_settings_change(bare):
     table = factor_table(30).assign(name=[f"n{n}" for n in range(30)])
-    site.define(checks={"X1": {"max": 50}, "name": {"unique": True}})
+    bare.define(checks={"X1": {"max": 50}, "name": {"unique": True}})
     bad = table.copy()
     bad.loc[4, ["x1", "name"]] = 99, "n0"
-    reason = site.nightly(table, bad)[1]["reason"]
+    reason = bare.nightly(table, bad)[1]["reason"]
     assert "line 6, column 'x1': '99.0' is not at most 50" in reason
     assert "data row 5, column 'name': 'n0' is a repeat" in reason
-    site.define()
-    assert [summary["batch"] for summary in site.nightly()] == ["batch2.csv"]
+    bare.define()
+    assert [summary["batch"] for summary in bare.nightly()] == ["batch2.csv"]
 
 
-def test_nights_are_scored_in_the_references_basis_and_remember_how_it_was_read(site):
-    handled = site.nightly("a;b\n2;-1,99\n-2;1,99\n0;0", "B;A\n-2,010;2\n2,010;-2\n0;0")
+def test_nights_are_scored_in_the_references_basis_and_remember_how_it_was_read(bare):
+    handled = bare.nightly("a;b\n2;-1,99\n-2;1,99\n0;0", "B;A\n-2,010;2\n2,010;-2\n0;0")
     first, second = (output(summary, "scores.parquet")["PC1"] for summary in handled)
     np.testing.assert_allclose(first, second, rtol=0.01, atol=1e-12)
     own, fixed = (output(handled[1], name)["PC1"] for name in ("own_loadings.csv", "loadings.csv"))
     assert own @ fixed > 0.99
 
 
-def test_whole_numbers_on_the_first_night_do_not_fix_the_type(site):
-    assert site.nightly("a,b\n20,1\n21,3\n20,2", "a,b\n20.9,1\n20.9,2")[1]["means"] == [20.9, 1.5]
+def test_whole_numbers_on_the_first_night_do_not_fix_the_type(bare):
+    assert bare.nightly("a,b\n20,1\n21,3\n20,2", "a,b\n20.9,1\n20.9,2")[1]["means"] == [20.9, 1.5]
 
 
-def test_each_rows_move_since_last_night(site):
+def test_each_rows_move_since_last_night(bare):
     table = factor_table(20, 4, factors=1, noise=0.1)
     table = (table * np.sign(table.corr()["x0"])).sort_values("x0").assign(shop=[f"shop {n}" for n in range(20)])
     later = table.assign(x1=table["x1"] + 5000)  # which moves nobody
     later.iloc[0, 2] += 1000
-    moves = output(site.nightly(table, later)[1], "ranking.csv").iloc[0]
+    moves = output(bare.nightly(table, later)[1], "ranking.csv").iloc[0]
     assert (moves["shop"], moves["move"], moves["moved_by"][:4]) == ("shop 0", moves["previous_rank"] - 1, "x2 +")
     assert moves["move"] > 15
 
 
-def test_moves_ignore_a_bad_file_that_was_corrected_and_rows_that_are_absent(site):
+def test_moves_ignore_a_bad_file_that_was_corrected_and_rows_that_are_absent(bare):
     table = factor_table(30).assign(shop=[f"shop {n}" for n in range(30)])
     short, bad = table[10:], table[10:].copy()
     bad.iloc[0, :8] *= -100
-    site.nightly(table, bad)
-    drop(short, site.inbox / "batch2.csv")
-    (summary,) = site.nightly()
+    bare.nightly(table, bad)
+    drop(short, bare.inbox / "batch2.csv")
+    (summary,) = bare.nightly()
     assert (output(summary, "ranking.csv")["move"] == 0).all()
     assert summary["ranking"]["moves_since"] == "batch1.csv"
     assert any("(10 gone, 0 new)" in note for note in summary["notes"])
 
 
-def test_a_weekday_that_comes_round_again_corrects_nothing(site):
+def test_a_weekday_that_comes_round_again_corrects_nothing(bare):
     table = factor_table(30).assign(shop=[f"shop {n}" for n in range(30)])
     for number, day in enumerate(("mon", "tue", "mon")):
         table.iloc[number, 0] += 1
-        drop(table, site.inbox / f"{day}.csv")
-        (summary,) = site.nightly()
+        drop(table, bare.inbox / f"{day}.csv")
+        (summary,) = bare.nightly()
     assert summary["ranking"]["moves_since"] == "tue.csv"
 
 
-def test_a_night_without_its_targets_is_promoted_too(site):
+def test_a_night_without_its_targets_is_promoted_too(bare):
     nights = [factor_table(40, seed=seed) for seed in range(2)]
-    site.define(target="x0")
-    site.nightly(nights[0], nights[1].drop(columns="x0"))
-    model = promote(site.store, site.store.ledger(), [1, 2], site.store.read().settings())
+    bare.define(target="x0")
+    bare.nightly(nights[0], nights[1].drop(columns="x0"))
+    model = promote(bare.store, bare.store.ledger(), [1, 2], bare.store.read().settings())
     np.testing.assert_allclose(model.scaling.mean.value, pd.concat(nights).mean()[1:])
 
 
@@ -181,7 +209,7 @@ def test_an_alarm_says_the_same_everywhere(site, webhook):
     assert verdict in Path(alarm["result"], "report.html").read_text()
 
 
-def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_grows(site):
+def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_grows(bare):
     rng = np.random.default_rng(0)
     usual = rng.lognormal(0, 0.3, (40, 1)) * rng.lognormal(0, 0.2, (40, 6))
 
@@ -190,14 +218,14 @@ def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_g
         table = table.mul(pd.Series(times), axis=0).fillna(table).add_prefix("x")
         return table.sample(frac=1, random_state=rng).reset_index(names="store")
 
-    handled = site.nightly(night(store3=30), night(store3=30), night(store3=90), night(store3=30, store7=20))
+    handled = bare.nightly(night(store3=30), night(store3=30), night(store3=90), night(store3=30, store7=20))
     assert [summary["status"] for summary in handled] == ["ok", "ok", "alarm", "alarm"]
     assert output(handled[1], "scores.parquet").set_index("store")["flagged"]["store3"]
     assert "(store3)" in handled[2]["verdict"]
     assert "(store7)" in handled[3]["verdict"]
-    promote(site.store, ledger := site.store.ledger(), [4], site.store.read().settings())
-    site.store.write_ledger(ledger)
-    assert site.nightly(night(store3=30, store7=20))[0]["status"] == "ok"
+    promote(bare.store, ledger := bare.store.ledger(), [4], bare.store.read().settings())
+    bare.store.write_ledger(ledger)
+    assert bare.nightly(night(store3=30, store7=20))[0]["status"] == "ok"
 
 
 def test_bad_data_a_crash_and_an_empty_inbox_each_notify_once(site, webhook):
@@ -261,12 +289,12 @@ def test_only_the_last_results_are_kept_if_asked(site):
     assert site.nightly() == []
 
 
-def test_the_commands_add_promote_go_back_and_follow_a_moved_home(cli, tmp_path):
+def test_the_commands_add_promote_go_back_and_follow_a_moved_home(quick_cli, tmp_path):
     import mlflow
 
     from tests.support import Cli
 
-    plant = Plant(rows=200)
+    cli, plant = quick_cli, Plant(rows=200)
     nights = [plant.night(), plant.night() + 5, plant.night() + 5]
     for number, night in enumerate(nights):
         drop(night, tmp_path / "inbox" / f"{number}.csv", 50 - number)

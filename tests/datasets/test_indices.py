@@ -7,12 +7,12 @@ import pandas as pd
 
 from eigenline import load
 from eigenline.datasets.references import promote
-from tests.datasets.test_datasets import Site
+from tests.datasets.test_datasets import BareSite
 from tests.pipeline.test_segments import blobs
 
 
-def test_nights_keep_the_index_and_the_labels(flows, tmp_path, save):
-    site, text = Site(flows, tmp_path), "indicator,pillar,direction,weight\nx0,a,1,1\nx1,a,-1,3\nx2,b,1,1\nx4,b,1,1\n"
+def test_nights_keep_the_index_and_the_labels(own_home, tmp_path, save):
+    site, text = BareSite(tmp_path), "indicator,pillar,direction,weight\nx0,a,1,1\nx1,a,-1,3\nx2,b,1,1\nx4,b,1,1\n"
     site.define(index=str(structure := save(text, "index.csv")), segments="3", k="2")
     first = blobs(150)[0].assign(name=[f"u{n}" for n in range(150)])
     second = first.assign(x1=first["x1"] - 2 * (first.index == 7))

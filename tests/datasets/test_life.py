@@ -12,7 +12,7 @@ from eigenline.cli import datasets as commands
 from eigenline.datasets import history
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
-from tests.datasets.test_datasets import Site
+from tests.datasets.test_datasets import BareSite, Site
 from tests.postgres import PASSWORD
 from tests.support import ROOT, Plant, drop, factor_table, output
 
@@ -133,8 +133,8 @@ def test_the_history_stays_one_table_when_ids_stop_being_numbers(tmp_path, monke
     assert pd.read_parquet(tmp_path / history.NAME)["unit"].tolist() == ["7", "8", "007", "8"]
 
 
-def test_a_day_is_corrected_under_another_name_and_a_correction_is_taken_back(flows, tmp_path):
-    site = Site(flows, tmp_path)
+def test_a_day_is_corrected_under_another_name_and_a_correction_is_taken_back(own_home, tmp_path):
+    site = BareSite(tmp_path)
     day = factor_table(40, 5).assign(shop=[f"shop {n}" for n in range(40)])
     corrected = day.assign(x0=day["x0"].mask(day.index == 3, 0.5))
     for content, name in ((day, "2026-03-01.csv"), (corrected, "2026-03-01.csv"), (day, "2026-03-01.csv")):

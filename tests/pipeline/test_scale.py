@@ -177,8 +177,9 @@ def s3(tmp_path):
         )
 
 
-def test_reading_from_and_writing_to_s3(s3, cli, run, save):
-    system, cli.environment = s3
+def test_reading_from_and_writing_to_s3(s3, quick_cli, run, save):
+    (system, credentials), cli = s3, quick_cli
+    cli.environment |= credentials
     table = awkward_table(4000)
     for name, part in (("1.parquet", table[:2000]), ("2.csv", table[2000:])):
         system.put_file(save(part, f"parts/{name}"), f"plant/inbox/night/{name}")
