@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from eigenline.errors import Unfinished
 from tests.postgres import PASSWORD, running_postgres
 from tests.support import REFERENCE, Cli
 
@@ -49,18 +50,26 @@ def flows(tmp_path_factory):
         yield flows
 
 
+def summary_of(flow, *arguments):
+    """An alarm is red in Prefect, and carries its summary."""
+    try:
+        return flow(*arguments)
+    except Unfinished as alarm:
+        return alarm.handled[0]
+
+
 @pytest.fixture(scope="session")
 def run(flows):
     from eigenline.schemas.settings import Settings
 
-    return lambda path, *more, **settings: flows.run(str(path), Settings(**settings), list(map(str, more)))
+    return lambda path, *more, **settings: summary_of(flows.run, str(path), Settings(**settings), list(map(str, more)))
 
 
 @pytest.fixture(scope="session")
 def apply(flows):
     from eigenline.schemas.settings import Applying
 
-    return lambda summary, path, **settings: flows.apply(summary["result"], str(path), Applying(**settings))
+    return lambda summary, path, **settings: summary_of(flows.apply, summary["result"], str(path), Applying(**settings))
 
 
 @pytest.fixture(scope="session")

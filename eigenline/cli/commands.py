@@ -38,7 +38,7 @@ def _call(name: str, *parameters: Any) -> tuple[Any, str]:
         state = getattr(flows, name)(*parameters, return_state=True)
     outcome = state.result(raise_on_failure=False)
     if isinstance(outcome, Unfinished) and isinstance(outcome.cause, NeedsAttention):  # red in Prefect, but no failure
-        return outcome.handled, str(outcome.cause)
+        return outcome.handled if name == "nightly" else outcome.handled[0], str(outcome.cause)
     return outcome, state.message
 
 

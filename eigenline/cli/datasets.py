@@ -41,6 +41,9 @@ def define(
         from eigenline.datasets.store import DataSetStore
 
     store = DataSetStore(name)
+    with suppress(InputError):  # there may be no earlier definition, or no valid one
+        if store.read().paused:
+            values = values | {"paused": True}
     dataset = defined(store, inbox, values, read_secret)
     if history and store.ledger().accepted:
         raise InputError(f"{name} has nights of its own, which its watch has learned from. Leave out --history.")

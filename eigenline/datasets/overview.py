@@ -29,7 +29,6 @@ class Timetable:
 
     cron: str
     timezone: str
-    paused: bool = False
 
 
 def links(served: bool = False) -> overview.Links:
@@ -45,7 +44,7 @@ def links(served: bool = False) -> overview.Links:
 def standings(
     stores: Iterable[DataSetStore], nights: int = NIGHTS, in_prefect: Mapping[str, Timetable] | None = None
 ) -> list[overview.DataSetStatus]:
-    """``in_prefect`` has the schedules as they are there, where they may have been edited or paused."""
+    """``in_prefect`` has the schedules as they are there, where they may have been edited."""
     found = []
     for store in stores:
         try:
@@ -72,7 +71,7 @@ def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> 
         results=store.results(dataset),
         missed=missed_due_time(dataset, ledger, grace),
         next_run=due_time_after(timetable.cron, datetime.now(zone)) if timetable.cron else None,
-        paused=dataset.paused or timetable.paused,
+        paused=dataset.paused,
         nights=nights,
         under_way=[facts for facts in liveness.under_way() if facts["dataset"] == store.name],
         expected=due_time_after(timetable.cron, datetime.fromtimestamp(idle_since, zone)) if scheduled else None,

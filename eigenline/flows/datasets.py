@@ -1,7 +1,6 @@
 """The nightly flow: each pending batch of a data set once, oldest first, as a run of its own."""
 
 import errno
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
@@ -18,8 +17,9 @@ from eigenline.datasets.notifications import notify
 from eigenline.datasets.overview import missed_due_time
 from eigenline.datasets.recovery import drop_working_files, reconcile
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError, Rejected, ServiceError, explain
+from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
 from eigenline.flows.crashes import crash_recorded
+from eigenline.flows.forms import nightly_run_name
 from eigenline.flows.limits import AlreadyQueued, own_turn
 from eigenline.flows.night import handle, night
 from eigenline.flows.outcome import failed, finished
@@ -38,12 +38,12 @@ Name = Annotated[str, Field(description="The name that was given to `eigenline a
 
 @flow(
     name="eigenline-nightly",
-    flow_run_name=lambda: f"{flow_run.parameters['name']} {time.strftime('%Y-%m-%d %H:%M')}",
+    flow_run_name=lambda: nightly_run_name(flow_run.parameters["name"].strip()),
     retries=0,  # whatever Prefect's default is: a second try would find nothing new, and turn an Alarm green
 )
 def nightly(name: Name) -> State[Any]:
     """Handle every batch in a data set's inbox that has not been handled yet."""
-    store = DataSetStore(name)
+    store = DataSetStore(name := name.strip())
     handled: list[Summary] = []
     progress.begin("waiting for another run of this data set")
     try:
@@ -99,6 +99,8 @@ def _handle_batches(
         outcome: Any = night(store.name, batch.title, batch, return_state=True).result(raise_on_failure=False)
         if isinstance(outcome, Rejected | dict):
             handled.append(outcome.summary if isinstance(outcome, Rejected) else outcome)
+        elif isinstance(outcome, Unfinished):  # an alarm
+            handled += outcome.handled
         elif isinstance(outcome, Changed):
             waiting.append(batch.title)
         elif _would_stop_any_batch(outcome, failures):

@@ -20,7 +20,11 @@ from eigenline.tasks.tonight import Tonight
 from eigenline.tracking.nights import DATASET_TAG
 
 
-@flow(name="eigenline-night", flow_run_name=lambda: f"{flow_run.parameters['name']}: {flow_run.parameters['title']}")
+@flow(
+    name="eigenline-night",
+    flow_run_name=lambda: f"{flow_run.parameters['name']}: {flow_run.parameters['title']}",
+    retries=0,  # whatever Prefect's default is: an alarm has the type Failed, and its night is committed
+)
 @with_verdict_as_state
 def night(name: str, title: str, batch: Any) -> Summary:
     """One batch of a data set. The first becomes the reference, and the rest are held against that."""

@@ -13,6 +13,7 @@ from prefect.states import Completed, Failed, State
 
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished, explain
+from eigenline.flows.recording import logged
 from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.report import markdown
 from eigenline.report.overview import report_path
@@ -68,7 +69,7 @@ def _end(
     )
     write_last_run(run, store.folder)
     if cause:
-        return Failed(name=name, message=message, data=Unfinished(cause, handled))
+        return logged(Failed(name=name, message=message, data=Unfinished(cause, handled)))
     return Completed(name=name, message=message, data=handled)
 
 

@@ -7,11 +7,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, ParamSpec
 
-from prefect.runtime import flow_run
-from prefect.states import Completed, State
+from prefect import get_run_logger
+from prefect.logging.handlers import APILogHandler
+from prefect.runtime import deployment, flow_run
+from prefect.states import Completed, Failed, State
 from prefect.utilities.urls import url_for
 
-from eigenline.errors import InputError, Rejected, ServiceError, SetupError, Unfinished
+from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, SetupError, Unfinished
+from eigenline.flows.forms import trimmed
+from eigenline.report.predictions import with_score
 from eigenline.report.summary import Summary, of_rejection
 from eigenline.runtime.environment import without_login
 from eigenline.schemas.settings import Settings, build
@@ -45,7 +49,9 @@ def recorded(
     prefect_url = without_login(url_for("flow-run", flow_run.id) or "")
     links = {"prefect.flow_run_id": str(flow_run.id), "prefect.url": prefect_url}
     links[NOTE] = f"[Open this run in Prefect]({prefect_url})"
-    name = f"{tags[FLOW_TAG].removeprefix('eigenline-')} {title}" if FLOW_TAG in tags else title
+    name = title
+    if FLOW_TAG in tags:  # a run from a form may have been given a name
+        name = flow_run.name if deployment.id else f"{tags[FLOW_TAG].removeprefix('eigenline-')} {title}"
     run = TrackedRun(experiment, name, {**tags, **links}, settings.model_dump() | {"inputs": paths})
     record = Record(title, stage, run, str(flow_run.id))
     try:
@@ -69,7 +75,7 @@ def recorded(
 
 
 def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]:
-    """An alarm completes in a state of its own, and a failure that is explained has no traceback.
+    """An alarm ends in a red state that carries the summary, and a failure that is explained has no traceback.
 
     Settings from a form are validated here, for a flow that tells Prefect not to: its refusal would be a traceback.
     """
@@ -78,13 +84,27 @@ def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]
     @functools.wraps(body)
     def run(*arguments: P.args, **keywords: P.kwargs) -> State[Any]:
         given = signature.bind(*arguments, **keywords)
+        if deployment.id:
+            given.arguments.update(trimmed(given.arguments))
         try:
             if isinstance(values := given.arguments.get("settings"), dict):
                 given.arguments["settings"] = build(signature.parameters["settings"].annotation, values)
             summary = body(*given.args, **given.kwargs)
         except (InputError, ServiceError) as error:
-            return refusal(error)
-        name = "Alarm" if summary["status"] == "alarm" else "Completed"
-        return Completed(name=name, message=for_prefect(summary["verdict"]), data=summary)
+            return logged(refusal(error))
+        message = for_prefect(with_score(summary))
+        if summary["status"] == "alarm":
+            return logged(Failed(name="Alarm", message=message, data=Unfinished(NeedsAttention(message), [summary])))
+        return Completed(message=message, data=summary)
 
     return run
+
+
+def logged(trouble: State[Any]) -> State[Any]:
+    """Return a run's last state, once Prefect has its message in the log.
+
+    Logs are sent every two seconds, and Prefect's own page of a run that has ended reads them only once.
+    """
+    get_run_logger().error("%s: %s", trouble.name, trouble.message)
+    APILogHandler().flush()
+    return trouble

@@ -9,6 +9,7 @@ import logging
 import shlex
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,6 +30,8 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, ServiceError, explain
 from eigenline.flows import overview
 from eigenline.flows.crashes import close_killed_runs
+from eigenline.flows.forms import nightly_run_name
+from eigenline.flows.pausing import PAUSED, adopt_switches
 from eigenline.flows.standby import Standby
 from eigenline.formats import durable
 from eigenline.runtime import environment, home
@@ -51,9 +54,8 @@ async def serve(listener: socket.socket) -> None:
     runner = Runner(
         "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=AT_ONCE, pause_on_shutdown=False
     )
-    for flow in (flows.run, flows.apply, flows.compare):
-        await _deploy(runner, flow, *await _own_deployment(flow, f"{flow.name.removeprefix('eigenline-')} on demand"))
-    deployed = await follow_definitions(runner, None)
+    await deploy_forms(runner, present=())
+    deployed = await follow_definitions(runner, None, await own_deployments())
     overview.start(listener, _timetables)
     printed = {"Overview": environment.own_url("overview"), "Prefect": f"{links().prefect}/deployments"}
     printed["MLflow"] = environment.mlflow_ui_url()
@@ -66,7 +68,10 @@ async def serve(listener: socket.socket) -> None:
     while not running.done() and not supervising.done():
         await standby.replenish()
         await asyncio.wait([running], timeout=_POLL_SECONDS)
-        deployed = await follow_definitions(runner, deployed)
+        with suppress(HTTPError, ObjectNotFound):  # Prefect is being restarted, or somebody is deleting there
+            in_prefect = await own_deployments()
+            await deploy_forms(runner, in_prefect)
+            deployed = await follow_definitions(runner, deployed, in_prefect)
         await asyncio.to_thread(close_killed_runs)
     (running if running.done() else supervising).result()
 
@@ -85,52 +90,73 @@ async def _supervise(runner: Runner, standby: Standby) -> None:
                     standby.processes[facts["pid"]].kill()
 
 
-async def follow_definitions(runner: Runner, earlier: dict[str, str] | None) -> dict[str, str]:
-    """Bring the deployments into line with the TOML files. One data set's fault stops no other.
+async def deploy_forms(runner: Runner, present: Sequence[DeploymentResponse]) -> None:
+    """Deploy each on-demand flow that is not among the ``present`` deployments."""
+    entrypoints = {deployment.entrypoint for deployment in present}
+    for flow in (flows.run, flows.apply, flows.compare):
+        if _entrypoint(flow) not in entrypoints:
+            name = f"{flow.name.removeprefix('eigenline-')} on demand"
+            await _deploy(runner, flow, *await _own_deployment(flow, name))
+
+
+async def follow_definitions(
+    runner: Runner, earlier: dict[str, str] | None, present: Sequence[DeploymentResponse]
+) -> dict[str, str]:
+    """Bring the ``present`` deployments into line with the TOML files. One data set's fault stops no other.
 
     Returns each data set's text or its fault, which the next call takes as ``earlier`` to skip what is unchanged.
     """
-    states = {}
+    states, deployments = {}, dict(_of_data_sets(present))
     for store in DataSetStore.every():
         before = (earlier or {}).get(store.name)
         try:
+            found = deployments.get(store.name) or (await _own_deployment(flows.nightly, store.name))[1]
+            changed_in_prefect = not found or adopt_switches(store, found) or not found.schedules
             states[store.name] = store.definition.read_text(errors="replace")
-            if states[store.name] != before:
+            if changed_in_prefect or states[store.name] != before:
                 await _deploy_data_set(runner, store)
         except Exception as error:  # tried again at the next call
             states[store.name] = environment.without_login(explain(error))
             if states[store.name] != before:
                 log.error("%s cannot be scheduled. %s", store.name, states[store.name])
-    if earlier is None or earlier.keys() - states.keys():
-        await _delete_all_but(set(states))
+    for name, deployment in _of_data_sets(present):
+        if name not in states:
+            async with get_client() as client:
+                with suppress(ObjectNotFound):
+                    await client.delete_deployment(deployment.id)
     return states
 
 
 async def _deploy_data_set(runner: Runner, store: DataSetStore) -> None:
-    """An invalid definition keeps its last schedule, so that its runs fail and somebody is notified."""
-    schedule, valid = store.read_schedule(), True
+    """An invalid definition keeps its last schedule and switches, so that its runs fail and somebody is notified."""
+    schedule, dataset = store.read_schedule(), None
     try:
-        store.read()
+        dataset = store.read()
     except InputError as error:
         log.error("%s", error)
-        valid = False
     cron = CronSchedule(cron=schedule.cron, timezone=schedule.timezone or get_localzone_name())
     name, existing = await _own_deployment(flows.nightly, store.name)
-    version = existing.version if existing and not valid else f"{cron.cron} {cron.timezone}"
+    version = existing.version if existing and not dataset else f"{cron.cron} {cron.timezone}"
     schedules = [
         DeploymentScheduleCreate(**each.model_dump(include={"schedule", "active", "slug", "parameters"}))
         for each in (existing.schedules if existing else ())
     ]
-    if not existing or existing.version != version:
-        active = not schedules or any(each.active for each in schedules)
+    if not schedules or not existing or existing.version != version:
         slug = schedules[0].slug if schedules else None  # Prefect refuses to replace one that has a slug otherwise
-        schedules = [DeploymentScheduleCreate(schedule=cron, active=active, slug=slug)]
-    description = (
-        f"The TOML file {store.definition} owns the schedule, and says when a batch is overdue. A schedule that is "
-        "edited here is kept until `cron` or `timezone` changes there. A pause is always kept."
+        schedules = [DeploymentScheduleCreate(schedule=cron, active=True, slug=slug)]
+    options: dict[str, Any] = {"version": version, "description": existing and existing.description}
+    if dataset:
+        if dataset.paused or not any(each.active for each in schedules):
+            schedules = [each.model_copy(update={"active": not dataset.paused}) for each in schedules]
+        description = (
+            f"The TOML file {store.definition} owns the schedule, and says when a batch is overdue. A schedule that is "
+            "edited here is kept until `cron` or `timezone` changes there. A pause here is the same as `eigenline "
+            "pause`. If this deployment is deleted, it comes back: `eigenline remove` ends a data set."
+        )
+        options |= {"paused": dataset.paused, "description": PAUSED + description if dataset.paused else description}
+    await _deploy(
+        runner, flows.nightly, name, existing, parameters={"name": store.name}, schedules=schedules, **options
     )
-    options = {"schedules": schedules, "version": version, "description": description}
-    await _deploy(runner, flows.nightly, name, existing, parameters={"name": store.name}, **options)
 
 
 async def _own_deployment(flow: Any, name: str) -> tuple[str, DeploymentResponse | None]:
@@ -152,42 +178,44 @@ async def _own_deployment(flow: Any, name: str) -> tuple[str, DeploymentResponse
 
 
 async def _deploy(runner: Runner, flow: Any, name: str, existing: DeploymentResponse | None, **options: Any) -> None:
-    options |= {"paused": bool(existing and existing.paused), "entrypoint_type": EntrypointType.MODULE_PATH}
+    options |= {"entrypoint_type": EntrypointType.MODULE_PATH}
+    options.setdefault("paused", bool(existing and existing.paused))
     tags = sorted({_own_tag(), *(existing.tags if existing else ())})
     await runner.aadd_deployment(await flow.ato_deployment(name, tags=tags, **options))
 
 
-async def _delete_all_but(names: set[str]) -> None:
-    """Delete this home's deployments of data sets other than these."""
-    async with get_client() as client:
-        for name, deployment in await _deployed_data_sets():
-            if name not in names:
-                with suppress(ObjectNotFound):
-                    await client.delete_deployment(deployment.id)
-
-
-async def _deployed_data_sets() -> list[tuple[str, DeploymentResponse]]:
-    """This home's deployments of the nightly flow, each with its data set's name."""
+async def own_deployments() -> list[DeploymentResponse]:
+    """Return the deployments that have this home's tag."""
     ours: list[DeploymentResponse] = []
     tagged = DeploymentFilter.model_validate({"tags": {"all_": [_own_tag()]}})
     async with get_client() as client:
         while page := await client.read_deployments(deployment_filter=tagged, offset=len(ours)):
             ours += page
-    nightly = (each for each in ours if each.entrypoint == "eigenline.flows.datasets.nightly")
+    return ours
+
+
+def _of_data_sets(deployments: Sequence[DeploymentResponse]) -> list[tuple[str, DeploymentResponse]]:
+    """Return the deployments of the nightly flow, each with its data set's name."""
+    nightly = (each for each in deployments if each.entrypoint == _entrypoint(flows.nightly))
     return [(each.name.removesuffix(f" ({home.identity()})"), each) for each in nightly]
+
+
+def _entrypoint(flow: Any) -> str:
+    return f"{flow.fn.__module__}.{flow.fn.__name__}"
 
 
 def run_now(name: str) -> str:
     """Start a run of this data set's deployment, and return the flow run's id. Call it outside the event loop."""
 
     async def start() -> str:
-        if not (deployment := dict(await _deployed_data_sets()).get(name)):
+        if not (deployment := dict(_of_data_sets(await own_deployments())).get(name)):
             raise ServiceError(
                 f"Prefect has no deployment of {quoted(name)} yet. Try again in a few seconds. If that does not help, "
                 f"{home.home() / 'logs' / 'runner.log'} says why."
             )
         async with get_client() as client:
-            return str((await client.create_flow_run_from_deployment(deployment.id)).id)
+            run = await client.create_flow_run_from_deployment(deployment.id, name=nightly_run_name(name))
+        return str(run.id)
 
     try:
         return asyncio.run(asyncio.wait_for(start(), _ANSWER_SECONDS))
@@ -201,11 +229,11 @@ def _timetables() -> dict[str, Timetable]:
     """Each data set's schedule as Prefect has it. If that does not answer, the overview goes by the TOML files."""
     found = {}
     with suppress(Exception):
-        for name, deployment in asyncio.run(asyncio.wait_for(_deployed_data_sets(), _POLL_SECONDS)):
-            active = [each.schedule for each in deployment.schedules if each.active]
+        for name, deployment in _of_data_sets(asyncio.run(asyncio.wait_for(own_deployments(), _POLL_SECONDS))):
+            paused = not any(each.active for each in deployment.schedules)  # which the TOML file tells the overview
+            active = [each.schedule for each in deployment.schedules if each.active or paused]
             cron = active[0] if len(active) == 1 and isinstance(active[0], CronSchedule) else None
-            paused = deployment.paused or not active
-            found[name] = Timetable(cron.cron if cron else "", (cron and cron.timezone) or "UTC", paused)
+            found[name] = Timetable(cron.cron if cron else "", (cron and cron.timezone) or "UTC")
     return found
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from eigenline.report.predictions import with_score
 from eigenline.report.summary import Summary
 from eigenline.words import metric_name, shown
 
@@ -47,7 +48,7 @@ def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str
     in_mlflow = {"Open this run in MLflow": summary["mlflow_url"]}
     if summary["status"] == "rejected":
         return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), _links(in_mlflow)])
-    parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(summary['verdict'])}"]
+    parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(with_score(summary))}"]
     parts.append(_links({"**Open the report**": report_url(summary["mlflow_url"])} | in_mlflow))
     if "methods" in summary:
         metric = summary["methods"][0]["metric"]

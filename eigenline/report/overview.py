@@ -19,6 +19,7 @@ from eigenline.words import about_batch, count, quoted
 TROUBLE = ("Damaged", "Hung", "Failed", "Rejected", "Alarm", "Overdue", "Late", "Still open")
 STATES = (*TROUBLE, "OK", "Waiting", "Paused")
 _HUNG_SECONDS, _LATE_SECONDS = 300, 900
+MLFLOW_VIEW = "eigenline"  # the saved view of a table of runs that has their verdicts
 
 
 @frozen
@@ -75,6 +76,16 @@ class Links:
     def mlflow_run(self, of: DataSetStatus, night: Night) -> str:
         experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
         return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
+
+    def mlflow_runs(self, of: DataSetStatus) -> str:
+        """Return the address of a data set's table of runs, or nothing if it has no experiment yet."""
+        return of.experiment and runs_table_url(self.mlflow, of.experiment)
+
+
+def runs_table_url(mlflow: str, experiment_id: str) -> str:
+    """Return the address of an experiment's runs with their verdicts. MLflow's own link leads to a page on traces."""
+    view = f"workflowType=machine_learning&viewStateShareKey={MLFLOW_VIEW}"
+    return f"{mlflow}/#/experiments/{quote(experiment_id)}/runs?{view}"
 
 
 def report_path(name: str, number: int) -> str:

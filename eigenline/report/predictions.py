@@ -1,5 +1,6 @@
 """What the summary says of a model's predictions: the figures, and the sentences."""
 
+from collections.abc import Mapping
 from functools import reduce
 from operator import add
 from typing import Any
@@ -66,6 +67,23 @@ def sentences(analysis: Analysis, prediction: dict[str, Any] | None) -> list[str
             "the held-out score is the honest one."
         )
     return said
+
+
+def with_score(summary: Mapping[str, Any]) -> str:
+    """Return a run's headline in Prefect and MLflow: its verdict, and the score of any prediction.
+
+    The score leads in the run that fitted the model, unless that alarms.
+    """
+    verdict, prediction = str(summary["verdict"]), summary.get("prediction")
+    if not prediction:
+        return verdict
+    target = prediction["target"]
+    if not prediction["in_sample"]:
+        return f"{verdict}; {_scores(prediction['scores'])} for {target}" if prediction["scores"] else verdict
+    score = f"{_scores(prediction['held_out'])} for {target}, held out"
+    if not summary.get("cv", {}).get("predictable", True):
+        score = f"{target} cannot be predicted: {_scores(prediction['held_out'])}, held out"
+    return f"{verdict}; {score}" if summary["status"] == "alarm" else score
 
 
 def _scores(scores: dict[str, float]) -> str:

@@ -95,9 +95,15 @@ def _start_runner(children: dict[str, subprocess.Popen[bytes]], listener: socket
 def _welcome(links: dict[str, str], own: list[str]) -> str:
     width = max(map(len, links))
     lines = [f"{name:{width}}  {link}" for name, link in links.items()]
-    secret = home.password() if sys.stdout.isatty() else "PASSWORD"  # a service manager would copy it to its journal
-    lines.append(f"\nLog in as {home.USER} with the password {secret}, which is in {home.home() / 'password'}.")
-    lines += [f"Prefect takes both in one field: {home.USER}:{secret}"] * ("prefect" in own)
+    kept_in = home.home() / "password"
+    if sys.stdout.isatty():
+        lines.append(f"\nLog in as {home.USER} with the password {home.password()}, which is in {kept_in}.")
+        in_one_field = f"{home.USER}:{home.password()}"
+    else:  # a service manager would copy the password to its journal
+        lines.append(f"\nLog in as {home.USER} with the password that is in {kept_in}.")
+        in_one_field = f"{home.USER}, a colon, and the password."
+    if "prefect" in own:
+        lines.append(f"Prefect takes both in one field: {in_one_field}")
     return "\n".join([*lines, "Eigenline is up. Ctrl-C stops it."])
 
 

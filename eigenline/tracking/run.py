@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from eigenline.errors import ServiceError
+from eigenline.report.predictions import with_score
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker, run_url
 
-_TAGS = ("status", "verdict", "reason", "input_sha256", "result", "k_rule", "k_reason")
+_TAGS = ("status", "reason", "input_sha256", "result", "k_rule", "k_reason")
 
 
 class TrackedRun:
@@ -20,7 +21,8 @@ class TrackedRun:
         self, experiment: str, name: str, tags: Mapping[str, str], params: Mapping[str, Any], earlier_id: str = ""
     ) -> None:
         """Start a run, or go on with that of ``earlier_id`` if MLflow still has it."""
-        self.id, self.url, self.fault, self._tags = earlier_id, "", "", dict(tags)
+        self.id, self.url, self.fault = earlier_id, "", ""
+        self._name, self._tags = name, dict(tags)
         self._tracker: Tracker | None = None
         with self._noting_faults():
             tracker = Tracker(experiment)
@@ -42,9 +44,7 @@ class TrackedRun:
         with self._noting_faults():
             points = metrics.of_run(summary) if "shares" in summary and "methods" not in summary else ()
             measured = datetime.fromisoformat(summary["finished"]).timestamp() if "finished" in summary else 0
-            tracker.log(
-                self.id, points, measured, **{name: summary[name] for name in _TAGS if summary.get(name) is not None}
-            )
+            tracker.log(self.id, points, measured, **self._tags_of(summary))
             for method in summary.get("methods", ()):
                 tags = self._tags | {"mlflow.parentRunId": self.id}
                 child = tracker.start(method["name"], tags, {"method": method["name"]})
@@ -55,6 +55,14 @@ class TrackedRun:
                 tracker.log_files(self.id, folder)
             if folder and with_model:
                 tracker.log_model(folder / "model", self.id)
+
+    def _tags_of(self, summary: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a summary's tags. MLflow gives every finished run a green tick, so an alarm is also in the name."""
+        tags = {name: summary[name] for name in _TAGS if summary.get(name) is not None}
+        tags["verdict"] = with_score(summary)
+        if summary["status"] == "alarm":
+            tags["mlflow.runName"] = f"ALARM: {self._name}"[:250]
+        return tags
 
     def finish(self, status: str) -> None:
         """End the run as FINISHED, FAILED or KILLED."""

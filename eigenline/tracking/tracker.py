@@ -21,6 +21,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from eigenline.errors import ServiceError
+from eigenline.report.overview import MLFLOW_VIEW, runs_table_url
 from eigenline.runtime import environment
 from eigenline.runtime.environment import mlflow_ui_url
 from eigenline.tracking import database, pyfunc
@@ -31,8 +32,10 @@ ALIAS = "reference"
 NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 LARGEST_ARTIFACT, _LEAST_LINKED = 100_000_000, 500_000
 _CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
-# A view of the table of runs, stored as MLflow's Share button does.
-_VIEW, _WIDTHS = "eigenline", {"metrics.`k`": 70, "tags.`status`": 90, "tags.`verdict`": 600}
+# A view of the table of runs, stored as MLflow's Share button does. On a laptop, little beyond the name is in view.
+_WIDTHS = {"attributes.`Run Name`": 190, "tags.`verdict`": 520, "tags.`status`": 80, "metrics.`k`": 70}
+_VIEW = {"selectedColumns": list(_WIDTHS)[1:], "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
+_OUR_FIRST_VIEW = '{"selectedColumns": ["metrics.`k`", '  # as 0.2.0 stored it, with the verdict out of sight
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -118,13 +121,13 @@ class Tracker:
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         self.experiment_id: str = found.experiment_id
-        if (view := f"mlflow.sharedViewState.{_VIEW}") not in found.tags:
-            columns = {"selectedColumns": list(_WIDTHS), "columnWidths": _WIDTHS}
-            self.client.set_experiment_tag(self.experiment_id, view, json.dumps(columns))
+        view = f"mlflow.sharedViewState.{MLFLOW_VIEW}"
+        if found.tags.get(view, _OUR_FIRST_VIEW).startswith(_OUR_FIRST_VIEW):  # one that the user has saved stays
+            self.client.set_experiment_tag(self.experiment_id, view, json.dumps(_VIEW))
 
     @property
     def table_url(self) -> str:
-        return f"{mlflow_ui_url()}/#/experiments/{self.experiment_id}/runs?{_CLASSIC}&viewStateShareKey={_VIEW}"
+        return runs_table_url(mlflow_ui_url(), self.experiment_id)
 
     @_explained
     def start(self, name: str, tags: Mapping[str, str], params: Mapping[str, Any]) -> str:

@@ -1,6 +1,7 @@
 """Cron expressions, and the deployments that `up` keeps for them."""
 
 import asyncio
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from itertools import islice
@@ -50,11 +51,11 @@ class Home:
     def define(self, name, **settings):
         self.store(name).define(DataSet(inbox="/inbox", timezone="UTC", **settings), replace=True)
 
-    def poll(self, restart=False):
+    def poll(self, restart=False, forms=False):
         """The deployments that its runner has been given, by name."""
         from prefect import get_client
 
-        from eigenline.flows.serving import follow_definitions
+        from eigenline.flows.serving import deploy_forms, follow_definitions, own_deployments
 
         given = []
 
@@ -65,7 +66,10 @@ class Home:
                 given.append(await Runner().aadd_deployment(deployment))
 
         self.store("any")
-        self.states = in_a_loop(follow_definitions(Runner(), None if restart else self.states))
+        present = in_a_loop(own_deployments())
+        if forms:
+            in_a_loop(deploy_forms(Runner(), present))
+        self.states = in_a_loop(follow_definitions(Runner(), None if restart else self.states, present))
         with get_client(sync_client=True) as client:
             return {found.name: found for found in map(client.read_deployment, given)}
 
@@ -94,9 +98,55 @@ def test_a_pause_and_an_edit_in_prefect_are_kept(client, tmp_path, monkeypatch):
     client.pause_deployment(first.id)
     restarted = home.poll(restart=True)["paused"]
     assert (schedules(restarted), restarted.paused) == ([("0 5 * * *", False)], True)
-    home.define("paused", cron="@daily")
+    home.store("paused").edit("cron", "@daily")
     edited = home.poll()["paused"]
     assert (schedules(edited), edited.paused) == ([("@daily", False)], True)
+
+
+def test_a_pause_is_one_state_wherever_it_is_set(client, tmp_path, monkeypatch):
+    (home := Home(tmp_path, monkeypatch)).define("one state")
+    store, identifier = home.store("one state"), home.poll()["one state"].id
+
+    def switch_schedule(active):
+        client.update_deployment_schedule(identifier, client.read_deployment(identifier).schedules[0].id, active)
+
+    def resume_before_the_runner_sees_the_pause():
+        client.pause_deployment(identifier)
+        time.sleep(0.02)  # a file's clock is coarse
+        store.edit("paused", False)
+
+    steps = [
+        (lambda: client.pause_deployment(identifier), True),
+        (lambda: store.edit("paused", False), False),
+        (lambda: store.edit("paused", True), True),
+        (lambda: client.resume_deployment(identifier), False),
+        (lambda: switch_schedule(False), True),
+        (lambda: switch_schedule(True), False),
+        (resume_before_the_runner_sees_the_pause, False),
+        (lambda: store.edit("paused", True), True),
+        (lambda: home.define("one state"), False),  # the line is gone
+    ]
+    for number, (act, paused) in enumerate(steps):
+        act()
+        found = home.poll(restart=number % 2)["one state"]
+        assert (store.read().paused, found.paused, found.schedules[0].active) == (paused, paused, not paused), number
+        assert home.poll() == {}
+
+
+def test_what_is_deleted_in_prefect_is_put_back(client, tmp_path, monkeypatch):
+    home = Home(tmp_path, monkeypatch)
+    home.define("deleted", paused=True)
+    home.define("unscheduled", cron="0 4 * * *")
+    first = home.poll(forms=True)
+    client.delete_deployment(first["deleted"].id)
+    client.delete_deployment(first["apply on demand"].id)
+    client.delete_deployment_schedule(first["unscheduled"].id, first["unscheduled"].schedules[0].id)
+    assert {name: schedules(found) for name, found in home.poll(forms=True).items()} == {
+        "apply on demand": [],
+        "deleted": [("0 2 * * *", False)],
+        "unscheduled": [("0 4 * * *", True)],
+    }
+    assert home.poll(forms=True) == {}
 
 
 def test_an_invalid_definition_keeps_running_and_stops_no_other(flows, tmp_path, monkeypatch):

@@ -99,7 +99,7 @@ def test_the_next_run_is_that_of_the_schedule_in_prefect():
     utc = soon.utctimetuple()
     edited = Timetable(f"{utc.tm_min} {utc.tm_hour} {utc.tm_mday} * *", "UTC")
     assert standings([store], in_prefect={"plant": edited})[0].next_run == f"Next run {soon:%a %-d %b %H:%M}"
-    assert standings([store], in_prefect={"plant": Timetable("", "UTC", paused=True)})[0].state == "Paused"
+    assert standings([store], in_prefect={"plant": Timetable("", "UTC")})[0].next_run == "Scheduled in Prefect"
 
 
 def test_only_a_nights_report_is_served_and_only_with_the_password(served, tmp_path):
