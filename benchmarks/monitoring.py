@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from benchmarks.measuring import best_in_turns, compare, scratch
 from eigenline import Watch, choose_k
@@ -14,9 +15,19 @@ from eigenline.core.monitoring.detector import Detector
 from eigenline.core.monitoring.limits import calibrate
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import decompose
+from eigenline.model.reference import Reference
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.nights import Past, watch_table
+from eigenline.pipeline.scoring import score
+from eigenline.schemas.settings import Settings
+from eigenline.sinks.parts import Spool
+from eigenline.sources.visiting import Visitor
+from eigenline.watch.judging import Options
 from tests.support import REFERENCE, Cli
 
 STREAMS = REFERENCE.parent / "streams"
+TUNING = ["asd_01", "asd_05", "asd_09", "smd_1-6", "smd_3-3", "beijing", "retail", "hotels", "aisles", "covid"]
+HELD_OUT = ["asd_03", "asd_07", "asd_11", "smd_2-1", "ett_h1", "flights", "house", "grocery", "routes"]
 
 
 def monitor_for(values, k=None, times=None, indicators=0):
@@ -33,15 +44,29 @@ def scorer():
     return runpy.run_path(str(STREAMS / "score.py"))
 
 
-def write_variants(folder):
-    """Each stream backwards in time, and a wide one with two thirds of its columns and every other row."""
-    for path in STREAMS.glob("*.parquet"):
-        table = pd.read_parquet(path)
-        columns = table.columns.drop(["time", "anomaly"], errors="ignore")
-        if len(columns) > 10:
-            table = table.drop(columns=np.random.default_rng(1).choice(columns, len(columns) // 3, replace=False))
-        table["time"] = pd.Timestamp("2030-01-01") - (table["time"] - pd.Timestamp("2000-01-01")) - pd.Timedelta("1s")
-        table.iloc[:: -2 if len(table) > 20_000 else -1].reset_index(drop=True).to_parquet(folder / path.name)
+def time_judging():
+    """The watch's step and the scoring step on one long night, in CPU time."""
+    rng, watch = np.random.default_rng(0), Watch()
+    mixing = rng.normal(size=(5, 50))
+
+    def night(rows):
+        return pd.DataFrame(rng.normal(size=(rows, 5)) @ mixing + rng.normal(size=(rows, 50))).add_prefix("s")
+
+    for _ in range(8):
+        watch.observe(night(20_000))
+    fitted = Analysis(night(20_000), Settings())
+    tonight = Analysis(night(1_000_000), Settings(), Reference(fitted.model, fitted.checked.contract))
+    checked, past = tonight.checked, Past(watch._memory, None, Options())
+    steps = [
+        lambda: watch_table(checked, evolve(past, memory=evolve(past.memory)), Visitor()),
+        lambda: score(checked, fitted.model, Spool(), Visitor(), new_rows=True),
+    ]
+    seconds = []
+    for step in steps * 3:
+        start = time.process_time()
+        step()
+        seconds.append(time.process_time() - start)
+    compare("judging 1,000,000 x 50", min(seconds[::2]), "scoring it", min(seconds[1::2]))
 
 
 def time_replay(folder):
@@ -56,13 +81,12 @@ def main():
     if not REFERENCE.is_dir():
         print("Skipped, since ../shared is absent")
         return
-    with scratch() as variants:
-        time_replay(variants)
-        write_variants(variants)
-        for name, folder, seed in (("The streams", STREAMS, 0), ("Variants", variants, 2)):
-            start = time.process_time()
-            table = scorer()["report"](folder, lambda: Watch(time="time"), seed)
-            print(f"{name}, in {time.process_time() - start:.0f} s of CPU:\n{table.round(1).to_string()}")
+    time_judging()
+    with scratch() as folder:
+        time_replay(folder)
+    for name, streams in (("Tuning half", TUNING), ("Other half", HELD_OUT)):
+        table = scorer()["report"](STREAMS, lambda: Watch(time="time"), only=streams)
+        print(f"{name}:\n{table.round(1).T.to_string()}")
     for lags in (0, 2, 4):
         files = {
             path.stem: with_lags(pd.read_parquet(path).to_numpy(), lags) for path in REFERENCE.glob("tep/*.parquet")

@@ -14,6 +14,7 @@ _PLACEHOLDERS = {
     **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include", "mute"), "COL"),
     **dict.fromkeys(("names_from", "values_from", "period", "since", "count", "category"), "COL"),
     "after": "VALUE",
+    "holidays": "CODE",
     **dict.fromkeys(("lower_is_better", "higher_is_better"), "COL|all"),
     "k": "N|FRACTION|RULE",
     "transform": "[COL=]KIND",

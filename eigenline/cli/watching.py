@@ -10,24 +10,23 @@ from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError
 from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
-from eigenline.schemas.settings import Settings, Watching
+from eigenline.schemas.settings import Watching
 from eigenline.schemas.urls import without_secret
 from eigenline.words import count, listing
 
 if TYPE_CHECKING:
-    from eigenline.core.watch.memory import Memory
     from eigenline.pipeline.nights import WatchedNight
+    from eigenline.watch.memory import Memory
 
 
 def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool) -> Iterator["WatchedNight"]:
     with tuning.importing():
+        from eigenline.pipeline.nights import options_of
         from eigenline.pipeline.replay import replay
         from eigenline.sources.files import absolute
 
-    settings = Settings(**asked.model_dump(include=set(Settings.model_fields), exclude_unset=True))
-    return replay(
-        [absolute(without_secret(path)) for path in paths], settings, every, asked.mute, whole_nights, read_secret
-    )
+    located = [absolute(without_secret(path)) for path in paths]
+    return replay(located, asked.settings(), every, options_of(asked), whole_nights, read_secret)
 
 
 def replay(arguments: Namespace) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from eigenline.core.watch.memory import NIGHTS
 from eigenline.datasets import history
 from eigenline.datasets.delivery import undelivered
 from eigenline.datasets.notifications import notify
@@ -21,6 +20,7 @@ from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
 from eigenline.tracking.nights import catch_up
 from eigenline.tracking.tracker import Tracker, run_url
+from eigenline.watch.tuning import RECENT
 from eigenline.words import listing
 
 _CLOSED = {"ended": "has ended", "absorbed": "has lasted, and is now taken as normal"}
@@ -112,7 +112,7 @@ def _prune(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
         return
     needed = {number for each in ledger.references for number in each.nights}
     needed |= {
-        night.number for night in (*ledger.accepted[-NIGHTS:], *list(ledger.standing.values())[-NIGHTS:])
+        night.number for night in (*ledger.accepted[-RECENT:], *list(ledger.standing.values())[-RECENT:])
     }  # for `promote`, and to rebuild the watch
     owed = {night.number for night in undelivered(ledger, dataset).values()}
     latest = ledger.latest

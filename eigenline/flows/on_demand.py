@@ -13,6 +13,7 @@ from pydantic import Field
 
 from eigenline.flows.crashes import PROCESS_TAG, crash_recorded
 from eigenline.flows.recording import FLOW_TAG, recorded, with_verdict_as_state
+from eigenline.formats.fitted_rows import read_fitted_rows
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
@@ -94,8 +95,8 @@ def apply(
     more_paths: MorePaths = [],
 ) -> Summary:
     """Score, rank and check new rows with the model of an earlier result."""
-    with local_model(absolute(without_secret(result))) as folder:
-        reference = as_reference(model := read_model(folder), read_contract(folder, model))
+    with local_model(located := absolute(without_secret(result))) as folder:
+        reference = as_reference(model := read_model(folder), read_contract(folder, model), read_fitted_rows(located))
     from_form = settings.model_fields_set == set(Applying.model_fields)  # which sends every field, touched or not
     given = settings.model_dump(exclude={"reconstruct"}, exclude_unset=True, exclude_defaults=from_form)
     with on_demand([path, *more_paths], settings_for(model, given), reference) as (analysis, record):

@@ -1,97 +1,166 @@
-"""``watch.json`` and ``watch.npz``: what the watch remembers, as it stood after one night."""
+"""``watch.json`` and ``watch.npz``: what the watch remembers, as it stood after one night.
 
+Formats 1 and 2 measured other things. A data set rebuilds their watch from its stored nights, and that of a history
+from the rows that they kept of it.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from attrs import astuple
 
-from eigenline.core.watch.baseline import Night
-from eigenline.core.watch.findings import Finding, Kind
-from eigenline.core.watch.incidents import Incident, State
-from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.profile import NightProfile
 from eigenline.errors import InputError
 from eigenline.formats import packing
+from eigenline.formats.ledger import Ledger
+from eigenline.watch.batch import Batch, Values
+from eigenline.watch.incidents import Fault, Finding, Incident, Key, State
+from eigenline.watch.judging import Options
+from eigenline.watch.memory import Arrival, Memory, Night, Sample
+from eigenline.watch.rebuilding import Recorded, rebuilt
 
 NAME = "watch"
 
 
 def write_memory(memory: Memory, folder: Path) -> None:
+    """Write the memory. The names of metrics and columns stand once, and each night has their positions."""
+    nights = [*memory.nights, *([memory.uncut] if memory.uncut else [])]
+    keys = {key: at for at, key in enumerate(dict.fromkeys(key for night in nights for key in night.keys))}
+    layouts = list(dict.fromkeys(night.names for night in nights))
     content = {
-        "columns": memory.columns,
-        "nights": [_night(night) for night in memory.nights],
+        "metrics": list(keys),
+        "layouts": layouts,
+        "nights": [_night(night, keys, layouts) for night in nights],
+        "has_uncut": bool(memory.uncut),
+        "history_period": memory.history_period,
         "incidents": list(map(_incident, memory.incidents)),
-        "incidents_before_last": list(map(_incident, memory.before_last)),
         "last_incident": memory.last_incident,
-        "counters": memory.counters,
+        "reference": memory.reference,
+        "anchors": list(memory.anchors.items()),
     }
     packing.save(content, folder, NAME, {})
 
 
 def read_memory(folder: Path) -> Memory:
-    """Raises InputError if the files are missing or damaged."""
+    """Return the memory. Raises InputError if the files are missing, damaged or of an earlier format."""
     stored = packing.load(folder, NAME, {})
     try:
-        return Memory(
-            tuple(stored["columns"]),
-            tuple(_read_night(*night) for night in stored["nights"]),
-            tuple(map(_read_incident, stored["incidents"])),
-            tuple(map(_read_incident, stored["incidents_before_last"])),
-            stored["last_incident"],
-            tuple(stored["counters"]),
-        )
+        keys, layouts = list(map(tuple, stored["metrics"])), list(map(tuple, stored["layouts"]))
+        nights = [_read_night(keys, layouts, *night) for night in stored["nights"]]
+        uncut = nights.pop() if stored["has_uncut"] else None
+        incidents = tuple(map(_read_incident, stored["incidents"]))
+        facts = (stored["last_incident"], stored["reference"], dict(stored["anchors"]), stored["history_period"])
+        return Memory(tuple(nights), incidents, *facts, uncut)
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"The watch's state in {folder} is damaged ({error!r}).") from error
 
 
-def _night(night: Night) -> list[Any]:
-    """Its figures, then its arrays: the columns' statistics, its fit, the sampled rows, their times and the sketch."""
-    profile = night.profile
+def _night(night: Night, keys: dict[Key, int], layouts: list[tuple[str, ...]]) -> list[Any]:
+    """Its figures, then its arrays: the columns' statistics, the sketch, the metrics, and those of its sample."""
     figures = {
-        "place": night.number,
-        "name": night.name,
-        "arrival": int(night.arrival),
-        "rows": int(profile.rows),
-        "in_order": profile.in_order,
-        "span": [None if np.isnan(end) else end for end in (profile.start, profile.end)],
-        "repeated": profile.repeated,
-        "statistics": list(profile.statistics),
-        "fit": {measure: len(own) for measure, own in night.fit.items()},
-        "outliers": list(night.outliers.items()),
+        "period": night.arrival.period,
+        "name": night.arrival.name,
+        "date": night.arrival.date,
+        "rows": int(night.rows),
+        "span": night.span,
+        "layout": layouts.index(night.names),
+        "statistics": list(night.statistics),
+        "surprises": night.surprises,
+        "counters": night.counters,
+        "holiday": night.is_holiday,
+        "every_column": night.has_every_column,
+        "texts": list(night.sample.texts.items()) if night.sample else [],
     }
-    statistics, fit = np.array(list(profile.statistics.values())), np.concatenate(list(night.fit.values()))
-    return [figures, statistics, fit, profile.sample, profile.clock, profile.sketch]
+    readings = np.column_stack([[keys[key] for key in night.keys], night.readings])
+    arrays = [np.array(list(night.statistics.values())), night.sketch, readings]
+    if sample := night.sample:
+        arrays += [np.column_stack([sample.clock, sample.distances, sample.cells]), np.array(astuple(sample.values))]
+    return [figures, *arrays]
 
 
-def _read_night(figures: dict[str, Any], statistics: Any, fit: Any, sample: Any, clock: Any, sketch: Any) -> Night:
-    start, end = np.array(figures["span"], float).tolist()
-    named = dict(zip(figures["statistics"], statistics, strict=True))
-    profile = NightProfile(
-        figures["rows"], figures["in_order"], start, end, figures["repeated"], sketch, named, sample, clock
+def _read_night(keys: list[Any], layouts: list[Any], figures: dict[str, Any], *arrays: Any) -> Night:
+    statistics, sketch, readings, *kept = arrays
+    sample = None
+    if kept:
+        rows, (columns, values, shares) = kept
+        commonest = Values(columns.astype(np.intp), values, shares)
+        sample = Sample(rows[:, 2:], rows[:, 0], rows[:, 1], commonest, dict(figures["texts"]))
+    return Night(
+        Arrival(figures["period"], figures["name"], figures["date"]),
+        figures["rows"],
+        tuple(figures["span"]),
+        layouts[figures["layout"]],
+        dict(zip(figures["statistics"], statistics, strict=True)),
+        sketch,
+        sample,
+        [keys[int(at)] for at in readings[:, 0]],
+        readings[:, 1:],
+        figures["surprises"],
+        tuple(figures["counters"]),
+        figures["holiday"],
+        figures["every_column"],
     )
-    measures = dict(zip(figures["fit"], np.split(fit, np.cumsum(list(figures["fit"].values()))[:-1]), strict=True))
-    return Night(figures["place"], figures["name"], figures["arrival"], profile, measures, dict(figures["outliers"]))
 
 
 def _incident(incident: Incident) -> dict[str, Any]:
     finding = incident.finding
     return {
         "id": incident.id,
-        "kind": finding.kind.value,
+        "metric": finding.key,
+        "kind": finding.kind,
+        "fault": finding.fault.value,
         "columns": finding.columns,
-        "observed": finding.observed,
-        "usual": finding.usual,
-        "strength": finding.strength,
-        "partners": finding.partners,
-        "sigmas": finding.sigmas,
+        "figures": list(map(float, (finding.observed, finding.usual, finding.strength, finding.sigmas))),
+        "names": finding.names,
+        "named_figures": list(map(float, finding.figures)),
+        "words": finding.words,
         "since": incident.since,
-        "places": incident.nights,
-        "length": incident.length,
+        "periods": incident.periods,
         "state": incident.state.value,
+        "closed_on": incident.closed_on,
     }
 
 
 def _read_incident(own: dict[str, Any]) -> Incident:
-    figures = (own["observed"], own["usual"], own["strength"], tuple(own["partners"]), own["sigmas"])
-    finding = Finding(Kind(own["kind"]), tuple(own["columns"]), *figures)
-    return Incident(own["id"], finding, own["since"], tuple(own["places"]), own["length"], State(own["state"]))
+    observed, usual, strength, sigmas = own["figures"]
+    what = (tuple(own["metric"]), own["kind"], Fault(own["fault"]), tuple(own["columns"]))
+    named = (tuple(own["names"]), tuple(own["named_figures"]), own["words"])
+    finding = Finding(*what, observed, usual, strength, sigmas, *named)
+    return Incident(own["id"], finding, own["since"], tuple(own["periods"]), State(own["state"]), own["closed_on"])
+
+
+def recorded_incidents(ledger: Ledger, series: int) -> list[Recorded]:
+    """Return a series' open and accepted incidents as the ledger has them, for a watch that is to be rebuilt."""
+    found = []
+    for each in ledger.incidents:
+        during = (night for night in ledger.accepted if each.night <= night.number <= each.last_night)
+        periods = {night.period for night in during if night.series == series}
+        # An older night that was sent again meanwhile is none of its own.
+        own = tuple(sorted(period for period in periods if period >= ledger.nights[each.night - 1].period))
+        if each.series == series and each.state in ("open", "accepted") and own:
+            found.append(Recorded(each.id, each.kind, each.columns, each.since, State(each.state), each.what, own))
+    return found
+
+
+def read_history(folder: Path, numeric: list[str], options: Options) -> Memory | None:
+    """Return the watch that `add --history` left, in this format or the one before. None if there is none."""
+    with suppress(InputError, OSError):
+        if packing.read_json(folder / f"{NAME}.json")["format"] == 2:
+            return rebuilt(Memory(), _nights_of_format_2(folder, numeric), (), options)
+        return read_memory(folder)
+    return None
+
+
+def _nights_of_format_2(folder: Path, numeric: list[str]) -> Iterator[tuple[Batch, Arrival]]:
+    """Yield the rows that format 2 kept of each night, in those of its columns that are ``numeric``."""
+    stored = packing.load(folder, NAME, {})
+    at = [at for at, name in enumerate(stored["columns"]) if name in numeric and name not in stored["counters"]]
+    names = tuple(stored["columns"][column] for column in at)
+    for number, (figures, _, _, cells, clock, _) in enumerate(stored["nights"] if at else ()):
+        dated, name = bool(np.isfinite(clock).all()), figures["name"]
+        batch = Batch(
+            names, cells[:, at], np.ones(len(at), bool), figures["rows"], clock if dated else None, dated, {}, False
+        )
+        yield batch, Arrival(name, name, name[:10]) if dated else Arrival(f"!{number:06}", name)

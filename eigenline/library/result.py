@@ -14,8 +14,10 @@ import pandas as pd
 from attrs import evolve
 
 from eigenline.errors import InputError
+from eigenline.formats.fitted_rows import read_fitted_rows
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.model import Model
+from eigenline.model.reference import FittedRows
 from eigenline.pipeline import applying
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fetching import input_name
@@ -75,13 +77,14 @@ class Result(ABC):
 
     def apply(self, table: Any, /, **settings: Any) -> "Result":
         """Score, rank and check new rows with this result's model. The keywords are the options of `apply`."""
-        asked, (model, contract) = build(Applying, settings, "apply"), self._model
+        asked, (model, contract, fitted) = build(Applying, settings, "apply"), self._model
         merged = applying.settings_for(model, asked.model_dump(exclude={"reconstruct"}, exclude_unset=True))
-        return _started(Analysis(origin_of(table), merged, applying.as_reference(model, contract)), asked.reconstruct)
+        reference = applying.as_reference(model, contract, fitted)
+        return _started(Analysis(origin_of(table), merged, reference), asked.reconstruct)
 
     @property
     @abstractmethod
-    def _model(self) -> tuple[Model, Contract]: ...
+    def _model(self) -> tuple[Model, Contract, FittedRows | None]: ...
 
     @abstractmethod
     def _fill(self, stage: Stage) -> None: ...
@@ -184,8 +187,8 @@ class _Computed(Result):
         return report_of(self._analysis, self.summary, self._title)[0]
 
     @property
-    def _model(self) -> tuple[Model, Contract]:
-        return self._analysis.model, self._analysis.checked.contract
+    def _model(self) -> tuple[Model, Contract, FittedRows | None]:
+        return self._analysis.model, self._analysis.checked.contract, self._analysis.fitted_rows
 
     def _fill(self, stage: Stage) -> None:
         from eigenline.report.folder import write_result
@@ -232,9 +235,9 @@ class _Saved(Result):
             return stream.read().decode()
 
     @cached_property
-    def _model(self) -> tuple[Model, Contract]:
+    def _model(self) -> tuple[Model, Contract, FittedRows | None]:
         with local_model(self._folder) as folder:
-            return (model := read_model(folder)), read_contract(folder, model)
+            return (model := read_model(folder)), read_contract(folder, model), read_fitted_rows(self._folder)
 
     def _fill(self, stage: Stage) -> None:
         stage.open()

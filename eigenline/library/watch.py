@@ -7,14 +7,14 @@ import numpy as np
 from attrs import field, frozen
 from numpy.typing import NDArray
 
-from eigenline.core.watch.memory import Memory
-from eigenline.core.watch.watch import Arrival
 from eigenline.errors import InputError
 from eigenline.library.result import origin_of
 from eigenline.pipeline import nights
 from eigenline.pipeline.fetching import fetch, is_in_a_database
 from eigenline.report import alarms
-from eigenline.schemas.settings import Settings, build
+from eigenline.schemas.settings import Watching, build
+from eigenline.sources.visiting import Visitor
+from eigenline.watch.memory import Memory
 
 
 @frozen(eq=False)
@@ -33,48 +33,46 @@ class Watch:
     """Judges each night against what the nights before it did, exactly as ``eigenline nightly`` does.
 
     A batch is a pandas or Polars frame, an Arrow table, a path or a URL. The keywords are the options of `run`,
-    such as ``time``, ``id`` and ``exclude``. A column in ``mute`` never alarms. A watch can be pickled.
+    such as ``time``, ``id`` and ``exclude``, and ``holidays``. A column in ``mute`` never alarms.
+    A watch can be pickled.
     """
 
     def __init__(self, *, mute: str | Sequence[str] = (), **settings: Any) -> None:
         if settings.get("out") or settings.get("to"):
             raise InputError("Watch writes nothing, so it takes no out or to. `analyze` and a data set do.")
-        self._reader = nights.Reader(nights.for_nights(build(Settings, settings, "Watch")))
-        self._muted = [mute] if isinstance(mute, str) else list(mute)
-        self._memory, self._arrivals = Memory(()), 0
-        self._incidents: list[dict[str, Any]] = []
+        asked = build(Watching, settings | {"mute": [mute] if isinstance(mute, str) else list(mute)}, "Watch")
+        self._reader, self._options = nights.Reader(nights.for_nights(asked.settings())), nights.options_of(asked)
+        self._memory = Memory()
 
     def judge(self, batch: Any) -> Verdict:
-        """The verdict on a night. Nothing is learned from it."""
+        """Return the verdict on a night. Nothing is learned from it."""
         return _verdict(self._watch(batch)[0])
 
     def observe(self, batch: Any) -> Verdict:
-        """Judge a night, and then learn from it. A night with the times of an earlier one replaces that."""
+        """Return the verdict on a night, and learn from it. A night with the times of an earlier one replaces that."""
         night, self._reader = self._watch(batch)
-        self._memory, self._arrivals = night.verdict.memory, self._arrivals + 1
-        self._incidents = [each for each in alarms.incidents(night) if each["state"] == "open"]
+        self._memory = night.verdict.memory
         return _verdict(night)
 
     @property
     def incidents(self) -> list[dict[str, Any]]:
-        """Those that are open."""
-        return list(self._incidents)
+        """Return those that are open."""
+        counters = self._memory.nights[-1].counters if self._memory.nights else ()
+        return alarms.described((each for each in self._memory.incidents if each.is_open), counters=counters)
 
     def ack(self, incident: int | None = None) -> None:
         """Accept an open incident, by its id, as the new normal. By default all of them."""
-        ids = [each["id"] for each in self._incidents if incident in (None, each["id"])]
+        ids = [each["id"] for each in self.incidents if incident in (None, each["id"])]
         if incident is not None and not ids:
             raise InputError(f"No incident {incident} is open. `Watch.incidents` lists those that are.")
         self._memory = self._memory.accepting(ids)
-        self._incidents = [each for each in self._incidents if each["id"] not in ids]
 
     def _watch(self, batch: Any) -> tuple[nights.WatchedNight, nights.Reader]:
         origin, settings = origin_of(batch), self._reader.settings
         reader, checked = self._reader.read(fetch(origin, settings) if is_in_a_database(origin, settings) else origin)
-        sending = Arrival(self._arrivals + 1, f"night {self._arrivals + 1}")
-        return reader.watch(checked, nights.Past(self._memory, sending, self._muted)), reader
+        return nights.watch_table(checked, nights.Past(self._memory, None, self._options), Visitor()), reader
 
 
 def _verdict(night: nights.WatchedNight) -> Verdict:
     sentence = alarms.night_sentence(night)
-    return Verdict(night.verdict.status, sentence, night.alarm_columns, night.severity > 1, alarms.incidents(night))
+    return Verdict(night.verdict.status, sentence, night.verdict.columns, night.flagged, alarms.incidents(night))

@@ -125,10 +125,13 @@ class Model:
 
     def reconstruct(self, block: Block) -> Array:
         """The numeric columns rebuilt from k components, in original units. A constant stays what it was."""
-        columns, kept = self.columns, self.spectrum.loadings[:, : self.k]
-        scores = self.scaling.project(self.preparation.features(block), kept)
-        features = self.preparation.encoding.in_own_units(self.scaling.undo(scores @ kept.T))
-        rebuilt = np.tile([columns.constants.get(name, np.nan) for name in columns.inputs], (len(block), 1))
+        kept = self.spectrum.loadings[:, : self.k]
+        return self.as_inputs(self.scaling.undo(self.scaling.project(self.preparation.features(block), kept) @ kept.T))
+
+    def as_inputs(self, features: Array) -> Array:
+        """Return rows of features as the numeric columns that they came from, in original units."""
+        columns, features = self.columns, self.preparation.encoding.in_own_units(features)
+        rebuilt = np.tile([columns.constants.get(name, np.nan) for name in columns.inputs], (len(features), 1))
         unlagged = columns.feature_positions < len(columns.inputs)
         rebuilt[:, columns.feature_positions[unlagged]] = features[:, unlagged]
         for sine, cosine in (pair for pair in columns.coding.pairs if unlagged[pair[0]]):

@@ -5,9 +5,11 @@ from typing import Any
 
 from attrs import frozen
 
+from eigenline.core import Array
 from eigenline.model.model import Model
 from eigenline.prepare.columns import Columns
 from eigenline.schemas.contract import Contract
+from eigenline.sources.block import Block
 
 
 @frozen(eq=False)
@@ -20,6 +22,15 @@ class InputSchema:
 
 
 @frozen(eq=False)
+class FittedRows:
+    """A sample of the rows that a model was fitted to, in their order."""
+
+    block: Block
+    severity: Array  # of each, by the model's limits
+    rows: int  # of the whole table
+
+
+@frozen(eq=False)
 class Reference:
     """A model, the contract that its rows met and, in a data set, its past."""
 
@@ -27,6 +38,7 @@ class Reference:
     contract: Contract
     trend: Sequence[dict[str, Any]] = ()
     notes: Sequence[str] = ()
+    fitted: FittedRows | None = None  # for `apply`, which has no other past
 
     @property
     def columns(self) -> Columns:

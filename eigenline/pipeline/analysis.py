@@ -11,7 +11,7 @@ from eigenline.core import rules
 from eigenline.core.diagnostics import Adequacy, adequacy
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.model import Model
-from eigenline.model.reference import Reference
+from eigenline.model.reference import FittedRows, Reference
 from eigenline.pipeline import (
     changes,
     choice,
@@ -33,7 +33,6 @@ from eigenline.pipeline import (
 from eigenline.pipeline.prediction import Question
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
-from eigenline.prepare.watched import WatchedColumns
 from eigenline.schemas.settings import Check, Settings
 from eigenline.sinks.parts import Ranks, Spool
 from eigenline.sources.sql.database import Secrets, no_secrets
@@ -56,7 +55,7 @@ class Analysis:
     checks: Mapping[str, Check] | None = None  # a data set's
     key: str | None = None  # the content's hash, if that is known or not wanted
     previous: Callable[[TableStats], moves.Previous | None] = lambda tonight: None
-    past: Callable[[WatchedColumns, TableStats], nights.Past] | None = None  # a data set's, for its watch
+    past: Callable[[validation.Checked], nights.Past] | None = None  # a data set's, for its watch
     visitor: Visitor = Factory(Visitor)
     spool: Spool = Factory(Spool)
     runner: Runner = lambda name, function: function
@@ -138,20 +137,7 @@ class Analysis:
         """The watch's verdict, if the table is a night of a data set."""
         if self.past is None:
             return None
-        checked, past, settings = self.checked, self.past, self.settings
-
-        def watch() -> nights.WatchedNight:
-            columns, settled = nights.watched_columns(checked), checked.table.settled
-            wider = (
-                nights.with_late_columns(self._fetched, settings, columns, settled, self.visitor)
-                if self.reference
-                else None
-            )
-            return nights.watch_table(
-                wider or checked, columns, past(columns, checked.stats), settings.false_alarm_rate, self.visitor
-            )
-
-        return self.runner("watch", watch)()
+        return self.runner("watch", nights.watch_table)(self.checked, self.past(self.checked), self.visitor)
 
     @cached_property
     def scored(self) -> scoring.Scored:
@@ -190,12 +176,20 @@ class Analysis:
     def monitoring(self) -> flagging.Monitoring:
         def watch() -> flagging.Monitoring:
             rows, night = flagging.watch_rows(self.checked, self.model, self.scored, self.night), self.night
-            if self.reference or (night and night.earlier_nights):
-                return changes.watch_drift(rows, self.checked, self.model, self.choice, night)
+            if night and (self.reference or night.earlier_nights):
+                return changes.with_drift(rows, night.verdict.findings, self.checked, self.model, self.choice, night)
+            if self.reference:
+                findings = changes.against_the_model(rows, self.checked, self.model, self.reference.fitted)
+                return changes.with_drift(rows, findings, self.checked, self.model, self.choice, None)
             return rows
 
         _ = self.scored, self.choice  # steps of their own, not to be taken inside this one
         return watch() if self.night else self.runner("watch", watch)()
+
+    @cached_property
+    def fitted_rows(self) -> FittedRows | None:
+        """Some of the rows that the model was fitted to, if they are at hand."""
+        return self.reference.fitted if self.reference else changes.fitted_rows(self.checked, self.model)
 
     @property
     def own_fit(self) -> bool:

@@ -10,7 +10,7 @@ from attrs import evolve
 from eigenline.core.lags import with_lags
 from eigenline.errors import InputError
 from eigenline.model.model import Model
-from eigenline.model.reference import Reference
+from eigenline.model.reference import FittedRows, Reference
 from eigenline.pipeline.naming import distinct_names
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Reading, Settings, build
@@ -33,11 +33,11 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
     return build(Settings, fitted | {"period": "", "to": "", "to_table": ""} | dict(given))
 
 
-def as_reference(model: Model, contract: Contract) -> Reference:
+def as_reference(model: Model, contract: Contract, fitted: FittedRows | None) -> Reference:
     """For rows that are scored by themselves, with no folds to deal."""
     unwanted = ("group",) if model.predictor else ("group", "target")
     side = {role: name for role, name in model.columns.side.items() if role not in unwanted}
-    return Reference(model.with_columns(evolve(model.columns, side=side)), contract)
+    return Reference(model.with_columns(evolve(model.columns, side=side)), contract, fitted=fitted)
 
 
 def transform(model: Model, frame: Any) -> pd.DataFrame:

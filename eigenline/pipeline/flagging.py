@@ -10,7 +10,6 @@ from attrs import evolve, frozen
 from eigenline.core import Array
 from eigenline.core.monitoring.detector import MOST_BLAMED
 from eigenline.core.sampling import smallest
-from eigenline.core.watch.findings import Finding
 from eigenline.model.model import Model
 from eigenline.pipeline import known_outliers
 from eigenline.pipeline.episodes import FlaggedRows, flagged_rows
@@ -19,6 +18,7 @@ from eigenline.pipeline.nights import WatchedNight
 from eigenline.pipeline.scoring import Scored
 from eigenline.pipeline.validation import Checked
 from eigenline.sources.block import Block
+from eigenline.watch.incidents import Finding
 
 _PLOTTED = 50
 
@@ -42,7 +42,7 @@ def watch_rows(checked: Checked, model: Model, scored: Scored, night: WatchedNig
     naming, worst = Naming(checked), scored.lists["worst"].rows()
     few = worst.take(smallest(-worst.beside("severity"), _PLOTTED))
     if night and night.blame:
-        return Monitoring(night.rows, _blame_table(night.columns.names, worst, naming), few)
+        return Monitoring(night.rows, _blame_table(night.batch.names, worst, naming), few)
     places, severity, times = (
         None if own[0] is None else np.concatenate(own) for own in zip(*scored.notable, strict=True)
     )

@@ -32,12 +32,13 @@ def among(block: Block, severity: Array, known: Mapping[str, float]) -> Mask:
     return severity <= _WORSE * _ids(block).map(known).to_numpy(float)
 
 
-def other_rows(model: Model, sample: Block) -> Array:
-    """The sample without the known outliers, as the monitor's fit is. They stay if they are all there is."""
+def other_rows(model: Model, sample: Block) -> Block:
+    """Return the sample without the known outliers, as the monitor's fit is. They stay if they are all there is."""
     if not model.known_outliers:
-        return sample.values
-    news = ~among(sample, model.monitor.measure(sample.values)[1], model.known_outliers)
-    return sample.values[news] if news.any() else sample.values
+        return sample
+    severity = model.monitor.measure(model.preparation.encoding.encode(sample))[1]
+    news = ~among(sample, severity, model.known_outliers)
+    return sample.take(np.flatnonzero(news)) if news.any() else sample
 
 
 def _ids(block: Block) -> pd.Series:

@@ -21,7 +21,7 @@ from eigenline.model.model import Model
 from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.episodes import Notable
 from eigenline.pipeline.naming import Naming
-from eigenline.pipeline.nights import RowBlame
+from eigenline.pipeline.nights import RowJudge
 from eigenline.pipeline.validation import Checked
 from eigenline.prepare.sampling import Shortlist, joined_lists
 from eigenline.schemas import outputs as contracts
@@ -67,7 +67,7 @@ def score(
     spool: Spool,
     visitor: Visitor,
     new_rows: bool = False,
-    night: RowBlame | None = None,
+    night: RowJudge | None = None,
 ) -> Scored:
     """Predictions are held against the target only for ``new_rows``, which the model was not fitted to.
 
@@ -99,7 +99,7 @@ class _Scorer:
     has_gaps: bool
     files: dict[int, list[Piece]]  # for a series, whose rows need those before them, all the pieces of each file
     judged: bool  # whether the predictions are held against the target
-    night: RowBlame | None
+    night: RowJudge | None
 
     def __call__(self, piece: Piece) -> Scored:
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
@@ -179,7 +179,7 @@ class _Scorer:
 
     def _blame(self, verdicts: RowFlags, observed: Array, expected: Array) -> list[pa.Array]:
         """Why each row is flagged: the columns blamed, and the first one's observed and expected value."""
-        names = pa.array(self.night.columns.names if self.night else self.model.columns.features)
+        names = pa.array(self.night.names if self.night else self.model.columns.features)
         each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
         values = (
             pc.binary_join_element_wise(*each, ", ", null_handling="skip"),

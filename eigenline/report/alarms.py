@@ -1,32 +1,51 @@
 """What the watch found, in words: a night's verdict, and its incidents."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
-from attrs import evolve
+import numpy as np
 
 from eigenline.core import Array
-from eigenline.core.watch.findings import Finding, Kind
-from eigenline.core.watch.incidents import ABSORBED_AFTER, Incident, State
-from eigenline.core.watch.memory import SETTLED
 from eigenline.pipeline.episodes import Blame, Episode, FlaggedRows, stories
 from eigenline.pipeline.nights import WatchedNight
+from eigenline.watch.incidents import Fault, Finding, Incident
+from eigenline.watch.metrics import METRICS
+from eigenline.watch.tuning import ABSORBED_AFTER, SETTLED
 from eigenline.words import count, listing
 
 _NAMED = 3
+# The causes that `watch.details` names where it is sure. Every other sentence stands in its metric's row.
+_CAUSES = {
+    "swapped": "{column} swapped",
+    "unit": "{column} at {times} its usual size, as if its unit changed",
+    "segment": "{names}: {column} {figure_value}, usually {usual_figure_value}",
+}
+_WHAT_NEXT = {
+    Fault.NIGHT: "It stays open, and out of the baseline, until it ends or is accepted.",
+    Fault.COLUMN: "It stays open, and out of the baseline, until it ends or is accepted.",
+    Fault.CHANGE: f"It is taken as normal if it lasts {ABSORBED_AFTER} nights.",
+    Fault.ROWS: "Look at the rows. It ends once a night is without them.",
+    Fault.REFERENCE: "It stays open until `eigenline promote` renews the reference, or it is accepted.",
+}
 
 
 def night_sentence(night: WatchedNight) -> str:
-    """The same in `nightly`, `replay` and `Watch`."""
-    verdict, clauses = night.verdict, ["the watch starts with this night"]
+    """Return a night's verdict, which is the same in `nightly`, `replay` and `Watch`."""
+    examined, findings = night.examined, night.verdict.findings
+    clauses = ["the watch starts with this night"]
     if night.earlier_nights:
-        findings, dated = list(map(_naming(night), verdict.findings)), night.columns.dated
-        clauses = [*about_columns(findings), about_rows(night.rows, findings, night.examined.rate, dated)]
-        clauses += ["structure unchanged"] * all(finding.kind == Kind.EPISODE for finding in findings)
-    if verdict.replaced:
-        clauses.append(f"replaces what was sent for {verdict.replaced.name}")
+        on_rows = about_rows(night.rows, findings, examined.options.rate, night.batch.dated)
+        clauses = [*about_columns(findings, examined.night.usual.counters), on_rows]
+        if all(finding.kind == "episode" for finding in findings):
+            clauses.append("structure unchanged")
+    elif night.verdict.memory.uncut:
+        clauses = [f"the watch starts with {count(len(night.verdict.memory.nights), 'day')} of this batch"]
+    if examined.is_holiday:
+        clauses.append("a public holiday")
+    if examined.replaced:
+        clauses.append(f"replaces what was sent for {examined.replaced.arrival.name}")
     earlier = [each for each in incidents(night) if not each["new"]]
     for state, words in (("open", "still open"), ("ended", "ended"), ("absorbed", "now taken as normal")):
         if told := [f"{each['what']} (since {each['since']})" for each in earlier if each["state"] == state]:
@@ -37,129 +56,107 @@ def night_sentence(night: WatchedNight) -> str:
 
 
 def night_record(night: WatchedNight) -> dict[str, Any]:
-    """A night as `replay --json` lists it."""
+    """Return a night as `replay --json` lists it."""
     return {
-        "night": night.examined.name,
+        "night": night.examined.night.arrival.name,
         "status": night.verdict.status,
-        "columns": night.alarm_columns,
+        "columns": night.verdict.columns,
         "verdict": night_sentence(night),
-        "rows": len(night.severity),
+        "rows": night.batch.rows,
         "flagged": night.rows.blamed.total(),
         "incidents": incidents(night),
     }
 
 
 def incidents(night: WatchedNight) -> list[dict[str, Any]]:
-    """Those that are open or closed tonight, as in summary.json. One is open while any of its columns is."""
-    found = []
-    for number, group in groupby(sorted(night.verdict.incidents, key=lambda each: each.id), lambda each: each.id):
+    """Return the incidents that a night has or closes, as in summary.json."""
+    return described(night.verdict.incidents, night.verdict.findings, night.examined.night.usual.counters)
+
+
+def described(
+    found: Iterable[Incident], new: Sequence[Finding] = (), counters: Collection[str] = ()
+) -> list[dict[str, Any]]:
+    """Return one entry for each id. An incident is open while any of its columns is."""
+    entries = []
+    for number, group in groupby(sorted(found, key=lambda each: each.id), lambda each: each.id):
         parts = list(group)
         parts = [each for each in parts if each.is_open] or parts
-        findings, first = [_naming(night)(each.finding) for each in parts], parts[0]
-        columns = [name for each in parts for name in night.named(each.finding).columns]
-        found.append(
+        findings, first = [each.finding for each in parts], parts[0]
+        entries.append(
             {
                 "id": number,
-                "kind": str(first.finding.kind),
-                "columns": list(dict.fromkeys(columns)),
+                "kind": first.finding.kind,
+                "columns": list(dict.fromkeys(name for finding in findings for name in finding.columns)),
                 "since": first.since,
                 "state": str(max(each.state for each in parts)),
-                "nights": first.length,
-                "new": first.finding in night.verdict.findings and first.nights == (night.examined.number,),
-                "what": _clause(findings),
-                "next": _what_next(first),
+                "nights": len(first.periods),
+                "new": any(first.finding is finding for finding in new),
+                "what": _clause(findings, counters),
+                "next": _WHAT_NEXT[first.finding.fault] if first.is_open else "",
             }
         )
-    return found
+    return entries
 
 
-def _what_next(incident: Incident) -> str:
-    if incident.state != State.OPEN:
-        return ""
-    if incident.is_broken_data:
-        return "It stays open, and out of the baseline, until it ends or is accepted."
-    return f"It is taken as normal if it lasts {ABSORBED_AFTER} nights."
+def about_columns(findings: Sequence[Finding], counters: Collection[str] = ()) -> list[str]:
+    """Return a clause for each kind of finding but an episode."""
+    kinds = dict.fromkeys(finding.kind for finding in findings if finding.kind != "episode")
+    return [_clause([finding for finding in findings if finding.kind == kind], counters) for kind in kinds]
 
 
-def _naming(night: WatchedNight) -> Callable[[Finding], Finding]:
-    """A change of share is told of a category's level, and all else of the category. A counter's is of its gains."""
-
-    def told(finding: Finding) -> Finding:
-        named = finding if finding.kind == Kind.LEVEL else night.named(finding)
-        counters = night.columns.counters if finding.kind in (Kind.LEVEL, Kind.SPREAD, Kind.STUCK) else ()
-        return evolve(named, columns=tuple(f"the increment of {c}" if c in counters else c for c in named.columns))
-
-    return told
-
-
-def about_columns(findings: Sequence[Finding]) -> list[str]:
-    """A clause for each kind of finding but an episode."""
-    kinds = dict.fromkeys(finding.kind for finding in findings if finding.kind != Kind.EPISODE)
-    return [_clause([finding for finding in findings if finding.kind == kind]) for kind in kinds]
+def _clause(alike: Sequence[Finding], counters: Collection[str] = ()) -> str:
+    """Columns of which the same is to be said share their words."""
+    by_words: dict[str, list[Finding]] = {}
+    for finding in alike:
+        by_words.setdefault(_worded(finding, ""), []).append(finding)
+    phrases = []
+    for findings in by_words.values():
+        names = dict.fromkeys(name for finding in findings for name in finding.columns)
+        columns = (f"the increment of {name}" if name in counters else name for name in names)
+        phrases.append(_worded(findings[0], listing(columns, _NAMED)))
+    return listing(phrases, _NAMED)
 
 
-def _clause(alike: Sequence[Finding]) -> str:
-    first = alike[0]
-    names = listing(dict.fromkeys(name for finding in alike for name in finding.columns), _NAMED)
-    most, up_to = max(finding.observed for finding in alike), "up to " * (len({f.observed for f in alike}) > 1)
-    partners = listing(name for name in first.partners if name not in first.columns) or "the other columns"
-
-    def each(words: Callable[[Finding], str]) -> str:
-        return listing((f"{listing(finding.columns)} {words(finding)}" for finding in alike), _NAMED)
-
-    match first.kind:
-        case Kind.STALE:
-            return "an earlier night's values again" + f", in {most:.0%} of the rows" * (most < 1)
-        case Kind.REPEATED:
-            return f"{most:.0%} of the rows repeat another"
-        case Kind.SHORT | Kind.LONG:
-            few = "too few" if first.kind == Kind.SHORT else "more"
-            return f"{few} rows: {first.observed:,.0f}, against the usual {first.usual:,.0f}"
-        case Kind.SWAPPED:
-            return each(lambda _: "swapped")
-        case Kind.UNIT:
-            return each(lambda own: f"at {_times(own.observed / own.usual)} its usual size, as if its unit changed")
-        case Kind.EMPTY:
-            return f"{names} empty" if not up_to and most == 1 else f"{names} missing in {up_to}{most:.0%} of the rows"
-        case Kind.STUCK:
-            return f"{names} stuck" + f" for {up_to}{most:.0%} of the rows" * (most < 0.995)
-        case Kind.MISJOINED:
-            fits = "no longer fit their rows" if len(first.columns) > 1 else "no longer fits its rows"
-            return f"{names} {fits}: the correlation with {partners} is {first.observed:.2f}, not {first.usual:.2f}"
-        case Kind.UNSEEN:
-            return f"{names} with new levels in {up_to}{most:.0%} of the rows"
-        case Kind.LEVEL:
-            return each(_level)
-        case Kind.SPREAD:
-            return each(lambda own: f"{own.observed / own.usual:.3g} times as variable")
-        case Kind.RELATION:
-            side = "higher" if first.sigmas > 0 else "lower"
-            return f"structure changed around {names}, which is {abs(first.sigmas):.1f}σ {side} than {partners} predict"
-        case Kind.LOOSENED:
-            return f"structure changed around {names}" + f", which follows {partners} less closely" * bool(
-                first.partners
-            )
-    return f"rows far out in {names}"
-
-
-def _times(factor: float) -> str:
-    return (
-        f"{float(f'{factor:.2g}'):,.10g} times"
-        if factor >= 1
-        else f"1/{float(f'{1 / max(factor, 1e-300):.2g}'):,.10g} of"
+def _worded(finding: Finding, column: str) -> str:
+    """Return a finding's sentence, filled in."""
+    if finding.words:
+        return finding.words
+    if finding.kind == "empty" and finding.observed == 1:
+        return f"{column} empty"
+    figure, usual_figure, *_ = (*finding.figures, np.nan, np.nan)
+    change = finding.observed - finding.usual
+    moved = f"{'up' if finding.sigmas > 0 else 'down'} {_number(abs(round(finding.sigmas, 1)))}σ"
+    return _CAUSES.get(finding.kind, METRICS[finding.key[0]].sentence).format(
+        column=column,
+        level=finding.key[2],
+        names=listing(finding.names, _NAMED) or "the other columns",
+        observed=finding.observed,
+        usual=finding.usual,
+        value=_number(finding.observed),
+        usual_value=_number(finding.usual),
+        ratio=finding.observed / finding.usual if finding.usual else np.nan,
+        change=_number(float(f"{abs(change):.2g}")),
+        higher_or_lower="higher" if change > 0 else "lower",
+        earlier_or_later="later" if change > 0 else "earlier",
+        moved=moved if finding.sigmas else "moved after being constant",
+        figure=figure,
+        figure_value=_number(figure),
+        usual_figure_value=_number(usual_figure),
+        times=f"{_rounded(figure)} times" if figure >= 1 else f"1/{_rounded(1 / max(figure, 1e-300))} of",
     )
 
 
-def _level(finding: Finding) -> str:
-    figures = f"{finding.observed:.4g}, usually {finding.usual:.4g}"
-    apart = f", out of line with {listing(finding.partners)}" * bool(finding.partners)
-    if not finding.sigmas:
-        return f"moved after being constant ({figures})"
-    return f"{'up' if finding.sigmas > 0 else 'down'} {abs(round(finding.sigmas, 1)):.4g}σ ({figures}){apart}"
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:z.4g}"
+
+
+def _rounded(factor: float) -> str:
+    return _number(float(f"{factor:.2g}"))
 
 
 def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, dated: bool) -> str:
-    episodes = [finding for finding in findings if finding.kind == Kind.EPISODE]
+    """Return the clause on the flagged rows: the run that is behind an alarm, or else their number."""
+    episodes = [finding for finding in findings if finding.kind == "episode"]
     if episodes and (told := stories(rows, episodes[0].columns)):
         return "; ".join(_told(story, rows.times, dated) for story in told)
     counts, flagged, expected = "no row flagged", rows.blamed.total(), rate * rows.count

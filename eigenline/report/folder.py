@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenline.formats.fitted_rows import write_fitted_rows
 from eigenline.formats.model import write_contract, write_model
 from eigenline.pipeline import scoring
 from eigenline.pipeline.analysis import Analysis
@@ -46,6 +47,8 @@ def write_result(
                 write_csv(frame, stage.folder / f"{name}.csv")
         write_model(model, stage.folder / "model")
         write_contract(analysis.checked.contract, stage.folder / "model")
+        if analysis.fitted_rows:
+            write_fitted_rows(analysis.fitted_rows, model.columns.inputs, stage.folder)
         scores.result()
         drawn.result()
     close_with(summary, stage, analysis.spool)

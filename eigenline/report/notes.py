@@ -110,7 +110,7 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
             f"The spectrum and scores use every row. The limits, rank intervals and plots use a seeded sample of "
             f"{len(features.sample):,}."
         )
-    if analysis.night and (counters := analysis.night.columns.counters):
+    if analysis.night and (counters := analysis.night.examined.night.usual.counters):
         yield f"Watched by their increments, as meters that only rise: {listing(counters)}. Scores use their readings."
     if not analysis.own_fit:
         return

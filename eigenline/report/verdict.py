@@ -1,7 +1,6 @@
 """The one sentence that sums up a batch, and the summary's section on its rows."""
 
 from eigenline.core.monitoring.detector import STATISTICS
-from eigenline.core.watch.findings import Finding, Kind
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.episodes import Episode
 from eigenline.pipeline.naming import Naming
@@ -15,9 +14,7 @@ def sentence(analysis: Analysis) -> str:
     on_rows = alarms.about_rows(found.rows, found.findings, analysis.model.monitor.rate, Naming(analysis.checked).dated)
     if drift is None:
         return on_rows
-    # A model does not know how gappy its columns usually are, so gaps are told and are no alarm.
-    gaps = [Finding(Kind.EMPTY, (name,), share, 0) for name, share in drift["gaps"].items()]
-    clauses = [*alarms.about_columns([*found.findings, *gaps]), on_rows]
+    clauses = [*alarms.about_columns(found.findings), on_rows]
     if not drift["structure_changed"]:
         clauses.append(
             "too few rows to judge the structure" if drift["structure_changed"] is None else "structure unchanged"

@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from eigenline.schemas.settings import Check, Settings, Watching
+from eigenline.schemas.settings import Check, Watching
 from eigenline.schemas.urls import is_database, without_secret
 
 _time_zones = cache(available_timezones)  # which opens some 600 files
@@ -95,6 +95,3 @@ class DataSet(Schedule):
         from tzlocal import get_localzone_name
 
         return self.timezone or get_localzone_name()
-
-    def settings(self) -> Settings:
-        return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))

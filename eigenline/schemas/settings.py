@@ -7,6 +7,8 @@ import codecs
 import difflib
 import re
 import tomllib
+from collections.abc import Container
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -285,6 +287,33 @@ class Watching(Settings):
     """How to read the nights, and what to watch in them."""
 
     mute: list[str] = Field(default=[], description="A column that is never to alarm.")
+    holidays: str = Field(
+        default="",
+        description="A country such as DE, or a part of one such as DE-BY. A quiet or busy holiday there is no alarm.",
+    )
+
+    @field_validator("holidays")
+    @classmethod
+    def _known_country(cls, value: str) -> str:
+        if value:
+            holidays_of(value)
+        return value
+
+    def settings(self) -> Settings:
+        """Return those that say how a table is read and reduced."""
+        return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
+
+
+@cache
+def holidays_of(code: str) -> Container[object]:
+    """Return the public holidays of a country or a part of one, in which ISO days can be looked up."""
+    import holidays  # which takes a while, and most data sets have none
+
+    country, _, part = code.upper().partition("-")
+    try:
+        return holidays.country_holidays(country, subdiv=part or None)
+    except NotImplementedError:
+        raise ValueError("no such country or part of one; give an ISO 3166 code such as DE, US or DE-BY") from None
 
 
 def parse_order(order: str) -> tuple[str, list[str]]:

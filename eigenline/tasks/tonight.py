@@ -6,9 +6,8 @@ from contextlib import suppress
 from typing import Any
 
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
-from eigenline.core.watch.watch import Arrival
 from eigenline.datasets import history, incidents, references
 from eigenline.datasets.arrivals import inbox
 from eigenline.datasets.arrivals.batch import Batch
@@ -22,13 +21,14 @@ from eigenline.formats.watch import write_memory
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.moves import Previous, for_tomorrow
-from eigenline.pipeline.nights import Past, for_nights
+from eigenline.pipeline.nights import Past, for_nights, options_of
+from eigenline.pipeline.validation import Checked
 from eigenline.prepare.stats import TableStats
-from eigenline.prepare.watched import WatchedColumns
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.cursor import has_zone
 from eigenline.sources.excerpts import with_columns
+from eigenline.watch.memory import Arrival
 
 
 @frozen(eq=False)
@@ -155,12 +155,12 @@ class Tonight:
         self.ledger.attempt = ""
         self.store.write_ledger(self.ledger)
 
-    def _past(self, columns: WatchedColumns, tonight: TableStats) -> Past:
-        batch, ledger = self.batch, self.ledger
-        name = batch.title if all(night.batch != batch.title for night in ledger.nights) else f"night {self.number}"
-        sending = Arrival(self.number, name, batch.replaces.number if batch.replaces else None)
-        memory = incidents.memory_of(self.store, ledger, self.dataset, columns, batch.period.series)
-        return Past(memory, sending, [*self.dataset.mute, *self.optional])
+    def _past(self, tonight: Checked) -> Past:
+        period, title, ledger = self.batch.period, self.batch.title, self.ledger
+        name = title if all(night.batch != title for night in ledger.nights) else f"night {self.number}"
+        options = evolve(options_of(self.dataset, ledger.reference or 1), muted=[*self.dataset.mute, *self.optional])
+        memory = incidents.memory_of(self.store, ledger, period.series, tonight, options)
+        return Past(memory, Arrival(period.name, period.date or name, period.date), options, period.name.endswith("+"))
 
     def _previous_ranking(self, tonight: TableStats) -> Previous | None:
         """Return the ranking of the series' night before this one, unless it is gone or damaged."""

@@ -141,7 +141,7 @@ def test_the_history_the_sink_the_watch_and_promote_agree(way, seed, tmp_path):
 
     last_of_series = {night.series: night.number for night in ledger.accepted}
     watched = [night for number in last_of_series.values() for night in read_memory(store.night_folder(number)).nights]
-    assert sorted(night.profile.rows for night in watched) == sorted(history.groupby("night").size())
+    assert sorted(night.rows for night in watched) == sorted(history.groupby("night").size())
 
     promoted = references.promote(store, ledger, references.nights_to_promote(ledger, [], 99), store.read().settings())
     assert promoted.spectrum.rows == len(wanted)

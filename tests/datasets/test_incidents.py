@@ -12,6 +12,7 @@ from eigenline.errors import InputError
 from eigenline.pipeline.replay import replay
 from eigenline.report.alarms import night_record
 from eigenline.schemas.settings import Settings
+from eigenline.watch.judging import Options
 from tests.datasets.test_datasets import Site
 from tests.streams import Sensors
 from tests.support import drop, output
@@ -37,7 +38,7 @@ def test_nightly_says_what_replay_says_across_restarts(site, save, webhook):
     handled += site.nightly(*nights[3:5]) + site.nightly(*nights[5:])
 
     history = str(save(pd.concat(nights).sample(frac=1, random_state=0), "history.csv"))
-    replayed = list(map(night_record, replay([history], Settings(time="time"), "1d", ())))
+    replayed = list(map(night_record, replay([history], Settings(time="time"), "1d", Options())))
     assert told(handled) == told(replayed)
     assert [night["alarm_columns"] for night in handled] == [[], [], ["c"], [], [], ["d"], []]
     assert "still open: c empty (since 2026-03-04)" in handled[3]["verdict"]
@@ -81,7 +82,7 @@ def test_the_commands_replay_start_from_a_history_show_accept_and_mute(cli, tmp_
     drop(nights[11].assign(c=30.0, d=np.nan).fillna({"d": nights[11].d[:20]}), tmp_path / "inbox" / "1.csv")
     cli.json("add", "plant", tmp_path / "inbox", "--time", "time", "--history", history, "--max-missing", "1")
     (night,) = cli.json("nightly", "plant")
-    assert (night["alarm_columns"], night["drift"]["calibrating"]) == (["d", "c"], False)
+    assert (night["alarm_columns"], night["drift"]["calibrating"]) == (["c", "d"], False)
     assert "Open since 2026-03-13: incident 3, c stuck" in cli("status", "plant").stdout
 
     definition = cli.home / "datasets" / "plant.toml"
@@ -96,18 +97,18 @@ def test_replay_takes_a_file_for_a_night_and_says_what_it_cannot_cut(save):
     stream = Sensors(rows=30)
     nights = [stream.night().drop(columns="time") for _ in range(3)]
     paths = [str(save(night, f"{name}.csv")) for name, night in zip("abc", [*nights[:2], nights[0]], strict=True)]
-    replayed = list(map(night_record, replay(paths, Settings(), "1d", ())))
+    replayed = list(map(night_record, replay(paths, Settings(), "1d", Options())))
     assert [(each["night"], each["status"]) for each in replayed] == [
         ("a.csv", "ok"),
         ("b.csv", "ok"),
         ("c.csv", "alarm"),
     ]
     dated = [str(save(stream.night()))]
-    assert len(list(replay(dated, Settings(time="time"), "6h", ()))) == 4
+    assert len(list(replay(dated, Settings(time="time"), "6h", Options()))) == 4
     for paths, settings, every, words in (
         (dated, {}, "1d", "Pass --time"),
         (dated, {"time": "a"}, "1d", "holds no dates"),
         (dated, {"time": "time"}, "daily", "no length of time"),
     ):
         with pytest.raises(InputError, match=words):
-            list(replay(paths, Settings(**settings), every, ()))
+            list(replay(paths, Settings(**settings), every, Options()))

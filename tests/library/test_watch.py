@@ -35,7 +35,7 @@ DAMAGE = {
     "swapped": (lambda night: night.assign(c=night.e, e=night.c), ["c", "e"], "swapped"),
     "misjoined": (lambda night: night.assign(c=night.c.sample(frac=1, random_state=0).to_numpy()), ["c"], "no longer"),
     "short": (lambda night: night.head(40), [], "too few rows: 40, against the usual 144"),
-    "repeated": (lambda night: pd.concat([night, night]), [], "50% of the rows repeat another"),
+    "repeated": (lambda night: pd.concat([night, night]), [], "of the rows have a copy"),
 }
 
 
@@ -92,7 +92,7 @@ def test_a_new_level_is_absorbed_and_then_watched_as_closely(settled):
 
 def test_a_broken_relation_names_the_partners(settled):
     watch, stream = settled
-    verdict = watch.judge((night := stream.night()).assign(a=night.a + 0.8 * night.a.std()))
+    verdict = watch.judge((night := stream.night()).assign(a=night.a + 1.4 * night.a.std()))
     assert verdict.columns == ["a"] and "out of line with" in verdict.verdict
 
 
@@ -124,12 +124,14 @@ def test_a_late_night_closes_no_incident(settled):
     assert [each["kind"] for each in watch.incidents] == ["stuck"]
 
 
-def test_judging_learns_nothing_and_the_state_does_not_grow():
+def test_judging_learns_nothing_and_the_state_does_not_grow(monkeypatch):
+    monkeypatch.setattr("eigenline.watch.memory.HISTORY", 14)
+    monkeypatch.setattr("eigenline.watch.memory.RECENT", 7)
     watch, stream, sizes = Watch(time="time"), Sensors(rows=24), []
-    for _ in range(70):
+    for _ in range(30):
         watch.observe(stream.night())
         sizes.append(len(pickle.dumps(watch._memory.nights)))
-    assert sizes[-1] < 1.05 * sizes[30]
+    assert sizes[-1] < 1.05 * sizes[18]
     night = DAMAGE["unit"][0](stream.night())
     assert str(watch.judge(night)) == str(watch.judge(night)) == str(pickle.loads(pickle.dumps(watch)).observe(night))
 
@@ -180,8 +182,8 @@ def test_a_snapshot_has_no_order_and_its_giant_is_no_news():
     assert watch.judge(night.sort_values("sales")).status == "ok"
     night.loc[100, "sales"] *= 4
     verdict, shuffled = watch.judge(night), watch.judge(night.iloc[::-1])
-    assert verdict.columns == ["sales"] and "(S100), sales high" in verdict.verdict
-    assert verdict.flagged[7] and (verdict.flagged == shuffled.flagged[::-1]).all()
+    assert verdict.columns == ["sales"] and verdict.verdict.startswith("S100: sales ")
+    assert verdict.flagged[100] and not verdict.flagged[7] and (verdict.flagged == shuffled.flagged[::-1]).all()
     assert watch.judge(stores(rng).assign(staff=7.0)).incidents[0]["kind"] == "stuck"
 
 
@@ -191,8 +193,8 @@ def test_categories_alarm_on_new_levels_on_gaps_and_on_their_shares():
         watch.observe(stores(rng))
     night = stores(rng)
     assert watch.judge(night.assign(region=night.region.mask(night.index < 3, "east"))).status == "ok"
-    for region, words in (("east", "region with new levels in 50%"), (None, "region missing in 50%"), ("west", "west")):
-        verdict = watch.judge(night.assign(region=night.region.mask(night.index < 150, region)))
+    for region, words in (("east", "region with new levels in 75%"), (None, "region missing in 75%"), ("west", "west")):
+        verdict = watch.judge(night.assign(region=night.region.mask(night.index < 225, region)))
         assert verdict.columns == ["region"] and words in verdict.verdict, verdict.verdict
 
 

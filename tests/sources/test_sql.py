@@ -20,6 +20,7 @@ from eigenline.schemas.urls import without_secret
 from eigenline.sources.sql.connection import Condition
 from eigenline.sources.sql.database import Database
 from eigenline.sources.sql.reading import take_snapshot
+from eigenline.watch.judging import Options
 from tests.postgres import PASSWORD
 from tests.support import factor_table, output, read
 
@@ -269,6 +270,8 @@ def test_a_long_table_in_a_database_replays_as_its_wide_file(stored, save):
     wide = factor_table(4 * 144, 5).assign(time=pd.date_range("2026-01-01", periods=4 * 144, freq="10min", tz="UTC"))
     wide.loc[3 * 144 :, "x1"] = 7.0
     long = Settings(table="readings", time="time", names_from="variable", values_from="value")
-    told = list(map(night_record, replay([stored(wide.melt("time"))], long, "1d", ())))
-    assert told == list(map(night_record, replay([str(save(wide, "wide.parquet"))], Settings(time="time"), "1d", ())))
+    told = list(map(night_record, replay([stored(wide.melt("time"))], long, "1d", Options())))
+    assert told == list(
+        map(night_record, replay([str(save(wide, "wide.parquet"))], Settings(time="time"), "1d", Options()))
+    )
     assert told[-1]["columns"] == ["x1"]

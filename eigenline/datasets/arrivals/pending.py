@@ -8,7 +8,6 @@ from contextlib import suppress
 import numpy as np
 from attrs import Factory, frozen
 
-from eigenline.core.watch.memory import NIGHTS
 from eigenline.datasets.arrivals.batch import Batch
 from eigenline.datasets.arrivals.inbox import Inbox
 from eigenline.datasets.arrivals.merging import Merger
@@ -25,6 +24,7 @@ from eigenline.sources.batch_names import sender_of
 from eigenline.sources.cursor import Scale
 from eigenline.sources.files import Changed
 from eigenline.sources.sql.database import Secrets
+from eigenline.watch.tuning import RECENT
 from eigenline.words import count, quoted
 
 _NEARLY_WHOLE, _A_PART = 0.9, 0.5  # of a usual night's rows
@@ -169,7 +169,7 @@ def tidy(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
     held = 0
     for age, period in enumerate(sorted(ledger.periods, key=lambda each: each.key, reverse=True)):
         files = [file for part in period.parts if part.folder for file in HeldRows(store.rows / part.folder).files]
-        is_old = held > _HELD_BYTES or 0 < dataset.keep <= age >= NIGHTS
+        is_old = held > _HELD_BYTES or 0 < dataset.keep <= age >= RECENT
         held += sum(file.stat().st_size for file in files)
         for file in files if is_old and all(part.scored for part in period.parts) else ():
             file.unlink()

@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from eigenline.core import Array
-from eigenline.core.watch.findings import SPOILS_NIGHT, Kind
-from eigenline.core.watch.profile import DAY
 from eigenline.pipeline.nights import WatchedNight
 from eigenline.report.charts.theme import BLUE, GREY, ORANGE, Spec, field, tips
+from eigenline.watch.batch import DAY
+from eigenline.watch.incidents import Finding
+from eigenline.watch.metrics import METRICS, SHARE
+from eigenline.watch.tuning import RECENT
 
 _MOST_COLUMNS, _MOST_POINTS = 2, 600
 _HOUR = 3600
-_SHARES = {Kind.EMPTY: ("gaps", "missing"), Kind.UNSEEN: ("unseen", "new levels")}
 _BAND = {"color": GREY, "opacity": 0.3}
 
 
@@ -22,19 +23,25 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
     if not night.earlier_nights:
         return [], {}
     findings = [*night.verdict.findings, *(each.finding for each in night.verdict.incidents if each.is_open)]
-    kinds = {name: finding.kind for finding in reversed(findings) for name in finding.columns}
-    names = list(dict.fromkeys(name for finding in findings for name in finding.columns))[:_MOST_COLUMNS]
+    by_column = {name: finding for finding in reversed(findings) for name in finding.columns}
+    names = dict.fromkeys(name for finding in findings for name in finding.columns if name in night.batch.names)
     shown, specs = [], dict[str, Spec]()
-    for number, name in enumerate(names):
-        at = night.columns.names.index(name)
-        keys = {"tonight": f"blamed_tonight_{number}", "nights": f"blamed_nights_{number}"}
-        specs |= {keys["tonight"]: _tonight(night, at), keys["nights"]: _nights(night, at, kinds[name])}
-        is_share = kinds[name] in _SHARES or night.examined.compared.baseline.indicator[at]
+    for number, name in enumerate(list(names)[:_MOST_COLUMNS]):
+        at, keys = night.batch.names.index(name), {"nights": f"blamed_nights_{number}"}
+        is_share = _is_a_share(by_column[name]) or not night.batch.is_measure[at]
+        specs[keys["nights"]] = _metric(night, by_column[name]) if is_share else _levels(night, name)
+        if night.batch.is_measure[at]:
+            keys["tonight"] = f"blamed_tonight_{number}"
+            specs[keys["tonight"]] = _tonight(night, at)
         shown.append({"name": name, "ranges": not is_share, **keys})
-    if any(finding.kind in SPOILS_NIGHT | {Kind.LONG} for finding in findings):
-        rows = np.array([each.profile.rows for each in night.verdict.memory.nights], float)
+    if any(not finding.columns for finding in findings):
+        rows = np.array([each.rows for each in night.verdict.memory.nights], float)
         specs["blamed_rows"] = _by_night(night, "rows", rows, rows, rows, ",d")
     return shown, specs
+
+
+def _is_a_share(finding: Finding) -> bool:
+    return bool(finding.key[1]) and METRICS[finding.key[0]].scale is SHARE
 
 
 def _records(**columns: Any) -> list[dict[str, Any]]:
@@ -44,29 +51,30 @@ def _records(**columns: Any) -> list[dict[str, Any]]:
 
 def _tonight(night: WatchedNight, at: int) -> Spec:
     """Tonight's values over the band that held nine in ten of the baseline's, hour by hour if there is a clock."""
-    batch, baseline = night.examined.compared.batch, night.examined.compared.baseline
-    values, clock = batch.values[:, at], batch.clock
+    batch, usual_rows = night.batch, night.examined.night.usual
+    values, clock = batch.cells[:, at], batch.clock
     across = np.arange(1.0, len(values) + 1) if batch.times is None else batch.times * (1000 if batch.dated else 1)
     # Of each stretch its lowest and its highest row, so that no spike is lost.
     stretches = pd.Series(values).dropna().groupby(lambda row: row * (_MOST_POINTS // 2) // len(values))
     kept = np.union1d(stretches.idxmin(), stretches.idxmax()).astype(np.intp)
-    past, by_hour = pd.Series(baseline.pooled[:, at]), clock is not None and 0 < np.ptp(clock) <= 2 * DAY
+    past, by_hour = pd.Series(usual_rows.pooled[:, at]), clock is not None and 0 < np.ptp(clock) <= 2 * DAY
     edges, band = np.array([across[0], across[-1]]), np.tile(past.quantile([0.05, 0.95]).to_numpy(), (2, 1))
     if clock is not None and by_hour:
         hours = np.arange(clock[0] // _HOUR, clock[-1] // _HOUR + 2)
-        usual = past.groupby(baseline.pooled_clock % DAY // _HOUR).quantile(np.array([0.05, 0.95])).unstack()
+        past_clock = np.concatenate([[], *(sample.clock for sample, _ in usual_rows.samples)])
+        usual = past.groupby(past_clock % DAY // _HOUR).quantile(np.array([0.05, 0.95])).unstack()
         edges, band = (
             hours * _HOUR * 1000,
             usual.reindex(hours % 24).to_numpy() if len(usual) else np.zeros((len(hours), 2)) * np.nan,
         )
-    x = field("x", night.columns.columns.side.get("time", "row"), scale={"nice": False, "zero": False})
+    x = field("x", "row" if batch.times is None else "time", scale={"nice": False, "zero": False})
     if batch.dated:
         x |= {
             "type": "temporal",
             "scale": {"type": "utc"},
             "axis": {"format": "%H:%M" if by_hour else "%Y-%m-%d", "tickCount": 5},
         }
-    y = field("y", night.columns.names[at], scale={"zero": False})
+    y = field("y", batch.names[at], scale={"zero": False})
     return {
         "height": 200,
         "layer": [
@@ -84,32 +92,29 @@ def _tonight(night: WatchedNight, at: int) -> Spec:
     }
 
 
-def _nights(night: WatchedNight, at: int, kind: Kind) -> Spec:
-    def measured(statistic: str) -> Array:
-        return np.array([each.profile[statistic][at] for each in night.verdict.memory.nights])
+def _levels(night: WatchedNight, name: str) -> Spec:
+    level, low, high = (night.verdict.memory.statistic(each, [name])[:, 0] for each in ("level", "low", "high"))
+    return _by_night(night, name, level, low, high, "")
 
-    name = night.columns.names[at]
-    if kind in _SHARES:
-        share = measured(_SHARES[kind][0])
-        return _by_night(night, f"{night.columns.origin(name).column}: {_SHARES[kind][1]}", share, share, share, "%")
-    level, is_share = measured("level"), night.examined.compared.baseline.indicator[at]
-    return _by_night(
-        night, name, level, *((level, level, "%") if is_share else (measured("low"), measured("high"), ""))
-    )
+
+def _metric(night: WatchedNight, finding: Finding) -> Spec:
+    values, (metric, column, level) = night.verdict.memory.history(finding.key)[:, 0], finding.key
+    return _by_night(night, f"{column}: {metric} {level}".strip(), values, values, values, "%")
 
 
 def _by_night(night: WatchedNight, title: str, middle: Array, low: Array, high: Array, numbers: str) -> Spec:
-    """A mark for each remembered night, in orange if it is tonight or belongs to an open incident."""
+    """A mark for each recent night, in orange if it is tonight or belongs to an open incident."""
     memory = night.verdict.memory
-    marked = {night.examined.number, *(number for each in memory.incidents if each.is_open for number in each.nights)}
-    names, odd = [each.name for each in memory.nights], [each.number in marked for each in memory.nights]
-    ticks = names[:: -(len(names) // 4 + 1)]
+    marked = {period for each in night.verdict.incidents if each.is_open for period in each.periods}
+    names = [each.arrival.name for each in memory.nights]
+    odd = memory.during({night.examined.night.arrival.period, *marked})
+    ticks = names[-RECENT:][:: -(min(len(names), RECENT) // 4 + 1)]
     x = field("night", None, "ordinal", sort=None, axis={"values": ticks, "labelAngle": 0, "labelLimit": 90})
     y = field("y", title, scale={"zero": bool(numbers)}, axis={"format": numbers} if numbers else {})
     colour = {"condition": {"test": "datum.odd", "value": ORANGE}, "value": BLUE}
     return {
         "height": 200,
-        "data": {"values": _records(night=names, y=middle, low=low, high=high, odd=odd)},
+        "data": {"values": _records(night=names, y=middle, low=low, high=high, odd=odd)[-RECENT:]},
         "encoding": {"x": x, "color": colour, "tooltip": tips(night="night", y="value")},
         "layer": [
             {

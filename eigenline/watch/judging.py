@@ -1,0 +1,303 @@
+"""One night's way through the watch: `examine` its columns, flag its rows, and `conclude`."""
+
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+from attrs import Factory, evolve, frozen
+
+from eigenline.core import Array, robust
+from eigenline.watch import details
+from eigenline.watch.batch import Batch
+from eigenline.watch.counters import with_increments
+from eigenline.watch.holding import Outcome, hold, restlessness
+from eigenline.watch.incidents import Fault, Finding, Incident, Key, State, opened
+from eigenline.watch.memory import Arrival, Memory, Night, night_of
+from eigenline.watch.metrics import METRICS, Metric, Stage
+from eigenline.watch.rows import Flags, RowLimits, learned_limits
+from eigenline.watch.tonight import Tonight
+from eigenline.watch.tuning import COMMON, RIVAL, SETTLED
+from eigenline.watch.usual import Usual
+
+
+@frozen(eq=False)
+class Options:
+    """What the user has said of a stream."""
+
+    rate: float = 0.01  # the share of an ordinary night's rows that may be flagged
+    muted: Collection[str] = ()
+    holidays: Container[object] = ()  # of ISO days
+    reference: int = 0  # the number of the data set's reference
+    metrics: Collection[str] = METRICS.keys()
+    of_blocks: bool = False  # whether the past is blocks of one table, which has no keys or meters
+    doubt_factor: float = 1.0  # on how much a short past widens the limits
+
+
+@frozen(eq=False)
+class Examined:
+    """A night on its way through the stages."""
+
+    night: Tonight
+    options: Options
+    votes: Array  # on which columns are counters
+    replaced: Night | None  # an earlier sending of this night
+    withdrawn: Sequence[Incident]  # those that it alone had
+    outcomes: Mapping[Key, Outcome] = Factory(dict)
+    surprises: Mapping[str, float] = Factory(dict)
+    lasting: Sequence[Incident] = ()
+    findings: Sequence[Finding] = ()
+
+    @property
+    def memory(self) -> Memory:
+        """Return what the night is held against."""
+        return self.night.usual.memory
+
+    @property
+    def is_holiday(self) -> bool:
+        """Return whether a quiet or a busy night is no alarm."""
+        return bool(self.night.arrival.date) and self.night.arrival.date in self.options.holidays
+
+    @property
+    def limits(self) -> RowLimits:
+        """Return what flags the night's rows."""
+        distance, cells = learned_limits(self.night.usual, self.options.rate)
+        return evolve(self.night.limits, distance=distance, cells=cells)
+
+
+@frozen(eq=False)
+class Conclusion:
+    """The watch's verdict on a night."""
+
+    findings: tuple[Finding, ...]  # what began tonight, the gravest first
+    incidents: tuple[Incident, ...]  # those that this night has, and those that it closed
+    memory: Memory  # with tonight in it
+
+    @property
+    def status(self) -> str:
+        """Return "alarm" if something new began, and otherwise "ok"."""
+        return "alarm" if self.findings else "ok"
+
+    @property
+    def columns(self) -> list[str]:
+        """Return the columns to blame, the most first."""
+        return list(dict.fromkeys(column for finding in self.findings for column in finding.columns))
+
+
+# `Watch.judge` holds any number of nights against one memory.
+_usual = lru_cache(maxsize=1)(Usual)
+
+
+def examine(memory: Memory, batch: Batch, arrival: Arrival, options: Options) -> Examined:
+    """Return the night with its columns and their relations judged. Its rows are next, by `Examined.limits`."""
+    replaced = next((night for night in memory.nights if night.arrival.period == arrival.period), None)
+    memory = memory.without(arrival.period)
+    if withdrawn := [incident for incident in memory.incidents if not incident.periods]:
+        memory = evolve(memory, incidents=tuple(incident for incident in memory.incidents if incident.periods))
+    if options.reference != memory.reference:
+        memory = evolve(memory, reference=options.reference, anchors={})
+    batch, counters, votes = (batch, (), np.empty(0)) if options.of_blocks else with_increments(batch, memory)
+    usual = _usual(memory, batch.names, tuple(batch.is_measure.tolist()), counters, not options.of_blocks)
+    examined = Examined(Tonight(batch, arrival, usual, batch.among(options.muted)), options, votes, replaced, withdrawn)
+    return _through(_through(examined, Stage.COLUMNS), Stage.RELATIONS)
+
+
+def _through(examined: Examined, stage: Stage) -> Examined:
+    """Return the night after one stage, with the columns that it found at fault set aside."""
+    night, options = examined.night, examined.options
+    metrics = [metric for metric in METRICS.values() if metric.stage == stage and metric.name in options.metrics]
+    outcomes = hold(night, metrics, options.doubt_factor)
+    lasting = [*examined.lasting]
+    for incident in examined.memory.incidents:
+        applies = night.arrival.period in incident.periods or (
+            incident.is_open and incident.periods[0] < night.arrival.period
+        )
+        if applies and METRICS[incident.finding.key[0]].stage == stage and _lasts(incident.finding, examined, outcomes):
+            lasting.append(incident)
+
+    known = [*examined.findings, *(incident.finding for incident in lasting)]
+    news = {key: each for key, each in outcomes.items() if each.strength and _is_news(key, known, examined)}
+    surprises = dict.fromkeys((name for name, _, _ in outcomes), 0.0)
+    for (name, _, _), outcome in news.items():
+        surprises[name] = max(surprises[name], outcome.strength)
+    findings = [
+        *examined.findings,
+        *_findings(night, news, [each for each in metrics if surprises.get(each.name, 0) > 1]),
+    ]
+
+    known = [*findings, *(incident.finding for incident in lasting)]
+    # In a night of a few rows, a column's change is those rows' own.
+    at_fault = {
+        each.key[1]
+        for each in known
+        if each.fault.is_broken_data or (each.fault == Fault.CHANGE and not night.has_few_rows)
+    }
+    if (night.batch.among(at_fault) & ~night.ignored).any():
+        night = evolve(night, ignored=night.ignored | night.batch.among(at_fault))
+    outcomes, surprises = {**examined.outcomes, **outcomes}, {**examined.surprises, **surprises}
+    return evolve(examined, night=night, outcomes=outcomes, surprises=surprises, lasting=lasting, findings=findings)
+
+
+def _lasts(finding: Finding, examined: Examined, outcomes: Mapping[Key, Outcome]) -> bool:
+    """A finding lasts while tonight is nearer to what was found than to what was usual. Odd rows never last."""
+    night, metric = examined.night, METRICS[finding.key[0]]
+    if metric.stage == Stage.ROWS or set(finding.columns).intersection(examined.options.muted):
+        return False
+    if finding.kind == "key":
+        if night.usual.key is None or finding.key[1] not in night.batch.names:
+            return False
+        is_named = [night.text(key) in finding.names for key in night.batch.cells[:, night.usual.key].tolist()]
+        cells = night.batch.cells[is_named, night.batch.names.index(finding.key[1])]
+        return bool((np.abs(cells - finding.figures[0]) < np.abs(cells - finding.figures[1])).any())
+    if finding.key not in outcomes:  # it cannot be measured tonight, which is no sign that it is over
+        return finding.fault.is_broken_data and finding.key[1] in ("", *night.batch.names)
+    now, found, usual = metric.scale.forward(np.array([outcomes[finding.key].value, finding.observed, finding.usual]))
+    return bool(abs(now - found) < abs(now - usual))
+
+
+def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
+    """Return whether a metric may alarm. What is muted may not, nor what follows from a known finding."""
+    metric, column, order = METRICS[key[0]], key[1], list(METRICS)
+    if column in examined.options.muted or (examined.is_holiday and (metric.is_seasonal or metric.fault == Fault.ROWS)):
+        return False
+    if metric.stage != Stage.COLUMNS and (
+        examined.night.usual.is_relearning or (known and examined.night.has_few_rows)
+    ):
+        return False
+    for finding in known:
+        earlier = METRICS[finding.key[0]]
+        comes_later = order.index(metric.name) >= order.index(earlier.name)
+        if (
+            finding.fault == Fault.NIGHT
+            and comes_later
+            and (metric.fault != Fault.COLUMN or metric.seasonal or metric.stage)
+        ):
+            return False
+        if finding.fault == Fault.COLUMN and column == finding.key[1] and (comes_later or metric.fault != Fault.COLUMN):
+            return False
+        if finding.kind == "key" and metric.stage == Stage.ROWS:
+            return False
+        is_graver = metric.fault.is_broken_data and not earlier.fault.is_broken_data
+        if (
+            earlier.stage == Stage.RELATIONS == metric.stage
+            and not is_graver
+            and (metric is earlier or finding.fault != Fault.REFERENCE)
+        ):
+            return False
+    return True
+
+
+def _findings(night: Tonight, news: Mapping[Key, Outcome], metrics: Iterable[Metric]) -> list[Finding]:
+    """Return what breaks the rule: for each column, or for the table, the first such metric in the table's order."""
+    found: dict[str, Finding] = {}
+    strongest: dict[str, float] = {}
+    for metric in metrics:
+        own = sorted(((-each.strength, key) for key, each in news.items() if key[0] == metric.name))
+        limit = restlessness(night, metric)
+        for _, key in own:
+            outcome, column = news[key], key[1]
+            # One column that is out of line takes its partners with it.
+            is_an_echo = metric.stage == Stage.RELATIONS and outcome.strength < RIVAL * -own[0][0]
+            if outcome.strength <= limit or is_an_echo:
+                break
+            subject = column or (metric.fault if metric.fault != Fault.CHANGE else metric.name)
+            strongest[subject] = max(strongest.get(subject, 0), outcome.strength / limit)
+            found.setdefault(subject, finding_of(night, key, outcome))
+    findings = details.with_causes(night, [evolve(each, strength=strongest[at]) for at, each in found.items()])
+    return [each for each in findings if each.columns or METRICS[each.key[0]].stage != Stage.ROWS]
+
+
+def finding_of(night: Tonight, key: Key, outcome: Outcome) -> Finding:
+    """Return the finding that a metric would be, with what its sentence names."""
+    metric, columns, sigmas = METRICS[key[0]], (key[1],) if key[1] else (), 0.0
+    if key[1] in night.batch.names and night.usual.varies[at := night.batch.names.index(key[1])]:
+        sigmas = (
+            (outcome.value - outcome.forecast) / night.usual.deviation[at]
+            if metric.scale is METRICS["level"].scale
+            else 0
+        )
+    finding = Finding(key, metric.kind, metric.fault, columns, outcome.value, outcome.forecast, sigmas=float(sigmas))
+    return metric.detail(night, finding)
+
+
+def conclude(examined: Examined, flags: Flags, distances: Array) -> Conclusion:
+    """Return the verdict. ``flags`` are of all the night's rows, and ``distances`` of those in its batch."""
+    examined = _through(evolve(examined, night=examined.night.with_flags(flags)), Stage.ROWS)
+    memory, arrival, lasting = examined.memory, examined.night.arrival, set(examined.lasting)
+    findings = _gravest_first(examined)
+    new = opened(findings, memory.last_incident, arrival.name, arrival.period, examined.withdrawn)
+    if all(night.arrival.period < arrival.period for night in memory.nights):
+        old = [incident.after(arrival.period, incident in lasting) for incident in memory.incidents]
+        told = [now for now, then in zip(old, memory.incidents, strict=True) if then.is_open]
+    else:  # a late night says nothing of how things stand now
+        old = [incident.covering(arrival.period) if incident in lasting else incident for incident in memory.incidents]
+        told = [incident for incident in old if incident.is_open and arrival.period in incident.periods]
+        new = [incident.after(arrival.period, lasts=False) for incident in new]
+    kept_ids = {incident.id for incident in new}
+    mended = [each for each in examined.withdrawn if each.is_open and each.id not in kept_ids]
+    told += [*new, *(evolve(each, state=State.ENDED, periods=(arrival.period,)) for each in mended)]
+    memory = evolve(memory, anchors=_anchors(examined)).with_night(_remembered(examined, distances), old + new)
+    return Conclusion(tuple(findings), tuple(told), memory)
+
+
+def judged(memory: Memory, batch: Batch, arrival: Arrival, options: Options) -> tuple[Examined, Conclusion]:
+    """Return a night that is held whole in its batch, and the verdict on it."""
+    examined = examine(memory, batch, arrival, options)
+    flags = examined.limits.flags(examined.night.batch.cells, batch.clock)
+    return examined, conclude(examined, flags, flags.distance)
+
+
+def learn(memory: Memory, nights: Iterable[tuple[Batch, Arrival]], options: Options) -> Memory:
+    """Return the memory after nights of which nobody is told. What they broke teaches nothing, and has no id."""
+    last_incident = memory.last_incident
+    for batch, arrival in nights:
+        memory = judged(memory, batch, arrival, options)[1].memory
+    incidents = (
+        evolve(each, id=0, state=State.ENDED if each.is_open else each.state) if each.id > last_incident else each
+        for each in memory.incidents
+    )
+    return evolve(memory, incidents=tuple(incidents), last_incident=last_incident)
+
+
+def _gravest_first(examined: Examined) -> list[Finding]:
+    """Return tonight's findings, without those that only follow from another."""
+    findings = sorted(
+        examined.findings, key=lambda each: (each.fault != Fault.NIGHT, METRICS[each.key[0]].stage, -each.strength)
+    )
+    of_the_night = [finding for finding in findings if finding.fault == Fault.NIGHT]
+    return of_the_night + [
+        each for each in findings if each.fault != Fault.NIGHT and _is_news(each.key, of_the_night, examined)
+    ]
+
+
+def _anchors(examined: Examined) -> dict[str, float]:
+    """Return the level from which each column's creep is measured. It is set once, by its first week."""
+    usual, memory = examined.night.usual, examined.memory
+    levels = usual["level"][-SETTLED:]
+    settled = np.flatnonzero(robust.known(levels) == SETTLED)
+    anchors = {
+        usual.names[at]: level for at, level in zip(settled, robust.median(levels)[settled].tolist(), strict=True)
+    }
+    return anchors | dict(memory.anchors)
+
+
+def _remembered(examined: Examined, distances: Array) -> Night:
+    night, batch = examined.night, examined.night.batch
+    remembered = night_of(batch, night.arrival, night.kept_rows)
+    assert remembered.sample
+    peaks = night.peaks
+    if night.has_too_few_to_go_by:
+        peaks, distances = np.full(len(peaks), np.nan), np.full(len(distances), np.nan)
+    if "peaks together" not in examined.options.metrics:
+        peaks = np.full(len(peaks), np.nan)
+    may_be_named = (night.among_seen >= 0) | (batch.values.shares >= COMMON) | (not night.usual.samples)
+    texts = {value: batch.texts[value] for value in batch.values.values[may_be_named].tolist() if value in batch.texts}
+    return evolve(
+        remembered,
+        statistics={**batch.statistics, "peak": peaks, "rising": examined.votes},
+        sample=evolve(remembered.sample, distances=distances[night.kept_rows], texts=texts),
+        keys=list(examined.outcomes),
+        readings=np.array([(each.value, each.low, each.high) for each in examined.outcomes.values()]).reshape(-1, 3),
+        surprises=examined.surprises,
+        counters=night.usual.counters,
+        is_holiday=examined.is_holiday,
+    )

@@ -1,0 +1,351 @@
+"""The functions behind `metrics.METRICS`. Each takes `Tonight` and returns a `Reading`."""
+
+import numpy as np
+import pandas as pd
+
+from eigenline.core import AnyArray, Array, robust
+from eigenline.watch.batch import DAY, HOUR
+from eigenline.watch.incidents import Fault
+from eigenline.watch.memory import picked
+from eigenline.watch.tonight import Reading, Tonight
+from eigenline.watch.tuning import (
+    CLIP,
+    COMMON,
+    FEW_VALUES,
+    FLOOR,
+    KEPT_ROWS,
+    LEAST_PEAK_SPREAD,
+    LEAST_ROWS,
+    LONGEST_DAY,
+    RECENT,
+    REGULAR,
+    RELATED_ROWS,
+    RESTING,
+    RUN,
+    SETTLED,
+    SKETCH,
+    STRETCH,
+    TAIL,
+    TOGETHER,
+)
+from eigenline.watch.usual import SPREAD_PER_MEDIAN_ERROR
+
+_DECIMAL_PLACES = np.arange(-3, 7)
+_SINGLE_PRECISION = 2e-7
+
+
+# The table
+
+
+def row_count(night: Tonight) -> Reading:
+    """Return the number of rows."""
+    return night.of_table(night.batch.rows)
+
+
+def sent_before(night: Tonight) -> Reading:
+    """Return the largest share of rows that tonight has in common with one earlier night, whatever their times."""
+    shares, own = [0.0], night.batch.sketch
+    for earlier in night.usual.memory.nights:
+        if common := set(own.tolist()).intersection(earlier.sketch.tolist()):
+            either = np.union1d(own, earlier.sketch)[:SKETCH]
+            shares.append(float(np.isin(either, list(common)).mean()))
+    return night.of_table(max(shares) if night.batch.distinct.sum() >= LEAST_ROWS else np.nan)
+
+
+def copies(night: Tonight) -> Reading:
+    """Return the share of rows that have a copy, with the same time and id."""
+    return night.of_table(pd.Index(night.batch.row_hashes).duplicated(keep=False).mean())
+
+
+def near_copies(night: Tonight) -> Reading:
+    """Return, for each column, the share of rows that repeat another in all but that column."""
+    whole = night.batch.row_hashes[:, None]
+    shares = (_distinct(whole) - _distinct(whole - night.batch.hashes)) / len(whole)
+    return Reading([("", name) for name in night.batch.names], shares, len(whole))
+
+
+def _distinct(hashes: AnyArray) -> Array:
+    ordered = np.sort(hashes.T)
+    return 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(1)
+
+
+def hours(night: Tonight) -> Reading:
+    """Return the hours at which the rows begin and end, from the midnight that starts their day."""
+    clock, found = night.batch.clock, np.full(2, np.nan)
+    if clock is not None and not night.has_few_rows and clock[-1] - clock[0] < LONGEST_DAY * DAY:
+        found = (np.quantile(clock, [TAIL, 1 - TAIL]) - np.median(clock) // DAY * DAY) / HOUR
+    return Reading([("", "begin"), ("", "end")], found, len(night.batch.cells))
+
+
+def presence(night: Tonight) -> Reading:
+    """Return 1 for each column that is here, and 0 for one that an earlier night had."""
+    (names, past), batch = night.usual.presence, night.batch
+    values = np.where(np.arange(len(names)) < len(batch.names), 1, 0 if batch.has_every_column else np.nan)
+    return Reading([(name, "") for name in names], values, np.inf, past=past)
+
+
+# Every column
+
+
+def gaps(night: Tonight) -> Reading:
+    """Return each column's share of gaps."""
+    return Reading([(name, "") for name in night.batch.names], night.batch.statistics["gaps"], len(night.batch.cells))
+
+
+def gaps_unless_empty(night: Tonight) -> Reading:
+    """Return each column's share of gaps, if it has any values."""
+    shares = night.batch.statistics["gaps"]
+    return night.by_column(np.where(shares < 1, shares, np.nan))
+
+
+def heap(night: Tonight) -> Reading:
+    """Return the most that one value's share of the rows is over the highest that it has had. Zeros do not count."""
+    values, found = night.batch.values, np.zeros(len(night.batch.names))
+    excess = values.shares - np.nan_to_num(picked(night.usual.seen.highest, night.among_seen))
+    np.maximum.at(found, values.columns, np.where(values.values == 0, 0, excess))
+    has_varied = night.is_lively | ~night.batch.is_measure
+    return night.by_column(np.where(has_varied & (night.batch.present >= LEAST_ROWS), found, np.nan))
+
+
+def level_shares(night: Tonight) -> Reading:
+    """Return the share of the rows that each common level has."""
+    seen = night.usual.seen
+    common = np.flatnonzero((seen.shares >= COMMON) & (seen.nights >= 1 / 2) & night.has_levels[seen.columns])
+    subjects = [(night.batch.names[seen.columns[at]], night.text(seen.values[at])) for at in common]
+    return Reading(subjects, night.seen_shares[common], len(night.batch.cells))
+
+
+def gone_values(night: Tonight) -> Reading:
+    """Return the share of the rows that the regular values which are absent tonight would have had.
+
+    Each counts with a share between its usual and its lowest, so one that has been nearly absent before counts little.
+    """
+    seen = night.usual.seen
+    gone = (seen.nights >= REGULAR) & (night.seen_shares == 0)
+    shares = np.bincount(seen.columns, np.sqrt(seen.lowest * seen.shares) * gone, len(night.batch.names))
+    return night.by_column(np.where(night.has_levels & night.usual.current.any(0), shares, np.nan))
+
+
+def new_values(night: Tonight) -> Reading:
+    """Return the share of the rows with a value that no recent night had."""
+    values = night.batch.values
+    shares = np.bincount(values.columns, values.shares * (night.among_seen < 0), len(night.batch.names))
+    return night.by_column(np.where(night.has_levels & night.usual.current.any(0), shares, np.nan))
+
+
+# Numbers
+
+
+def longest_run(night: Tonight) -> Reading:
+    """Return the share of the rows in the longest run of one value, other than 0 or one that the column rests on.
+
+    A row's copies count once.
+    """
+    batch, seen = night.batch, night.usual.seen
+    cells = batch.numbers[~pd.Index(batch.row_hashes).duplicated()]
+    cells[cells == 0] = np.nan
+    for at in np.flatnonzero((seen.highest > RESTING) & batch.is_measure[seen.columns] & night.is_lively[seen.columns]):
+        column = cells[:, seen.columns[at]]
+        column[column == seen.values[at]] = np.nan
+    runs = robust.longest_run(cells)[0] / len(cells)
+    in_order = batch.times is not None and len(cells) >= LEAST_ROWS
+    return night.by_column(batch.if_enough(np.where(night.is_lively & in_order, runs, np.nan)))
+
+
+def zeros(night: Tonight) -> Reading:
+    """Return the share of each column's values that are 0."""
+    shares = robust.ratio((night.batch.cells == 0).sum(0), night.batch.present)
+    return night.by_column(np.where(night.batch.present >= LEAST_ROWS, shares, np.nan))
+
+
+def negatives(night: Tonight) -> Reading:
+    """Return the share of each column's values that are under 0."""
+    return night.by_column(night.batch.if_enough(robust.ratio((night.batch.cells < 0).sum(0), night.batch.present)))
+
+
+def fractions(night: Tonight) -> Reading:
+    """Return the share of each column's values that are no whole numbers."""
+    cells = night.related.numbers
+    return _if_varied(night, robust.ratio((cells % 1 > 0).sum(0), robust.known(cells)))
+
+
+def digits(night: Tonight) -> Reading:
+    """Return the mean number of decimals that a column's different values have; -1 for a multiple of ten."""
+    ordered = np.sort(night.related.numbers[:KEPT_ROWS], 0)
+    values = np.where((np.diff(ordered, axis=0, prepend=np.nan) != 0) & (ordered != 0), ordered, np.nan)
+    steps = values * 10.0 ** _DECIMAL_PLACES[:, None, None]
+    is_finer = np.abs(steps - steps.round()) > _SINGLE_PRECISION * np.abs(steps)
+    decimals = robust.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
+    counts = robust.known(values)
+    return Reading(night.by_column(decimals).subjects, np.where(counts > FEW_VALUES, decimals, np.nan), counts)
+
+
+def level(night: Tonight) -> Reading:
+    """Return the mean of the middle half of each column's values."""
+    return night.by_column(night.batch.statistics["level"], night.usual.deviation)
+
+
+def size(night: Tonight) -> Reading:
+    """Return the size of each column's largest values, but for a few."""
+    statistics = night.batch.statistics
+    return _against_the_floor(night, np.maximum(np.abs(statistics["low"]), np.abs(statistics["high"])))
+
+
+def spread(night: Tonight) -> Reading:
+    """Return each column's standard deviation, without its few furthest values."""
+    return _against_the_floor(night, night.batch.statistics["deviation"])
+
+
+def _against_the_floor(night: Tonight, sizes: Array) -> Reading:
+    """A ratio of two sizes that are both next to nothing would be noise."""
+    sizes = np.fmax(sizes, FLOOR * night.usual.deviation)
+    return night.by_column(night.batch.if_enough(np.where(night.is_lively & (sizes > 0), sizes, np.nan)))
+
+
+def _if_varied(night: Tonight, correlations: Array) -> Reading:
+    return night.by_column(
+        night.batch.if_enough(np.where(night.is_lively & (night.batch.distinct > FEW_VALUES), correlations, np.nan))
+    )
+
+
+def _rank_correlation(first: Array, second: Array) -> Array:
+    """Ties share the lowest of their ranks."""
+    ranks = []
+    for values in (first + 0 * second, second + 0 * first):
+        columns = zip(np.sort(values.T), values.T, strict=True)
+        ranks.append(np.array([ordered.searchsorted(column) for ordered, column in columns]).T + 0 * values)
+    return robust.correlation(*ranks)
+
+
+# Keys that come every night
+
+
+def own_key(night: Tonight) -> Reading:
+    """Return the correlation of each column with its keys' usual values."""
+    if night.usual.key is None:
+        return night.by_column(np.full(len(night.batch.names), np.nan))
+    return _if_varied(night, _rank_correlation(night.batch.numbers, night.by_key[0]))
+
+
+def worst_key(night: Tonight) -> Reading:
+    """Return, for each column, the furthest that a key is from its own past."""
+    return night.by_column(1 + np.fmax.reduce(night.by_key[1]))
+
+
+# The PCA
+
+
+def fit(night: Tonight) -> Reading:
+    """Return each column's correlation with what the others predict, or with the row before if that is higher."""
+    batch, found = night.batch, _rank_correlation(*night.predicted)
+    if batch.times is not None:
+        calm = batch.numbers.clip(batch.statistics["low"], batch.statistics["high"])
+        found = np.maximum(found, np.nan_to_num(robust.correlation(calm[1:], calm[:-1]), nan=-1))
+    return _if_varied(night, found)
+
+
+def looseness(night: Tonight) -> Reading:
+    """Return each column's typical distance from what the other columns predict, as a share of its own spread."""
+    cells, predicted = night.predicted
+    errors = cells - predicted
+    typical = robust.spread(errors - robust.median(errors))
+    own = np.fmax(night.batch.statistics["deviation"], night.usual.deviation)
+    return _if_varied(night, FLOOR + np.minimum(typical / own, STRETCH))
+
+
+def twin(night: Tonight) -> Reading:
+    """Return the largest share of each column's values that equal another column's in the same row."""
+    cells = night.related.numbers[:KEPT_ROWS]
+    found = np.full(cells.shape[1], np.nan)
+    if cells.shape[1] <= RELATED_ROWS:
+        cells = np.where((cells == 0) | night.ignored, np.nan, cells)
+        found = np.array(
+            [np.delete((cells == column[:, None]).mean(0), at).max(initial=0) for at, column in enumerate(cells.T)]
+        )
+    return _if_varied(night, found)
+
+
+def residual(night: Tonight) -> Reading:
+    """Return how far each column's level is from what the other columns' levels predict.
+
+    Earlier nights are measured by tonight's relations too, so that a level which was once normal stays a precedent.
+    """
+    limits, usual = night.limits, night.usual
+    scale = limits.slots.scales[-1] + 0 * limits.level
+    scaled = (np.vstack([usual.as_measured("level"), night.batch.statistics["level"]]) - usual.level) / scale
+    found = (limits.index.surprises(limits.filled(scaled)) + 0 * scaled) * scale
+    return night.by_column(found[-1], usual.deviation, found[:-1])
+
+
+def creep(night: Tonight) -> Reading:
+    """Return how many deviations the furthest column has moved since the reference was new."""
+    return night.of_table(np.fmax.reduce(np.abs(moved_from_anchors(night)), initial=0))
+
+
+def moved_from_anchors(night: Tonight) -> Array:
+    """Return by how many deviations each column has been away from its anchor on all of the last nights.
+
+    A level that an incident has told of is an anchor too.
+    """
+    usual, memory = night.usual, night.usual.memory
+    recent = usual["level"][-SETTLED:]
+    low, high = np.fmin.reduce(recent, initial=np.nan), np.fmax.reduce(recent, initial=np.nan)
+    anchor = np.array([memory.anchors.get(name, np.nan) for name in usual.names])
+    moved = anchor.clip(low, high) - anchor
+    for incident in memory.incidents:
+        if incident.is_normal_now or incident.finding.fault == Fault.CHANGE:
+            anchor = robust.median(usual.as_measured("level")[memory.during(incident.periods)][-SETTLED:])
+            since = anchor.clip(low, high) - anchor
+            moved = np.where(
+                night.batch.among(incident.finding.columns) & (np.abs(since) < np.abs(moved)), since, moved
+            )
+    return np.where(usual.varies & ~night.ignored & ~night.is_calendar, moved / usual.deviation, np.nan)
+
+
+# Rows
+
+
+def worst_row(night: Tonight) -> Reading:
+    """Return the distance of the furthest row."""
+    assert night.flags
+    return night.of_table(_beyond_the_bulk(night, night.flags.distance.max()))
+
+
+def worst_run(night: Tonight) -> Reading:
+    """Return the distance that several rows all reach: consecutive rows, if they have an order."""
+    assert night.flags
+    distance = np.sort(night.flags.distance) if night.batch.times is None else night.flags.distance
+    if len(distance) < RUN + LEAST_ROWS:
+        return night.of_table(np.nan)
+    held = np.minimum.reduce([distance[start : len(distance) - RUN + 1 + start] for start in range(RUN)])
+    return night.of_table(_beyond_the_bulk(night, held.max()))
+
+
+def _beyond_the_bulk(night: Tonight, distance: float) -> float:
+    """Return a squared distance as standard errors beyond the usual row's. A few of those are noise."""
+    if night.has_too_few_to_go_by:
+        return np.nan
+    return float(np.sqrt(max(distance - night.usual.varies.sum(), 0) + CLIP**2))
+
+
+def peaks_together(night: Tonight) -> Reading:
+    """Return how far the worst cells of a few columns are beyond those of their usual nights, on average.
+
+    Real columns each have their spikes, so it is their coinciding that is news.
+    """
+    beyond = np.sort(np.nan_to_num(peaks_beyond_usual(night)).clip(0))
+    return night.of_table(beyond[-TOGETHER:].sum() / TOGETHER)
+
+
+def peaks_beyond_usual(night: Tonight) -> Array:
+    """Return each column's worst cell, in the spreads of recent nights' worst. What two nights running had is usual."""
+    past = np.log1p(night.usual["peak"][-RECENT:])
+    usual = robust.median(past)
+    spread = np.fmax(SPREAD_PER_MEDIAN_ERROR * robust.median(np.abs(past - usual)), LEAST_PEAK_SPREAD)
+    return (np.log1p(night.peaks) - np.fmax(usual, past[-2:].min(0, initial=np.inf))) / spread
+
+
+def flagged_share(night: Tonight) -> Reading:
+    """Return the share of the rows that are flagged."""
+    assert night.flags
+    return night.of_table(np.nan if night.has_few_rows else (night.flags.severity > 1).sum() / max(night.batch.rows, 1))
