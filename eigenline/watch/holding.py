@@ -48,12 +48,12 @@ def hold(night: Tonight, metrics: Sequence[Metric], doubt_factor: float) -> dict
     doubt = doubt_factor * np.array([metric.doubt for metric in of_key])
     # A night that went further is a precedent for a change. For broken data it must have been accepted, or be open.
     memory = night.usual.memory
-    known = memory.during(
+    is_known = memory.during(
         {at for each in memory.incidents if each.is_open or each.state == State.ACCEPTED for at in each.periods}
     )
     faults = [metric.fault for metric in of_key]
     covers_less = np.array([fault == Fault.CHANGE for fault in faults]) | (
-        known[:, None] & [fault.is_broken_data for fault in faults]
+        is_known[:, None] & [fault.is_broken_data for fault in faults]
     )
     seasonal = np.array([metric.is_seasonal for metric in of_key])
     held = rule.Held(now, past, _standing(night, keys, seasonal), chance, least, doubt, covers_less, seasonal)

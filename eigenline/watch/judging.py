@@ -28,7 +28,7 @@ class Options:
     muted: Collection[str] = ()
     holidays: Container[object] = ()  # of ISO days
     reference: int = 0  # the number of the data set's reference
-    metrics: Collection[str] = METRICS.keys()
+    metrics: Collection[str] = Factory(lambda: tuple(METRICS))
     of_blocks: bool = False  # whether the past is blocks of one table, which has no keys or meters
     doubt_factor: float = 1.0  # on how much a short past widens the limits
 

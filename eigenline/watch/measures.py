@@ -1,5 +1,7 @@
 """The functions behind `metrics.METRICS`. Each takes `Tonight` and returns a `Reading`."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
@@ -31,7 +33,7 @@ from eigenline.watch.tuning import (
 from eigenline.watch.usual import SPREAD_PER_MEDIAN_ERROR
 
 _DECIMAL_PLACES = np.arange(-3, 7)
-_SINGLE_PRECISION = 2e-7
+_PRECISION = 1e-13
 
 
 # The table
@@ -174,7 +176,7 @@ def digits(night: Tonight) -> Reading:
     ordered = np.sort(night.related.numbers[:KEPT_ROWS], 0)
     values = np.where((np.diff(ordered, axis=0, prepend=np.nan) != 0) & (ordered != 0), ordered, np.nan)
     steps = values * 10.0 ** _DECIMAL_PLACES[:, None, None]
-    is_finer = np.abs(steps - steps.round()) > _SINGLE_PRECISION * np.abs(steps)
+    is_finer = np.abs(steps - steps.round()) > _PRECISION * np.abs(steps)
     decimals = robust.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
     counts = robust.known(values)
     return Reading(night.by_column(decimals).subjects, np.where(counts > FEW_VALUES, decimals, np.nan), counts)
@@ -250,7 +252,7 @@ def looseness(night: Tonight) -> Reading:
     errors = cells - predicted
     typical = robust.spread(errors - robust.median(errors))
     own = np.fmax(night.batch.statistics["deviation"], night.usual.deviation)
-    return _if_varied(night, FLOOR + np.minimum(typical / own, STRETCH))
+    return _if_varied(night, FLOOR + np.minimum(robust.ratio(typical, own), STRETCH))
 
 
 def twin(night: Tonight) -> Reading:
@@ -271,7 +273,7 @@ def residual(night: Tonight) -> Reading:
     Earlier nights are measured by tonight's relations too, so that a level which was once normal stays a precedent.
     """
     limits, usual = night.limits, night.usual
-    scale = limits.slots.scales[-1] + 0 * limits.level
+    scale = np.where(night.takes_part, limits.slots.scales[-1], np.nan)
     scaled = (np.vstack([usual.as_measured("level"), night.batch.statistics["level"]]) - usual.level) / scale
     found = (limits.index.surprises(limits.filled(scaled)) + 0 * scaled) * scale
     return night.by_column(found[-1], usual.deviation, found[:-1])
@@ -314,10 +316,12 @@ def worst_row(night: Tonight) -> Reading:
 def worst_run(night: Tonight) -> Reading:
     """Return the distance that several rows all reach: consecutive rows, if they have an order."""
     assert night.flags
-    distance = np.sort(night.flags.distance) if night.batch.times is None else night.flags.distance
+    distance = night.flags.distance
     if len(distance) < RUN + LEAST_ROWS:
         return night.of_table(np.nan)
-    held = np.minimum.reduce([distance[start : len(distance) - RUN + 1 + start] for start in range(RUN)])
+    if night.batch.times is None:
+        distance = np.partition(distance, -RUN)[-RUN:]
+    held = reduce(np.minimum, (distance[start : len(distance) - RUN + 1 + start] for start in range(RUN)))
     return night.of_table(_beyond_the_bulk(night, held.max()))
 
 

@@ -3,6 +3,8 @@
 A row is measured from its own night's level, so that what moved the whole night is held against no row.
 """
 
+from functools import cached_property
+
 import numpy as np
 from attrs import evolve, frozen
 from scipy.special import chdtri
@@ -10,10 +12,20 @@ from scipy.special import chdtri
 from eigenline.core import AnyArray, Array, Indices, Mask, robust
 from eigenline.core.monitoring.detector import QuadraticForm
 from eigenline.core.sampling import evenly_spaced
+from eigenline.core.threads import chunks
 from eigenline.watch.batch import DAY, HOUR
 from eigenline.watch.incidents import Fault
-from eigenline.watch.memory import picked
-from eigenline.watch.tuning import CELL_MARGIN, CLIP, ERROR_QUANTILE, KEPT_ROWS, LEAST_ROWS, RIDGE, SETTLED, STRETCH
+from eigenline.watch.tuning import (
+    CELL_MARGIN,
+    CLIP,
+    ERROR_QUANTILE,
+    KEPT_ROWS,
+    LEAST_ROWS,
+    RELATED_ROWS,
+    RIDGE,
+    SETTLED,
+    STRETCH,
+)
 from eigenline.watch.usual import Usual, found_in
 
 _HOURS = 24
@@ -38,10 +50,10 @@ class Slots:
         return self.centres[-1 if clock is None else _hours(clock)], self.scales[-1]
 
     def scaled(self, cells: Array, clock: Array | None) -> Array:
-        """Return each cell's distance from its usual value. Gaps stay."""
+        """Return each cell's distance from its usual value, in single precision, which is twice as fast. Gaps stay."""
         centre, scale = self.of(cells, clock)
-        scaled = cells - centre
-        scaled /= scale
+        with np.errstate(over="ignore"):
+            scaled: Array = np.multiply(cells - centre, 1 / scale, out=np.empty_like(cells, np.float32))
         for column in np.flatnonzero(~np.isnan(self.resting)):
             scaled[cells[:, column] == self.resting[column], column] = np.nan
         return scaled.clip(-_LARGEST, _LARGEST, out=scaled)
@@ -64,7 +76,7 @@ def fit_relations(usual: Usual) -> tuple[Slots, QuadraticForm]:
     scale = np.where(usual.varies, np.fmax(usual.deviation, spiky), np.nan)
     if usual.key is None:
         slots = Slots(None, np.empty(0), np.tile(usual.level, (_HOURS + 1, 1)), scale[None], usual.resting)
-        nights = [slots.scaled(cells[:KEPT_ROWS], None) for _, cells in usual.samples]
+        nights = [slots.scaled(cells[:KEPT_ROWS], None).astype(float) for _, cells in usual.samples]
     else:
         past, scale[usual.key] = usual.by_key, np.nan
         centres, scales = np.vstack([past.level, usual.level]), np.vstack([past.scale + 0 * scale, scale])
@@ -96,52 +108,57 @@ class Flags:
     limit: float = np.inf  # on the distance
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class RowLimits:
     """Judges any number of tonight's rows, block by block."""
 
-    slots: Slots
+    slots: Slots  # at tonight's level, with no usual value in a column that is ignored
     index: QuadraticForm
-    level: Array  # tonight's, scaled; NaN in a column that is ignored
-    stretch: Array
     distance: float = np.inf
     cells: Array | float = np.inf  # for each column's distance from what the rest of its row predicts
 
-    def scaled(self, cells: Array, clock: Array | None) -> Array:
-        """Return each cell's distance from what is usual for it tonight. Gaps stay."""
-        return (self.slots.scaled(cells, clock) - self.level) / self.stretch
+    @cached_property
+    def _inverse_covariance(self) -> AnyArray | None:
+        """The index as one matrix, which is quicker unless the table is very wide."""
+        columns = len(self.index.diagonal)
+        return self.index.times(np.eye(columns)).astype(np.float32) if columns <= RELATED_ROWS else None
 
     def filled(self, scaled: Array) -> Array:
         """Return scaled rows with each gap where the rest of its row would put it."""
         gaps: Mask = np.isnan(scaled)
         if not gaps.any():
             return scaled
-        return self.index.fill_gaps(np.where(gaps, 0, scaled), gaps & (self.slots.scales[-1] > 0))
+        filled, matter = np.where(gaps, 0, scaled), gaps & (self.slots.scales[-1] > 0)
+        return self.index.fill_gaps(filled, matter) if matter.any() else filled
 
-    def errors(self, scaled: Array) -> tuple[Array, Array]:
+    def errors(self, cells: Array, clock: Array | None) -> tuple[Array, Array]:
         """Return each row's squared distance, and each cell's standard errors from what its row predicts."""
-        filled = self.filled(scaled)
-        pull = self.index.times(filled)
+        filled = self.filled(self.slots.scaled(cells, clock))
+        pull = self.index.times(filled) if self._inverse_covariance is None else (self._inverse_covariance @ filled.T).T
         distance = np.einsum("ij,ij->i", pull, filled).clip(0)
-        pull /= np.sqrt(self.index.diagonal)
+        pull *= (self.index.diagonal**-0.5).astype(pull.dtype)
         return distance, pull
 
     def flags(self, cells: Array, clock: Array | None) -> Flags:
         """Return the verdicts on some rows."""
-        distance, errors = self.errors(self.scaled(cells, clock))
-        severity = np.maximum(distance / self.distance, (np.abs(errors) / self.cells).max(1) ** 2)
-        flagged, blamed = np.flatnonzero(severity > 1), np.full(len(cells), -1, np.int32)
-        worst = np.abs(errors[flagged]).argmax(1)
-        blamed[flagged] = 2 * worst + (errors[flagged, worst] > 0)
-        return Flags(severity, distance, blamed)
+        flags = Flags(np.empty(len(cells)), np.empty(len(cells)), np.full(len(cells), -1, np.int32))
+        for rows in chunks(*cells.shape):
+            flags.distance[rows], errors = self.errors(cells[rows], None if clock is None else clock[rows])
+            beyond = np.abs(errors)
+            beyond *= np.float32(1 / self.cells)
+            flags.severity[rows] = np.maximum(flags.distance[rows] / self.distance, beyond.max(1) ** 2)
+            flagged = np.flatnonzero(flags.severity[rows] > 1)
+            worst = np.abs(errors[flagged]).argmax(1)
+            flags.blamed[rows][flagged] = 2 * worst + (errors[flagged, worst] > 0)
+        return flags
 
     def blame(self, cells: Array, clock: Array | None) -> tuple[Indices, Array]:
         """Return up to three columns for each row (-1 for none), and the value that the rest expects in each."""
-        blamed, expected = self.index.blame(self.filled(self.scaled(cells, clock)), self.distance)
+        blamed, expected = self.index.blame(self.filled(self.slots.scaled(cells, clock).astype(float)), self.distance)
         centre, scale = (
             np.take_along_axis(np.broadcast_to(each, cells.shape), blamed, 1) for each in self.slots.of(cells, clock)
         )
-        return blamed, (expected * self.stretch[blamed] + picked(self.level, blamed)) * scale + centre
+        return blamed, expected * scale + centre
 
 
 def learned_limits(usual: Usual, rate: float) -> tuple[float, Array]:

@@ -116,7 +116,8 @@ class Tonight:
             usual = evolve(usual, memory=alone, counters=())
         slots, index = _relations(usual)
         level, stretch = own_level(slots.scaled(self.related.cells, self.related.clock))
-        return RowLimits(slots, index, np.where(self.ignored | self.is_calendar, np.nan, level), stretch)
+        centres = slots.centres + np.where(self.ignored | self.is_calendar, np.nan, level) * slots.scales
+        return RowLimits(evolve(slots, centres=centres, scales=slots.scales * stretch), index)
 
     @cached_property
     def kept_rows(self) -> Indices:
@@ -129,16 +130,20 @@ class Tonight:
     def predicted(self) -> tuple[Array, Array]:
         """Return some scaled rows, and what the rest of its row and its hour or key predict for each cell."""
         limits, rows = self.limits, self.related
-        scaled = limits.scaled(rows.cells, rows.clock)
-        centre, scale = limits.slots.of(rows.cells, rows.clock)
-        surprises = limits.index.surprises(limits.filled(scaled)) * limits.stretch * scale
-        return rows.cells + 0 * scaled, rows.cells - surprises + 0 * centre
+        scaled = limits.slots.scaled(rows.cells, rows.clock).astype(float)
+        surprises = limits.index.surprises(limits.filled(scaled)) * limits.slots.of(rows.cells, rows.clock)[1]
+        return rows.cells + 0 * scaled, rows.cells - surprises + 0 * scaled
 
     @cached_property
     def peaks(self) -> Array:
         """Return each column's furthest cell from what its row predicts, in standard errors."""
-        scaled = self.limits.scaled(self.batch.cells, self.batch.clock)
-        return np.fmax.reduce(np.abs(self.limits.errors(scaled)[1]) + 0 * scaled)
+        peaks = np.abs(self.limits.errors(self.batch.cells, self.batch.clock)[1]).max(0).astype(float)
+        return np.where(self.takes_part & (self.batch.present > 0), peaks, np.nan)
+
+    @property
+    def takes_part(self) -> Mask:
+        """Return which columns the rows are measured by."""
+        return np.isfinite(self.limits.slots.centres[-1] * self.limits.slots.scales[-1])
 
     @cached_property
     def by_key(self) -> tuple[Array, Array]:
@@ -147,11 +152,11 @@ class Tonight:
         A value that the key had last night is no news, however far that was from its level.
         """
         if self.usual.key is None or len(self.batch.cells) < 2:
-            return (np.full(self.batch.cells.shape, np.nan),) * 2
+            return (np.full((1, len(self.batch.names)), np.nan),) * 2
         past = self.usual.by_key
         slots = found_in(past.keys, self.batch.cells[:, self.usual.key])
         level, last, scale = (picked(table.T, slots).T for table in (past.level, past.last, past.scale))
-        numbers = self.batch.numbers + 0 * self.limits.slots.scales[-1]
+        numbers = np.where(self.usual.varies, self.batch.numbers, np.nan)
         return level, np.fmin(np.abs(numbers - level), np.abs(numbers - last)) / scale
 
     @property

@@ -10,7 +10,7 @@ from attrs import frozen
 from eigenline.core import AnyArray, Array, Indices, Mask, robust
 from eigenline.watch.incidents import Fault, Incident, Key, State
 from eigenline.watch.memory import Memory, Sample, picked, spoilt_periods
-from eigenline.watch.tuning import CLIP, FEW_VALUES, FLOOR, LEAST_ROWS, RETURNING, SETTLED
+from eigenline.watch.tuning import CLIP, FEW_VALUES, FLOOR, KEPT_ROWS, LEAST_ROWS, RETURNING, SETTLED
 
 SPREAD_PER_MEDIAN_ERROR = 1.48  # in a normal distribution
 ROUNDING = 1e-9  # of a number's size
@@ -199,7 +199,8 @@ class Usual:
     @cached_property
     def key(self) -> int | None:
         """Return the column that names the rows of a snapshot: each value comes once a night, and comes again."""
-        for column in np.argsort(self.measures, kind="stable").tolist() if self.may_have_key else ():
+        is_whole = ~(self.pooled[-KEPT_ROWS:] % 1 > 0).any(0) | ~np.array(self.measures)
+        for column in sorted(np.flatnonzero(is_whole & self.may_have_key), key=self.measures.__getitem__):
             nights = [cells[:, column] for _, cells in self.samples if not np.isnan(cells[:, column]).all()][-2:]
             if len(nights) < 2 or len(np.unique(last := nights[-1])) < max(len(last), 2):
                 continue
