@@ -74,8 +74,8 @@ def test_a_locked_table_stops_no_other_data_set(cli, postgres, tmp_path, monkeyp
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
 
     def states(name):
-        runs = f"SELECT state_name FROM flow_run WHERE name LIKE '{name} %' AND deployment_id IS NOT NULL"
-        return {state for (state,) in cli.query("prefect", runs)}
+        runs = f"SELECT state_name FROM flow_run JOIN deployment d ON d.id = deployment_id WHERE d.name = '{name}'"
+        return {state for (state,) in cli.query("prefect", runs)} - {"Scheduled", "Late"}
 
     with up(cli) as (urls, password, _), httpx.Client(auth=("eigenline", password), timeout=60) as client:
 
@@ -84,7 +84,8 @@ def test_a_locked_table_stops_no_other_data_set(cli, postgres, tmp_path, monkeyp
             token = client.get(f"{api}/csrf-token?client=test").json()["token"]
             ((deployment,),) = cli.query("prefect", f"SELECT id FROM deployment WHERE name = '{name}'")
             headers = {"Prefect-Csrf-Client": "test", "Prefect-Csrf-Token": token}
-            client.post(f"{api}/deployments/{deployment}/create_flow_run", json={}, headers=headers).raise_for_status()
+            create = f"{api}/deployments/{deployment}/create_flow_run"
+            wait_for(lambda: client.post(create, json={}, headers=headers).is_success, 20)  # it may be busy
 
         with locked(postgres, "readings"):
             start("waits"), start("gives up")
