@@ -66,7 +66,7 @@ def _explained(method: Callable[P, R]) -> Callable[P, R]:
         except ServiceError:
             raise
         except Exception as error:  # an artifact store or a proxy may raise anything
-            fault = f"MLflow cannot be reached or written to: {_cause(error)}."
+            fault = _sentence(error)
             if (seconds := time.monotonic() - started) > _SLOW_SECONDS:
                 _resting[:] = [(time.monotonic() + _REST_FACTOR * seconds, fault)]
             raise ServiceError(fault) from None
@@ -74,14 +74,15 @@ def _explained(method: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def _cause(error: Exception) -> str:
-    """Return the start of an error's words, without any login or web page in them."""
+def _sentence(error: Exception) -> str:
+    """Return what went wrong, without any login or web page that the error's own words hold."""
     said = environment.without_login(str(error) or type(error).__name__)
     if "/logged-models" in said and "404" in said:
-        return "it takes no models, for which the server needs MLflow 3"
+        return "MLflow did not take the model, for which the server needs MLflow 3."
+    cause = re.split(r"\n|Response body", said)[0][:300].rstrip(". ")
     if unanswered := re.match(r"API request to (\S+)/api/\S* failed with (timeout )?exception(?!.*too many)", said):
-        return f"{unanswered[1]} does not answer"
-    return re.split(r"\n|Response body", said)[0][:300].rstrip(". ")
+        cause = f"{unanswered[1]} does not answer"
+    return f"MLflow cannot be reached or written to: {cause}."
 
 
 def run_url(experiment_id: str, run_id: str) -> str:
