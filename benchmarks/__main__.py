@@ -21,6 +21,7 @@ NAMES = (
     "row_limits",
     "faults",
     "operation",
+    "pages",
 )
 
 sys.stdout.reconfigure(line_buffering=True)

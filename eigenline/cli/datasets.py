@@ -14,7 +14,6 @@ from eigenline.cli.secret_blocks import read_secret
 from eigenline.errors import InputError
 from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
-from eigenline.words import count, listing
 
 
 def add(arguments: Namespace) -> None:
@@ -69,51 +68,14 @@ def ask_again(name: str, numbers: list[int]) -> None:
 
 def promote(arguments: Namespace) -> None:
     with tuning.importing():
-        from eigenline.datasets import references
-        from eigenline.datasets.recovery import reconcile
         from eigenline.datasets.store import DataSetStore
+        from eigenline.oncall import actions
 
-    store, adopted, dropped = DataSetStore(arguments.name), arguments.adopt or [], arguments.drop or []
-    dataset = store.read()
-    if arguments.back and (adopted or dropped):
-        raise InputError("--back returns to a reference as it was. Leave out --adopt and --drop.")
-    excluded = dataset.exclude
-    with store.lock():
-        ledger = store.ledger()
-        if not ledger.reference:
-            raise InputError(f"{store.name} has no accepted night yet. Run `eigenline nightly {store.name}` first.")
-        if arguments.back:
-            dataset.exclude = [name for name in excluded if name not in references.current(ledger).dropped]
-            references.go_back(ledger)
-        else:
-            dataset.exclude = list(dict.fromkeys([*excluded, *dropped]))
-            chosen = references.nights_to_promote(ledger, arguments.night or (), arguments.last)
-            references.promote(store, ledger, chosen, dataset.settings(), adopted)
-            references.current(ledger).dropped = [name for name in dropped if name not in excluded]
-        for night in ledger.unfixed:
-            night.settings = ""  # so it is tried again, as this reference may need other columns
-        if dataset.exclude != excluded:
-            store.edit("exclude", dataset.exclude)
-        store.write_ledger(ledger)
-        reconcile(store, dataset, announce=False)
+    store, columns = DataSetStore(arguments.name), (arguments.adopt or (), arguments.drop or ())
+    done = actions.promote(store, arguments.night or (), arguments.last, arguments.back, *columns)
     if fault := store.ledger().mlflow_fault:
         terminal.warn(fault)
-    model, nights = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
-    if arguments.json:
-        terminal.print_json(
-            {"reference": ledger.reference, "nights": nights, "rows": model.spectrum.rows, "k": model.k}
-        )
-        return
-    terminal.say(
-        f"The reference of {store.name} is now version {ledger.reference}: night{'s' * (len(nights) > 1)} "
-        f"{listing(map(str, nights), 12)}, {count(model.spectrum.rows, 'row')}, k = {model.k}."
-        + f" It now has {listing(adopted)}." * bool(adopted)
-        + f" It no longer has {listing(dropped)}." * bool(dropped)
-    )
-    if not arguments.back and (last := ledger.latest) and last.status == "alarm" and last.number not in nights:
-        terminal.say(
-            f"Night {last.number} raised an alarm and is not in it. If that is the new normal, pass --last or --night."
-        )
+    terminal.print_done(done.sentences, done.facts, arguments.json)
 
 
 def pause(arguments: Namespace) -> None:

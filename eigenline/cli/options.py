@@ -108,6 +108,7 @@ def parser() -> argparse.ArgumentParser:
         help="Its number in `status`; by default all that are open.",
     )
     ack.add_argument("--mute", action="append", metavar="COL", help="A column that is never to alarm. Repeats.")
+    ack.add_argument("--unmute", action="append", metavar="COL", help="A muted column that may alarm again. Repeats.")
     command("nightly", "Handle a data set's pending batches now", None, dataset).add_argument(
         "--again", type=int, action="append", metavar="N", help="A night to run again, in its own place. Repeats."
     )

@@ -90,7 +90,7 @@ def _print_input(summary: Summary) -> None:
 
 
 def _print_notes(summary: Summary) -> None:
-    unasked = summary["ranking"]["notes"] if "ranking" in summary and not _shows_ranking(summary) else ()
+    unasked = summary["ranking"]["notes"] if "ranking" in summary and not summary["ranking"]["shown"] else ()
     for note in (note for note in summary["notes"] if note not in unasked):
         say(f"Note: {note}", wrap=True)
 
@@ -120,17 +120,12 @@ def _print_reduction(summary: Summary) -> None:
             say(sentence, "bold" * (sentence == summary["answer"][0]), wrap=True)
         if subject == "k" and not is_verdict:
             _print_spectrum(summary)
-        elif subject == "ranking" and _shows_ranking(summary):
+        elif subject == "ranking" and summary["ranking"]["shown"]:
             _print_ranking(summary)
         elif sentences:
             say()
     if not is_verdict:
         _print_verdict(summary, "Verdict")
-
-
-def _shows_ranking(summary: Summary) -> bool:
-    """Unless it was asked for, a ranking of bare row numbers says little."""
-    return bool(summary["ranking"]["anchored"] or summary["question"] == "ranking" or "id" in summary["roles"])
 
 
 def _print_spectrum(summary: Summary) -> None:
@@ -198,6 +193,14 @@ def print_batches(handled: list[Summary], message: str) -> None:
             say(f"  {summary['result']}/report.html", "dim")
     if message and (len(handled) != 1 or message != handled[0]["verdict"]):
         say(message)
+
+
+def print_done(sentences: list[str], facts: Summary, as_json: bool) -> None:
+    """Print what a command has done to a data set."""
+    if as_json:
+        print_json(facts)
+    else:
+        say("\n".join(sentences))
 
 
 def print_status(datasets: list[Summary]) -> None:

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 from eigenline.cli import terminal
 from eigenline.cli.options import settings_from
 from eigenline.cli.secret_blocks import read_secret
-from eigenline.errors import InputError
 from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.settings import Watching
 from eigenline.schemas.urls import without_secret
-from eigenline.words import count, listing
+from eigenline.words import count
 
 if TYPE_CHECKING:
     from eigenline.pipeline.nights import WatchedNight
@@ -55,23 +54,8 @@ def history(arguments: Namespace, dataset: DataSet) -> "Memory":
 
 def ack(arguments: Namespace) -> None:
     with tuning.importing():
-        from eigenline.datasets import incidents
         from eigenline.datasets.store import DataSetStore
+        from eigenline.oncall import actions
 
-    store = DataSetStore(arguments.name)
-    store.check_exists()
-    with store.lock():
-        ledger = store.ledger()
-        only_muting = arguments.mute and arguments.incident is None
-        accepted = [] if only_muting else incidents.accept(store.name, ledger, arguments.incident)
-        if arguments.mute and not ledger.reference:
-            raise InputError(f"{store.name} has no night yet. Put mute = [...] in {store.definition}.")
-        muted = incidents.mute(store, ledger, arguments.mute) if arguments.mute else []
-        store.write_ledger(ledger)
-    if arguments.json:
-        terminal.print_json({"accepted": [each.id for each in accepted], "muted": muted})
-        return
-    for each in accepted:
-        terminal.say(f"Accepted as normal: incident {each.id}, {each.what} (since {each.since}).")
-    if muted:
-        terminal.say(f"Muted: {listing(muted)}. To undo that, edit `mute` in {store.definition}.")
+    done = actions.ack(DataSetStore(arguments.name), arguments.incident, arguments.mute or (), arguments.unmute or ())
+    terminal.print_done(done.sentences, done.facts, arguments.json)

@@ -45,7 +45,7 @@ def _write(database: Database, store: DataSetStore, dataset: DataSet, night: Nig
     """Return whether the night still had a result to write."""
     with suppress(Unreadable):  # the user has deleted it
         if night.result:
-            scores = (_with_date(each, night) for each in sql.scores_of(f"{store.results(dataset)}/{night.result}"))
+            scores = (_with_facts(each, night) for each in sql.scores_of(f"{store.results(dataset)}/{night.result}"))
             return bool(sql.replace_rows(database, dataset.to_table, store.name, night.place, scores, night.zone))
     return False
 
@@ -54,7 +54,10 @@ def _target(dataset: DataSet) -> str:
     return dataset.to and key_of({"database": Database(dataset.to).address, "table": dataset.to_table})
 
 
-def _with_date(scores: pa.Table, night: Night) -> pa.Table:
+def _with_facts(scores: pa.Table, night: Night) -> pa.Table:
+    """Return the scores with their night's date, and with the features that were broken in it, if any."""
+    broken = pa.scalar(", ".join(night.broken_features) or None, pa.string())
+    scores = scores.append_column("broken_features", pa.repeat(broken, len(scores)))
     if not night.date:
         return scores
     return scores.add_column(0, DATE, pa.repeat(date.fromisoformat(night.date), len(scores)))

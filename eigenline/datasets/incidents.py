@@ -70,7 +70,7 @@ def record(ledger: Ledger, number: int, period: Period, sender: str, told: Seque
     for each in told:
         known = earlier.get(each["id"])
         if not (is_late and known and known.state == each["state"]):
-            facts = {key: each[key] for key in ("id", "kind", "columns", "since", "state")}
+            facts = {key: each[key] for key in ("id", "kind", "columns", "since", "state", "remedy")}
             words = each["what"].removeprefix(f"{sender}: ")
             facts |= {"what": f"{sender}: {words}" if sender else each["what"], "series": period.series}
             earlier[each["id"]] = Incident(**facts, night=known.night if known else number, last_night=number)

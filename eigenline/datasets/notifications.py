@@ -21,13 +21,14 @@ def notify(name: str, schedule: Schedule, event: Event, verdict: str, **details:
     if not schedule.notify or event not in schedule.notify_on:
         return True
     address, subject = schedule.notify, f"Eigenline {name}: {event}"
+    text = f"{verdict}. {details['next']}" if details.get("next") else verdict
     try:
         if "://" not in address:
-            _notify_block(address, subject, _inert(verdict))
+            _notify_block(address, subject, _inert(text))
         elif (chat := _chat_service(address)) is None:
-            body = {"text": _inert(f"{subject}. {verdict}"), "dataset": name, "event": event, "verdict": verdict}
+            body = {"text": _inert(f"{subject}. {text}"), "dataset": name, "event": event, "verdict": verdict}
             _post(address, body | details)
-        elif not chat.notify(_inert(verdict), subject):
+        elif not chat.notify(_inert(text), subject):
             raise ConnectionError
     except Exception as error:  # a block may raise anything, and no notification may cost a night its result
         status = f" {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else ""

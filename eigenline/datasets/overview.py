@@ -73,6 +73,7 @@ def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> 
         next_run=due_time_after(timetable.cron, datetime.now(zone)) if timetable.cron else None,
         paused=dataset.paused,
         nights=nights,
+        muted=dataset.mute,
         under_way=[facts for facts in liveness.under_way() if facts["dataset"] == store.name],
         expected=due_time_after(timetable.cron, datetime.fromtimestamp(idle_since, zone)) if scheduled else None,
     )

@@ -15,6 +15,7 @@ from eigenline.datasets.store import DataSetStore, key_of
 from eigenline.errors import InputError, ServiceError, explain
 from eigenline.formats import watch
 from eigenline.formats.ledger import Ledger
+from eigenline.report.remedies import with_command
 from eigenline.schemas.dataset import DataSet
 from eigenline.sinks.folder import Stage, remove
 from eigenline.sources.files import filesystem, is_remote
@@ -93,7 +94,7 @@ def _track(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
             tracker.register(registry_key(ledger), store.reference_folder(ledger.reference) / "model", source, scored)
         ledger.mlflow_fault = ""
     except (OSError, ServiceError) as error:
-        ledger.mlflow_fault = f"{explain(error)} No result is lost, and the next run logs what is missing."
+        ledger.mlflow_fault = f"{explain(error)} No result is lost, and each run tries again to log what is missing."
 
 
 def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
@@ -141,6 +142,8 @@ def _announce(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
         }
         stale = time.time() - night.handled > _ANNOUNCE_SECONDS
         stale |= night.backfilled and night.status == "alarm" and night.number not in still_open
+        opened = [each for each in ledger.open_incidents if each.night == night.number]
+        details["next"] = " ".join(with_command(store.name, each.id, each.remedy) for each in opened)
         night.announced = (
             night.status == "ok" or stale or notify(store.name, dataset, night.status, night.verdict, **details)
         )

@@ -56,7 +56,7 @@ async def serve(listener: socket.socket) -> None:
     )
     await deploy_forms(runner, present=())
     deployed = await follow_definitions(runner, None, await own_deployments())
-    overview.start(listener, _timetables)
+    overview.start(listener, _timetables, run_now)
     printed = {"Overview": environment.own_url("overview"), "Prefect": f"{links().prefect}/deployments"}
     printed["MLflow"] = environment.mlflow_ui_url()
     with suppress(ServiceError):  # the schedules run without it

@@ -89,6 +89,10 @@ class Night(_Stored):
     k: int = _key("k", 0)
     flagged: int = _key("flagged", 0)
     first_share: float = _key("first_share", 0)  # PC1's share of the variance
+    own_k: int | None = _key("own_k", None)  # that it would keep by itself
+    distance: float | None = _key("distance", None)  # of the column that is furthest from the reference, in deviations
+    id_column: str = _key("id_column", "")
+    broken_features: list[str] = _key("broken_features", [])
     reference: int = _key("reference", 0)
     result: str = _key("result", "")  # the folder's name; empty if there is none, or no longer
     announced: bool = _key("announced", False)
@@ -128,6 +132,7 @@ class Incident(_Stored):
     last_night: int = _key("last_night")  # and of the one that closed it, or saw it last
     end_announced: bool = _key("end_announced", False)
     series: int = _key("series", 0)
+    remedy: Literal["resend", "accept", "look", "promote"] = _key("remedy", "accept")
 
 
 class Reference(_Stored):
@@ -164,6 +169,12 @@ class Ledger(_Stored):
     @property
     def open_incidents(self) -> list[Incident]:
         return [incident for incident in self.incidents if incident.state == "open"]
+
+    @property
+    def just_accepted(self) -> list[Incident]:
+        """The incidents that were accepted since their series' latest night."""
+        latest = {night.series: night.number for night in self.standing.values()}
+        return [each for each in self.incidents if each.state == "accepted" and each.last_night >= latest[each.series]]
 
     @property
     def accepted(self) -> list[Night]:

@@ -10,9 +10,10 @@ import numpy as np
 from eigenline.core import Array
 from eigenline.pipeline.episodes import Blame, Episode, FlaggedRows, stories
 from eigenline.pipeline.nights import WatchedNight
-from eigenline.watch.incidents import Fault, Finding, Incident
+from eigenline.report.remedies import NEXT_STEPS, REMEDY_OF
+from eigenline.watch.incidents import Finding, Incident
 from eigenline.watch.metrics import METRICS
-from eigenline.watch.tuning import ABSORBED_AFTER, SETTLED
+from eigenline.watch.tuning import SETTLED
 from eigenline.words import count, listing
 
 _NAMED = 3
@@ -21,13 +22,6 @@ _CAUSES = {
     "swapped": "{column} swapped",
     "unit": "{column} at {times} its usual size, as if its unit changed",
     "segment": "{names}: {column} {figure_value}, usually {usual_figure_value}",
-}
-_WHAT_NEXT = {
-    Fault.NIGHT: "It stays open, and out of the baseline, until it ends or is accepted.",
-    Fault.COLUMN: "It stays open, and out of the baseline, until it ends or is accepted.",
-    Fault.CHANGE: f"It is taken as normal if it lasts {ABSORBED_AFTER} nights.",
-    Fault.ROWS: "Look at the rows. It ends once a night is without them.",
-    Fault.REFERENCE: "It stays open until `eigenline promote` renews the reference, or it is accepted.",
 }
 
 
@@ -92,7 +86,8 @@ def described(
                 "nights": len(first.periods),
                 "new": any(first.finding is finding for finding in new),
                 "what": _clause(findings, counters),
-                "next": _WHAT_NEXT[first.finding.fault] if first.is_open else "",
+                "remedy": REMEDY_OF[first.finding.fault],
+                "next": NEXT_STEPS[REMEDY_OF[first.finding.fault]] if first.is_open else "",
             }
         )
     return entries

@@ -59,9 +59,11 @@ def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str
         parts.append(table(["method", "k", metric_name(metric), "standard error", "seconds"], rows))
     else:
         ranking = summary["ranking"]
+        parts += map(text, summary["opening"])
         parts += [text(reword(sentence)) for sentences in summary["headline"].values() for sentence in sentences]
         ends = ([row["rank"], row["id"], row["score_text"]] for row in ranking["top"] + ranking["bottom"])
-        parts.append(table(["rank", ranking["id"], "score"], ends))
+        if ranking["shown"]:
+            parts.append(table(["rank", ranking["id"], "score"], ends))
     parts += [f"Results: {text(summary['result'])}"]
     if picture:
         parts.append(f"![{picture.stem}](data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()})")

@@ -13,6 +13,7 @@ from attrs import frozen
 from eigenline.formats.last_run import LastRun
 from eigenline.formats.ledger import Incident, Ledger, Night
 from eigenline.report.fields import in_fields
+from eigenline.report.remedies import with_command
 from eigenline.report.templating import templates
 from eigenline.words import about_batch, count, quoted
 
@@ -54,6 +55,8 @@ class DataSetStatus:
     results: str = ""
     experiment: str = ""  # in MLflow
     next_run: str = ""
+    accepted: Sequence[Incident] = ()  # since the last night, whose sentence still tells of them
+    muted: Sequence[str] = ()
 
 
 @frozen
@@ -69,6 +72,10 @@ class Links:
         if night.result and self.served:
             return report_path(of.name, night.number)
         return Path(of.results, night.result, "report.html").as_uri() if night.result and of.results[0] == "/" else ""
+
+    def page(self, name: str) -> str:
+        """Return the address of a data set's own page, or nothing if the overview is a file."""
+        return f"/datasets/{quote(name)}" if self.served else ""
 
     def flow_run(self, identifier: str) -> str:
         return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
@@ -105,6 +112,7 @@ def standing(
     nights: int,
     under_way: Sequence[Mapping[str, Any]] = (),
     expected: datetime | None = None,
+    muted: Sequence[str] = (),
 ) -> DataSetStatus:
     """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip.
 
@@ -124,11 +132,32 @@ def standing(
     problems += [Problem("Note", sentence) for sentence in (*ledger.unscored, ledger.mlflow_fault) if sentence]
     upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
     state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment
-    return DataSetStatus(name, state, problems, ledger.open_incidents, last, strip, results, experiment, upcoming)
+    return DataSetStatus(
+        name,
+        state,
+        problems,
+        ledger.open_incidents,
+        last,
+        strip,
+        results,
+        experiment,
+        upcoming,
+        ledger.just_accepted,
+        muted,
+    )
 
 
 def damaged(name: str, reason: str) -> DataSetStatus:
     return DataSetStatus(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
+
+
+def with_news(report: bytes, ledger: Ledger, number: int, muted: Sequence[str]) -> bytes:
+    """Return a night's report under a line on what has been accepted or muted of its incidents since it was written."""
+    own = [each for each in ledger.incidents if each.state == "accepted" and each.night <= number <= each.last_night]
+    if not own:
+        return report
+    banner = templates.get_template("accepted.html").render(incidents=own, muted=muted)
+    return report.replace(b"<main>", b"<main>" + banner.encode(), 1)
 
 
 def _delays(under_way: Sequence[Mapping[str, Any]], expected: datetime | None) -> list[Problem]:
@@ -193,5 +222,6 @@ def render(standings: Sequence[DataSetStatus], links: Links) -> str:
         standings=ordered,
         tally=Counter(each.state for each in ordered),
         links=links,
+        with_command=with_command,
         now=f"{_when(now.timestamp())} {now:%Z}",
     )

@@ -59,7 +59,7 @@ def report_of(
     }
     shown_parts |= {"categories": categories, "rotation": structure.rotation(analysis.model)}
     shown_parts["sections"] = _sections(analysis, summary)
-    data = {"specs": specs, "datasets": datasets, "ranking": ranking["rows"]}
+    data = {"specs": specs, "datasets": datasets, "ranking": ranking["rows"] if summary["ranking"]["shown"] else None}
     pictures: dict[str, charts.Spec] = {
         "scree": {"vconcat": [specs[name] | {"width": 560} for name in ("scree", "rules")]},
         "biplot": specs["biplot"] | {"width": 620, "datasets": datasets},
@@ -79,7 +79,7 @@ def _sections(analysis: Analysis, summary: Summary) -> list[str]:
         "categories": analysis.categories,
         "rows": True,
         "k": not analysis.only_applies,
-        "ranking": True,
+        "ranking": summary["ranking"]["shown"],
         "pillars": model.index,
         "watch": True,
     }

@@ -11,14 +11,31 @@ from eigenline.model.index import PILLAR, SUBINDEX
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.directions import declared_directions
+from eigenline.pipeline.naming import Naming
 from eigenline.pipeline.ranking import ADDS, OTHER_COLUMNS
 from eigenline.report import Section, periods
 from eigenline.report.components import in_words
+from eigenline.sources.messy.dates import looks_like_date
 from eigenline.words import count, listing, shortened
 
 NORMALIZATIONS = {"z": "z-scores", "minmax": "min-max"}
 _RIVALS = 10  # a row further down has an interval that only shows how unsure its own place is
 _SHOWN_AT_EACH_END, _MOST_RANKED, _MOST_PILLARS, _LONGEST_TEXT = 5, 5000, 5, 120
+
+
+def is_asked_for(analysis: Analysis) -> bool:
+    """Return whether an option says what to rank by, or within which periods."""
+    model = analysis.model
+    return bool(model.directions.any() or analysis.periods or model.settings["rank_by"].upper() != "PC1")
+
+
+def makes_sense(analysis: Analysis) -> bool:
+    """Return whether to show the ranking: it was asked for or the rows have names, and they are not dates."""
+    has_ids, ids = "id" in analysis.checked.columns.side, analysis.ranking.latest.ids.dropna()
+    if Naming(analysis.checked).by_date or (has_ids and all(looks_like_date(str(own)) for own in ids[:_RIVALS])):
+        return False
+    # An id that most rows share with others, as a customer's on order lines, names no row.
+    return is_asked_for(analysis) or (has_ids and 2 * ids.nunique() > len(ids))
 
 
 def section(analysis: Analysis) -> Section:
@@ -39,6 +56,7 @@ def section(analysis: Analysis) -> Section:
         else "the variance-weighted index"
         if model.settings["rank_by"] == "index"
         else by,
+        "shown": makes_sense(analysis),
         "anchored": bool(model.directions.any()),
         "first_is": in_words(model, model.ranking_weights),
         "lower_is_better": names[model.directions < 0].tolist(),

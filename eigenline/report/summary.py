@@ -9,7 +9,7 @@ from eigenline.formats.packing import FORMAT
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.rotation import factor_correlations, rotated_loadings
 from eigenline.pipeline.scoring import output_names
-from eigenline.report import index, notes, predictions, ranks, segments, suitability, verdict
+from eigenline.report import index, notes, opening, predictions, ranks, segments, suitability, verdict
 from eigenline.report.components import by_categories, in_words, leading
 from eigenline.sinks.writing import plain
 from eigenline.version import __version__
@@ -123,6 +123,7 @@ def of_analysis(analysis: Analysis) -> Summary:
     answer = [summary["verdict"]] * (question == "verdict") + answer
     headline = {subject: headline[subject] for subject in (*_ANSWERS[question], *headline)}
     summary |= {"question": question, "answer": answer, "headline": headline}
+    summary["opening"] = opening.sentences(analysis, summary)
     return dict(plain(summary))
 
 
@@ -132,7 +133,7 @@ def _question(analysis: Analysis) -> str:
     asked = {
         "verdict": not analysis.own_fit,
         "prediction": analysis.choice.cv,
-        "ranking": model.directions.any() or analysis.periods or model.settings["rank_by"].upper() != "PC1",
+        "ranking": ranks.is_asked_for(analysis) and ranks.makes_sense(analysis),
         "segments": model.segments,
     }
     return next((question for question, is_asked in asked.items() if is_asked), "structure")
@@ -196,7 +197,7 @@ def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
         "components": [f"{each['name']} ({each['share']:.1%}) is {each['meaning']}." for each in described]
         + (by_categories(*analysis.categories) if analysis.categories else []),
         "target": predictions.sentences(analysis, summary.get("prediction")),
-        "ranking": ranks.sentences(analysis, summary["ranking"]),
+        "ranking": ranks.sentences(analysis, summary["ranking"]) if summary["ranking"]["shown"] else [],
         "index": list(index.sentences(analysis, summary["index"])) if model.index else [],
         "segments": list(segments.sentences(analysis, summary["segments"])) if model.segments else [],
     }

@@ -26,10 +26,18 @@ def sentence(analysis: Analysis) -> str:
 
 
 def alarm_section(analysis: Analysis) -> Section:
-    """The summary's ``alarm_columns`` and ``incidents``."""
+    """The summary's ``alarm_columns``, ``incidents`` and ``broken_features``."""
     columns = [name for finding in analysis.monitoring.findings for name in finding.columns]
     incidents = alarms.incidents(analysis.night) if analysis.night else []
-    return {"alarm_columns": list(dict.fromkeys(columns)), "incidents": incidents}
+    lasting = [each.finding for each in analysis.night.verdict.incidents if each.is_open] if analysis.night else []
+    broken = {
+        name for each in (*analysis.monitoring.findings, *lasting) if each.fault.is_broken_data for name in each.columns
+    }
+    return {
+        "alarm_columns": list(dict.fromkeys(columns)),
+        "incidents": incidents,
+        "broken_features": [name for name in analysis.model.columns.names if name in broken],
+    }
 
 
 def monitoring_section(analysis: Analysis) -> Section:

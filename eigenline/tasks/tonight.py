@@ -24,6 +24,7 @@ from eigenline.pipeline.moves import Previous, for_tomorrow
 from eigenline.pipeline.nights import Past, for_nights, options_of
 from eigenline.pipeline.validation import Checked
 from eigenline.prepare.stats import TableStats
+from eigenline.report.remedies import command
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.cursor import has_zone
@@ -88,6 +89,7 @@ class Tonight:
         summary["reference"], summary["date"] = self.ledger.reference or 1, batch.period.date or None
         summary["replaces"] = self.place if batch.replaces else None
         summary["notes"] += batch.notes
+        summary |= self._what_was_done(summary)
         if new_columns:
             summary["notes"].append(f"To take in a new column: eigenline promote {self.store.name} --adopt COL")
         folder = emptied(self.store.night_folder(self.number))
@@ -100,6 +102,16 @@ class Tonight:
         write_memory(analysis.night.verdict.memory, folder)
         durable.flush(folder)
         return summary
+
+    def _what_was_done(self, summary: Summary) -> Summary:
+        """Return the incidents with their commands, the muted columns, and what was accepted since the last night."""
+        told = [
+            each | {"command": command(self.store.name, each["id"], each["remedy"]) if each["next"] else ""}
+            for each in summary["incidents"]
+        ]
+        accepted = self.ledger.just_accepted
+        own = [each.model_dump(include={"id", "what"}) for each in accepted if each.series == self.batch.period.series]
+        return {"incidents": told, "muted": self.dataset.mute, "accepted": own}
 
     def trend(self, summary: Summary) -> list[dict[str, Any]]:
         """Return the recent nights' figures for the report, with tonight's."""
@@ -127,6 +139,10 @@ class Tonight:
             reference=ledger.reference,
             rows=summary["rows"],
             k=summary["k"],
+            own_k=summary["own_k"],
+            distance=summary["drift"]["largest_mean_shift"] if "drift" in summary else 0,
+            id_column=summary["roles"].get("id", ""),
+            broken_features=summary["broken_features"],
             first_share=summary["shares"][0],
             flagged=summary["monitoring"]["flagged"],
             broken=any(each.is_open and each.is_broken_data for each in analysis.night.verdict.incidents),

@@ -65,7 +65,7 @@ def served():
     from eigenline.flows import overview
 
     listener = socket.create_server(("127.0.0.1", 0))
-    server = overview.start(listener, dict)
+    server = overview.start(listener, dict, str)
     yield f"http://127.0.0.1:{listener.getsockname()[1]}", ("eigenline", home.password())
     server.should_exit = True
 

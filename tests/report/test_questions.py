@@ -16,6 +16,7 @@ from eigenline.report.comparison import _about_pca
 from eigenline.words import shortened
 from tests.support import factor_table
 
+ANSWER = '<section class="answer">.*?</section>'
 MARKUP = "<img src=x>"
 
 
@@ -48,7 +49,9 @@ def data_of(result):
 )
 def test_the_answer_comes_first(table, capsys, settings, lead, heading):
     result = analyze(table, **settings)
-    assert lead in re.search(r'<p class="verdict.*?</p>', result.report)[0]
+    opening, answer = (re.search(rf"(?s){part}", result.report)[0] for part in ('<p class="verdict.*?</p>', ANSWER))
+    assert all(sentence in opening for sentence in result.summary["opening"] or [lead])
+    assert lead in answer
     assert re.search(r"<h2>(.*?)</h2>", result.report)[1].startswith(heading)
     assert not re.search(r"--[a-z]", text_of(result))
     terminal.print_summary(result.summary)

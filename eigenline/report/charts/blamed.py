@@ -8,12 +8,14 @@ import pandas as pd
 from eigenline.core import Array
 from eigenline.pipeline.nights import WatchedNight
 from eigenline.report.charts.theme import BLUE, GREY, ORANGE, Spec, field, tips
+from eigenline.report.sparklines import LOGARITHMIC_FROM
 from eigenline.watch.batch import DAY
 from eigenline.watch.incidents import Finding
 from eigenline.watch.metrics import METRICS, SHARE
 from eigenline.watch.tuning import RECENT
+from eigenline.words import shortened
 
-_MOST_COLUMNS, _MOST_POINTS = 2, 600
+_MOST_COLUMNS, _MOST_POINTS = 6, 600
 _HOUR = 3600
 _BAND = {"color": GREY, "opacity": 0.3}
 
@@ -36,7 +38,7 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
         shown.append({"name": name, "ranges": not is_share, **keys})
     if any(not finding.columns for finding in findings):
         rows = np.array([each.rows for each in night.verdict.memory.nights], float)
-        specs["blamed_rows"] = _by_night(night, "rows", rows, rows, rows, ",d")
+        specs["blamed_rows"] = _by_night(night, "", "rows", rows, rows, rows, ",d")
     return shown, specs
 
 
@@ -47,6 +49,19 @@ def _is_a_share(finding: Finding) -> bool:
 def _records(**columns: Any) -> list[dict[str, Any]]:
     frame = pd.DataFrame(columns)
     return [{str(key): None if own != own else own for key, own in row.items()} for row in frame.to_dict("records")]
+
+
+def _axis(levels: Array, *drawn: Array) -> Spec:
+    """Return a scale and its axis: logarithmic where the lower levels would otherwise lie flat on 0."""
+    sizes = np.abs(levels[np.isfinite(levels) & (levels != 0)])
+    if not len(sizes) or sizes.max() < LOGARITHMIC_FROM * sizes.min():
+        return {"scale": {"zero": False}}
+    values = np.concatenate([levels, *map(np.ravel, drawn)])
+    if not (values <= 0).any():
+        return {"scale": {"type": "log"}, "axis": {"format": ",~g", "tickCount": 5}}
+    powers = 10.0 ** np.arange(np.floor(np.log10(sizes.min())), np.log10(np.nanmax(np.abs(values))) + 1)
+    axis = {"format": ",~g", "values": [*-powers[::-1], 0, *powers]}
+    return {"scale": {"type": "symlog", "constant": powers[0]}, "axis": axis}
 
 
 def _tonight(night: WatchedNight, at: int) -> Spec:
@@ -74,7 +89,7 @@ def _tonight(night: WatchedNight, at: int) -> Spec:
             "scale": {"type": "utc"},
             "axis": {"format": "%H:%M" if by_hour else "%Y-%m-%d", "tickCount": 5},
         }
-    y = field("y", batch.names[at], scale={"zero": False})
+    y = field("y", batch.names[at], **_axis(np.array([past.median(), pd.Series(values).median()]), band, values))
     return {
         "height": 200,
         "layer": [
@@ -94,23 +109,28 @@ def _tonight(night: WatchedNight, at: int) -> Spec:
 
 def _levels(night: WatchedNight, name: str) -> Spec:
     level, low, high = (night.verdict.memory.statistic(each, [name])[:, 0] for each in ("level", "low", "high"))
-    return _by_night(night, name, level, low, high, "")
+    return _by_night(night, name, name, level, low, high, "")
 
 
 def _metric(night: WatchedNight, finding: Finding) -> Spec:
     values, (metric, column, level) = night.verdict.memory.history(finding.key)[:, 0], finding.key
-    return _by_night(night, f"{column}: {metric} {level}".strip(), values, values, values, "%")
+    return _by_night(night, column, f"{column}: {metric} {level}".strip(), values, values, values, "%")
 
 
-def _by_night(night: WatchedNight, title: str, middle: Array, low: Array, high: Array, numbers: str) -> Spec:
-    """A mark for each recent night, in orange if it is tonight or belongs to an open incident."""
+def _by_night(
+    night: WatchedNight, column: str, title: str, middle: Array, low: Array, high: Array, numbers: str
+) -> Spec:
+    """A mark for each recent night, in orange if it belongs to an open incident of that column, or of none."""
     memory = night.verdict.memory
-    marked = {period for each in night.verdict.incidents if each.is_open for period in each.periods}
-    names = [each.arrival.name for each in memory.nights]
+    own = (each for each in night.verdict.incidents if each.is_open and column in (each.finding.columns or [""]))
+    marked = {period for each in own for period in each.periods}
+    names = shortened([each.arrival.date or each.arrival.name for each in memory.nights], 12)
     odd = memory.during({night.examined.night.arrival.period, *marked})
     ticks = names[-RECENT:][:: -(min(len(names), RECENT) // 4 + 1)]
     x = field("night", None, "ordinal", sort=None, axis={"values": ticks, "labelAngle": 0, "labelLimit": 90})
-    y = field("y", title, scale={"zero": bool(numbers)}, axis={"format": numbers} if numbers else {})
+    y = field("y", title, **_axis(middle[-RECENT:], low[-RECENT:], high[-RECENT:]))
+    if numbers:
+        y = field("y", title, scale={"zero": True}, axis={"format": numbers})
     colour = {"condition": {"test": "datum.odd", "value": ORANGE}, "value": BLUE}
     return {
         "height": 200,
