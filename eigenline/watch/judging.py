@@ -174,7 +174,7 @@ def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
             return False
         if finding.fault == Fault.COLUMN and column == finding.key[1] and (comes_later or metric.fault != Fault.COLUMN):
             return False
-        if finding.kind == "key" and metric.stage == Stage.ROWS:
+        if finding.kind == "key" and metric.kind in ("episode", "spread"):
             return False
         is_graver = metric.fault.is_broken_data and not earlier.fault.is_broken_data
         if (
@@ -263,9 +263,10 @@ def _gravest_first(examined: Examined) -> list[Finding]:
     findings = sorted(
         examined.findings, key=lambda each: (each.fault != Fault.NIGHT, METRICS[each.key[0]].stage, -each.strength)
     )
+    causes = [finding for finding in findings if finding.fault == Fault.NIGHT or finding.kind == "key"]
     of_the_night = [finding for finding in findings if finding.fault == Fault.NIGHT]
     return of_the_night + [
-        each for each in findings if each.fault != Fault.NIGHT and _is_news(each.key, of_the_night, examined)
+        each for each in findings if each.fault != Fault.NIGHT and _is_news(each.key, causes, examined)
     ]
 
 

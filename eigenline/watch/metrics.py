@@ -25,7 +25,7 @@ class Scale:
 PLAIN = Scale(np.asarray, np.asarray, 1)
 SHARE = Scale(lambda share: np.arcsin(np.sqrt(share.clip(0, 1))), lambda x: np.sin(x.clip(0, np.pi / 2)) ** 2, 1 / 2)
 RATIO = Scale(np.log, lambda x: np.exp(np.minimum(x, np.log(np.finfo(float).max) - 1)), 1)
-CORRELATION = Scale(lambda correlation: correlation.clip(0, TIGHT), np.asarray, 1 / 2)
+CORRELATION = Scale(lambda correlation: correlation.clip(0, TIGHT), np.asarray, 1)
 DISTANCE = Scale(np.asarray, np.asarray, 0)  # from the past already, so 0 is expected and nothing is a precedent
 UP, DOWN, BOTH = 1, -1, 0
 

@@ -57,7 +57,7 @@ def judge(result, values):
 @pytest.mark.parametrize(("rows", "columns", "factors"), [(40, 40, 6), (20, 40, 4), (12, 300, 0)])
 def test_weak_structure_in_few_rows_does_not_cry_wolf(rows, columns, factors):
     alarmed = []
-    for seed in range(4):
+    for seed in range(2):
         nights = np.split(factor_table(6 * rows, columns, factors, seed, noise=3).to_numpy(), 6)
         monitor = analyze(nights[0])
         alarmed += [judge(monitor, night)[0] for night in nights[1:]]

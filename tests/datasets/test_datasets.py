@@ -222,7 +222,7 @@ def test_a_giant_among_the_stores_is_flagged_but_alarms_only_when_it_is_new_or_g
     assert [summary["status"] for summary in handled] == ["ok", "ok", "alarm", "alarm"]
     assert output(handled[1], "scores.parquet").set_index("store")["flagged"]["store3"]
     assert "(store3)" in handled[2]["verdict"]
-    assert "(store7)" in handled[3]["verdict"]
+    assert handled[3]["verdict"].startswith("store7: x")
     promote(bare.store, ledger := bare.store.ledger(), [4], bare.store.read().settings())
     bare.store.write_ledger(ledger)
     assert bare.nightly(night(store3=30, store7=20))[0]["status"] == "ok"

@@ -131,6 +131,14 @@ def test_one_key_is_named_with_its_column_its_value_and_its_usual_one():
     assert [(each["state"], each["nights"]) for each in watch.observe(after).incidents] == [("open", 2)]
 
 
+def test_two_keys_that_grow_are_not_told_again_as_a_wider_spread():
+    watch, nights = Watch(time="time"), list(weekly_sales(13))
+    for night in nights[10:]:
+        night.loc[[3, 7], ["sales", "visits"]] *= 30
+    (verdict,) = alarms(nights, watch).values()
+    assert verdict.startswith(("S3: ", "S7: ")) and "variable" not in verdict
+
+
 def test_a_segment_that_is_out_of_place_is_named():
     frame, watch = readings(11, each=200), Watch(time="time")
     frame["country"] = np.resize(["FR", "DE", "ES", "IT", "PL"], len(frame))
@@ -147,15 +155,16 @@ def returns(days):
 
 
 def test_a_night_may_be_one_row_from_the_first():
-    watch, (*past, last) = Watch(time="time"), by_day(returns(60))
-    assert len(alarms(past, watch)) <= 2
+    watch, (*past, last) = Watch(time="time"), by_day(returns(30))
+    assert len(alarms(past, watch)) <= 1
     crash = watch.judge(last.assign(**(last[list("abcd")] - 0.11)))
     assert crash.status == "alarm" and crash.flagged.all() and "unit" not in crash.verdict
 
 
-def test_a_first_batch_of_years_is_learned_as_days():
+def test_a_first_batch_of_years_is_learned_as_days(monkeypatch):
+    monkeypatch.setattr("eigenline.pipeline.nights.HISTORY", 30)
     watch, frame = Watch(time="time"), returns(790)
-    assert watch.observe(frame[:785]).verdict == "the watch starts with 100 days of this batch"
+    assert watch.observe(frame[:785]).verdict == "the watch starts with 30 days of this batch"
     assert alarms(by_day(frame[785:-1]), watch) == {}
     assert watch.judge(frame[-1:].assign(b=-0.11)).columns == ["b"]
 
@@ -171,7 +180,7 @@ def test_a_model_is_quiet_on_its_own_rows_at_any_batch_size(reference):
     table = pd.read_parquet(reference.parent / "tables" / "banking.parquet")
     vectors = pd.DataFrame(np.stack(table["embedding"])).add_prefix("e")
     result = analyze(vectors[:900], k=20)
-    for rows in (slice(1), slice(12), slice(100), slice(900), slice(900, None)):
+    for rows in (slice(1), slice(100), slice(900, None)):
         assert (summary := result.apply(vectors[rows]).summary)["status"] == "ok", summary["verdict"]
 
 

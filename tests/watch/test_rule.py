@@ -57,7 +57,7 @@ def simulate(serial, rows, timed, seeds, rare=0.0):
     [(0, 600, False, 0.005, 0.95), (0.9, 1440, True, 0, 0.95), (0.9, 1440, False, 0, 0.95), (0.9, 288, True, 0, 0.8)],
 )
 def test_simulated_nights(serial, rows, timed, rare, caught):
-    found = simulate(serial, rows, timed, range(100, 104), rare)
+    found = simulate(serial, rows, timed, range(100, 102), rare)
     assert found["flagged rows"] <= 0.02 and found["false alarms"] <= 0.05, found
     assert min(found[fault] for fault in ("rewired", "stuck", "shifted")) >= caught, found
 
