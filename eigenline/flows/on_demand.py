@@ -12,6 +12,7 @@ from prefect.runtime import flow_run
 from pydantic import Field
 
 from eigenline.flows.crashes import PROCESS_TAG, crash_recorded
+from eigenline.flows.forms import given_name_or
 from eigenline.flows.recording import FLOW_TAG, recorded, with_verdict_as_state
 from eigenline.formats.fitted_rows import read_fitted_rows
 from eigenline.formats.model import read_contract, read_model
@@ -39,7 +40,9 @@ def title_of(path: str) -> str:
 
 
 def run_name() -> str:
-    return f"{flow_run.flow_name.removeprefix('eigenline-')} {title_of(flow_run.parameters['path'])}"
+    """Return the name for the run that is starting, such as "run sales.csv", unless somebody gave it one."""
+    title = title_of(flow_run.parameters["path"].strip())
+    return given_name_or(f"{flow_run.flow_name.removeprefix('eigenline-')} {title}")
 
 
 def slug(name: str) -> str:

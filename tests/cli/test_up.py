@@ -3,6 +3,9 @@
 import re
 import shutil
 import socket
+import sqlite3
+import threading
+from contextlib import closing
 
 import httpx
 
@@ -10,12 +13,39 @@ from tests.support import BIN, ROOT, Cli, Plant, drop, factor_table, free_port, 
 
 CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
     chart => {values}.every(value => chart.data?.flatMap(line => {of}).includes(value)))"""
+IN_VIEW = """words => [...document.querySelectorAll('[role=gridcell]')].some(cell => {
+    const box = cell.getBoundingClientRect();
+    return cell.innerText.includes(words) && cell.contains(document.elementFromPoint(box.x + 200, box.y + 10));
+})"""
+
+
+def log_in_to_prefect(page, url, password):
+    page.goto(f"{url}/v2/deployments")
+    page.locator("input[type=password]").fill(f"eigenline:{password}")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="run on demand").wait_for()
+
+
+def start_beside_a_writer(cli, url, password, deployment, path):
+    """Start a run as a browser does, with no second try, while another holds the database for a second."""
+    with httpx.Client(base_url=f"{url}/api", auth=("eigenline", password), timeout=60) as api:
+        token = api.get("/csrf-token", params={"client": "test"}).json()["token"]
+        api.headers.update({"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "test"})
+        with closing(sqlite3.connect(cli.home / "prefect" / "prefect.db", 60, check_same_thread=False)) as writer:
+            writer.execute("BEGIN IMMEDIATE")
+            (finishing := threading.Timer(1, writer.commit)).start()
+            answer = api.post(f"/deployments/{deployment}/create_flow_run", json={"parameters": {"path": str(path)}})
+            finishing.join()
+    assert answer.status_code == 201
+    return answer.json()
 
 
 def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browser):
     path = save(factor_table(columns=16, factors=3))
     with up(cli) as (urls, password, said):
         assert cli.json("run", save(factor_table(), "other.csv"))["k"] == 2
+        assert f"with the password that is in {cli.home / 'password'}." in said
+        assert "PASSWORD" not in said
 
         def script(page):
             outside = []
@@ -25,17 +55,24 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
                     [request.url] * (request.url.startswith("http") and "127.0.0.1" not in request.url)
                 ),
             )
-            page.goto(f"{urls['prefect']}/v2/deployments")
-            page.locator("input[type=password]").fill(f"eigenline:{password}")
-            page.keyboard.press("Enter")
-            page.get_by_role("link", name="run on demand").wait_for()
+            log_in_to_prefect(page, urls["prefect"], password)
             ((deployment,),) = cli.query("prefect", "SELECT id FROM deployment WHERE entrypoint LIKE '%.run'")
+            bad = start_beside_a_writer(cli, urls["prefect"], password, deployment, save("a,b\n1,2\n3,oops", "bad.csv"))
+            page.goto(f"{urls['prefect']}/v2/runs/flow-run/{bad['id']}")  # before it starts, and never reloaded
+            page.get_by_text(re.compile("^Rejected: .*'oops'")).wait_for()
+            ended = f"SELECT name, end_time FROM flow_run WHERE id = '{bad['id']}' AND state_name = 'Rejected'"
+            ((name, end_time),) = wait_for(lambda: cli.query("prefect", ended))
+            assert name == f"run bad.csv ({bad['name']})"
+            in_time = f"SELECT message FROM log WHERE flow_run_id = '{bad['id']}' AND created <= '{end_time}'"
+            assert any(line.startswith("Rejected: ") and "'oops'" in line for (line,) in cli.query("prefect", in_time))
+
             page.goto(f"{urls['prefect']}/v2/deployments/deployment/{deployment}/run")
             page.get_by_text("The column to predict.").wait_for()
-            page.locator("textarea").first.fill(str(path))
+            page.locator("textarea").first.fill(f"{path}\n")
+            page.locator("input[name=name]").fill("My third try")
             page.get_by_role("button", name="Submit").click()
             finished = (
-                "SELECT id FROM flow_run WHERE name = 'run table.csv' AND deployment_id IS NOT NULL AND "
+                "SELECT id FROM flow_run WHERE name = 'My third try' AND deployment_id IS NOT NULL AND "
                 "state_name = 'Completed'"
             )
             ((flow_run,),) = wait_for(lambda: cli.query("prefect", finished))
@@ -45,12 +82,14 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
             run_url = page.get_by_role("link", name="Open this run in MLflow").get_attribute("href")
 
             table_url = next(word for word in said.split() if "/#/experiments/" in word)
+            page.set_viewport_size({"width": 1900, "height": 1000})  # MLflow draws only the columns in view
             page.goto(table_url)
             for column in ("k", "status", "verdict"):
                 page.get_by_role("columnheader", name=column, exact=True).first.wait_for()
+            page.get_by_role("link", name="My third try").wait_for()
             page.goto(run_url)
             page.goto(page.get_by_role("link", name="Open this run in Prefect").get_attribute("href"))
-            page.get_by_text("Beginning flow run 'run table.csv'").wait_for()
+            page.get_by_text("Beginning flow run 'My third try'").wait_for()
             page.goto(f"{table_url.partition('&')[0]}&compareRunsMode=CHART")
             page.get_by_placeholder("Search metric charts").fill("eigenvalue")
             page.wait_for_function(CHART_WITH.format(values=[8, 16], of="line.y.length"))
@@ -70,10 +109,10 @@ def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browse
     artifacts = cli.query("prefect", "SELECT data FROM artifact WHERE data LIKE '%Open the report%'")
     notes = cli.query("mlflow", "SELECT value FROM tags WHERE key = 'mlflow.note.content'")
     assert [set(re.findall(r"http://[\d.:]+", text)) for (text,) in artifacts] == [{urls["mlflow"]}] * 3
-    assert [set(re.findall(r"http://[\d.:]+", text)) for (text,) in notes] == [{urls["prefect"]}] * 3
+    assert [set(re.findall(r"http://[\d.:]+", text)) for (text,) in notes] == [{urls["prefect"]}] * 4
 
 
-def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
+def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path, browser):
     plant = Plant(rows=150)
     for number, batch in enumerate([plant.night(), plant.night(), plant.night().assign(s03=1.5)]):
         drop(batch, tmp_path / "inbox" / f"{number}.csv", 50 - number)
@@ -105,6 +144,19 @@ def test_a_cron_tick_refusals_and_a_restart(cli, tmp_path):
         assert cli.query("mlflow", "SELECT value FROM tags WHERE key = 'reference'") == [("models:/plant/1",)] * 3
         assert "1 of 1 data set needs attention" in httpx.get(urls["overview"], auth=login, timeout=60).text
         assert "plant, night 3" in httpx.get(f"{urls['overview']}/reports/plant/3", auth=login, timeout=60).text
+
+        def follow_the_overviews_links(page):
+            page.set_viewport_size({"width": 1280, "height": 720})
+            page.goto(urls["overview"])
+            in_prefect = page.get_by_role("link", name="Prefect run").get_attribute("href")
+            page.get_by_role("link", name="All nights in MLflow").click()
+            page.get_by_role("link", name="ALARM: 2.csv").wait_for()
+            page.wait_for_function(IN_VIEW, arg="s03 stuck")
+            log_in_to_prefect(page, urls["prefect"], password)
+            page.goto(in_prefect)
+            page.locator("[class*=state-failed]", has_text="Alarm").first.wait_for()
+
+        browser(follow_the_overviews_links, http_credentials={"username": "eigenline", "password": password})
 
         # Another home uses this server, with the login in its URL.
         guest = Cli(

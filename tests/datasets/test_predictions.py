@@ -4,11 +4,14 @@ import pytest
 
 from eigenline.datasets.references import promote
 from eigenline.tracking.tracker import Tracker
+from eigenline.words import shown
 from tests.datasets.test_datasets import Site
 from tests.support import factor_table, output
 
 
 def test_nights_predict_and_promotion_fits_the_learner_again(flows, tmp_path):
+    from prefect import get_client
+
     site, table = Site(flows, tmp_path), factor_table(300)
     table["y"] = np.where(table["x0"] > 0, 7, 3)
     later = table[150:].assign(y=lambda rows: 10 - rows["y"])  # the classes have changed places
@@ -22,6 +25,10 @@ def test_nights_predict_and_promotion_fits_the_learner_again(flows, tmp_path):
     client = Tracker(name := site.store.name).client
     logged = client.get_run(second["mlflow_run_id"]).data.metrics
     assert logged["prediction_accuracy"] == found["scores"]["accuracy"]
+    headline = client.get_run(first["mlflow_run_id"]).data.tags["verdict"]
+    assert headline.startswith(f"accuracy {shown('accuracy', first['prediction']['held_out']['accuracy'])}")
+    with get_client(sync_client=True) as prefect:
+        assert prefect.read_flow_run(first["flow_run_id"]).state.message == headline
     version = client.get_model_version_by_alias(name, "reference").version
     served = mlflow.pyfunc.load_model(client.get_model_version_download_uri(name, version))
     assert served.predict(later)["prediction"].tolist() == predicted.tolist()

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from eigenline.cli.datasets import define
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, ServiceError
 from eigenline.schemas.cron import due_times_before
@@ -115,6 +116,7 @@ def test_a_pause_is_one_state_wherever_it_is_set(client, tmp_path, monkeypatch):
         time.sleep(0.02)  # a file's clock is coarse
         store.edit("paused", False)
 
+    (tmp_path / "inbox").mkdir()
     steps = [
         (lambda: client.pause_deployment(identifier), True),
         (lambda: store.edit("paused", False), False),
@@ -124,6 +126,7 @@ def test_a_pause_is_one_state_wherever_it_is_set(client, tmp_path, monkeypatch):
         (lambda: switch_schedule(True), False),
         (resume_before_the_runner_sees_the_pause, False),
         (lambda: store.edit("paused", True), True),
+        (lambda: define("one state", str(tmp_path / "inbox"), {}, replace=True), True),  # as `add --replace`
         (lambda: home.define("one state"), False),  # the line is gone
     ]
     for number, (act, paused) in enumerate(steps):
