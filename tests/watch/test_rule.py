@@ -8,6 +8,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 import pytest
+from attrs import evolve
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -160,3 +161,15 @@ def test_a_new_alarm_is_one_row_of_the_table_with_its_function(monkeypatch):
 def test_there_are_at_most_sixty_tuned_numbers():
     named = {name: value for name, value in {**vars(tuning), **vars(tuning.Least)}.items() if name.isupper()}
     assert len(named) <= 60 and {metric.least for metric in METRICS.values()} <= set(named.values())
+
+
+def test_a_new_reference_ends_a_creep():
+    rng, memory, told = np.random.default_rng(0), Memory(), []
+    for day in range(23):
+        batch = Batch(("a", "b"), rng.normal(size=(50, 2)), np.ones(2, bool), 50)
+        if day == 20:  # as if the column had crept since the reference was new
+            memory = evolve(memory, anchors={"a": -6.0})
+        verdict = judged(memory, batch, Arrival(f"{day:02}", ""), Options(reference=1 if day < 22 else 2))[1]
+        memory = verdict.memory
+        told += [(day, each.finding.kind, each.state) for each in verdict.incidents]
+    assert told == [(20, "drift", "open"), (21, "drift", "open"), (22, "drift", "ended")]
