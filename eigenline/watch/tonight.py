@@ -11,7 +11,7 @@ from eigenline.core import Array, Indices, Mask, robust
 from eigenline.watch.batch import DAY, Batch
 from eigenline.watch.memory import Arrival, Memory, night_of, picked
 from eigenline.watch.rows import Flags, RowLimits, fit_relations, own_level
-from eigenline.watch.tuning import FEW_VALUES, KEPT_ROWS, LEAST_ROWS, RELATED_ROWS
+from eigenline.watch.tuning import FEW_VALUES, FLOOR, KEPT_ROWS, LEAST_ROWS, RELATED_ROWS
 from eigenline.watch.usual import Usual, found_in
 
 
@@ -157,7 +157,8 @@ class Tonight:
         slots = found_in(past.keys, self.batch.cells[:, self.usual.key])
         level, last, scale = (picked(table.T, slots).T for table in (past.level, past.last, past.scale))
         numbers = np.where(self.usual.varies, self.batch.numbers, np.nan)
-        return level, np.fmin(np.abs(numbers - level), np.abs(numbers - last)) / scale
+        from_last = np.abs(numbers - last) / np.maximum(scale, FLOOR * np.abs(last))
+        return level, np.fmin(np.abs(numbers - level) / scale, from_last)
 
     @property
     def has_too_few_to_go_by(self) -> bool:

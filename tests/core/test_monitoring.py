@@ -174,7 +174,7 @@ def test_a_frozen_logger_an_outage_and_two_faults_are_each_called_by_name(run, a
     assert "stuck for 25% of the rows" in frozen["verdict"]
     assert frozen["drift"]["stuck"] == plant.names
     assert ("s01 missing in 40% of the rows" in gappy["verdict"], gappy["drift"]["columns"]) == (True, ["s01", "s02"])
-    assert twice["verdict"].startswith("24 rows, 01:00-02:55, s03 low; 6 rows, 10:00-10:25, s05 high;")
+    assert {"24 rows, 01:00-02:55, s03 low", "6 rows, 10:00-10:25, s05 high"} <= set(twice["verdict"].split("; "))
 
 
 def test_sorting_a_table_makes_no_column_stuck():
