@@ -15,8 +15,8 @@ REMEDY_OF = {
 NEXT_STEPS = {
     "resend": "Correct the data and send those days again: their nights then run again. If it is right, accept it.",
     "accept": (
-        f"If the change is real, accept it; after {ABSORBED_AFTER} nights it is taken as normal anyway. "
-        "If not, correct the data and send the day again."
+        "If the data is wrong, correct it and send the day again. "
+        f"If the change is real, wait {ABSORBED_AFTER} nights for it to become normal, or accept it now."
     ),
     "look": "Look at those rows. If they are wrong, correct them and send the day again. If not, accept it.",
     "promote": "Promote the recent nights, so that scores describe the data as it is now.",
@@ -31,5 +31,4 @@ def command(dataset: str, incident: int, remedy: str) -> str:
 
 def with_command(dataset: str, incident: int, remedy: str) -> str:
     """Return an incident's next step for a reader who has no button."""
-    verb = "promote" if remedy == "promote" else "accept it"
-    return f"{NEXT_STEPS[remedy]} To {verb}: {command(dataset, incident, remedy)}"
+    return f"{NEXT_STEPS[remedy]} The command for that: {command(dataset, incident, remedy)}"

@@ -12,6 +12,7 @@ import pytest
 
 from eigenline import analyze
 from eigenline.datasets.overview import links, standings
+from eigenline.datasets.recovery import reconcile
 from eigenline.oncall import actions
 from eigenline.report import overview
 from eigenline.report.sparklines import sparkline
@@ -140,7 +141,7 @@ def test_a_button_needs_the_password_and_the_pages_own_form(shops, served):
     assert "is now version 2: nights 3, 4, 5, 6, 7, 8 and 9, 280 rows" in press("promote")
 
 
-def test_while_a_feature_is_broken_everything_says_that_scores_are_affected(shops, browser, tmp_path):
+def test_while_a_feature_is_broken_everything_says_that_scores_are_affected(shops, browser, tmp_path, webhook):
     def in_grams(rows):
         return rows * [1000, 1000, 1000, 1, 1]
 
@@ -151,7 +152,11 @@ def test_while_a_feature_is_broken_everything_says_that_scores_are_affected(shop
     with closing(sqlite3.connect(tmp_path / "scores.db")) as connection:
         said = connection.execute("SELECT DISTINCT night, broken_features FROM eigenline_scores WHERE night > 8")
         assert sorted(said) == [(9, None), (10, "a, b, c"), (11, "a, b, c")]
-    assert "To accept it: eigenline ack &#39;my shops&#39; 1" in overview.render(standings([shops.store]), links())
+    assert "for that: eigenline ack &#39;my shops&#39; 1" in overview.render(standings([shops.store]), links())
+
+    shops.store.edit("notify", webhook[0])
+    reconcile(shops.store, shops.store.read())
+    assert webhook[1][0]["text"].endswith("accept it. The command for that: eigenline ack 'my shops' 1")
 
     def script(page):
         page.goto((home.home() / "results" / "my shops" / "11" / "report.html").as_uri())

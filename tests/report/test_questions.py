@@ -17,6 +17,15 @@ from eigenline.words import shortened
 from tests.support import factor_table
 
 ANSWER = '<section class="answer">.*?</section>'
+# The words and numbers in tables and controls that run over two lines.
+BROKEN_WORDS = """() => [...document.querySelectorAll("td, th, label")].flatMap(cell => [...cell.childNodes])
+    .filter(node => node.nodeType === Node.TEXT_NODE)
+    .flatMap(node => [...node.data.matchAll(/[\\w.]+/g)].filter(word => {
+        const range = document.createRange();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }).map(word => word[0]))"""
 MARKUP = "<img src=x>"
 
 
@@ -121,6 +130,7 @@ def test_every_section_draws_and_names_stay_text(table, browser, save, width):
         page.wait_for_selector("body[data-drawn]")
         assert page.locator("#ranking tbody tr").first.bounding_box()["y"] < 800
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(BROKEN_WORDS) == []
         for section in ("#pillars", "#segments", "[data-chart=levels_PC1]"):
             assert MARKUP in page.locator(section).text_content()
         for chart in ("loadings", "biplot"):

@@ -58,9 +58,9 @@ def _axis(levels: Array, *drawn: Array) -> Spec:
         return {"scale": {"zero": False}}
     values = np.concatenate([levels, *map(np.ravel, drawn)])
     if not (values <= 0).any():
-        return {"scale": {"type": "log"}, "axis": {"format": ",~g", "tickCount": 5}}
+        return {"scale": {"type": "log"}, "axis": {"format": ",.12~g", "tickCount": 5}}
     powers = 10.0 ** np.arange(np.floor(np.log10(sizes.min())), np.log10(np.nanmax(np.abs(values))) + 1)
-    axis = {"format": ",~g", "values": [*-powers[::-1], 0, *powers]}
+    axis = {"format": ",.12~g", "values": [*-powers[::-1], 0, *powers]}
     return {"scale": {"type": "symlog", "constant": powers[0]}, "axis": axis}
 
 
