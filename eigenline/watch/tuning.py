@@ -14,7 +14,7 @@ class Least:
     # Of a ratio, as its logarithm
     ROW_COUNT = 0.3
     LOOSER = 0.45
-    FAR_RUN = 0.8
+    FAR_RUN = 0.5
     SPREAD = 0.9
     FAR = 1.0
     # In the deviations of a column's rows
