@@ -98,7 +98,7 @@ def nightly(arguments: Namespace) -> None:
 
 
 def status(arguments: Namespace) -> None:
-    from eigenline.datasets.overview import standings
+    from eigenline.datasets.overview import status_of
     from eigenline.datasets.store import DataSetStore
 
     stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
@@ -108,9 +108,7 @@ def status(arguments: Namespace) -> None:
     found, problems = [], []
     for store in stores:
         try:
-            (standing,) = standings([store])
-            late = [each.sentence for each in standing.problems if each.state in ("Hung", "Late", "Overdue")]
-            found.append(store.describe(arguments.last) | {"state": standing.state, "late": late})
+            found.append(status_of(store, arguments.last))
         except InputError as error:  # the others are still shown
             problems.append(str(error))
     if found or not problems:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from eigenline.cli import terminal
-from eigenline.datasets.overview import links, standings
+from eigenline.datasets.overview import links, standings, status_of
 from eigenline.errors import Unfinished
 from eigenline.report import overview
 from eigenline.runtime import home
@@ -49,7 +49,7 @@ def perform(call: Callable[..., Any], define: Callable[..., Any]) -> dict[str, A
     store, _ = define("demo-sensors", str(inbox), {"time": "time"}, replace=True)
     outcome("nightly", store.name)
     (page := folder / "overview.html").write_text(overview.render(standings([store]), links()), encoding="utf-8")
-    return {"runs": runs, "status": store.describe(NIGHTS), "overview": page}
+    return {"runs": runs, "status": status_of(store, NIGHTS), "overview": page}
 
 
 def print_outcomes(outcomes: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from attrs import frozen
@@ -52,6 +53,13 @@ def standings(
         except Exception as error:  # whatever is wrong with one, the others are shown
             found.append(overview.damaged(store.name, explain(error)))
     return found
+
+
+def status_of(store: DataSetStore, nights: int) -> dict[str, Any]:
+    """Return a data set as `status` prints it: its description, its state, and the sentences on what is late."""
+    (standing,) = standings([store])
+    late = [each.sentence for each in standing.problems if each.state in ("Hung", "Late", "Overdue")]
+    return store.describe(nights) | {"state": standing.state, "late": late}
 
 
 def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> overview.DataSetStatus:
