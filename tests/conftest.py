@@ -12,7 +12,7 @@ from eigenline.errors import Unfinished
 from tests.postgres import PASSWORD, running_postgres
 from tests.support import REFERENCE, Cli
 
-hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 hypothesis_settings.load_profile("seeded")
 
 

@@ -29,6 +29,7 @@ from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.cursor import has_zone
 from eigenline.sources.excerpts import with_columns
+from eigenline.sources.roles import BY_OPTION
 from eigenline.watch.memory import Arrival
 
 
@@ -176,6 +177,9 @@ class Tonight:
         name = title if all(night.batch != title for night in ledger.nights) else f"night {self.number}"
         options = evolve(options_of(self.dataset, ledger.reference or 1), muted=[*self.dataset.mute, *self.optional])
         memory = incidents.memory_of(self.store, ledger, period.series, tonight, options)
+        excluded = self.reference.columns.excluded if self.reference else {}
+        unwanted = {own for night in memory.nights for own in night.names if excluded.get(own) == BY_OPTION}
+        options = evolve(options, muted=[*options.muted, *sorted(unwanted)])  # they may go without an alarm
         return Past(memory, Arrival(period.name, period.date or name, period.date), options, period.name.endswith("+"))
 
     def _previous_ranking(self, tonight: TableStats) -> Previous | None:

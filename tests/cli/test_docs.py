@@ -1,4 +1,4 @@
-"""The manual's commands and Python examples run as they are written."""
+"""The manual's commands and Python examples run as they are written, but for a shorter time to compare in."""
 
 import re
 import sqlite3
@@ -37,7 +37,7 @@ def write_arrivals(folder):
 def test_commands(page, quick_cli, tmp_path):
     write_wine(tmp_path)
     write_arrivals(tmp_path)
-    script = "\n".join(blocks(page, "sh"))
+    script = "\n".join(blocks(page, "sh")).replace("eigenline compare ", "eigenline compare --budget 1 ")
     done = subprocess.run(
         ["bash", "-ec", script],
         cwd=tmp_path,

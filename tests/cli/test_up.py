@@ -41,7 +41,7 @@ def start_beside_a_writer(cli, url, password, deployment, path):
 
 
 def test_a_run_from_the_prefect_form_and_two_spectra_in_mlflow(cli, save, browser):
-    path = save(factor_table(columns=16, factors=3))
+    path = save(factor_table(columns=16, factors=3).assign(name=lambda table: "row " + (table.index + 1).astype(str)))
     with up(cli) as (urls, password, said):
         assert cli.json("run", save(factor_table(), "other.csv"))["k"] == 2
         assert f"with the password that is in {cli.home / 'password'}." in said

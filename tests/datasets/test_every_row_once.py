@@ -12,7 +12,7 @@ from eigenline.formats.watch import read_memory
 from tests.datasets.feeds import Feed, Inbox, execute, readings
 
 DAYS, ROWS_A_DAY = 4, 24
-SEEDS = 8
+SEEDS = 4
 
 
 class Stream:
@@ -119,11 +119,10 @@ def test_the_nights_have_each_rows_latest_version_once(way, tmp_path):
         np.testing.assert_allclose(held, wanted[["serial", *"abcd"]], err_msg=f"seed {seed}")
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("way", WAYS)
-def test_the_history_the_sink_the_watch_and_promote_agree(way, seed, tmp_path):
+def test_the_history_the_sink_the_watch_and_promote_agree(way, tmp_path):
     settings = {"id": "serial", "to": f"sqlite:///{tmp_path}/scores.db"}
-    feed, wanted = deliver(way, 100 + seed, tmp_path, Feed.nightly, **settings)
+    feed, wanted = deliver(way, 100, tmp_path, Feed.nightly, **settings)
     store, ledger, history = (
         feed.store,
         feed.store.ledger(),

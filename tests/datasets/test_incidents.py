@@ -24,7 +24,10 @@ def site(flows, tmp_path):
 
 
 def told(nights):
-    return [(night["status"], night["verdict"], night["incidents"]) for night in nights]
+    """What each night says, but for the commands, which only a data set has."""
+    return [
+        (night["status"], night["verdict"], [each | {"command": ""} for each in night["incidents"]]) for night in nights
+    ]
 
 
 def test_nightly_says_what_replay_says_across_restarts(site, save, webhook):
@@ -83,11 +86,11 @@ def test_the_commands_replay_start_from_a_history_show_accept_and_mute(cli, tmp_
     cli.json("add", "plant", tmp_path / "inbox", "--time", "time", "--history", history, "--max-missing", "1")
     (night,) = cli.json("nightly", "plant")
     assert (night["alarm_columns"], night["drift"]["calibrating"]) == (["c", "d"], False)
-    assert "Open since 2026-03-13: incident 3, c stuck" in cli("status", "plant").stdout
+    assert "Open since 2026-03-13: incident 2, c stuck" in cli("status", "plant").stdout
 
     definition = cli.home / "datasets" / "plant.toml"
     definition.write_text('# Ours\nmute = [\n "a",\n]\n' + definition.read_text())
-    assert cli.json("ack", "plant", "3", "--mute", "D") == {"accepted": [3], "muted": ["a", "d"]}
+    assert cli.json("ack", "plant", "2", "--mute", "D") == {"accepted": [2, 3], "muted": ["a", "d"]}
     assert definition.read_text().startswith("# Ours\n")
     ledger = json.loads((cli.home / "datasets" / "plant" / "ledger.json").read_text())
     assert [each["state"] for each in ledger["incidents"]] == ["accepted", "accepted"]

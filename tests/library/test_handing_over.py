@@ -72,5 +72,5 @@ def test_rows_with_no_id_are_named_by_their_date(step, first):
     table.iloc[7, :4] = 4 * TABLE.iloc[analyze(TABLE).scores.PC1.argmax()]
     result = analyze(table, time="Date")
     assert result.ranking.loc[0, ["Date", "row"]].tolist() == [first, 8]
-    assert f"{first} is highest" in repr(result)
-    assert "Row 8 is highest" in repr(analyze(table.assign(Date=table.Date.dt.floor("7D")), time="Date"))
+    assert result.summary["ranking"]["top"][0]["id"] == first
+    assert "is highest" not in repr(result), "moments in time are no contestants"

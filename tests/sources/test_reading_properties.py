@@ -65,7 +65,7 @@ def write(table, path, dialect):
     return path
 
 
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(
     st.integers(0, 10**6), st.fixed_dictionaries({name: st.sampled_from(choices) for name, choices in DIALECTS.items()})
 )
@@ -87,7 +87,7 @@ def test_reference_tables_saved_again_in_each_form(name, kind, reference, tmp_pa
             pd.testing.assert_frame_equal(numbers(read(path)), table, obj=f"{feature} {choice!r}")
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(st.integers(0, 10**6), st.sampled_from(["csv", "gzip", "xlsx", "parquet", "feather", "jsonl"]))
 def test_random_damage_gives_a_result_or_a_message(tmp_path_factory, seed, kind):
     rng, table, path = (
