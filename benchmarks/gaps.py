@@ -11,7 +11,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from benchmarks.measuring import best_of
-from eigenline.core.imputation import Imputer
+from eigenline.core.gaps.imputation import Imputer
 from tests.support import REFERENCE, factor_table
 
 SHARED = (

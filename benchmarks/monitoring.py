@@ -11,14 +11,14 @@ from benchmarks.measuring import best_in_turns, compare, scratch
 from eigenline import Watch, choose_k
 from eigenline.core.lags import with_lags
 from eigenline.core.moments import digest
-from eigenline.core.monitoring.detector import Detector
-from eigenline.core.monitoring.limits import calibrate
+from eigenline.core.outliers.detector import Detector
+from eigenline.core.outliers.limits import calibrate
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.nights import Past, watch_table
-from eigenline.pipeline.scoring import score
+from eigenline.pipeline.monitor.nights import Past, watch_table
+from eigenline.pipeline.score.scoring import score
 from eigenline.schemas.settings import Settings
 from eigenline.sinks.parts import Spool
 from eigenline.sources.visiting import Visitor

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenline.core.moments import digest
-from eigenline.core.ranking import RankedRows, rank_intervals, ranks_of
+from eigenline.core.ranking.ranks import RankedRows, rank_intervals, ranks_of
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 

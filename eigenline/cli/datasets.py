@@ -49,7 +49,7 @@ def define(
     memory = history(dataset) if history else None  # before anything is written, since it may be refused
     store.define(dataset, replace)
     if memory:
-        import_module("eigenline.datasets.incidents").start_from(store, memory)
+        import_module("eigenline.datasets.nights.incidents").start_from(store, memory)
     return store, dataset
 
 

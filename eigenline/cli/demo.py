@@ -12,7 +12,7 @@ import pandas as pd
 from eigenline.cli import terminal
 from eigenline.datasets.overview import links, standings, status_of
 from eigenline.errors import Unfinished
-from eigenline.report import overview
+from eigenline.report.pages import overview
 from eigenline.runtime import home
 from eigenline.schemas.settings import Settings
 

@@ -7,7 +7,7 @@ from eigenline.cli import terminal
 from eigenline.datasets.overview import links, standings
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
-from eigenline.report import overview
+from eigenline.report.pages import overview
 
 
 def write(stores: Sequence[DataSetStore], arguments: Namespace) -> None:

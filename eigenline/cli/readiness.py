@@ -11,6 +11,6 @@ def get_ready() -> None:
     for name in ("eigenline.flows", "prefect.flow_engine", "prefect.task_engine"):
         import_module(name)
     with suppress(Exception):  # the run meets it again, and reports it
-        import_module("eigenline.report.page").chart_script(home.folder("cache"))
+        import_module("eigenline.report.pages.run").chart_script(home.folder("cache"))
         if not os.environ.get("MLFLOW_TRACKING_URI"):
             import_module("eigenline.tracking.database").open_store()

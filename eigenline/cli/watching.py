@@ -14,15 +14,15 @@ from eigenline.schemas.urls import without_secret
 from eigenline.words import count
 
 if TYPE_CHECKING:
-    from eigenline.pipeline.nights import WatchedNight
+    from eigenline.pipeline.monitor.nights import WatchedNight
     from eigenline.watch.memory import Memory
 
 
 def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool) -> Iterator["WatchedNight"]:
     with tuning.importing():
-        from eigenline.pipeline.nights import options_of
-        from eigenline.pipeline.replay import replay
-        from eigenline.sources.files import absolute
+        from eigenline.pipeline.monitor.nights import options_of
+        from eigenline.pipeline.monitor.replay import replay
+        from eigenline.sources.files.opening import absolute
 
     located = [absolute(without_secret(path)) for path in paths]
     return replay(located, asked.settings(), every, options_of(asked), whole_nights, read_secret)
@@ -31,7 +31,7 @@ def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool)
 def replay(arguments: Namespace) -> None:
     with terminal.showing_progress(enabled=not arguments.verbose):
         nights = _replayed(arguments.paths, settings_from(arguments), arguments.every, whole_nights=False)
-        from eigenline.report import alarms
+        from eigenline.report.sentences import alarms
 
         told = list(map(alarms.night_record, nights))
     if arguments.json:

@@ -10,7 +10,7 @@ from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.settings import build
 from eigenline.schemas.urls import without_secret
 from eigenline.sinks import sql
-from eigenline.sources.files import absolute, filesystem, is_remote
+from eigenline.sources.files.opening import absolute, filesystem, is_remote
 from eigenline.sources.sql.database import Database, Secrets
 from eigenline.sources.sql.reading import check_readable
 from eigenline.words import quoted

@@ -14,11 +14,11 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import explain
 from eigenline.formats.last_run import read_last_run
 from eigenline.formats.ledger import Ledger
-from eigenline.report import overview
+from eigenline.report.pages import overview
 from eigenline.runtime import environment, liveness
 from eigenline.schemas.cron import due_time_after, due_times_before
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.files.opening import filesystem, is_remote
 
 NIGHTS = 14
 _GRACE_SECONDS = 1800  # that a run has, before its batch counts as overdue without its word

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from attrs import frozen
 
-from eigenline.datasets.recovery import stage_for
-from eigenline.datasets.references import registry_key
+from eigenline.datasets.nights.recovery import stage_for
+from eigenline.datasets.references.promotion import registry_key
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.formats.ledger import Ledger
 from eigenline.schemas.dataset import DataSet
 from eigenline.sinks import history
 from eigenline.sinks.folder import Stage, remove
-from eigenline.sources.files import filesystem, is_remote
+from eigenline.sources.files.opening import filesystem, is_remote
 from eigenline.tracking.tracker import Tracker
 from eigenline.words import count
 

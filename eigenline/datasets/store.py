@@ -23,7 +23,7 @@ from eigenline.runtime.environment import LOCK_SECONDS
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.schemas.settings import Settings, build, read_toml
 from eigenline.schemas.urls import is_sqlite, sqlite_path
-from eigenline.sources.files import is_remote
+from eigenline.sources.files.opening import is_remote
 from eigenline.words import count, listing, quoted
 
 _BOOKKEEPING = {

@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 
 from eigenline.core import AnyArray, Array, rules, sparse
 from eigenline.core.cross_validation import folds
-from eigenline.core.incomplete import MOST_FACTORS
+from eigenline.core.gaps.incomplete import MOST_FACTORS
 from eigenline.core.rules.evidence import Evidence
-from eigenline.pipeline.choice import evidence_of
-from eigenline.pipeline.decomposition import AllRows, decompose_table
-from eigenline.pipeline.scanning import Scanner
+from eigenline.pipeline.fit.choice import evidence_of
+from eigenline.pipeline.fit.decomposition import AllRows, decompose_table
+from eigenline.pipeline.validate.scanning import Scanner
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats

@@ -21,13 +21,13 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import PARTIAL_COMPONENTS, Spectrum
 from eigenline.estimator.inputs import AS_NUMBERS, NOT_FINITE, as_block, as_sparse, beside, examine, sparse_rows
 from eigenline.estimator.splits import deal
-from eigenline.pipeline.choice import by_rule, reason_by_target
-from eigenline.pipeline.prediction import CrossValidation, Question, contest_of, make_folds
+from eigenline.pipeline.fit.choice import by_rule, reason_by_target
+from eigenline.pipeline.predict.prediction import CrossValidation, Question, contest_of, make_folds
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled
 from eigenline.sources.block import Block
-from eigenline.sources.codes import find_codes, ranges_of, without_codes
+from eigenline.sources.columns.codes import find_codes, ranges_of, without_codes
 
 _NOTHING_VARIES = "No column of X varies, so it has no components."
 _TRIED_IF_SPARSE = 20, 100  # components: the second only if the best of the first are their last

@@ -5,8 +5,8 @@ from prefect import flow
 from eigenline.core.reducers import REDUCERS
 from eigenline.flows.on_demand import FilePath, MorePaths, on_demand, run_name
 from eigenline.flows.recording import with_verdict_as_state
-from eigenline.pipeline import comparison
-from eigenline.report.comparison import of_comparison
+from eigenline.pipeline.predict import comparison
+from eigenline.report.sentences.comparison import of_comparison
 from eigenline.report.summary import Summary
 from eigenline.schemas.settings import Comparing, Settings
 from eigenline.tasks.comparing import deal_folds, try_method, write_reduced

@@ -16,8 +16,8 @@ from prefect.context import TagsContext
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Crashed
 
-from eigenline.datasets.notifications import notify
-from eigenline.datasets.recovery import reconcile
+from eigenline.datasets.nights.notifications import notify
+from eigenline.datasets.nights.recovery import reconcile
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from eigenline.formats.last_run import LastRun, write_last_run

@@ -12,10 +12,10 @@ from pydantic import Field
 
 from eigenline.datasets.arrivals.batch import Batch
 from eigenline.datasets.arrivals.pending import Pending, pending, tidy
-from eigenline.datasets.delivery import deliver
-from eigenline.datasets.notifications import notify
+from eigenline.datasets.nights.delivery import deliver
+from eigenline.datasets.nights.notifications import notify
+from eigenline.datasets.nights.recovery import drop_working_files, reconcile
 from eigenline.datasets.overview import missed_due_time
-from eigenline.datasets.recovery import drop_working_files, reconcile
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
 from eigenline.flows.crashes import crash_recorded
@@ -26,7 +26,7 @@ from eigenline.flows.outcome import failed, finished
 from eigenline.progress import progress
 from eigenline.report.summary import Summary
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.files import Changed
+from eigenline.sources.files.opening import Changed
 from eigenline.tasks.databases import read_secret
 from eigenline.tasks.step import step
 from eigenline.words import listing

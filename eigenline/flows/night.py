@@ -7,7 +7,7 @@ from prefect import flow
 from prefect.runtime import flow_run
 
 from eigenline.datasets.arrivals.batch import Batch
-from eigenline.datasets.recovery import stage_for
+from eigenline.datasets.nights.recovery import stage_for
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import Rejected
 from eigenline.flows.on_demand import slug

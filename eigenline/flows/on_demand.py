@@ -18,14 +18,14 @@ from eigenline.formats.fitted_rows import read_fitted_rows
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.applying import as_reference, settings_for
-from eigenline.pipeline.fetching import input_name
+from eigenline.pipeline.score.applying import as_reference, settings_for
+from eigenline.pipeline.validate.fetching import input_name
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.runtime import home
 from eigenline.schemas.settings import Applying, Settings
 from eigenline.schemas.urls import is_database, without_secret
 from eigenline.sinks.folder import Stage, local_model
-from eigenline.sources.files import absolute
+from eigenline.sources.files.opening import absolute
 from eigenline.tasks.databases import check_database, write_scores
 from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import Record, publish, report, track

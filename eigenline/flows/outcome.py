@@ -15,8 +15,8 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished, explain
 from eigenline.flows.recording import logged
 from eigenline.formats.last_run import LastRun, write_last_run
-from eigenline.report import markdown
-from eigenline.report.overview import report_path
+from eigenline.report.pages import markdown
+from eigenline.report.pages.overview import report_path
 from eigenline.report.summary import Summary
 from eigenline.runtime.environment import own_url
 from eigenline.tasks.publishing import attach

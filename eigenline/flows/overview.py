@@ -21,7 +21,8 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, ServiceError, explain
 from eigenline.oncall import actions
 from eigenline.oncall.details import details_of
-from eigenline.report import dataset_page, overview
+from eigenline.report.pages import dataset as dataset_page
+from eigenline.report.pages import overview
 from eigenline.runtime.guard import guarded
 
 _PRIVATE = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "X-Content-Type-Options": "nosniff"}

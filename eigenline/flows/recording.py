@@ -15,7 +15,7 @@ from prefect.utilities.urls import url_for
 
 from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, SetupError, Unfinished
 from eigenline.flows.forms import trimmed
-from eigenline.report.predictions import with_score
+from eigenline.report.sentences.predictions import with_score
 from eigenline.report.summary import Summary, of_rejection
 from eigenline.runtime.environment import without_login
 from eigenline.schemas.settings import Settings, build

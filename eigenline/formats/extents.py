@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from eigenline.schemas.settings import Settings
 from eigenline.sources.excerpts import Excerpt, joined, open_file, tables_of
-from eigenline.sources.files import find, opened
+from eigenline.sources.files.opening import find, opened
 from eigenline.sources.source import is_text
 
 _SHA256_DIGITS = 64

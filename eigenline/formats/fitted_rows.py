@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from eigenline.errors import InputError
 from eigenline.model.reference import FittedRows
 from eigenline.sources.block import Block
-from eigenline.sources.files import filesystem
+from eigenline.sources.files.opening import filesystem
 
 NAME = "fitted_rows.parquet"
 

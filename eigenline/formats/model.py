@@ -5,14 +5,14 @@ from typing import Any
 
 from attrs import evolve
 
-from eigenline.core.composite import Level
 from eigenline.core.cross_validation.predictors import Coefficients, PackedEstimator, TrainingRows
-from eigenline.core.imputation import Imputer
+from eigenline.core.gaps.imputation import Imputer
 from eigenline.core.moments import Mean
-from eigenline.core.monitoring.detector import Detector, QuadraticForm
-from eigenline.core.monitoring.events import RareEvents
-from eigenline.core.monitoring.monitor import Monitor, ReferenceNoise
-from eigenline.core.monitoring.series import Series
+from eigenline.core.outliers.detector import Detector, QuadraticForm
+from eigenline.core.outliers.events import RareEvents
+from eigenline.core.outliers.monitor import Monitor, ReferenceNoise
+from eigenline.core.outliers.series import Series
+from eigenline.core.ranking.composite import Level
 from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
@@ -26,7 +26,7 @@ from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.transforms import Log, Power, Rank, Snv
 from eigenline.schemas.contract import Contract
-from eigenline.sources.decided import with_codes_for_ranges
+from eigenline.sources.columns.decided import with_codes_for_ranges
 
 LAYOUT: packing.Layout = {
     "Model": (

@@ -13,8 +13,8 @@ from eigenline.errors import InputError
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Night, Part, Period, Source
 from eigenline.formats.model import read_model
-from eigenline.sources.batch_names import date_in, sender_of
-from eigenline.sources.files import content_key, opened
+from eigenline.sources.files.batch_names import date_in, sender_of
+from eigenline.sources.files.opening import content_key, opened
 
 
 def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -> None:

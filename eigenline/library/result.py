@@ -18,16 +18,16 @@ from eigenline.formats.fitted_rows import read_fitted_rows
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.model import Model
 from eigenline.model.reference import FittedRows
-from eigenline.pipeline import applying
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.fetching import input_name
+from eigenline.pipeline.score import applying
+from eigenline.pipeline.validate.fetching import input_name
 from eigenline.report.painter import painter
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Applying, Settings, build
 from eigenline.schemas.urls import without_secret
 from eigenline.sinks import parts, sql, writing
 from eigenline.sinks.folder import Stage, local_model, read_summary
-from eigenline.sources.files import absolute, filesystem, opened
+from eigenline.sources.files.opening import absolute, filesystem, opened
 from eigenline.sources.sql.database import Database
 from eigenline.sources.visiting import Visitor, visitor_for
 
@@ -182,7 +182,7 @@ class _Computed(Result):
 
     @cached_property
     def report(self) -> str:
-        from eigenline.report.page import report_of
+        from eigenline.report.pages.run import report_of
 
         return report_of(self._analysis, self.summary, self._title)[0]
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from eigenline.errors import InputError
 from eigenline.library.result import origin_of
-from eigenline.pipeline import nights
-from eigenline.pipeline.fetching import fetch, is_in_a_database
-from eigenline.report import alarms
+from eigenline.pipeline.monitor import nights
+from eigenline.pipeline.validate.fetching import fetch, is_in_a_database
+from eigenline.report.sentences import alarms
 from eigenline.schemas.settings import Watching, build
 from eigenline.sources.visiting import Visitor
 from eigenline.watch.memory import Memory

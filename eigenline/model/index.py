@@ -6,7 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Indices
-from eigenline.core.composite import Level, aggregate
+from eigenline.core.ranking.composite import Level, aggregate
 from eigenline.prepare.preparation import Encoding
 from eigenline.sources.block import Block
 

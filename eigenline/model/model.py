@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.cross_validation.predictors import Predicted
-from eigenline.core.monitoring.monitor import Monitor
+from eigenline.core.outliers.monitor import Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.index import CompositeIndex

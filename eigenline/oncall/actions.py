@@ -6,11 +6,12 @@ from typing import Any
 
 from attrs import frozen
 
-from eigenline.datasets import incidents, references
-from eigenline.datasets.recovery import reconcile
+from eigenline.datasets.nights import incidents
+from eigenline.datasets.nights.recovery import reconcile
+from eigenline.datasets.references import promotion
 from eigenline.datasets.store import LOCK_SECONDS, DataSetStore
 from eigenline.errors import InputError
-from eigenline.sources.names import folded
+from eigenline.sources.columns.names import folded
 from eigenline.words import count, listing, quoted
 
 
@@ -79,20 +80,20 @@ def promote(
         if not ledger.reference:
             raise InputError(f"{store.name} has no accepted night yet. Run `eigenline nightly {store.name}` first.")
         if back:
-            dataset.exclude = [name for name in excluded if name not in references.current(ledger).dropped]
-            references.go_back(ledger)
+            dataset.exclude = [name for name in excluded if name not in promotion.current(ledger).dropped]
+            promotion.go_back(ledger)
         else:
             dataset.exclude = list(dict.fromkeys([*excluded, *drop]))
-            chosen = references.nights_to_promote(ledger, nights, last)
-            references.promote(store, ledger, chosen, dataset.settings(), adopt)
-            references.current(ledger).dropped = [name for name in drop if name not in excluded]
+            chosen = promotion.nights_to_promote(ledger, nights, last)
+            promotion.promote(store, ledger, chosen, dataset.settings(), adopt)
+            promotion.current(ledger).dropped = [name for name in drop if name not in excluded]
         for night in ledger.unfixed:
             night.settings = ""  # so it is tried again, as this reference may need other columns
         if dataset.exclude != excluded:
             store.edit("exclude", dataset.exclude)
         store.write_ledger(ledger)
         reconcile(store, dataset, announce=False)
-    model, fitted_to = references.load(store, ledger, dataset.settings()), references.current(ledger).nights
+    model, fitted_to = promotion.load(store, ledger, dataset.settings()), promotion.current(ledger).nights
     sentences = [
         f"The reference of {store.name} is now version {ledger.reference}: night{'s' if len(fitted_to) > 1 else ''} "
         f"{listing(map(str, fitted_to), 12)}, {count(model.spectrum.rows, 'row')}, k = {model.k}."

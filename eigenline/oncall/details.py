@@ -6,15 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
 
-from eigenline.datasets import history
-from eigenline.datasets.references import nights_to_promote
+from eigenline.datasets.nights import history
+from eigenline.datasets.references.promotion import nights_to_promote
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from eigenline.formats.ledger import Ledger
 from eigenline.formats.watch import read_memory
-from eigenline.report.dataset_page import Details, IdHistory
-from eigenline.report.overview import DataSetStatus
-from eigenline.sources.files import filesystem
+from eigenline.report.pages.dataset import Details, IdHistory
+from eigenline.report.pages.overview import DataSetStatus
+from eigenline.sources.files.opening import filesystem
 from eigenline.watch.memory import Memory
 
 

@@ -12,25 +12,12 @@ from eigenline.core.diagnostics import Adequacy, adequacy
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.model import Model
 from eigenline.model.reference import FittedRows, Reference
-from eigenline.pipeline import (
-    changes,
-    choice,
-    decomposition,
-    description,
-    fetching,
-    fitting,
-    flagging,
-    indexing,
-    moves,
-    nights,
-    periods,
-    ranking,
-    row_ranks,
-    scoring,
-    segmenting,
-    validation,
-)
-from eigenline.pipeline.prediction import Question
+from eigenline.pipeline.fit import choice, decomposition, description, fitting, indexing, segmenting
+from eigenline.pipeline.monitor import changes, flagging, nights
+from eigenline.pipeline.predict.prediction import Question
+from eigenline.pipeline.rank import moves, periods, ranking, row_ranks
+from eigenline.pipeline.score import scoring
+from eigenline.pipeline.validate import fetching, validation
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Check, Settings

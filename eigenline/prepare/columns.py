@@ -15,7 +15,7 @@ from eigenline.prepare.stats import TableStats
 from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.contract import Contract
 from eigenline.sources.block import Block
-from eigenline.sources.roles import Roles
+from eigenline.sources.columns.roles import Roles
 
 EMPTY = "empty"  # why a column with no value is excluded
 

@@ -10,7 +10,7 @@ from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.sampling import evenly_spaced, row_hashes, scramble
 from eigenline.core.threads import chunks
 from eigenline.sources.block import Block, spelled_out
-from eigenline.sources.codes import ranges_of
+from eigenline.sources.columns.codes import ranges_of
 
 _SAMPLED_BY = 12  # columns, which tell rows apart as well as all of them
 _MOST_ALIKE = 20  # rows of a block that go into or out of a sample together

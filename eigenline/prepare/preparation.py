@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.cross_validation.components import Fold
-from eigenline.core.imputation import Imputer
+from eigenline.core.gaps.imputation import Imputer
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, Rows, moments_of, stays_rows
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
@@ -18,7 +18,7 @@ from eigenline.prepare.stats import TableStats
 from eigenline.prepare.telling import Outcomes
 from eigenline.prepare.transforms import TRANSFORMS, Transform
 from eigenline.sources.block import Block
-from eigenline.sources.codes import ranges_of
+from eigenline.sources.columns.codes import ranges_of
 
 # Digests each block of a table with the given function, and merges the digests.
 Pass = Callable[[Callable[[Block], Digest]], Digest]

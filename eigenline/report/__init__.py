@@ -1,4 +1,4 @@
-"""What people read. `facts` computes, `charts` describes in Vega-Lite, and `page` and `markdown` render.
+"""What people read: `sentences` words the findings, `charts` describes them in Vega-Lite, and `pages` renders.
 
 A user's names and ids appear only as data values, never as field names or in expressions, so they stay text.
 """

@@ -9,9 +9,10 @@ import numpy as np
 
 from eigenline.formats.fitted_rows import write_fitted_rows
 from eigenline.formats.model import write_contract, write_model
-from eigenline.pipeline import scoring
 from eigenline.pipeline.analysis import Analysis
-from eigenline.report import page, tables
+from eigenline.pipeline.score import scoring
+from eigenline.report import tables
+from eigenline.report.pages import run as page
 from eigenline.report.painter import painter
 from eigenline.report.summary import Summary
 from eigenline.sinks import parts

@@ -7,10 +7,10 @@ from eigenline.core.diagnostics import distance_contrast
 from eigenline.core.sampling import evenly_spaced
 from eigenline.formats.packing import FORMAT
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.rotation import factor_correlations, rotated_loadings
-from eigenline.pipeline.scoring import output_names
-from eigenline.report import index, notes, opening, predictions, ranks, segments, suitability, verdict
-from eigenline.report.components import by_categories, in_words, leading
+from eigenline.pipeline.fit.rotation import factor_correlations, rotated_loadings
+from eigenline.pipeline.score.scoring import output_names
+from eigenline.report.sentences import index, notes, opening, predictions, ranks, segments, suitability, verdict
+from eigenline.report.sentences.components import by_categories, in_words, leading
 from eigenline.sinks.writing import plain
 from eigenline.version import __version__
 from eigenline.words import count, listing, metric_name, shown

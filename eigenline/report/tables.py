@@ -8,9 +8,9 @@ import pandas as pd
 from eigenline.core import Array
 from eigenline.core.diagnostics import column_correlations, reconstruction_errors, row_quality
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.naming import distinct_names
-from eigenline.pipeline.rotation import factor_correlations, rotated_loadings
-from eigenline.report import index
+from eigenline.pipeline.fit.rotation import factor_correlations, rotated_loadings
+from eigenline.pipeline.score.naming import distinct_names
+from eigenline.report.sentences import index
 from eigenline.schemas import outputs as contracts
 
 _MOST_DETAILED_CELLS = 1_000_000

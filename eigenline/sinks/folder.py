@@ -14,7 +14,7 @@ from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
 from eigenline.formats.packing import check_format
 from eigenline.sinks.writing import SUMMARY
-from eigenline.sources.files import filesystem, find, is_remote
+from eigenline.sources.files.opening import filesystem, find, is_remote
 
 STAGE_PREFIX = ".eigenline-unfinished-"
 _UPLOADING = f"{STAGE_PREFIX}upload.json"

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from eigenline.formats import durable
 from eigenline.sinks import sql
-from eigenline.sources.files import Unreadable, filesystem, find, is_remote, opened
+from eigenline.sources.files.opening import Unreadable, filesystem, find, is_remote, opened
 
 NAME = "history.parquet"
 

@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from eigenline.core import AnyArray
 from eigenline.sinks.folder import Stage, remove
-from eigenline.sources.files import as_os_errors, filesystem, is_remote
+from eigenline.sources.files.opening import as_os_errors, filesystem, is_remote
 from eigenline.sources.visiting import Visitor
 
 _ROW_GROUP_BYTES = 32_000_000

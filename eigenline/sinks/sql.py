@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from eigenline.errors import SetupError
 from eigenline.progress import progress
-from eigenline.sources.files import find, opened
+from eigenline.sources.files.opening import find, opened
 from eigenline.sources.sql.connection import Connection, TableName, identifier
 from eigenline.sources.sql.database import Database, find_table
 from eigenline.words import quoted

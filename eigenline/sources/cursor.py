@@ -10,9 +10,9 @@ from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Mask
 from eigenline.errors import SetupError
+from eigenline.sources.columns.profile import ColumnProfile
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import to_numbers
-from eigenline.sources.profile import ColumnProfile
 from eigenline.sources.source import HEAD_ROWS, Settled, is_text
 from eigenline.words import quoted
 

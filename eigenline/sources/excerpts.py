@@ -11,10 +11,10 @@ from attrs import Factory, asdict, frozen
 
 from eigenline.core import AnyArray
 from eigenline.schemas.settings import Settings
-from eigenline.sources.files import File, kind_of
+from eigenline.sources.columns.names import Lookup
+from eigenline.sources.files.opening import File, kind_of
+from eigenline.sources.files.partitions import with_partitions
 from eigenline.sources.hashing import as_text
-from eigenline.sources.names import Lookup
-from eigenline.sources.partitions import with_partitions
 from eigenline.sources.snapshot import Snapshot
 from eigenline.sources.source import Settled, Source
 from eigenline.sources.table import SOURCES

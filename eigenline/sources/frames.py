@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
+from eigenline.sources.files.typed import Typed, arrow_column, block_rows
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
-from eigenline.sources.typed import Typed, arrow_column, block_rows
 
 
 class Frame(Typed):

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.core import AnyArray
-from eigenline.sources.names import folded
+from eigenline.sources.columns.names import folded
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _EXACT_IN_A_FLOAT = 2**53

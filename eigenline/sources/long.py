@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from eigenline.core import AnyArray
 from eigenline.errors import InputError, SetupError
 from eigenline.schemas.settings import Settings
+from eigenline.sources.columns.names import Lookup, check_width, folded
+from eigenline.sources.columns.profile import ColumnProfile
+from eigenline.sources.columns.roles import SIDE_ROLES, Roles
 from eigenline.sources.frames import Frame
 from eigenline.sources.messy import dates
-from eigenline.sources.names import Lookup, check_width, folded
-from eigenline.sources.profile import ColumnProfile
-from eigenline.sources.roles import SIDE_ROLES, Roles
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, is_text
 from eigenline.words import count, listing, quoted, size
 

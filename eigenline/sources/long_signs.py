@@ -8,10 +8,10 @@ import numpy as np
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Settings
+from eigenline.sources.columns.names import Lookup
+from eigenline.sources.columns.profile import ColumnProfile, in_full
+from eigenline.sources.columns.roles import Roles
 from eigenline.sources.long import cells_filled, codes_of, combined, row_key
-from eigenline.sources.names import Lookup
-from eigenline.sources.profile import ColumnProfile, in_full
-from eigenline.sources.roles import Roles
 from eigenline.sources.source import Source
 from eigenline.words import quoted
 

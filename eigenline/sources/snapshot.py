@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from eigenline.progress import progress
 from eigenline.schemas.settings import Reading
-from eigenline.sources.files import filesystem, is_remote
-from eigenline.sources.names import Lookup
+from eigenline.sources.columns.names import Lookup
+from eigenline.sources.files.opening import filesystem, is_remote
+from eigenline.sources.files.typed import PART_CELLS, Typed
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
-from eigenline.sources.typed import PART_CELLS, Typed
 from eigenline.words import quoted
 
 _WIDENING = [pa.null(), pa.int64(), pa.float64(), pa.string(), pa.binary()]

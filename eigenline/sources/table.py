@@ -10,25 +10,25 @@ from eigenline.core.lags import lagged_names
 from eigenline.errors import InputError
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
-from eigenline.sources import decided
-from eigenline.sources.binding import bind
 from eigenline.sources.block import FILE_SHIFT, Block
-from eigenline.sources.convert import Binding
-from eigenline.sources.delimited import Delimited
-from eigenline.sources.files import File, find, kind_of
+from eigenline.sources.columns import decided
+from eigenline.sources.columns.binding import bind
+from eigenline.sources.columns.convert import Binding
+from eigenline.sources.columns.names import Lookup
+from eigenline.sources.columns.profile import ColumnProfile, profiles_of
+from eigenline.sources.columns.roles import Roles, assign_roles, notes_on_roles
+from eigenline.sources.files.delimited import Delimited
+from eigenline.sources.files.grid import Sheet, Transposed
+from eigenline.sources.files.opening import File, find, kind_of
+from eigenline.sources.files.partitions import with_partitions
+from eigenline.sources.files.statistical import READERS, statistical_file
+from eigenline.sources.files.typed import Feather, JsonLines, Parquet
 from eigenline.sources.frames import Frame
-from eigenline.sources.grid import Sheet, Transposed
 from eigenline.sources.long import Widened, is_long
 from eigenline.sources.long_signs import refuse_long
-from eigenline.sources.names import Lookup
-from eigenline.sources.partitions import with_partitions
-from eigenline.sources.profile import ColumnProfile, profiles_of
 from eigenline.sources.read_log import ReadLog
-from eigenline.sources.roles import Roles, assign_roles, notes_on_roles
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
 from eigenline.sources.source import Settled, Source, is_text
-from eigenline.sources.statistical import READERS, statistical_file
-from eigenline.sources.typed import Feather, JsonLines, Parquet
 from eigenline.words import listing, quoted
 
 SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {

@@ -9,10 +9,10 @@ from attrs import define
 
 from eigenline.core import AnyArray, Indices, Mask
 from eigenline.schemas.dataset import DataSet
+from eigenline.sources.columns.names import Lookup, folded
+from eigenline.sources.columns.profile import ColumnProfile
 from eigenline.sources.excerpts import Excerpt, joined
 from eigenline.sources.hashing import as_numbers, cell_hashes, numbered
-from eigenline.sources.names import Lookup, folded
-from eigenline.sources.profile import ColumnProfile
 from eigenline.sources.source import HEAD_ROWS
 
 _DISTINCT = 0.9  # the share of distinct names at which they tell rows apart

@@ -3,10 +3,11 @@
 from functools import partial
 
 from eigenline.core.rules import parse_request
-from eigenline.pipeline import comparison, scoring
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.comparison import Limits, MethodResult
-from eigenline.pipeline.prediction import CrossValidation, Question, make_folds
+from eigenline.pipeline.predict import comparison
+from eigenline.pipeline.predict.comparison import Limits, MethodResult
+from eigenline.pipeline.predict.prediction import CrossValidation, Question, make_folds
+from eigenline.pipeline.score import scoring
 from eigenline.prepare.preparation import Preparation
 from eigenline.progress import progress
 from eigenline.sinks.folder import Stage

@@ -10,9 +10,10 @@ from attrs import frozen
 from prefect.artifacts import create_markdown_artifact
 
 from eigenline.pipeline.analysis import Analysis
-from eigenline.report import markdown, page
-from eigenline.report.comparison import methods_table
 from eigenline.report.folder import close_with, write_result
+from eigenline.report.pages import markdown
+from eigenline.report.pages import run as page
+from eigenline.report.sentences.comparison import methods_table
 from eigenline.report.summary import Summary
 from eigenline.runtime import home
 from eigenline.sinks.folder import Stage

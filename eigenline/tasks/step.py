@@ -16,7 +16,7 @@ from prefect.utilities.annotations import quote
 
 from eigenline.errors import InputError, Interrupted, ServiceError, SetupError
 from eigenline.progress import progress
-from eigenline.report.fields import in_fields
+from eigenline.report.sentences.fields import in_fields
 from eigenline.runtime import startup
 
 P = ParamSpec("P")

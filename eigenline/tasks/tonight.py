@@ -8,11 +8,12 @@ from typing import Any
 import pandas as pd
 from attrs import evolve, frozen
 
-from eigenline.datasets import history, incidents, references
 from eigenline.datasets.arrivals import inbox
 from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.nights import history, incidents
+from eigenline.datasets.references import promotion
+from eigenline.datasets.references.stored_nights import with_new_columns, write_new_columns, write_night
 from eigenline.datasets.store import DataSetStore, emptied, settings_key
-from eigenline.datasets.stored_nights import with_new_columns, write_new_columns, write_night
 from eigenline.errors import InputError
 from eigenline.formats import durable
 from eigenline.formats.ledger import Ledger, Night
@@ -20,16 +21,16 @@ from eigenline.formats.model import read_model, write_contract
 from eigenline.formats.watch import write_memory
 from eigenline.model.reference import Reference
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.moves import Previous, for_tomorrow
-from eigenline.pipeline.nights import Past, for_nights, options_of
-from eigenline.pipeline.validation import Checked
+from eigenline.pipeline.monitor.nights import Past, for_nights, options_of
+from eigenline.pipeline.rank.moves import Previous, for_tomorrow
+from eigenline.pipeline.validate.validation import Checked
 from eigenline.prepare.stats import TableStats
-from eigenline.report.remedies import command
+from eigenline.report.sentences.remedies import command
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.dataset import DataSet
+from eigenline.sources.columns.roles import BY_OPTION
 from eigenline.sources.cursor import has_zone
 from eigenline.sources.excerpts import with_columns
-from eigenline.sources.roles import BY_OPTION
 from eigenline.watch.memory import Arrival
 
 
@@ -49,7 +50,7 @@ class Tonight:
     def of(cls, store: DataSetStore, batch: Batch) -> "Tonight":
         """Return the data set's next night. If the settings were edited, its reference is first fitted again."""
         dataset, ledger = store.read(), store.ledger()
-        reference = references.reference_for(store, ledger, dataset.settings()) if ledger.reference else None
+        reference = promotion.reference_for(store, ledger, dataset.settings()) if ledger.reference else None
         optional = _taken_in_since(store, ledger, batch, reference) if reference else []
         return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, reference, optional)
 
@@ -127,7 +128,7 @@ class Tonight:
         if self.reference:
             write_contract(contract, store.reference_folder(ledger.reference))  # its checks may be new
         else:
-            references.adopt(store, ledger, analysis.model, contract, [self.number], self.dataset.settings())
+            promotion.adopt(store, ledger, analysis.model, contract, [self.number], self.dataset.settings())
         incidents.record(ledger, self.number, self.batch.period, self.batch.sender, summary["incidents"])
         self.batch.settle(ledger)
         assert analysis.night

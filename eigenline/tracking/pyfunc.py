@@ -16,7 +16,7 @@ from eigenline.formats.model import read_model
 from eigenline.model.model import Model
 from eigenline.model.predictor import PREDICTION
 from eigenline.model.segments import SEGMENT
-from eigenline.pipeline.applying import output_headings, transform
+from eigenline.pipeline.score.applying import output_headings, transform
 from eigenline.version import __version__
 
 _DATA = "data/model"

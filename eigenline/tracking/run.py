@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from eigenline.errors import ServiceError
-from eigenline.report.predictions import with_score
+from eigenline.report.sentences.predictions import with_score
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker, run_url
 

@@ -21,7 +21,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from eigenline.errors import ServiceError
-from eigenline.report.overview import MLFLOW_VIEW, runs_table_url
+from eigenline.report.pages.overview import MLFLOW_VIEW, runs_table_url
 from eigenline.runtime import environment
 from eigenline.runtime.environment import mlflow_ui_url
 from eigenline.tracking import database, pyfunc

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from attrs import Factory, evolve, frozen
 
-from eigenline.core import AnyArray, Array, Indices, Mask, robust
+from eigenline.core import AnyArray, Array, Indices, Mask, quantiles
 from eigenline.core.sampling import scramble
 from eigenline.watch.tuning import COMMON, KEPT_VALUES, LEAST_ROWS, SKETCH, TAIL
 
@@ -72,7 +72,7 @@ class Batch:
     @cached_property
     def present(self) -> Array:
         """Return the number of cells in each column that are no gaps."""
-        return robust.known(self.cells)
+        return quantiles.known(self.cells)
 
     @cached_property
     def ordered(self) -> Array:
@@ -90,16 +90,16 @@ class Batch:
         ``last`` is the last value of a column that has only one or two.
         """
         ordered = np.where(self.is_measure, self.ordered, np.nan)
-        lowest, low, high, highest = (robust.quantile_of_sorted(ordered, share) for share in (0, TAIL, 1 - TAIL, 1))
+        lowest, low, high, highest = (quantiles.quantile_of_sorted(ordered, share) for share in (0, TAIL, 1 - TAIL, 1))
         rank, quarter = np.arange(len(ordered))[:, None], self.present // 4
-        level = robust.mean(np.where((rank >= quarter) & (rank < self.present - quarter), ordered, np.nan))
+        level = quantiles.mean(np.where((rank >= quarter) & (rank < self.present - quarter), ordered, np.nan))
         calm = ordered.clip(low, high)
         return {
             "gaps": 1 - self.present / len(ordered),
             "level": np.where(low == high, low, level),  # the mean of the middle half; a constant's is exact
             "low": low,
             "high": high,
-            "deviation": np.sqrt(robust.mean((calm - robust.mean(calm)) ** 2)) * (low < high),
+            "deviation": np.sqrt(quantiles.mean((calm - quantiles.mean(calm)) ** 2)) * (low < high),
             "reach": np.maximum(highest - level, level - lowest),
             "distinct": self.distinct.astype(float),
             "last": np.where(self.distinct <= 2, (self.ordered if self.times is None else self.cells)[-1], np.nan),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import evolve
 
-from eigenline.core import Array, robust
+from eigenline.core import Array, quantiles
 from eigenline.watch import measures
 from eigenline.watch.incidents import Fault, Finding
 from eigenline.watch.tonight import Tonight
@@ -71,7 +71,7 @@ def creep(night: Tonight, finding: Finding) -> Finding:
     """Return the finding with the column that has crept furthest, its level now, and its level then."""
     moved = np.nan_to_num(measures.moved_from_anchors(night))
     name = night.batch.names[column := int(np.abs(moved).argmax())]
-    now = robust.median(night.usual["level"][-SETTLED:])[column]
+    now = quantiles.median(night.usual["level"][-SETTLED:])[column]
     then = night.usual.memory.anchors.get(name, np.nan)
     return evolve(finding, columns=(name,), sigmas=float(moved[column]), figures=(now, then))
 
@@ -92,7 +92,7 @@ def with_causes(night: Tonight, findings: Sequence[Finding]) -> list[Finding]:
     if not suspects:
         return list(findings)
     now = np.array([night.batch.statistics[name] for name in ("low", "level", "high")])
-    usual = np.array([robust.median(night.usual[name]) for name in ("low", "level", "high")])
+    usual = np.array([quantiles.median(night.usual[name]) for name in ("low", "level", "high")])
     told = []
     for finding in findings:
         if finding.key[0] not in _OF_THE_VALUES or night.has_few_rows:
@@ -103,7 +103,7 @@ def with_causes(night: Tonight, findings: Sequence[Finding]) -> list[Finding]:
         tolerance = SURE * np.abs(own - own_usual).max()
         exchanged = np.maximum(np.abs(own - usual).max(0), np.abs(now - own_usual).max(0))
         other = int(np.nan_to_num(exchanged, nan=np.inf).argmin())
-        factor = float(robust.ratio(np.abs(own).sum(0), np.abs(own_usual).sum(0))[0])
+        factor = float(quantiles.ratio(np.abs(own).sum(0), np.abs(own_usual).sum(0))[0])
         width, usual_width = np.ptp(own) / (factor or np.nan), np.ptp(own_usual)
         is_rescaled = (
             factor > 0 and max(factor, 1 / factor) > UNIT and usual_width / STRETCH < width < usual_width * STRETCH
@@ -129,7 +129,7 @@ def _in_one_segment(night: Tonight, finding: Finding, column: int) -> Finding:
         inside, before = cells[:, segment] == value, pooled[pooled[:, segment] == value][:, [column]]
         overlap = 2 * (inside & odd).sum() / (inside.sum() + odd.sum())
         if overlap > best and len(before) >= LEAST_ROWS and segment != column:
-            figures = (robust.median(cells[inside][:, [column]])[0], robust.median(before)[0])
+            figures = (quantiles.median(cells[inside][:, [column]])[0], quantiles.median(before)[0])
             name = f"{night.batch.names[segment]} {night.text(value)}"
             best, finding = overlap, evolve(finding, kind="segment", names=(name,), figures=figures)
     return finding

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from attrs import Factory, evolve, frozen
 
-from eigenline.core import Array, robust
+from eigenline.core import Array, quantiles
 from eigenline.watch import details
 from eigenline.watch.batch import Batch
 from eigenline.watch.counters import with_increments
@@ -274,9 +274,9 @@ def _anchors(examined: Examined) -> dict[str, float]:
     """Return the level from which each column's creep is measured. It is set once, by its first week."""
     usual, memory = examined.night.usual, examined.memory
     levels = usual["level"][-SETTLED:]
-    settled = np.flatnonzero(robust.known(levels) == SETTLED)
+    settled = np.flatnonzero(quantiles.known(levels) == SETTLED)
     anchors = {
-        usual.names[at]: level for at, level in zip(settled, robust.median(levels)[settled].tolist(), strict=True)
+        usual.names[at]: level for at, level in zip(settled, quantiles.median(levels)[settled].tolist(), strict=True)
     }
     return anchors | dict(memory.anchors)
 

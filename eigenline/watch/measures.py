@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from eigenline.core import AnyArray, Array, robust
+from eigenline.core import AnyArray, Array, quantiles
 from eigenline.watch.batch import DAY, HOUR
 from eigenline.watch.incidents import Fault
 from eigenline.watch.memory import picked
@@ -149,26 +149,26 @@ def longest_run(night: Tonight) -> Reading:
     for at in np.flatnonzero((seen.highest > RESTING) & batch.is_measure[seen.columns] & night.is_lively[seen.columns]):
         column = cells[:, seen.columns[at]]
         column[column == seen.values[at]] = np.nan
-    runs = robust.longest_run(cells)[0] / len(cells)
+    runs = quantiles.longest_run(cells)[0] / len(cells)
     in_order = batch.times is not None and len(cells) >= LEAST_ROWS
     return night.by_column(batch.if_enough(np.where(night.is_lively & in_order, runs, np.nan)))
 
 
 def zeros(night: Tonight) -> Reading:
     """Return the share of each column's values that are 0."""
-    shares = robust.ratio((night.batch.cells == 0).sum(0), night.batch.present)
+    shares = quantiles.ratio((night.batch.cells == 0).sum(0), night.batch.present)
     return night.by_column(np.where(night.batch.present >= LEAST_ROWS, shares, np.nan))
 
 
 def negatives(night: Tonight) -> Reading:
     """Return the share of each column's values that are under 0."""
-    return night.by_column(night.batch.if_enough(robust.ratio((night.batch.cells < 0).sum(0), night.batch.present)))
+    return night.by_column(night.batch.if_enough(quantiles.ratio((night.batch.cells < 0).sum(0), night.batch.present)))
 
 
 def fractions(night: Tonight) -> Reading:
     """Return the share of each column's values that are no whole numbers."""
     cells = night.related.numbers
-    return _if_varied(night, robust.ratio((cells % 1 > 0).sum(0), robust.known(cells)))
+    return _if_varied(night, quantiles.ratio((cells % 1 > 0).sum(0), quantiles.known(cells)))
 
 
 def digits(night: Tonight) -> Reading:
@@ -177,8 +177,8 @@ def digits(night: Tonight) -> Reading:
     values = np.where((np.diff(ordered, axis=0, prepend=np.nan) != 0) & (ordered != 0), ordered, np.nan)
     steps = values * 10.0 ** _DECIMAL_PLACES[:, None, None]
     is_finer = np.abs(steps - steps.round()) > _PRECISION * np.abs(steps)
-    decimals = robust.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
-    counts = robust.known(values)
+    decimals = quantiles.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
+    counts = quantiles.known(values)
     return Reading(night.by_column(decimals).subjects, np.where(counts > FEW_VALUES, decimals, np.nan), counts)
 
 
@@ -216,7 +216,7 @@ def _rank_correlation(first: Array, second: Array) -> Array:
     for values in (first + 0 * second, second + 0 * first):
         columns = zip(np.sort(values.T), values.T, strict=True)
         ranks.append(np.array([ordered.searchsorted(column) for ordered, column in columns]).T + 0 * values)
-    return robust.correlation(*ranks)
+    return quantiles.correlation(*ranks)
 
 
 # Keys that come every night
@@ -242,7 +242,7 @@ def fit(night: Tonight) -> Reading:
     batch, found = night.batch, _rank_correlation(*night.predicted)
     if batch.times is not None:
         calm = batch.numbers.clip(batch.statistics["low"], batch.statistics["high"])
-        found = np.maximum(found, np.nan_to_num(robust.correlation(calm[1:], calm[:-1]), nan=-1))
+        found = np.maximum(found, np.nan_to_num(quantiles.correlation(calm[1:], calm[:-1]), nan=-1))
     return _if_varied(night, found)
 
 
@@ -250,9 +250,9 @@ def looseness(night: Tonight) -> Reading:
     """Return each column's typical distance from what the other columns predict, as a share of its own spread."""
     cells, predicted = night.predicted
     errors = cells - predicted
-    typical = robust.spread(errors - robust.median(errors))
+    typical = quantiles.spread(errors - quantiles.median(errors))
     own = np.fmax(night.batch.statistics["deviation"], night.usual.deviation)
-    return _if_varied(night, FLOOR + np.minimum(robust.ratio(typical, own), STRETCH))
+    return _if_varied(night, FLOOR + np.minimum(quantiles.ratio(typical, own), STRETCH))
 
 
 def twin(night: Tonight) -> Reading:
@@ -296,7 +296,7 @@ def moved_from_anchors(night: Tonight) -> Array:
     moved = anchor.clip(low, high) - anchor
     for incident in memory.incidents:
         if incident.is_normal_now or incident.finding.fault == Fault.CHANGE:
-            anchor = robust.median(usual.as_measured("level")[memory.during(incident.periods)][-SETTLED:])
+            anchor = quantiles.median(usual.as_measured("level")[memory.during(incident.periods)][-SETTLED:])
             since = anchor.clip(low, high) - anchor
             moved = np.where(
                 night.batch.among(incident.finding.columns) & (np.abs(since) < np.abs(moved)), since, moved
@@ -344,8 +344,8 @@ def peaks_together(night: Tonight) -> Reading:
 def peaks_beyond_usual(night: Tonight) -> Array:
     """Return each column's worst cell, in the spreads of recent nights' worst. What two nights running had is usual."""
     past = np.log1p(night.usual["peak"][-RECENT:])
-    usual = robust.median(past)
-    spread = np.fmax(SPREAD_PER_MEDIAN_ERROR * robust.median(np.abs(past - usual)), LEAST_PEAK_SPREAD)
+    usual = quantiles.median(past)
+    spread = np.fmax(SPREAD_PER_MEDIAN_ERROR * quantiles.median(np.abs(past - usual)), LEAST_PEAK_SPREAD)
     return (np.log1p(night.peaks) - np.fmax(usual, past[-2:].min(0, initial=np.inf))) / spread
 
 

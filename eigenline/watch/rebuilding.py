@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from attrs import evolve, frozen
 
-from eigenline.core import robust
+from eigenline.core import quantiles
 from eigenline.watch.batch import Batch
 from eigenline.watch.incidents import Fault, Finding, Incident, State
 from eigenline.watch.judging import Options, learn
@@ -55,7 +55,7 @@ def _finding_of(record: Recorded, column: str, memory: Memory) -> Finding:
     metric = max(of_the_kind or [METRICS["level"]], key=lambda each: (each.name, column, "") in measured)
     key = (metric.name, "" if metric.stage == Stage.ROWS else column, "")
     values, during = memory.history(key)[:, :1], memory.during(record.periods)
-    observed, usual = float(robust.median(values[during])[0]), float(robust.median(values[~during])[0])
+    observed, usual = float(quantiles.median(values[during])[0]), float(quantiles.median(values[~during])[0])
     if np.isnan(usual) and metric.scale is SHARE:
         usual = 0.0
     fault = metric.fault if of_the_kind else Fault.COLUMN  # a cause, such as a change of unit

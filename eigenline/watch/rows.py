@@ -9,8 +9,8 @@ import numpy as np
 from attrs import evolve, frozen
 from scipy.special import chdtri
 
-from eigenline.core import AnyArray, Array, Indices, Mask, robust
-from eigenline.core.monitoring.detector import QuadraticForm
+from eigenline.core import AnyArray, Array, Indices, Mask, quantiles
+from eigenline.core.outliers.detector import QuadraticForm
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.threads import chunks
 from eigenline.watch.batch import DAY, HOUR
@@ -65,14 +65,14 @@ def _hours(clock: Array) -> Indices:
 
 def own_level(scaled: Array) -> tuple[Array, Array]:
     """Return how far a night's scaled columns moved and stretched as a whole. A few rows cannot show that."""
-    enough, ordered = robust.known(scaled) >= LEAST_ROWS, np.sort(scaled, 0)
-    low, middle, high = (robust.quantile_of_sorted(ordered, share) for share in (1 / 4, 1 / 2, 3 / 4))
+    enough, ordered = quantiles.known(scaled) >= LEAST_ROWS, np.sort(scaled, 0)
+    low, middle, high = (quantiles.quantile_of_sorted(ordered, share) for share in (1 / 4, 1 / 2, 3 / 4))
     return np.where(enough, middle, 0), np.where(enough, np.maximum((high - low) / STRETCH, 1), 1)
 
 
 def fit_relations(usual: Usual) -> tuple[Slots, QuadraticForm]:
     """Return what is usual for a row, and the inverse covariance of the rows' distances from that."""
-    spiky = robust.quantile(usual["reach"], ERROR_QUANTILE) / CLIP  # a column's own spikes are no news
+    spiky = quantiles.quantile(usual["reach"], ERROR_QUANTILE) / CLIP  # a column's own spikes are no news
     scale = np.where(usual.varies, np.fmax(usual.deviation, spiky), np.nan)
     if usual.key is None:
         slots = Slots(None, np.empty(0), np.tile(usual.level, (_HOURS + 1, 1)), scale[None], usual.resting)
@@ -170,11 +170,11 @@ def learned_limits(usual: Usual, rate: float) -> tuple[float, Array]:
     calm = ~memory.during(odd) & usual.current.any(1)
     samples = [night.sample for night, counts in zip(memory.nights, calm, strict=True) if counts and night.sample]
     distances = np.concatenate([[], *(sample.distances for sample in samples)])
-    nights, distance = max(len(samples), 1), float(robust.quantile(distances[:, None], 1 - rate)[0])
+    nights, distance = max(len(samples), 1), float(quantiles.quantile(distances[:, None], 1 - rate)[0])
     normal = float(chdtri(max(usual.varies.sum(), 1), rate))
-    has_shown = nights >= SETTLED and robust.known(distances) * rate > 1  # how far so rare a row may be
+    has_shown = nights >= SETTLED and quantiles.known(distances) * rate > 1  # how far so rare a row may be
     distance = np.fmax(distance, normal / STRETCH**2 if has_shown else normal)
     rows = max(len(distances) / nights, 1)
-    peaks = robust.quantile(usual["peak"][calm], max(ERROR_QUANTILE, 1 - rate * rows))
+    peaks = quantiles.quantile(usual["peak"][calm], max(ERROR_QUANTILE, 1 - rate * rows))
     doubt = 1 + 1 / nights
     return distance * doubt, np.nan_to_num(np.maximum(peaks * CELL_MARGIN * doubt, CLIP), nan=np.inf)

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import AnyArray, Array, Indices, Mask, robust
+from eigenline.core import AnyArray, Array, Indices, Mask, quantiles
 from eigenline.watch.tuning import CHANCE, ERROR_QUANTILE, LIMIT, RECENT, WEEKLY
 
 WEEK = 7
@@ -56,9 +56,9 @@ def surprises(held: Held, days: Indices) -> tuple[Array, Array, Array]:
     second_nearest = np.sort(np.vstack([once, np.full((2, len(forecast)), np.nan)]), 0)[1]
     nearest = np.fmin(np.fmin.reduce(np.where(is_precedent, away, np.nan), initial=np.inf), second_nearest)
 
-    widening = 1 + held.doubt / np.maximum(robust.known(normal), 1)
+    widening = 1 + held.doubt / np.maximum(quantiles.known(normal), 1)
     distance = np.abs(held.now - forecast)
-    strength = np.fmin(robust.ratio(distance, room), np.minimum(nearest, distance) / held.least) / widening
+    strength = np.fmin(quantiles.ratio(distance, room), np.minimum(nearest, distance) / held.least) / widening
     return np.nan_to_num(strength), forecast, np.maximum(room, held.least) * widening
 
 
@@ -69,17 +69,17 @@ def _forecast(normal: Array, days: Indices) -> tuple[Array, Array, Mask]:
     """
     newer = np.cumsum(~np.isnan(normal[::-1]), 0)[::-1]
     recent = np.where(newer <= RECENT, normal, np.nan)
-    usual = robust.median(recent)
+    usual = quantiles.median(recent)
     last = np.fmax.reduce(np.where(newer == 1, normal, np.nan), initial=np.nan)
     same_weekday = (days[-1] - days[:-1]) % WEEK == 0
-    weekday = robust.median(recent[same_weekday])
+    weekday = quantiles.median(recent[same_weekday])
     later, earlier = np.nonzero(days[:-1, None] - days[:-1] == WEEK)
     errors = [np.abs(recent - usual), np.abs(np.diff(recent, axis=0)), np.abs(recent[later] - recent[earlier])]
-    has_weeks = (robust.known(recent[same_weekday]) >= 2) & ~same_weekday.all()
+    has_weeks = (quantiles.known(recent[same_weekday]) >= 2) & ~same_weekday.all()
     errors[2][:, ~has_weeks] = np.nan
-    sizes = np.array([robust.quantile(each, ERROR_QUANTILE) for each in errors])
+    sizes = np.array([quantiles.quantile(each, ERROR_QUANTILE) for each in errors])
     best = np.nan_to_num(sizes, nan=np.inf).argmin(0)
-    is_weekly = robust.mean(errors[2]) < WEEKLY * robust.mean(errors[1])
+    is_weekly = quantiles.mean(errors[2]) < WEEKLY * quantiles.mean(errors[1])
     return np.choose(best, [usual, last, weekday]), np.choose(best, sizes), is_weekly
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
-from eigenline.core import Array, Indices, Mask, robust
+from eigenline.core import Array, Indices, Mask, quantiles
 from eigenline.watch.batch import DAY, Batch
 from eigenline.watch.memory import Arrival, Memory, night_of, picked
 from eigenline.watch.rows import Flags, RowLimits, fit_relations, own_level
@@ -80,7 +80,7 @@ class Tonight:
         """Return which columns are watched value by value: text, codes, and measures with a few values."""
         seen, columns = self.usual.seen, len(self.batch.names)
         few = np.bincount(seen.columns, minlength=columns) <= FEW_VALUES
-        covered = np.bincount(seen.columns, seen.shares, columns) + robust.mean(self.usual["gaps"])
+        covered = np.bincount(seen.columns, seen.shares, columns) + quantiles.mean(self.usual["gaps"])
         return (~self.batch.is_measure | (few & np.isclose(covered, 1) & self.usual.varies)) & ~self.is_calendar
 
     @cached_property

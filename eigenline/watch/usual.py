@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import AnyArray, Array, Indices, Mask, robust
+from eigenline.core import AnyArray, Array, Indices, Mask, quantiles
 from eigenline.watch.incidents import Fault, Incident, Key, State
 from eigenline.watch.memory import Memory, Sample, picked, spoilt_periods
 from eigenline.watch.tuning import CLIP, FEW_VALUES, FLOOR, KEPT_ROWS, LEAST_ROWS, RETURNING, SETTLED
@@ -147,13 +147,16 @@ class Usual:
     @cached_property
     def level(self) -> Array:
         """Return each column's usual level."""
-        return robust.median(self["level"])
+        return quantiles.median(self["level"])
 
     @cached_property
     def deviation(self) -> Array:
         """Return the rows' standard deviation, between the nights as well as within them."""
-        within, between = robust.mean(robust.winsorized(self["deviation"], 1 / SETTLED)), self["level"] - self.level
-        deviation = np.hypot(within, SPREAD_PER_MEDIAN_ERROR * robust.median(np.abs(between)))
+        within, between = (
+            quantiles.mean(quantiles.winsorized(self["deviation"], 1 / SETTLED)),
+            self["level"] - self.level,
+        )
+        deviation = np.hypot(within, SPREAD_PER_MEDIAN_ERROR * quantiles.median(np.abs(between)))
         rare_events = np.fmax.reduce(self["reach"] + np.abs(between), initial=0) / CLIP
         deviation = np.where(self.is_lively, deviation, np.fmax(deviation, rare_events))
         return np.maximum(deviation, np.maximum(ROUNDING * np.abs(self.level), ROUNDING**8))
@@ -161,7 +164,9 @@ class Usual:
     @cached_property
     def is_lively(self) -> Mask:
         """Return which columns take many values on most nights. The others are set points, rare events and the like."""
-        return (robust.quantile(self["distinct"], 1 / 4) > FEW_VALUES) & (robust.quantile(self["deviation"], 1 / 4) > 0)
+        return (quantiles.quantile(self["distinct"], 1 / 4) > FEW_VALUES) & (
+            quantiles.quantile(self["deviation"], 1 / 4) > 0
+        )
 
     @cached_property
     def varies(self) -> Mask:
@@ -218,18 +223,18 @@ class Usual:
         table = np.full((len(nights), len(keys), len(self.names)), np.nan)
         for at, cells in enumerate(nights):
             table[at, np.searchsorted(keys, cells[:, self.key])] = cells
-        levels = np.array([robust.median(table[: end + 1][-SETTLED:]) for end in range(len(table))])
+        levels = np.array([quantiles.median(table[: end + 1][-SETTLED:]) for end in range(len(table))])
         errors = table[1:] - levels[:-1]
-        scale = np.fmax(robust.spread(errors), FLOOR * np.abs(levels[-1]))
+        scale = np.fmax(quantiles.spread(errors), FLOOR * np.abs(levels[-1]))
         # A few nights may show too little of a key's swings, so none is held more tightly than the middling keys.
-        floor = np.fmax(robust.mean(robust.winsorized(scale, 1 / 4)), FLOOR * self.deviation)
+        floor = np.fmax(quantiles.mean(quantiles.winsorized(scale, 1 / 4)), FLOOR * self.deviation)
         return KeyPast(keys, levels[-1], table[-1], np.fmax(scale, floor), errors)
 
     @cached_property
     def resting(self) -> Array:
         """Return the value far from its level on which each column has spent most of a night, such as a pump's 0."""
         seen, found = self.seen, np.full(len(self.names), np.nan)
-        reach = CLIP * robust.quantile(self["deviation"], 3 / 4)
+        reach = CLIP * quantiles.quantile(self["deviation"], 3 / 4)
         is_far = np.abs(seen.values - self.level[seen.columns]) > reach[seen.columns]
         rests = is_far & (seen.highest > 1 / 2)
         found[seen.columns[rests]] = seen.values[rests]

@@ -7,7 +7,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from eigenline import choose_k
-from eigenline.core.imputation import Imputer
+from eigenline.core.gaps.imputation import Imputer
 from eigenline.core.moments import digest
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose

@@ -7,11 +7,11 @@ import eigenline
 from benchmarks import row_limits
 from benchmarks.monitoring import monitor_for
 from eigenline.core.moments import digest
-from eigenline.core.monitoring import detector as detectors
-from eigenline.core.monitoring import held_out
-from eigenline.core.monitoring.detector import RESIDUAL, SPE, Detector
-from eigenline.core.monitoring.series import HISTORY
-from eigenline.core.monitoring.tails import upper_limit
+from eigenline.core.outliers import detector as detectors
+from eigenline.core.outliers import held_out
+from eigenline.core.outliers.detector import RESIDUAL, SPE, Detector
+from eigenline.core.outliers.series import HISTORY
+from eigenline.core.outliers.tails import upper_limit
 from tests.support import Plant, factor_table
 
 
@@ -188,8 +188,8 @@ def test_a_files_blocks_change_no_verdict(tmp_path, monkeypatch):
     assert whole.scores["flagged"][200:400].mean() > 0.5 > result.apply(night[::-1]).scores["flagged"].mean() * 5
     assert whole.table("flagged").iloc[:, 0].nunique() == whole.scores["flagged"].sum()
     night.to_parquet(tmp_path / "night.parquet", row_group_size=75)
-    monkeypatch.setattr("eigenline.sources.typed.BLOCK_CELLS", 11 * 37)
-    monkeypatch.setattr("eigenline.sources.typed.PART_CELLS", 11 * 150)
+    monkeypatch.setattr("eigenline.sources.files.typed.BLOCK_CELLS", 11 * 37)
+    monkeypatch.setattr("eigenline.sources.files.typed.PART_CELLS", 11 * 150)
     cut = result.apply(tmp_path / "night.parquet")
     assert cut.scores[["flagged", "blamed"]].equals(whole.scores[["flagged", "blamed"]])
 

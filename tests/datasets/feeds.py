@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eigenline.datasets import history
 from eigenline.datasets.arrivals.pending import pending, tidy
 from eigenline.datasets.definition import defined
-from eigenline.datasets.delivery import deliver
+from eigenline.datasets.nights import history
+from eigenline.datasets.nights.delivery import deliver
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from eigenline.pipeline.analysis import Analysis

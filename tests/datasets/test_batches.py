@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.datasets.references import nights_to_promote
-from eigenline.sources.batch_names import revises, sender_of
+from eigenline.datasets.references.promotion import nights_to_promote
+from eigenline.sources.files.batch_names import revises, sender_of
 from tests.datasets.feeds import Feed, readings
 
 

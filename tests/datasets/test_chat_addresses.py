@@ -5,7 +5,7 @@ import json
 import pytest
 import requests
 
-from eigenline.datasets.notifications import notify
+from eigenline.datasets.nights.notifications import notify
 from eigenline.schemas.dataset import Schedule
 
 HOOK = f"webhooks/{'1' * 18}/{'t' * 64}"

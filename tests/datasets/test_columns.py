@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 
 from eigenline import analyze
-from eigenline.datasets.references import promote
-from eigenline.pipeline.applying import transform as outputs_of
+from eigenline.datasets.references.promotion import promote
+from eigenline.pipeline.score.applying import transform as outputs_of
 from tests.datasets.feeds import Feed, Inbox
 from tests.library import test_invariance as invariance
 from tests.library.test_invariance import assert_alike, at_size, options_for, survey, with_wild_cells

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.datasets.references import current, nights_to_promote, promote
+from eigenline.datasets.references.promotion import current, nights_to_promote, promote
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Unfinished
 from eigenline.schemas.dataset import DataSet

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.datasets import references
+from eigenline.datasets.references import promotion
 from eigenline.formats.watch import read_memory
 from tests.datasets.feeds import Feed, Inbox, execute, readings
 
@@ -130,7 +130,7 @@ def test_the_history_the_sink_the_watch_and_promote_agree(way, tmp_path):
     )
     with closing(sqlite3.connect(tmp_path / "scores.db")) as connection:
         sink = pd.read_sql("SELECT * FROM eigenline_scores", connection).astype({"serial": int}).sort_values("serial")
-    reference = references.load(store, ledger, store.read().settings())
+    reference = promotion.load(store, ledger, store.read().settings())
     scores = reference.scaling.apply(wanted[list("abcd")].to_numpy()) @ reference.spectrum.loadings[:, 0]
     for rows, score in ((history, "score"), (sink, "PC1")):
         assert rows["serial"].tolist() == wanted["serial"].tolist()
@@ -142,6 +142,6 @@ def test_the_history_the_sink_the_watch_and_promote_agree(way, tmp_path):
     watched = [night for number in last_of_series.values() for night in read_memory(store.night_folder(number)).nights]
     assert sorted(night.rows for night in watched) == sorted(history.groupby("night").size())
 
-    promoted = references.promote(store, ledger, references.nights_to_promote(ledger, [], 99), store.read().settings())
+    promoted = promotion.promote(store, ledger, promotion.nights_to_promote(ledger, [], 99), store.read().settings())
     assert promoted.spectrum.rows == len(wanted)
     np.testing.assert_allclose(promoted.scaling.mean.value, wanted[list("abcd")].mean())

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenline.datasets import incidents
-from eigenline.datasets.references import nights_to_promote
+from eigenline.datasets.nights import incidents
+from eigenline.datasets.references.promotion import nights_to_promote
 from eigenline.errors import InputError
-from eigenline.pipeline.replay import replay
-from eigenline.report.alarms import night_record
+from eigenline.pipeline.monitor.replay import replay
+from eigenline.report.sentences.alarms import night_record
 from eigenline.schemas.settings import Settings
 from eigenline.watch.judging import Options
 from tests.datasets.test_datasets import Site

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from eigenline import load
-from eigenline.datasets.references import promote
+from eigenline.datasets.references.promotion import promote
 from tests.datasets.test_datasets import BareSite
 from tests.pipeline.test_segments import blobs
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from eigenline.cli import datasets as commands
-from eigenline.datasets import history
+from eigenline.datasets.nights import history
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
 from tests.datasets.test_datasets import BareSite, Site

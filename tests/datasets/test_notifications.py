@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import requests
 
-from eigenline.datasets.notifications import notify
+from eigenline.datasets.nights.notifications import notify
 from eigenline.datasets.store import DataSetStore
 from eigenline.schemas.dataset import DataSet, Schedule
 from tests.support import drop

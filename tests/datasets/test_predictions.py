@@ -2,7 +2,7 @@ import mlflow.pyfunc
 import numpy as np
 import pytest
 
-from eigenline.datasets.references import promote
+from eigenline.datasets.references.promotion import promote
 from eigenline.tracking.tracker import Tracker
 from eigenline.words import shown
 from tests.datasets.test_datasets import Site

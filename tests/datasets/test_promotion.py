@@ -8,7 +8,9 @@ from tests.datasets.test_life import command
 
 @pytest.fixture
 def feed(inbox, monkeypatch):
-    monkeypatch.setattr("eigenline.datasets.recovery.reconcile", lambda *_, **__: None)  # which would open MLflow
+    monkeypatch.setattr(
+        "eigenline.datasets.nights.recovery.reconcile", lambda *_, **__: None
+    )  # which would open MLflow
     inbox.put("1.csv", readings("2026-03-01", 48).drop(index=7))
     feed = Feed(inbox.folder, since="time", exclude=["serial"])
     feed.nightly()

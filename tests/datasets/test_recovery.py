@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from eigenline.datasets import recovery
 from eigenline.datasets.arrivals import inbox as files
+from eigenline.datasets.nights import recovery
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.runtime import home
 from eigenline.runtime.liveness import Liveness
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.files import Changed, find
+from eigenline.sources.files.opening import Changed, find
 from tests.datasets.feeds import Feed
 from tests.datasets.test_datasets import Site, batches
 from tests.support import Plant, drop, factor_table

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from eigenline.datasets.delivery import deliver
+from eigenline.datasets.nights.delivery import deliver
 from eigenline.sinks.sql import nights_of
 from eigenline.sources.sql.database import Database, no_secrets
 from tests.datasets.feeds import Feed, readings

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from eigenline.datasets import references
+from eigenline.datasets.references import promotion
 from eigenline.errors import InputError, SetupError
 from eigenline.runtime import home
 from eigenline.schemas.dataset import DataSet
@@ -39,7 +39,7 @@ def site(first, tmp_path):
 
 
 def reference_under(site, **settings):
-    return references.reference_for(site.store, site.store.ledger(), DataSet(inbox="", **settings).settings())
+    return promotion.reference_for(site.store, site.store.ledger(), DataSet(inbox="", **settings).settings())
 
 
 def test_a_new_missing_code_leaves_the_reference(site):
@@ -54,7 +54,7 @@ def test_a_new_missing_code_leaves_the_reference(site):
 
 def test_another_reading_setting_refits_too_and_undoing_it_refits_back(site):
     assert reference_under(site, totals_row="drop").model.spectrum.rows == 119
-    assert references.promote(site.store, site.store.ledger(), [1], site.store.read().settings()).spectrum.rows == 120
+    assert promotion.promote(site.store, site.store.ledger(), [1], site.store.read().settings()).spectrum.rows == 120
 
 
 def test_without_the_batch_only_a_code_that_it_may_hold_is_refused(site):
@@ -63,7 +63,7 @@ def test_without_the_batch_only_a_code_that_it_may_hold_is_refused(site):
         reference_under(site, missing=["4.25", "n/a"])
     assert reference_under(site, missing=["-999", "n/a"]).model.spectrum.rows == 120
     settings = DataSet(inbox="", missing=["4.25"]).settings()
-    assert references.promote(site.store, site.store.ledger(), [2], settings).settings["missing"] == ["4.25"]
+    assert promotion.promote(site.store, site.store.ledger(), [2], settings).settings["missing"] == ["4.25"]
 
 
 @pytest.mark.parametrize("inputs", ["kept", "gone"])
@@ -78,7 +78,7 @@ def test_damaged_files_block_no_later_night(site, inputs):
     assert (summary["status"], summary["reference"]) == ("ok", 1)
     wanted = (tonight.iloc[:, :5] - site.table.iloc[:, :5].mean()) / site.table.iloc[:, :5].std()
     np.testing.assert_allclose(output(summary, "scores.parquet")["PC1"], wanted @ before.spectrum.loadings[:, 0])
-    promote = partial(references.promote, site.store, site.store.ledger(), [1], site.store.read().settings())
+    promote = partial(promotion.promote, site.store, site.store.ledger(), [1], site.store.read().settings())
     if inputs == "kept":
         np.testing.assert_allclose(promote().spectrum.eigenvalues, before.spectrum.eigenvalues)
     else:
@@ -91,18 +91,16 @@ def test_a_damaged_reference_with_no_copy_is_named_with_the_remedy(site):
     ledger.created = 0  # which MLflow knows nothing of
     shutil.rmtree(folder := site.store.reference_folder(1) / "model")
     with pytest.raises(SetupError, match=r"is damaged, and MLflow gave no copy. Copy the model folder"):
-        references.load(site.store, ledger, site.store.read().settings())
+        promotion.load(site.store, ledger, site.store.read().settings())
     shutil.copytree(f"{site.store.describe(1)['latest']}/model", folder)
-    assert references.load(site.store, ledger, site.store.read().settings()).spectrum.rows == 120
+    assert promotion.load(site.store, ledger, site.store.read().settings()).spectrum.rows == 120
 
 
 def test_promote_refuses_when_no_normal_night_is_left(site):
     ledger = site.store.ledger()
     ledger.nights[1].status, ledger.nights[1].place = "alarm", 1
     with pytest.raises(InputError, match=r"no normal night to promote.* --night"):
-        references.promote(
-            site.store, ledger, references.nights_to_promote(ledger, (), 0), site.store.read().settings()
-        )
+        promotion.promote(site.store, ledger, promotion.nights_to_promote(ledger, (), 0), site.store.read().settings())
 
 
 def test_a_batch_that_is_away_while_its_night_runs_is_handled_when_it_is_back(site, monkeypatch, tmp_path):

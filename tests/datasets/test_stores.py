@@ -14,7 +14,7 @@ from eigenline import __version__
 from eigenline.datasets.arrivals import inbox as files
 from eigenline.errors import SetupError, explain
 from eigenline.sinks.folder import Stage, remove
-from eigenline.sources.files import Changed, check_unchanged, entries, filesystem, find
+from eigenline.sources.files.opening import Changed, check_unchanged, entries, filesystem, find
 from eigenline.sources.visiting import visitor_for
 from tests.datasets.feeds import Feed
 from tests.support import BIN, factor_table, free_port, server
@@ -150,7 +150,7 @@ def test_ftp_gives_a_files_time_as_modify(monkeypatch, form):
         def ls(self, path, **_):
             return [{"name": f"{path}/1.csv", "type": "file", "size": 8, "modify": f"{datetime.now(UTC):{form}}"}]
 
-    monkeypatch.setattr("eigenline.sources.files.url_to_fs", lambda url: (Ftp(), "/inbox"))
+    monkeypatch.setattr("eigenline.sources.files.opening.url_to_fs", lambda url: (Ftp(), "/inbox"))
     ((_, file),) = entries("ftp://127.0.0.1/inbox")
     assert file.modified == pytest.approx(time.time(), abs=62)
 

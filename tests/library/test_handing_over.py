@@ -9,7 +9,7 @@ import pytest
 
 from eigenline import analyze
 from eigenline.formats.model import read_model, write_model
-from eigenline.pipeline.applying import transform
+from eigenline.pipeline.score.applying import transform
 from eigenline.tracking import pyfunc
 from tests.sources.test_kinds import in_form
 from tests.support import factor_table

@@ -16,7 +16,7 @@ from eigenline import AutoPCA, analyze
 from eigenline.core import sampling
 from eigenline.formats.model import write_model
 from eigenline.prepare import sampling as samplers
-from eigenline.sources import typed
+from eigenline.sources.files import typed
 from eigenline.tracking import pyfunc
 from tests.sources.test_kinds import analyzed
 from tests.support import factor_table

@@ -48,7 +48,7 @@ def test_every_way_in_gives_the_same_k_and_scores(run, apply, tmp_path_factory, 
 @given(st.integers(0, 10**6), st.sampled_from([0, 0.1]), st.sampled_from(["none", "classes", "numbers"]))
 def test_the_library_the_model_and_the_estimator_agree(seed, gaps, target):
     """The same without the servers, and so on many more tables."""
-    from eigenline.pipeline.applying import transform
+    from eigenline.pipeline.score.applying import transform
 
     rng = np.random.default_rng(seed)
     clean = factor_table(rng.integers(30, 120), rng.integers(3, 10), rng.integers(1, 4), seed)
@@ -64,7 +64,7 @@ def test_the_library_the_model_and_the_estimator_agree(seed, gaps, target):
 @settings(max_examples=10)
 @given(st.integers(0, 10**6), st.sampled_from([[], ["power"]]))
 def test_the_library_and_the_model_agree_on_categories_with_gaps(seed, transform):
-    from eigenline.pipeline import applying
+    from eigenline.pipeline.score import applying
 
     rng, numbers = np.random.default_rng(seed), factor_table(200, 4, seed=seed)
     table = numbers.assign(kind=pd.qcut(numbers["x0"] + rng.normal(size=200) / 3, 4, list("abcd")).astype(str))

@@ -11,11 +11,11 @@ import pandas as pd
 import pytest
 
 from eigenline import analyze
+from eigenline.datasets.nights.recovery import reconcile
 from eigenline.datasets.overview import links, standings
-from eigenline.datasets.recovery import reconcile
 from eigenline.oncall import actions
-from eigenline.report import overview
-from eigenline.report.sparklines import sparkline
+from eigenline.report.pages import overview
+from eigenline.report.pages.sparklines import sparkline
 from eigenline.runtime import home
 from tests.datasets.feeds import Feed, Inbox, readings
 from tests.support import factor_table

@@ -12,9 +12,9 @@ from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
 from eigenline.core.reducers.trial import Contest, study_reducer
 from eigenline.core.rules import parse_request
-from eigenline.pipeline import comparison
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.prediction import Question, make_folds
+from eigenline.pipeline.predict import comparison
+from eigenline.pipeline.predict.prediction import Question, make_folds
 from eigenline.schemas.settings import Comparing, Settings
 from tests.support import expected, factor_table, output
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigenline import analyze, load
-from eigenline.core.composite import Level, aggregate, effective_weights
+from eigenline.core.ranking.composite import Level, aggregate, effective_weights
 from eigenline.formats.model import read_model
-from eigenline.pipeline.applying import transform
+from eigenline.pipeline.score.applying import transform
 from tests.support import factor_table
 
 PLAIN = "indicator,pillar,direction,weight,pillar_weight\nx0,a,1,0.5,2\nx1,a,-1,1.5,2\nx2,b,1,1,1\nx3,b,1,1,1\n"

@@ -13,9 +13,9 @@ from sklearn.preprocessing import OneHotEncoder, PowerTransformer, StandardScale
 
 from eigenline import AutoPCA
 from eigenline.core import sampling
-from eigenline.pipeline import comparison
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.prediction import Question, make_folds
+from eigenline.pipeline.predict import comparison
+from eigenline.pipeline.predict.prediction import Question, make_folds
 from eigenline.schemas.settings import Settings
 from tests.support import factor_table
 

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 import eigenline
-from eigenline.core.panel import ranks_within
+from eigenline.core.ranking.panel import ranks_within
 from eigenline.errors import InputError
 from tests.support import REFERENCE, factor_table
 
@@ -102,7 +102,7 @@ def test_a_large_panel_lists_its_latest_periods_or_the_ends_of_the_last(monkeypa
     whole = eigenline.analyze(table := panel(100), period="year").ranking
     for module in ("scoring", "periods"):
         monkeypatch.setattr(f"eigenline.pipeline.{module}.END_ROWS", 10)
-    monkeypatch.setattr("eigenline.pipeline.scoring.RANKED_ROWS", most)
+    monkeypatch.setattr("eigenline.pipeline.score.scoring.RANKED_ROWS", most)
     result = eigenline.analyze(table, period="year")
     assert_array_equal(result.scores["rank"], by_pandas(result.scores))
     both = result.ranking.merge(whole, on=["rank", "firm", "year", "percentile"])

@@ -6,13 +6,13 @@ import pytest
 from scipy.stats import rankdata
 
 from eigenline.errors import InputError
-from eigenline.pipeline import row_ranks
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.episodes import Notable, flagged_rows, peaks_of
+from eigenline.pipeline.monitor.episodes import Notable, flagged_rows, peaks_of
+from eigenline.pipeline.rank import row_ranks
 from eigenline.prepare.columns import Feature
 from eigenline.schemas.settings import Settings
 from eigenline.sinks.parts import Spool, as_table
-from eigenline.sources import cuts
+from eigenline.sources.files import cuts
 from eigenline.sources.visiting import Visitor
 from tests.support import factor_table
 

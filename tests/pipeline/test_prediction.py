@@ -11,7 +11,7 @@ from eigenline import AutoPCA
 from eigenline.core import sampling
 from eigenline.errors import InputError
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.prediction import Question, cross_validate, make_folds
+from eigenline.pipeline.predict.prediction import Question, cross_validate, make_folds
 from eigenline.schemas.settings import Settings
 from tests.support import factor_table, output, read, run
 

@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 
 from benchmarks.rank_intervals import coverage
 from eigenline import analyze
-from eigenline.core.ranking import ranks_of
+from eigenline.core.ranking.ranks import ranks_of
 from tests.support import factor_table, output, run
 
 

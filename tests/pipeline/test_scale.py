@@ -14,8 +14,8 @@ import pytest
 from eigenline import analyze
 from eigenline.datasets.arrivals.inbox import SETTLE_SECONDS
 from eigenline.errors import InputError
-from eigenline.pipeline import row_ranks
-from eigenline.sources import cuts, delimited, typed
+from eigenline.pipeline.rank import row_ranks
+from eigenline.sources.files import cuts, delimited, typed
 from tests.support import BIN, factor_table, free_port, output, read, server, wait_for
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from eigenline import analyze
 from eigenline.core.clustering import hcpc, islands, matched_labels, most_parted
 from eigenline.formats.model import read_model, write_model
-from eigenline.pipeline.applying import transform
+from eigenline.pipeline.score.applying import transform
 
 
 def blobs(rows, seed=0, shares=(0.5, 0.3, 0.2)):

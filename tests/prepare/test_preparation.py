@@ -93,7 +93,7 @@ BY_HAND = {
 @pytest.mark.parametrize("transform", BY_HAND)
 def test_a_transform_is_what_one_would_do_by_hand_and_is_saved(transform, tmp_path):
     from eigenline.formats.model import read_model, write_model
-    from eigenline.pipeline.applying import transform as scores_of
+    from eigenline.pipeline.score.applying import transform as scores_of
 
     result = analyze(SKEWED, transform=transform, k=2)
     np.testing.assert_allclose(

@@ -12,7 +12,7 @@ from sklearn.preprocessing import TargetEncoder
 from eigenline import analyze
 from eigenline.core.cross_validation.target import Target
 from eigenline.formats.model import read_model, write_model
-from eigenline.pipeline.applying import transform
+from eigenline.pipeline.score.applying import transform
 from eigenline.prepare.telling import Outcomes
 from tests.support import factor_table
 

@@ -1,6 +1,6 @@
 import pytest
 
-from eigenline.report.fields import in_fields
+from eigenline.report.sentences.fields import in_fields
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import numpy as np
 
 import eigenline
-from eigenline.report.predictions import with_score
+from eigenline.report.sentences.predictions import with_score
 from tests.support import factor_table
 
 

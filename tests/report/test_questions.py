@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from eigenline import analyze
 from eigenline.cli import terminal
-from eigenline.report.comparison import _about_pca
+from eigenline.report.sentences.comparison import _about_pca
 from eigenline.words import shortened
 from tests.support import factor_table
 

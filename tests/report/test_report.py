@@ -57,7 +57,7 @@ def test_csv_files_hold_no_formula_and_the_others_are_verbatim(summary):
 def test_names_stay_text_in_markdown():
     from markdown_it import MarkdownIt
 
-    from eigenline.report.markdown import table
+    from eigenline.report.pages.markdown import table
 
     tokens = MarkdownIt("commonmark").enable("table").parse(table(["name"], [[name] for name in AWKWARD]))
     cells = [token.children for token in tokens if token.type == "inline"][1:]

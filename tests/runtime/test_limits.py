@@ -12,7 +12,7 @@ from eigenline.datasets.overview import standings
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import explain
 from eigenline.formats.last_run import LastRun, write_last_run
-from eigenline.report.overview import headline
+from eigenline.report.pages.overview import headline
 from eigenline.runtime.liveness import Liveness
 from eigenline.schemas.dataset import DataSet
 from tests.datasets.feeds import readings

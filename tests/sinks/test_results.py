@@ -129,7 +129,7 @@ def test_an_interrupted_upload_can_be_repeated(run, save, monkeypatch, plain_ste
 
 
 def test_a_passing_fault_is_retried_and_bad_data_is_not(run, save, monkeypatch):
-    from eigenline.pipeline import validation
+    from eigenline.pipeline.validate import validation
 
     calls, real = [], validation.open_table
 

@@ -7,9 +7,9 @@ import pytest
 import eigenline
 from eigenline.core import sampling
 from eigenline.formats.model import read_model, write_model
-from eigenline.pipeline.applying import transform
-from eigenline.sources.codes import find_codes, ranges_of, without_codes
-from eigenline.sources.decided import CODES, recalled, with_codes_for_ranges
+from eigenline.pipeline.score.applying import transform
+from eigenline.sources.columns.codes import find_codes, ranges_of, without_codes
+from eigenline.sources.columns.decided import CODES, recalled, with_codes_for_ranges
 from tests.support import REFERENCE, factor_table, read
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import pytest
 
 import eigenline
 from eigenline.errors import InputError
-from eigenline.sources import delimited, text
+from eigenline.sources.files import delimited, text
 from eigenline.sources.messy.dates import through_the_clock_change
 from tests.support import factor_table, numbers, read
 

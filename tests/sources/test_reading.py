@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from eigenline.errors import InputError
-from eigenline.sources import delimited, text
-from eigenline.sources import workbook as workbooks
+from eigenline.sources.files import delimited, text
+from eigenline.sources.files import workbook as workbooks
 from tests.support import factor_table, numbers, read
 
 CLEAN = {"a": [950, 1200.5, -980], "b": [1, 2, 4]}

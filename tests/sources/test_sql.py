@@ -263,8 +263,8 @@ def test_workers_can_read_a_shared_snapshot(tmp_path):
 
 
 def test_a_long_table_in_a_database_replays_as_its_wide_file(stored, save):
-    from eigenline.pipeline.replay import replay
-    from eigenline.report.alarms import night_record
+    from eigenline.pipeline.monitor.replay import replay
+    from eigenline.report.sentences.alarms import night_record
     from eigenline.schemas.settings import Settings
 
     wide = factor_table(4 * 144, 5).assign(time=pd.date_range("2026-01-01", periods=4 * 144, freq="10min", tz="UTC"))

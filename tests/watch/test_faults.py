@@ -162,7 +162,7 @@ def test_a_night_may_be_one_row_from_the_first():
 
 
 def test_a_first_batch_of_years_is_learned_as_days(monkeypatch):
-    monkeypatch.setattr("eigenline.pipeline.nights.HISTORY", 30)
+    monkeypatch.setattr("eigenline.pipeline.monitor.nights.HISTORY", 30)
     watch, frame = Watch(time="time"), returns(790)
     assert watch.observe(frame[:785]).verdict == "the watch starts with 30 days of this batch"
     assert alarms(by_day(frame[785:-1]), watch) == {}

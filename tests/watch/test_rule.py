@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from eigenline import Watch
-from eigenline.core import robust
+from eigenline.core import quantiles
 from eigenline.errors import InputError
 from eigenline.formats.watch import read_memory, write_memory
 from eigenline.watch import tuning
@@ -71,7 +71,7 @@ cells = st.sampled_from([np.nan, 0.0, 1.0, -2.5, 1e15, 1e-15]) | st.floats(-1e6,
 def test_quantiles_are_numpys(values, share):
     with warnings.catch_warnings(action="ignore"):
         wanted = np.nanquantile(values, share, 0)
-    np.testing.assert_allclose(robust.quantile(values, share), wanted, rtol=1e-9, atol=0.5)
+    np.testing.assert_allclose(quantiles.quantile(values, share), wanted, rtol=1e-9, atol=0.5)
 
 
 words = st.sampled_from([None, "", "a", "b", "7", "7.0", "NA", "{x}", "é", "1e99", "12345678901234567890"])

@@ -8,8 +8,8 @@ from eigenline.datasets.arrivals.inbox import paths_of
 from eigenline.datasets.arrivals.merging import Merger
 from eigenline.errors import InputError
 from eigenline.formats.ledger import Ledger, Night, Part, Period
-from eigenline.sources.batch_names import common_sender
 from eigenline.sources.excerpts import joined, snapshot_of
+from eigenline.sources.files.batch_names import common_sender
 from eigenline.sources.hashing import numbered
 from eigenline.sources.snapshot import Snapshot
 from eigenline.words import count, listing

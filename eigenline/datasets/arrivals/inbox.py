@@ -11,9 +11,11 @@ from eigenline.datasets.arrivals.sendings import Front, Sending
 from eigenline.datasets.store import key_of
 from eigenline.errors import InputError
 from eigenline.formats.ledger import Ledger, Part
-from eigenline.sources.batch_names import Group, date_in, grouped
+from eigenline.sources.columns.names import Lookup
 from eigenline.sources.excerpts import Origin, open_file, tables_of
-from eigenline.sources.files import (
+from eigenline.sources.files.batch_names import Group, date_in, grouped
+from eigenline.sources.files.inboxes import complete_lines, has_no_rows, listed
+from eigenline.sources.files.opening import (
     Changed,
     File,
     Unreadable,
@@ -22,8 +24,6 @@ from eigenline.sources.files import (
     kind_of,
     sha256,
 )
-from eigenline.sources.inboxes import complete_lines, has_no_rows, listed
-from eigenline.sources.names import Lookup
 from eigenline.words import listing
 
 SETTLE_SECONDS = 60

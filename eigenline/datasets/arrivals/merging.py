@@ -12,8 +12,8 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Part, Period
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.batch_names import date_in, is_new_version, revises, sender_of
 from eigenline.sources.excerpts import is_readable
+from eigenline.sources.files.batch_names import date_in, is_new_version, revises, sender_of
 from eigenline.sources.hashing import fingerprint, numbered
 from eigenline.sources.versions import Comparison, are_distinct
 

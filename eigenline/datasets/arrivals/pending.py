@@ -20,9 +20,9 @@ from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Source
 from eigenline.formats.periods_upgrade import give_periods
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.batch_names import sender_of
 from eigenline.sources.cursor import Scale
-from eigenline.sources.files import Changed
+from eigenline.sources.files.batch_names import sender_of
+from eigenline.sources.files.opening import Changed
 from eigenline.sources.sql.database import Secrets
 from eigenline.watch.tuning import RECENT
 from eigenline.words import count, quoted

@@ -16,7 +16,7 @@ from eigenline.datasets.arrivals.merging import Merger
 from eigenline.datasets.arrivals.sendings import Sending
 from eigenline.formats.extents import rows_of_extent
 from eigenline.formats.ledger import Ledger, Part, Period
-from eigenline.sources.batch_names import date_in, is_namesake, revises, sender_of
+from eigenline.sources.files.batch_names import date_in, is_namesake, revises, sender_of
 from eigenline.sources.hashing import fingerprint
 from eigenline.sources.versions import overlap
 from eigenline.words import count

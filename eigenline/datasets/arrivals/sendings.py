@@ -13,10 +13,10 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Part
 from eigenline.schemas.dataset import DataSet
+from eigenline.sources.columns.names import Lookup
 from eigenline.sources.cursor import DAY, Scale
 from eigenline.sources.excerpts import Origin
 from eigenline.sources.hashing import fingerprint, row_hashes
-from eigenline.sources.names import Lookup
 
 
 @frozen(eq=False)

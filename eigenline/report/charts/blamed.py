@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from eigenline.core import Array
-from eigenline.pipeline.nights import WatchedNight
+from eigenline.pipeline.monitor.nights import WatchedNight
 from eigenline.report.charts.theme import BLUE, GREY, ORANGE, Spec, field, tips
-from eigenline.report.sparklines import LOGARITHMIC_FROM
+from eigenline.report.pages.sparklines import LOGARITHMIC_FROM
 from eigenline.watch.batch import DAY
 from eigenline.watch.incidents import Finding
 from eigenline.watch.metrics import METRICS, SHARE

@@ -14,7 +14,7 @@ from eigenline.report.charts.theme import (
     kept_colour,
     tips,
 )
-from eigenline.report.facts import Records
+from eigenline.report.pages.facts import Records
 from eigenline.report.summary import Summary
 
 

@@ -1,8 +1,8 @@
 """A panel's ranks over time."""
 
-from eigenline.pipeline.ranking import Ranking
+from eigenline.pipeline.rank.ranking import Ranking
 from eigenline.report.charts.theme import PALETTE, Spec, field, tips
-from eigenline.report.periods import places_of
+from eigenline.report.sentences.periods import places_of
 from eigenline.words import shortened
 
 _LINES, _MOST_DRAWN = 8, 60

@@ -12,7 +12,7 @@ from eigenline.report.charts.theme import (
     field,
     tips,
 )
-from eigenline.report.facts import LABEL_EDGE
+from eigenline.report.pages.facts import LABEL_EDGE
 
 
 def _coloured(colour: dict[str, Any], legend: bool = True) -> Spec:

@@ -10,7 +10,7 @@ from eigenline.report.charts.theme import (
     field,
     tips,
 )
-from eigenline.report.facts import Records
+from eigenline.report.pages.facts import Records
 
 
 def monitoring(control: dict[str, Any], blamed: dict[str, int], nights: Records) -> dict[str, Spec]:

@@ -4,7 +4,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array, Mask
-from eigenline.sources.codes import ranges_of, widest
+from eigenline.sources.columns.codes import ranges_of, widest
 
 ROUNDING = 5e-3
 SURE_DIGITS = 6  # that agree: a coincidence of about one in a million

@@ -9,9 +9,9 @@ from itertools import islice
 from typing import Any
 
 from eigenline.errors import InputError
+from eigenline.sources.files.text import LONGEST_LINE
 from eigenline.sources.messy.numbers import digits_if_number, looks_numeric
 from eigenline.sources.messy.shape import Numbered, Row
-from eigenline.sources.text import LONGEST_LINE
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "aligned": "\t", "space": " "}
 RUNS = {"aligned": r"[ \t]*\t[ \t]*| {2,}", "space": r"[ \t]+"}

@@ -8,9 +8,9 @@ from attrs import frozen
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
+from eigenline.sources.columns.names import check_width, unique
 from eigenline.sources.messy.header import has_row_names, header_position, two_levels
 from eigenline.sources.messy.shape import Numbered, Row, Shape, is_comment
-from eigenline.sources.names import check_width, unique
 from eigenline.words import count
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 from attrs import frozen
 
-from eigenline.sources.names import Lookup
+from eigenline.sources.columns.names import Lookup
 from eigenline.sources.sql.connection import Connection, identifier
 from eigenline.sources.sql.database import Database
 from eigenline.sources.sql.reading import relation_of

@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, cast
 
 from eigenline.errors import SetupError
-from eigenline.sources.names import Lookup
+from eigenline.sources.columns.names import Lookup
 from eigenline.sources.snapshot import Snapshot
 from eigenline.sources.sql.connection import Condition, Connection, TableName
 from eigenline.sources.sql.database import Database, find_table

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.errors import Interrupted, SetupError
+from eigenline.sources.files.typed import arrow_column
 from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Condition, Connection, TableName, identifier
-from eigenline.sources.typed import arrow_column
 
 _BATCH_CELLS = 400_000  # each is a Python object on its way
 _WAIT_SECONDS = 60

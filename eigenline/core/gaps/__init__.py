@@ -1,0 +1,1 @@
+"""Filling gaps, and the covariance of rows that have them."""

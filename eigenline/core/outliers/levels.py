@@ -1,0 +1,39 @@
+"""Blame for a row with the wrong level of a category. Its indicators sum to 1, so none can be repaired alone."""
+
+import numpy as np
+
+from eigenline.core import Array, Indices
+from eigenline.core.outliers.detector import QuadraticForm
+from eigenline.core.scaling import Scaling
+
+
+def blame_with_levels(index: QuadraticForm, scaling: Scaling, scaled: Array, normal: float) -> tuple[Indices, Array]:
+    """As ``index.blame``. A row that another level mends better than any one column has its own level named first."""
+    blamed, expected = index.blame(scaled, normal)
+    levels = scaling.coding.indicators
+    if not len(levels):
+        return blamed, expected
+    pull, steps = index.times(scaled), 1 / scaling.scale[levels]
+    picked = index.loadings[levels] * steps[:, None]
+    form = (picked * index.weights) @ picked.T + np.diag(index.outside * steps**2)
+    slopes, present = pull[:, levels] * steps, scaling.undo(scaled)[:, levels] > 0.99
+    best = (pull**2 / index.diagonal).max(1)
+    own, other = np.full((2, len(scaled)), -1)
+    for level in np.flatnonzero(present.any(0)):
+        rows = np.flatnonzero(present[:, level])
+        # A level of another category would break both sums, and gain nothing.
+        gains = 2 * (slopes[rows, level, None] - slopes[rows] + form[level]) - form[level, level] - np.diag(form)
+        better = gains.max(1) > best[rows]
+        rows, gains = rows[better], gains[better]
+        best[rows], own[rows], other[rows] = gains.max(1), level, gains.argmax(1)
+
+    rows = np.flatnonzero(own >= 0)
+    mended, each = scaled[rows], np.arange(len(rows))
+    mended[each, levels[own[rows]]] -= steps[own[rows]]
+    mended[each, levels[other[rows]]] += steps[other[rows]]
+    further, their_values = index.blame(mended, normal)
+    still_odd = (index.of(mended) > normal)[:, None]
+    blamed[rows] = np.column_stack([levels[own[rows]], np.where(still_odd, further[:, :-1], -1)])
+    expected[rows, 0] = mended[each, levels[own[rows]]]
+    expected[rows, 1:] = np.where(still_odd, their_values[:, :-1], np.nan)
+    return blamed, expected

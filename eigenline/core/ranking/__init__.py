@@ -1,0 +1,1 @@
+"""Ranks with ties, their uncertainty, and composite indices."""

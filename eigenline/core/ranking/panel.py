@@ -1,0 +1,28 @@
+"""Ranks within the periods of a panel."""
+
+import numpy as np
+from attrs import frozen
+
+from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.ranking.ranks import RankedRows, widest_tie
+
+
+def ranks_within(scores: Array, periods: Indices) -> AnyArray:
+    """As `ranks_of`, but starting from 1 again in each period."""
+    order = np.lexsort((-scores, periods))  # a row with no score comes last in its period
+    falling, places = scores[order], np.arange(len(scores))
+    starts = np.diff(periods[order], prepend=-1) != 0
+    tied = np.append(False, falling[:-1] - falling[1:] <= widest_tie(scores)) & ~starts
+    ranks = np.empty_like(places)
+    ranks[order] = np.maximum.accumulate(places * ~tied) - np.maximum.accumulate(places * starts) + 1
+    return ranks
+
+
+@frozen(eq=False)
+class Panel(RankedRows):
+    """Whole periods, so that no other rows stand in."""
+
+    periods: Indices  # of each listed row
+
+    def places(self, scores: Array, others: Array) -> Array:
+        return np.array([ranks_within(row, self.periods) for row in scores], dtype=np.float64)

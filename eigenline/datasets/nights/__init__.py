@@ -1,0 +1,1 @@
+"""What follows a night: its history, incidents, delivery and notifications, and recovery after a crash."""

@@ -1,0 +1,1 @@
+"""What a night is measured against, and the stored nights from which a new reference is fitted."""

@@ -1,0 +1,74 @@
+"""A model fitted again from stored statistics, with no table to read."""
+
+from attrs import evolve
+
+from eigenline.core.rules import parse_request
+from eigenline.core.spectrum import decompose
+from eigenline.errors import InputError
+from eigenline.model.model import Model
+from eigenline.pipeline.fit import indexing
+from eigenline.pipeline.fit.choice import choose_k, evidence_of
+from eigenline.pipeline.fit.fitting import fit_model
+from eigenline.pipeline.predict.prediction import Question
+from eigenline.pipeline.validate.features import transforms_of, with_averages_of
+from eigenline.prepare.categories import nominal
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.preparation import Preparation
+from eigenline.prepare.stats import TableStats
+from eigenline.schemas.settings import Settings
+from eigenline.sources.columns.names import Lookup, folded
+from eigenline.sources.columns.roles import BY_OPTION
+from eigenline.words import quoted
+
+
+def refit(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Model:
+    """Return a model of nights' pooled statistics, matched to the ``earlier`` one. ``name`` is the data set's."""
+    columns = _columns_of_pool(earlier, stats, settings, name)
+    if structure := indexing.structure_for(earlier, settings):
+        columns = indexing.only_indicators(columns, (), structure, name)[0]
+    if len(columns.features) < 2:
+        raise InputError(
+            "Fewer than two columns vary in these nights, so they cannot be a reference. Pool more nights."
+        )
+    if settings.target and not stats.labelled:
+        raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
+    stats = stats.select(columns.read_names, columns.roles.text)
+    question = Question.of(settings, earlier.settled)
+    columns = with_averages_of(columns, stats, question)
+    preparation, features = Preparation.fit(columns, stats, settings.standardize, settings.fill)
+    evidence = evidence_of(preparation, features, decompose(features.digest, preparation.scaling))
+    choice = choose_k(stats, preparation, evidence, parse_request(settings.k), question, settings.method)
+    index = indexing.fit_index(structure, settings.normalize, preparation.encoding, stats.sample) if structure else None
+    return fit_model(preparation, features, choice, settings, earlier.settled, earlier, index)
+
+
+def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:
+    """The earlier reference's columns under today's settings, with the levels and constants of these nights."""
+    before = earlier.columns
+    numeric = stats.names[: len(stats.names) // (before.lags + 1)]
+    available = [*numeric, *stats.tallies]
+    lookup, seen = Lookup(available, name), Lookup([*available, *before.excluded], f"The reference of {quoted(name)}")
+    for column in settings.exclude:
+        seen.require(column, "exclude")
+    for column in earlier.settings["exclude"]:
+        if lookup.find(column) is None and folded(column) not in map(folded, settings.exclude):
+            raise InputError(
+                f"{quoted(column)} was excluded when these nights were read. Exclude it again, or add a new data set."
+            )
+    reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {
+        own: f"the {role} column" for role, own in before.side.items()
+    }
+    dropped = {available[at]: reason for own, reason in reasons.items() if (at := lookup.find(own)) is not None}
+    categories = [
+        (each.steps is None and nominal(each.name, stats.tallies[each.name])) or each
+        for each in before.categories
+        if each.name in stats.tallies and each.name not in dropped
+    ]
+    excluded = {own: reason for own, reason in before.excluded.items() if own not in numeric} | dropped
+    inputs = [own for own in numeric if own not in dropped]
+    columns = Columns(inputs, [], {}, before.side, excluded, before.lags, categories, before.transforms)
+    columns = evolve(columns, telling_gaps=[own for own in before.telling_gaps if own in columns.names])
+    stats = stats.select(columns.read_names)
+    if settings.transform != earlier.settings.get("transform", []):
+        columns = evolve(columns, transforms=transforms_of(columns, settings.transform, stats, name))
+    return columns.without_constants(stats)

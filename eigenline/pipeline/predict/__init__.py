@@ -1,0 +1,1 @@
+"""With a target: choosing k by held-out performance, the learner, and comparing methods."""

@@ -1,0 +1,1 @@
+"""Ranks, their intervals, and each row's move since the night before."""

@@ -1,0 +1,1 @@
+"""The second pass, which scores and checks every row."""

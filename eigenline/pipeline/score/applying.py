@@ -1,0 +1,72 @@
+"""Using a saved model on new rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from attrs import evolve
+
+from eigenline.core.lags import with_lags
+from eigenline.errors import InputError
+from eigenline.model.model import Model
+from eigenline.model.reference import FittedRows, Reference
+from eigenline.pipeline.score.naming import distinct_names
+from eigenline.schemas.contract import Contract
+from eigenline.schemas.settings import Reading, Settings, build
+from eigenline.sources.block import join
+from eigenline.sources.read_log import ReadLog
+from eigenline.sources.table import open_table
+
+# A model remembers these of its reading options. The rest depend on the file.
+_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose", "names_from", "values_from"}
+
+
+def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
+    """Those that the model was fitted with, under the ``given`` ones. New rows need no id, group or time."""
+    fitted = {
+        name: own for name, own in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
+    }
+    if fitted["max_missing"] == Reading().max_missing:  # only a cap that was asked for refuses new rows
+        del fitted["max_missing"]
+    fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")
+    return build(Settings, fitted | {"period": "", "to": "", "to_table": ""} | dict(given))
+
+
+def as_reference(model: Model, contract: Contract, fitted: FittedRows | None) -> Reference:
+    """For rows that are scored by themselves, with no folds to deal."""
+    unwanted = ("group",) if model.predictor else ("group", "target")
+    side = {role: name for role, name in model.columns.side.items() if role not in unwanted}
+    return Reference(model.with_columns(evolve(model.columns, side=side)), contract, fitted=fitted)
+
+
+def transform(model: Model, frame: Any) -> pd.DataFrame:
+    """Return the outputs and predictions alone, for a frame that is read as `apply` reads it.
+
+    They have the frame's index, unless it is long. Lags follow its order.
+    """
+    reading = {name: own for name, own in model.settings.items() if name in _INHERITED}
+    if reading["transpose"] and isinstance(frame, pd.DataFrame) and model.columns.names[0] in frame:
+        reading["transpose"] = False  # it has the model's columns already
+    findings, roles = ReadLog(), evolve(model.columns.roles, side={})
+    table = open_table(frame, Settings(**reading), roles, model.settled)
+    blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
+    if problems := findings.messages(findings.faults):
+        raise InputError("\n".join(problems))
+    predicted = model.predictor.names if model.predictor else []
+    if not blocks:
+        return pd.DataFrame(columns=[*output_headings(model), *model.placing_names, *predicted], dtype=float)
+    block = join(blocks)
+    features = model.preparation.features(evolve(block, values=with_lags(block.values, model.columns.lags)))
+    scores = model.output.of(features, model.scaling)
+    outputs = pd.DataFrame(scores, columns=output_headings(model)).assign(**model.placings(block, features))
+    if model.predictor:
+        outputs = outputs.join(pa.table(model.predictor.columns(model.predict(scores))).to_pandas())
+    return outputs.set_axis(frame.index) if isinstance(frame, pd.DataFrame) and len(frame) == len(outputs) else outputs
+
+
+def output_headings(model: Model) -> list[str]:
+    """What `transform` calls the outputs: a kept column with the name of a prediction's gives way."""
+    return distinct_names(
+        [*model.placing_names, *(model.predictor.names if model.predictor else ())], model.output.names
+    )

@@ -1,0 +1,168 @@
+"""Which of a table's columns become features, and as what: from the settings and from the values."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from attrs import evolve
+
+from eigenline.core.scaling import is_constant
+from eigenline.errors import InputError
+from eigenline.model.index import Structure
+from eigenline.model.notes import Note, Topic
+from eigenline.pipeline.predict.prediction import Question, outcomes_of
+from eigenline.pipeline.validate.leaks import copies_of_target
+from eigenline.pipeline.validate.scanning import MOST_SPELLINGS
+from eigenline.prepare.categories import UNSEEN, Category, declared, known_scales, nominal
+from eigenline.prepare.columns import Columns
+from eigenline.prepare.stats import TableStats, Tally
+from eigenline.prepare.telling import MANY_LEVELS, Outcomes
+from eigenline.prepare.transforms import CIRCLE
+from eigenline.schemas.settings import Settings, parse_order
+from eigenline.sources.block import Block
+from eigenline.sources.columns import decided
+from eigenline.sources.columns.names import Lookup, folded
+from eigenline.sources.table import Table
+from eigenline.words import listing, quoted
+
+_BEARING = re.compile(
+    r"(?i)direction|bearing|heading|azimuth|aspect|course|richtung|(^|[^a-z])(w|wind)?_?dir|^wd\b|풍향"
+)
+_FREQUENCY = re.compile(r"(?i)n|count|freq|frequency")
+
+
+def choose_columns(
+    read: Columns, stats: TableStats, settings: Settings, table: Table, index: Structure | None = None
+) -> tuple[Columns, list[Category], list[Note]]:
+    """Return a model's columns among those ``read``, the categories that only describe it, and the notes on both."""
+    included = set(map(folded, [*settings.include, *(index.indicators if index else ())]))
+    outcomes = None if index else outcomes_of(stats, Question.of(settings, table.settled))
+    telling, giveaways = outcomes.telling_gaps(read.inputs) if outcomes else ([], [])
+    copies = [*copies_of_target(read.inputs, stats), *giveaways]
+    copies = [name for name in dict.fromkeys(copies) if folded(name) not in map(folded, settings.include)]
+    sparse = {
+        name: f"{share:.0%} empty"
+        for name, share in _shares_missing(read, stats).items()
+        if share > settings.max_missing + 1e-12 and folded(name) not in included and name not in (*telling, *copies)
+    }
+    left_out = sparse | dict.fromkeys(copies, "a copy of the target")
+    inputs = [name for name in read.inputs if name not in left_out]
+    numbers = evolve(read, inputs=inputs, excluded=read.excluded | left_out)
+    tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
+    ordered = _orders({name: own for name, own in tallies.items() if name not in sparse}, settings, table)
+    ordered |= _declared_orders(settings.order, tallies, table.where)
+    ordered = {name: own for name, own in ordered.items() if _varies(own, tallies[name])}
+    unordered = {
+        name: found
+        for name, own in tallies.items()
+        if name not in ordered and name not in sparse and (found := _category(name, own, outcomes))
+    }
+
+    stats = stats.select(numbers.read_names)
+    varying = int((~is_constant(stats.digest))[: len(numbers.inputs)].sum()) + len(ordered)
+    shape = {"all": True, "none": False, "auto": bool(settings.target) or len(unordered) > varying or varying < 2}
+    chosen = (unordered if shape[settings.categories] else {}) | (ordered if settings.categories != "none" else {})
+    columns = evolve(
+        numbers,
+        categories=[chosen[name] for name in tallies if name in chosen],
+        excluded={name: reason for name, reason in numbers.excluded.items() if name not in chosen},
+        transforms=transforms_of(numbers, settings.transform, stats, table.where),
+        telling_gaps=[name for name in telling if name in numbers.inputs or name in chosen],
+    ).without_constants(stats)
+    coded = outcomes.coded_categories(read.inputs) if outcomes else []
+    noted = {
+        Topic.TARGET_COPIED: copies,
+        Topic.MOSTLY_EMPTY: [name for name in sparse if name in read.inputs],
+        Topic.CIRCLES: [name for name, kind in columns.transforms.items() if kind == CIRCLE],
+        Topic.BY_AVERAGE_TARGET: [each.name for each in columns.categories if each.predicts],
+        Topic.TELLING_GAPS: columns.telling_gaps,
+        Topic.CODED_CATEGORIES: [name for name in coded if name in columns.inputs and folded(name) not in included],
+        Topic.MAY_BE_COUNTS: _may_be_counts(columns, stats.sample),
+    }
+    findings = [Note(topic, names, {"cap": settings.max_missing}) for topic, names in noted.items() if names]
+    return columns, [each for each in unordered.values() if each.name not in chosen and each.steps is None], findings
+
+
+def with_averages_of(columns: Columns, stats: TableStats, question: Question) -> Columns:
+    """Return the columns with each average target of a level learned from these rows, if they can tell."""
+    outcomes = outcomes_of(stats, question) if any(each.predicts for each in columns.categories) else None
+    if not outcomes:
+        return columns
+    categories = [(each.predicts and outcomes.category(each.name)) or each for each in columns.categories]
+    return evolve(columns, categories=categories).without_constants(stats.select(columns.read_names))
+
+
+def _orders(tallies: Mapping[str, Tally], settings: Settings, table: Table) -> dict[str, Category]:
+    """The columns that hold a common scale or have an ordered type, unless they were named as plain categories."""
+    open_to = {name: own for name, own in tallies.items() if folded(name) not in map(folded, settings.category)}
+    typed = decided.recalled(decided.LEVELS, table.settled)
+    return known_scales(open_to) | {name: declared(name, typed[name]) for name in open_to if typed.get(name)}
+
+
+def _varies(category: Category, counts: Tally) -> bool:
+    return len({code for code in map(category.code, counts) if code >= 0}) > 1
+
+
+def _category(name: str, counts: Tally, outcomes: Outcomes | None) -> Category | None:
+    """Text in no order, with a column for each level; or by its average target, if it has many levels that predict."""
+    by_target = outcomes.category(name) if outcomes and len(counts) > MANY_LEVELS else None
+    return by_target if by_target and len(by_target.levels) > MANY_LEVELS else nominal(name, counts)
+
+
+def _may_be_counts(columns: Columns, sample: Block) -> list[str]:
+    """The weight if it holds whole numbers, or else a feature of whole numbers that is named like a frequency."""
+    if "count" in columns.side:
+        return []
+    if sample.weights is not None:
+        named = {columns.side["weight"]: sample.weights}
+    else:
+        named = {name: sample.values[:, at] for at, name in enumerate(columns.inputs) if _FREQUENCY.fullmatch(name)}
+    return [name for name, own in named.items() if (own % 1 == 0).all() and own.min() >= 0 and own.max() > 1]
+
+
+def _shares_missing(read: Columns, stats: TableStats) -> dict[str, float]:
+    """Return the share of each column's cells that are gaps, for numbers and text alike."""
+    numbers = dict(zip(read.inputs, (1 - stats.digest.observed / stats.digest.count).tolist(), strict=False))
+    return numbers | {name: own[None] / own.total() for name, own in stats.tallies.items()}
+
+
+def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where: str) -> dict[str, Category]:
+    """Each is ``COLUMN=LOW,...,HIGH``, or without ``COLUMN=`` it is for every column that has only those levels."""
+    found, names = dict[str, Category](), list(tallies)
+    for order in orders:
+        column, levels = parse_order(order)
+        wanted = (
+            [names[Lookup(names, f"{where}, among its text that repeats,").require(column, "--order")]]
+            if column
+            else names
+        )
+        others = {
+            name: [text for text in tallies[name] if declared(name, levels).code(text) == UNSEEN] for name in wanted
+        }
+        if all(others.values()):
+            name = min(others, key=lambda name: len(others[name]), default="")
+            closest = f": {quoted(name)} also holds {listing(map(quoted, others[name]))}" if name else ""
+            raise InputError(f"{where}: no column fits --order {order}{closest}. List every level, or pass --missing.")
+        found |= {name: declared(name, levels) for name in wanted if not others[name]}
+    return found
+
+
+def transforms_of(read: Columns, asked: Sequence[str], stats: TableStats, where: str) -> dict[str, str]:
+    """Each is a kind for all the numeric columns, or ``COLUMN=KIND``, which wins."""
+    pairs = [text.rpartition("=")[::2] for text in asked]
+    kinds = {name: kind for column, kind in pairs if not column for name in read.inputs}
+    kinds |= {name: CIRCLE for at, name in enumerate(read.inputs) if _is_bearing(name, stats.sample, at)}
+    if other := next((column for column, _ in pairs if column in read.excluded), None):
+        raise InputError(f"--transform is for features, and {quoted(other)} is {read.excluded[other]}. Leave it out.")
+    lookup = Lookup(read.inputs, f"{where}, among its numbers,") if any(column for column, _ in pairs) else None
+    kinds |= {read.inputs[lookup.require(column, "--transform")]: kind for column, kind in pairs if column and lookup}
+    if read.lags and "snv" in kinds.values():
+        raise InputError("--transform snv works across one row, and --lags joins several. Leave one out.")
+    return {name: kinds[name] for name in read.inputs if kinds.get(name, "none") != "none"}
+
+
+def _is_bearing(name: str, sample: Block, at: int) -> bool:
+    """Degrees on both sides of north. Many things run from 0 to 360, so the name must agree."""
+    if not _BEARING.search(name):
+        return False
+    return bool(0 <= np.fmin.reduce(sample.values[:, at]) < 45 and 315 < np.fmax.reduce(sample.values[:, at]) <= 360)

@@ -1,0 +1,259 @@
+"""Read a table once, and refuse it with all its faults or accept it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import pandas as pd
+import psutil
+from attrs import evolve, frozen
+
+from eigenline.core.cross_validation.target import looks_like_classes
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
+from eigenline.errors import InputError, SetupError
+from eigenline.model.index import Structure
+from eigenline.model.notes import Note
+from eigenline.model.reference import InputSchema, Reference
+from eigenline.pipeline.fit.directions import declared_directions
+from eigenline.pipeline.fit.indexing import only_indicators, open_indicators
+from eigenline.pipeline.validate.csv_parts import in_parts, scan_parts
+from eigenline.pipeline.validate.features import choose_columns
+from eigenline.pipeline.validate.scanning import Scan, Scanner, combine
+from eigenline.pipeline.validate.second_thoughts import second_thoughts
+from eigenline.prepare.categories import MISSING, UNSEEN, Category
+from eigenline.prepare.columns import EMPTY, Columns
+from eigenline.prepare.stats import TableStats
+from eigenline.schemas.contract import Contract
+from eigenline.schemas.settings import Check, Settings
+from eigenline.sources.block import Block
+from eigenline.sources.columns.names import Lookup
+from eigenline.sources.files.opening import content_key, sha256
+from eigenline.sources.files.typed import Parquet
+from eigenline.sources.frames import Frame
+from eigenline.sources.snapshot import SnapshotSource
+from eigenline.sources.source import Settled
+from eigenline.sources.table import Table, open_table, too_few_columns
+from eigenline.sources.visiting import Visitor
+from eigenline.words import count, listing, quoted, size
+
+_LEAST_ROWS_FOR_CAP = 10  # a few new rows may all lack a value
+
+
+@frozen(eq=False)
+class Checked:
+    """A table that has met its contract, and what one pass found in it."""
+
+    table: Table
+    stats: TableStats  # of the columns as they were read, constants included
+    lines: TableStats  # the same with each row once, whatever its count or weight
+    columns: Columns
+    contract: Contract
+    rows_by_piece: list[int]
+    notes: list[str]  # the reader's
+    findings: Sequence[Note]
+    supplementary: Sequence[Category]  # which describe the components, and do not shape them
+    sample: Block  # as in ``stats``, with the text of those too
+    sha256: Callable[[], str]  # waits for the hash, which is worked out beside the other steps
+    structure: Structure | None = None  # of the index that is to be fitted
+    in_time_order: bool = True  # as any table is that has no times
+
+    @property
+    def rows(self) -> int:
+        return sum(self.rows_by_piece)
+
+    @cached_property
+    def filled(self) -> dict[str, int]:
+        """The missing cells of each column that has any."""
+        missing = [*(self.rows - self.lines.digest.observed[: len(self.columns.inputs)])]
+        missing += [sum(self._spellings(category, MISSING).values()) for category in self.columns.categories]
+        return {name: int(cells) for name, cells in zip(self.columns.names, missing, strict=True) if cells}
+
+    @cached_property
+    def unseen(self) -> dict[str, dict[str | None, int]]:
+        """For each category that has any, the rows of each level that the model was not fitted with."""
+        return {each.name: found for each in self.columns.categories if (found := self._spellings(each, UNSEEN))}
+
+    def _spellings(self, category: Category, code: int) -> dict[str | None, int]:
+        return {
+            text: rows for text, rows in self.lines.tallies[category.name].most_common() if category.code(text) == code
+        }
+
+
+def validate(
+    origin: Any,
+    settings: Settings,
+    reference: Reference | InputSchema | None,
+    checks: Mapping[str, Check] | None,
+    visitor: Visitor,
+    key: str | None = "",
+    decided: Settled = MappingProxyType({}),
+) -> Checked:
+    """Return the table, read once and checked, or raise an InputError with all its faults.
+
+    ``origin`` is a list of paths, or a frame. ``key`` is its hash, or None to have that worked out. ``decided`` is
+    what an earlier pass over this table showed about its columns.
+    """
+    known = reference.columns if reference else None
+    if settings.index and not reference:
+        table, structure = open_indicators(origin, settings, decided)
+    else:
+        settled = reference.settled if reference else decided
+        table, structure = open_table(origin, settings, known.roles if known else None, settled), None
+    table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
+    _check_fits(table, bool(settings.dask))
+    content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
+    table, scan = scan_parts(in_parts(table, visitor), _scanner(table, settings), visitor)
+    rows = sum(scan.rows)
+    if scan.digest is None or (rows < 2 and not known):
+        raise InputError(f"{table.where} has {'only one row' if rows else 'no rows'}. PCA needs at least two rows.")
+    table, counted = _by_counts(table, scan, settings, visitor, bool(known))
+    if not known and (more := second_thoughts(table, counted, settings)):
+        return validate(origin, settings, reference, checks, visitor, key, {**decided, **more})
+
+    roles = table.roles
+    present, faults = dict(zip(roles.numeric, scan.digest.observed, strict=False)), scan.findings.faults
+    excluded = dict(roles.excluded)
+    if not known:
+        excluded |= {name: EMPTY for name, cells in present.items() if not cells and not faults[name]}
+    read = Columns(
+        [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
+    )
+    optional = None if settings.target else roles.side.get("target")  # a cell such as TBD is a row with no target
+    problems = scan.findings.messages(
+        name for name in faults if (name in read.inputs or name not in present) and name != optional
+    )
+    problems += _late_numbers(table, scan) + _repeats(table, scan)
+    if not problems and present and not any(present.values()) and known:
+        problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")
+    if not problems and known and "max_missing" in settings.model_fields_set and rows >= _LEAST_ROWS_FOR_CAP:
+        problems += _too_sparse(table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing)
+    if problems:
+        raise InputError("\n".join(problems))
+
+    whole = counted.stats(table.columns)
+    stats = whole.select(read.read_names, roles.text)
+    if known:
+        columns, supplementary, findings = evolve(known, side=roles.side), list[Category](), list[Note]()
+    else:
+        columns, supplementary, findings = choose_columns(read, stats, settings, table, structure)
+        if structure:
+            columns, supplementary = only_indicators(columns, supplementary, structure, table.where)
+        if len({feature.column for feature in columns.origins}) < 2:
+            raise too_few_columns(table.where, columns.features[:1], columns.excluded)
+        declared_directions(columns, settings.lower_is_better, settings.higher_is_better, table.where)
+    notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
+    stats = stats.select(columns.read_names, columns.roles.text)
+    return Checked(
+        table.keeping(columns.inputs, columns.roles.text),
+        stats,
+        stats if counted is scan else scan.stats(table.columns).select(columns.read_names, columns.roles.text),
+        columns,
+        table.contract if known else _with_checks(columns.contract, checks, table),
+        scan.rows,
+        notes,
+        findings,
+        supplementary,
+        evolve(stats.sample, text=whole.sample.text),
+        content_hash,
+        structure,
+        scan.time_edges == sorted(scan.time_edges),
+    )
+
+
+def _by_counts(table: Table, scan: Scan, settings: Settings, visitor: Visitor, fitted: bool) -> tuple[Table, Scan]:
+    """The table, and its rows as they shape a fit. That takes another pass if any row counts as more or less than one.
+
+    New rows for a model that is ``fitted`` may all have the weight 0, and are then read without it.
+    """
+    if not scan.has_counts or scan.findings.faults.keys() & table.roles.side.values():
+        return table, scan
+    if len(table.columns) > MOST_COLUMNS_FOR_MOMENTS:
+        raise InputError(f"--weight and --count take up to {MOST_COLUMNS_FOR_MOMENTS:,} columns. Leave it out.")
+    counted = visitor.reduce(evolve(_scanner(table, settings), by_counts=True), combine, table.pieces)
+    if counted.digest and counted.digest.count > (0 if fitted else 1):
+        return table, counted
+    if not fitted:
+        role = "count" if "count" in table.roles.side else "weight"
+        raise InputError(f"{table.where}: every row, or all but one, has the {role} 0. Check the column in --{role}.")
+    return table.unweighted(), visitor.reduce(_scanner(table, settings), combine, table.unweighted().pieces)
+
+
+def _hash_in_background(table: Table, visitor: Visitor) -> Callable[[], str]:
+    def work() -> str:
+        return content_key(visitor.map(sha256, table.files) if visitor.distributed else list(map(sha256, table.files)))
+
+    if table.snapshot:
+        return ThreadPoolExecutor(1).submit(table.snapshot.sha256).result
+    return ThreadPoolExecutor(1).submit(work).result if table.files else str
+
+
+def _check_fits(table: Table, on_a_cluster: bool) -> None:
+    """Refuse work that cannot fit, before it starts."""
+    rows, columns = sum(binding.source.rows_estimate for binding in table.bindings), len(table.columns)
+    held_whole = columns > MOST_COLUMNS_FOR_MOMENTS
+    if held_whole and on_a_cluster:
+        raise SetupError(
+            f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
+        )
+    held_rows = rows * (not on_a_cluster or bool(table.roles.side.keys() & {"time", "period"}))
+    needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * held_rows)
+    if needed > (available := psutil.virtual_memory().available):
+        raise SetupError(
+            f"{table.where} has about {rows:,} rows of {columns:,} columns, "
+            f"which needs about {size(needed)} of memory, "
+            f"and {size(available)} is free. Use fewer {'columns' if held_whole else 'rows'}, or a larger machine."
+        )
+
+
+def _scanner(table: Table, settings: Settings) -> Scanner:
+    target, sources = table.target_head, [binding.source for binding in table.bindings]
+    numbers = target.numbers if target and table.bindings[0].side_kinds["target"] == "number" else None
+    regression = settings.task == "regression" or (numbers is not None and not looks_like_classes(numbers))
+    counted = all(isinstance(source, Parquet | Frame | SnapshotSource) for source in sources)
+    linear = bool(target) and regression and not settings.time
+    return Scanner(len(table.columns), sum(source.rows_estimate for source in sources), counted, linear)
+
+
+def _with_checks(contract: Contract, checks: Mapping[str, Check] | None, table: Table) -> Contract:
+    """The contract with a data set's checks, each under the exact name of its column."""
+    if checks is None:
+        return contract
+    numeric, source = table.roles.numeric, table.bindings[0].source
+    matched = set(Lookup(source.names, source.where).find_all(numeric)) if checks else set()
+    names = [*numeric, *(name for at, name in enumerate(source.names) if at not in matched)]
+    lookup = Lookup(names, source.where)
+    exact = {names[lookup.require(name, "in the data set's checks")]: check for name, check in checks.items()}
+    for name, check in exact.items():
+        if name not in numeric and (check.min, check.max) != (None, None):
+            raise InputError(f"The data set's checks give a range for {quoted(name)}, which is no numeric feature.")
+    return contract.with_checks(exact)
+
+
+def _late_numbers(table: Table, scan: Scan) -> list[str]:
+    return [
+        f"{table.where}, column {quoted(name)} starts with text, but most of its cells are numbers. "
+        "Empty the text cells, name their spelling with --missing and pass --include, or --exclude the column."
+        for name, numbers in scan.findings.numbers.items()
+        if numbers > scan.findings.words[name] and name not in table.roles.side.values()
+    ]
+
+
+def _repeats(table: Table, scan: Scan) -> list[str]:
+    frame = pd.concat(scan.unique, ignore_index=True) if scan.unique else pd.DataFrame()
+    return [
+        f"{table.where}, data row {row + 1}, column {quoted(name)}: {quoted(column[row])} is a repeat, and the data "
+        "set's check wants it unique. Correct it, or change the check."
+        for name, column in frame.items()
+        for row in table.contract.repeats(str(name), column)[:3]
+    ]
+
+
+def _too_sparse(table: Table, missing: Mapping[str, float], cap: float) -> list[str]:
+    sparse = [f"{quoted(name)} ({share:.0%})" for name, share in missing.items() if share > cap + 1e-12]
+    message = (
+        f"{table.where}: {count(len(sparse), 'column is', 'columns are')} missing more than the cap of {cap:.0%} of "
+        f"the cells: {listing(sparse, 12)}. Fill them, or raise --max-missing (1 takes any)."
+    )
+    return [message] if sparse else []

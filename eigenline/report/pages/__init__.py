@@ -1,0 +1,1 @@
+"""The HTML pages and the Markdown artifact, with the figures behind them."""

@@ -1,0 +1,70 @@
+"""A run's summary as the Markdown artifact that Prefect shows."""
+
+import base64
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from eigenline.report.sentences.predictions import with_score
+from eigenline.report.summary import Summary
+from eigenline.words import metric_name, shown
+
+Reword = Callable[[str], str]  # gives a message the names of settings that its reader knows
+
+
+def text(value: object) -> str:
+    """Text that stays text. The invisible joiner keeps the page from making a link of what looks like an address."""
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(value).split()))
+    return re.sub(r"(?i)(www|https?)(?=\\[.:])|(?=\\@)", lambda found: found[0] + "\u2060", escaped)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def report_url(mlflow_url: str | None) -> str:
+    """Return the address of the report among the files of an MLflow run, or nothing if there is no run."""
+    return (mlflow_url or "").replace("?", "/artifacts/report.html?")
+
+
+def _links(addresses: Mapping[str, str | None]) -> str:
+    """Return a link for each label that has an address."""
+    return " · ".join(f"[{label}]({address})" for label, address in addresses.items() if address)
+
+
+def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str], reword: Reword) -> str:
+    """What one run of a data set handled: each batch with its sentence and its links. ``reports`` are by night."""
+    lines = [f"## {text(name)}", "", "| Night | Batch | Status | Verdict | Open |", "| --- " * 5 + "|"]
+    for each in handled:
+        links = _links({"Report": reports.get(each["night"]), "MLflow": each["mlflow_url"]})
+        status = "ok" if each["status"] == "ok" else f"**{each['status']}**"
+        cells = [str(each["night"]), text(each["batch"]), status, text(reword(each["verdict"]))]
+        lines.append(f"| {' | '.join(cells)} | {links} |")
+    return "\n".join(lines)
+
+
+def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str:
+    in_mlflow = {"Open this run in MLflow": summary["mlflow_url"]}
+    if summary["status"] == "rejected":
+        return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), _links(in_mlflow)])
+    parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(with_score(summary))}"]
+    parts.append(_links({"**Open the report**": report_url(summary["mlflow_url"])} | in_mlflow))
+    if "methods" in summary:
+        metric = summary["methods"][0]["metric"]
+        rows = (
+            [each["name"], each["k"], shown(metric, each["score"]), f"{each['error']:.2g}", f"{each['seconds']:.1f}"]
+            for each in summary["methods"]
+        )
+        parts.append(table(["method", "k", metric_name(metric), "standard error", "seconds"], rows))
+    else:
+        ranking = summary["ranking"]
+        parts += map(text, summary["opening"])
+        parts += [text(reword(sentence)) for sentences in summary["headline"].values() for sentence in sentences]
+        ends = ([row["rank"], row["id"], row["score_text"]] for row in ranking["top"] + ranking["bottom"])
+        if ranking["shown"]:
+            parts.append(table(["rank", ranking["id"], "score"], ends))
+    parts += [f"Results: {text(summary['result'])}"]
+    if picture:
+        parts.append(f"![{picture.stem}](data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()})")
+    return "\n\n".join([*parts, "\n".join(f"- {text(reword(note))}" for note in summary["notes"])])

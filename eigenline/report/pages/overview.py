@@ -1,0 +1,227 @@
+"""The page for the morning: where each data set stands, the worst first."""
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from attrs import frozen
+
+from eigenline.formats.last_run import LastRun
+from eigenline.formats.ledger import Incident, Ledger, Night
+from eigenline.report.pages.templating import templates
+from eigenline.report.sentences.fields import in_fields
+from eigenline.report.sentences.remedies import with_command
+from eigenline.words import about_batch, count, quoted
+
+TROUBLE = ("Damaged", "Hung", "Failed", "Rejected", "Alarm", "Overdue", "Late", "Still open")
+STATES = (*TROUBLE, "OK", "Waiting", "Paused")
+_HUNG_SECONDS, _LATE_SECONDS = 300, 900
+MLFLOW_VIEW = "eigenline"  # the saved view of a table of runs that has their verdicts
+
+
+@frozen
+class Problem:
+    """Something to act on that is not an incident, and the Prefect run that met it."""
+
+    state: str
+    sentence: str
+    flow_run_id: str = ""
+
+
+@frozen
+class Cell:
+    """A night in the strip. ``mark`` is its status, or ``open`` if an earlier incident lasted through it."""
+
+    night: Night
+    mark: str
+    when: str
+    verdict: str
+
+
+@frozen
+class DataSetStatus:
+    """What the page says of one data set."""
+
+    name: str
+    state: str
+    problems: Sequence[Problem] = ()
+    incidents: Sequence[Incident] = ()
+    last: Cell | None = None  # the last night that was not rejected
+    strip: Sequence[Cell] = ()
+    results: str = ""
+    experiment: str = ""  # in MLflow
+    next_run: str = ""
+    accepted: Sequence[Incident] = ()  # since the last night, whose sentence still tells of them
+    muted: Sequence[str] = ()
+
+
+@frozen
+class Links:
+    """The two UIs. If the page is ``served``, so are its reports; otherwise they are linked to as files."""
+
+    prefect: str
+    mlflow: str
+    served: bool = False
+
+    def report(self, of: DataSetStatus, night: Night) -> str:
+        """Empty if the night has no result, or none that a browser could open."""
+        if night.result and self.served:
+            return report_path(of.name, night.number)
+        return Path(of.results, night.result, "report.html").as_uri() if night.result and of.results[0] == "/" else ""
+
+    def page(self, name: str) -> str:
+        """Return the address of a data set's own page, or nothing if the overview is a file."""
+        return f"/datasets/{quote(name)}" if self.served else ""
+
+    def flow_run(self, identifier: str) -> str:
+        return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
+
+    def mlflow_run(self, of: DataSetStatus, night: Night) -> str:
+        experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
+        return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
+
+    def mlflow_runs(self, of: DataSetStatus) -> str:
+        """Return the address of a data set's table of runs, or nothing if it has no experiment yet."""
+        return of.experiment and runs_table_url(self.mlflow, of.experiment)
+
+
+def runs_table_url(mlflow: str, experiment_id: str) -> str:
+    """Return the address of an experiment's runs with their verdicts. MLflow's own link leads to a page on traces."""
+    view = f"workflowType=machine_learning&viewStateShareKey={MLFLOW_VIEW}"
+    return f"{mlflow}/#/experiments/{quote(experiment_id)}/runs?{view}"
+
+
+def report_path(name: str, number: int) -> str:
+    """Where `up` serves a night's report."""
+    return f"/reports/{quote(name)}/{number}"
+
+
+def standing(
+    name: str,
+    ledger: Ledger,
+    last_run: LastRun | None,
+    *,
+    results: str,
+    missed: datetime | None,
+    next_run: datetime | None,
+    paused: bool,
+    nights: int,
+    under_way: Sequence[Mapping[str, Any]] = (),
+    expected: datetime | None = None,
+    muted: Sequence[str] = (),
+) -> DataSetStatus:
+    """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip.
+
+    ``under_way`` has the facts of the run at work, and ``expected`` is when a scheduler should have started the next.
+    """
+    problems = _delays(under_way, None if paused or missed else expected)
+    problems += _problems(ledger, last_run, None if paused else missed)
+    states = {each.state for each in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
+    states |= {"Still open"} if ledger.open_incidents else set()
+    last = _cell(ledger.latest, ledger.incidents) if ledger.latest else None
+    if last and last.mark == "alarm":
+        opened = {each.state for each in ledger.incidents if each.night == last.night.number}
+        states |= {"Alarm"} if opened != {"accepted"} else set()
+    as_last_sent = {night.place or night.number: night for night in ledger.nights}
+    in_order = sorted(as_last_sent.values(), key=lambda night: night.period_key)
+    strip = [_cell(night, ledger.incidents) for night in in_order[-nights:]]
+    problems += [Problem("Note", sentence) for sentence in (*ledger.unscored, ledger.mlflow_fault) if sentence]
+    upcoming = "Paused" if paused else f"Next run {_when(next_run.timestamp())}" if next_run else "Scheduled in Prefect"
+    state, experiment = min(states, key=STATES.index), ledger.mlflow_experiment
+    return DataSetStatus(
+        name,
+        state,
+        problems,
+        ledger.open_incidents,
+        last,
+        strip,
+        results,
+        experiment,
+        upcoming,
+        ledger.just_accepted,
+        muted,
+    )
+
+
+def damaged(name: str, reason: str) -> DataSetStatus:
+    return DataSetStatus(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
+
+
+def with_news(report: bytes, ledger: Ledger, number: int, muted: Sequence[str]) -> bytes:
+    """Return a night's report under a line on what has been accepted or muted of its incidents since it was written."""
+    own = [each for each in ledger.incidents if each.state == "accepted" and each.night <= number <= each.last_night]
+    if not own:
+        return report
+    banner = templates.get_template("accepted.html").render(incidents=own, muted=muted)
+    return report.replace(b"<main>", b"<main>" + banner.encode(), 1)
+
+
+def _delays(under_way: Sequence[Mapping[str, Any]], expected: datetime | None) -> list[Problem]:
+    """Return a problem for a run that makes no progress, or for one that should have started and has not."""
+    problems = []
+    for run in under_way:
+        if time.time() > min(run["moved"] + _HUNG_SECONDS, run["deadline"]):
+            sentence = (
+                f"A run has made no progress since {_when(run['moved'])}, at the step {quoted(run['doing'])}. "
+                f"Its time limit ends on {_when(run['deadline'])}."
+            )
+            problems.append(Problem("Hung", sentence, run["flow_run"]))
+    if expected and not under_way and time.time() > expected.timestamp() + _LATE_SECONDS:
+        sentence = f"The run of {_when(expected.timestamp())} has not started. Is `eigenline up` running?"
+        problems.append(Problem("Late", sentence))
+    return problems
+
+
+def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None) -> list[Problem]:
+    problems = []
+    if last_run and last_run.failed:
+        sentence = f"The run of {_when(last_run.ended)} failed. {last_run.message}"
+        problems.append(Problem("Failed", sentence, last_run.flow_run_id))
+    for night in reversed(ledger.unfixed):
+        sentence = f"Rejected: {about_batch(night.batch, in_fields(night.verdict, toml=True))}"
+        problems.append(Problem("Rejected", sentence, night.flow_run_id))
+    if missed:
+        looked = (
+            last_run if last_run and last_run.state == "Overdue" and last_run.ended > missed.timestamp() - 60 else None
+        )
+        sentence = f"No batch {'came' if looked else 'has been handled'} for {_when(missed.timestamp())}."
+        problems.append(Problem("Overdue", sentence, looked.flow_run_id if looked else ""))
+    return problems
+
+
+def _cell(night: Night, incidents: Sequence[Incident]) -> Cell:
+    # One that ended was over on its last night.
+    lasts = any(each.night < night.number <= each.last_night - (each.state == "ended") for each in incidents)
+    mark = "open" if lasts and night.status == "ok" else night.status
+    return Cell(night, mark, _when(night.handled), in_fields(night.verdict, toml=True))
+
+
+def _when(moment: float) -> str:
+    """In this machine's time zone, which the page names."""
+    local = datetime.fromtimestamp(moment)
+    return f"{local:%a} {local.day} {local:%b %H:%M}"
+
+
+def headline(standings: Sequence[DataSetStatus]) -> str:
+    total, troubled = len(standings), sum(each.state in TROUBLE for each in standings)
+    if not total:
+        return "There is no data set yet"
+    if not troubled:
+        return "Nothing needs attention"
+    return f"{troubled} of {count(total, 'data set')} need{'s' * (troubled == 1)} attention"
+
+
+def render(standings: Sequence[DataSetStatus], links: Links) -> str:
+    ordered, now = sorted(standings, key=lambda each: STATES.index(each.state)), datetime.now().astimezone()
+    return templates.get_template("overview.html").render(
+        headline=headline(standings),
+        standings=ordered,
+        tally=Counter(each.state for each in ordered),
+        links=links,
+        with_command=with_command,
+        now=f"{_when(now.timestamp())} {now:%Z}",
+    )

@@ -1,0 +1,69 @@
+"""The numbers behind the report's sections on rotated components, categories and spectra."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenline.core.sampling import evenly_spaced
+from eigenline.model.model import Model
+from eigenline.pipeline.analysis import Analysis
+from eigenline.pipeline.fit.rotation import rotated_loadings
+from eigenline.report.wavelengths import wavelengths
+from eigenline.words import shortened
+
+_ROTATED, _ROTATED_COLUMNS, _MARKED = 10, 80, 0.4
+_CATEGORIES, _DESCRIBED, _LEVELS = 15, 5, 12
+_LINES, _POINTS = 5, 600
+
+
+def rotation(model: Model) -> dict[str, Any] | None:
+    """The pattern on the scale of correlations, with each column under the component that it loads on most."""
+    if (loadings := rotated_loadings(model)) is None:
+        return None
+    loadings = loadings[:, :_ROTATED] / np.where(model.scaling.spread > 0, model.scaling.spread, 1)[:, None]
+    strength, home = np.abs(loadings).max(1), np.abs(loadings).argmax(1)
+    shown = np.argsort(-strength, kind="stable")[:_ROTATED_COLUMNS]
+    return {
+        "components": [f"RC{j + 1}" for j in range(loadings.shape[1])],
+        "rows": [(model.columns.features[at], loadings[at].tolist()) for at in sorted(shown, key=home.__getitem__)],
+        "marked": _MARKED,
+        "sampled": len(shown) < len(loadings) or model.k > _ROTATED,
+    }
+
+
+def categories(analysis: Analysis) -> dict[str, Any] | None:
+    """The categories that say most about the first components, and the levels at the ends of the first two."""
+    if not analysis.categories:
+        return None
+    whole, levels = analysis.categories
+    components = list(levels.columns[3 : 3 + _DESCRIBED])
+    shares = whole[[f"eta2_{name}" for name in components]].to_numpy()
+    shown = np.argsort(-shares.max(1), kind="stable")[:_CATEGORIES]
+    charted = {}
+    for component in components[:2]:
+        weighty = (levels[component] ** 2 * levels["share"]).nlargest(_LEVELS).index
+        own = levels.loc[weighty].query("share > 1e-9").sort_values(component, ascending=False)
+        names = (own["column"] + " = " + own["level"]).tolist()
+        charted[component] = [
+            {"name": name[:120], "label": label, "share": f"{share:.0%}", "v": round(score, 2)}
+            for name, label, share, score in zip(names, shortened(names, 32), own["share"], own[component], strict=True)
+        ]
+    return {
+        "components": components,
+        "rows": [(whole["column"][at], whole["feature"][at], shares[at].tolist()) for at in shown],
+        "charted": charted,
+        "sampled": len(shown) < len(whole),
+    }
+
+
+def curves(model: Model) -> dict[str, Any] | None:
+    if not (found := wavelengths(model)):
+        return None
+    at, numbers = (evenly_spaced(own, _POINTS) for own in found)
+    names = [f"PC{j + 1}" for j in range(min(model.k, _LINES))]
+    rows = [
+        {"pc": name, "x": x, "v": round(value, 4)}
+        for j, name in enumerate(names)
+        for x, value in zip(numbers.tolist(), model.spectrum.loadings[at, j].tolist(), strict=True)
+    ]
+    return {"components": names, "rows": rows}

@@ -1,0 +1,1 @@
+"""Findings as plain sentences, and as the summary holds them."""

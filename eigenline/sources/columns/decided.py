@@ -1,0 +1,40 @@
+"""What is decided about a column once, and kept in a table's ``settled`` and so in its model.
+
+Each key is a subject and a column's name, such as ``codes of age``. A later file is read by what is stored here.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from eigenline.sources.columns.codes import codes_beyond
+
+CODES = "codes of "  # the numbers that stand for a missing value
+LEVELS = "levels of "  # of a declared category, lowest first; none if they are in no order
+NA_IS_A_LEVEL = "NA is a level of "
+TEXT = "text in "  # a column that all its rows show to be text, though its first ones do not
+_RANGE = "range of "  # format 2 kept this in place of the codes
+
+
+def stored(subject: str, by_column: Mapping[str, Sequence[object]]) -> dict[str, str]:
+    """Return the entries of ``settled`` that hold a list for each of these columns."""
+    return {subject + name: json.dumps(list(own), ensure_ascii=False) for name, own in by_column.items()}
+
+
+def recalled(subject: str, settled: Mapping[str, str]) -> dict[str, list[Any]]:
+    """Return the list that `stored` kept for each column."""
+    return {key.removeprefix(subject): json.loads(own) for key, own in settled.items() if key.startswith(subject)}
+
+
+def about_columns(settled: Mapping[str, str]) -> dict[str, str]:
+    """Return the entries that every later file inherits."""
+    return {key: own for key, own in settled.items() if key.startswith((CODES, LEVELS, NA_IS_A_LEVEL))}
+
+
+def with_codes_for_ranges(settled: Mapping[str, str]) -> dict[str, str]:
+    """Return the ``settled`` of a model of format 2, which took any code far outside a column's range for a gap."""
+    codes = {}
+    for key in (key for key in settled if key.startswith(_RANGE)):
+        low, high = map(float, settled[key].split())
+        codes[key.removeprefix(_RANGE)] = codes_beyond(low, high, low.is_integer() and high.is_integer())
+    return {key: own for key, own in settled.items() if not key.startswith(_RANGE)} | stored(CODES, codes)

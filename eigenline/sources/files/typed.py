@@ -1,0 +1,259 @@
+"""Files whose columns carry their own types: Parquet, Feather and JSON Lines."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import accumulate, chain, count
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
+from eigenline.core.threads import thread_count
+from eigenline.errors import InputError
+from eigenline.schemas.settings import Reading
+from eigenline.sources.block import BLOCK_CELLS
+from eigenline.sources.columns import decided
+from eigenline.sources.columns.names import unique
+from eigenline.sources.files.opening import File, filesystem, is_remote, opened
+from eigenline.sources.files.text import chunks_of
+from eigenline.sources.messy.numbers import FALSE, TRUE
+from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, is_text, marks_of, places
+
+PART_CELLS = 25_000_000
+_WIDE_BLOCK_ROWS = 500
+_LEVELS = 4  # features that a text column may be expected to add
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
+
+
+def block_rows(columns: int, texts: int = 0) -> int:
+    """More rows than columns where there are to be moments, so that each block becomes its own on a free core."""
+    if columns > MOST_COLUMNS_FOR_MOMENTS:
+        return _WIDE_BLOCK_ROWS
+    return max(BLOCK_CELLS // (columns + _LEVELS * texts or 1), 2 * columns)
+
+
+class Typed(Source):
+    hand_made = False
+
+    def _describe(
+        self,
+        names: list[str],
+        kind: str,
+        settings: Reading,
+        earlier: Settled,
+        index: Sequence[str] = (),
+        categorical: Collection[str] = (),
+    ) -> None:
+        """Set the names and what the types declare. The ``categorical`` columns are so, though stored as numbers."""
+        self.facts, self.settled = [kind], {}
+        unnamed = {name for name in names if not name or _UNNAMED_INDEX.fullmatch(name)}
+        self.indexes = frozenset(at for at, name in enumerate(names) if name in unnamed or name in index)
+        stand_ins = chain(["index" if "id" in names else "id"], map("index {}".format, count(2)))
+        self.names = unique(
+            [next(stand_ins) if name in unnamed else name for name in names],
+            settings.duplicate_names == "number",
+            self.where,
+        )
+        head = self.head()
+        unordered = [*self._digits_typed_as_text(head), *(at for at, name in enumerate(names) if name in categorical)]
+        declared = _declared_levels(head.table)
+        declared |= {at: [] for at in unordered}
+        self.settled |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
+        marks = marks_of(head)
+        self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
+
+    def _digits_typed_as_text(self, head: Cells) -> list[int]:
+        """The text columns that hold only digits, and so were meant as codes.
+
+        A table that types no number as a number, as an imported CSV file does, means nothing by its types.
+        """
+        types = head.table.schema.types
+        if not any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
+            return []
+        found = [at for at, kind in enumerate(types) if is_text(kind) and pc.all(_are_digits(head, at)).as_py()]
+        for part in range(len(self.first_rows)) if found else ():
+            for cells in self.read(part, list(found), ()):  # one stray cell is what makes a column of numbers text
+                found = [at for at in found if not _are_digits(cells, at).false_count]
+        return found
+
+    @contextmanager
+    def _stream(self) -> Iterator[Any]:
+        try:
+            with opened(self.location) as stream:
+                if is_remote(self.location) or not hasattr(stream, "raw"):
+                    yield stream
+                else:
+                    with pa.OSFile(filesystem(self.location)[1]) as native:  # read without the interpreter's lock
+                        yield native
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            if getattr(error, "errno", None) or type(error) in OSError.__subclasses__():  # the disk, not the file
+                raise
+            raise InputError(f"{self.where} is damaged or cut off ({error}). Save or copy it again.") from error
+
+
+class Parquet(Typed):
+    """Its parts are runs of row groups."""
+
+    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = file.location
+        with self._stream() as stream:
+            parquet = pq.ParquetFile(stream)
+            schema = parquet.schema_arrow
+            self._stored, index = schema.names, _saved_index(schema)
+            sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
+        starts = [0, *accumulate(sizes)]
+        self._groups: list[list[int]] = [[]]
+        for group in range(len(sizes)):
+            taken = starts[group] - starts[(self._groups[-1] or [group])[0]]
+            if taken * len(self._stored) >= PART_CELLS:
+                self._groups.append([])
+            self._groups[-1].append(group)
+        self.first_rows, self.rows_estimate = (
+            [starts[groups[0]] if groups else 0 for groups in self._groups],
+            starts[-1],
+        )
+        self._describe(self._stored, "Parquet", settings, earlier, index, _saved_categories(schema))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: own for name, own in vars(self).items() if name != "_head"}  # which no worker needs
+
+    @cached_property
+    def _head(self) -> Cells:
+        for cells in self._batches(0, range(len(self._stored)), HEAD_ROWS):
+            return cells
+        with self._stream() as stream:
+            return Cells(by_position(pq.ParquetFile(stream).schema_arrow.empty_table().columns), str)
+
+    def head(self) -> Cells:
+        return self._head
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        if self.rows_estimate <= HEAD_ROWS and self.head_is_whole:  # a wide file costs most in being opened
+            return iter([] if part else [self._head])
+        return self._batches(part, wanted, block_rows(len(wanted), len(set(wanted) - set(plain))))
+
+    def _batches(self, part: int, wanted: Sequence[int], rows: int) -> Iterator[Cells]:
+        repeated = len(set(self._stored)) < len(self._stored)
+        positions = range(len(self._stored)) if repeated else sorted(set(wanted))
+        columns = None if len(positions) == len(self._stored) else [self._stored[position] for position in positions]
+        first = self.first_rows[part] + 1
+        with self._stream() as stream:
+            # Buffered reads keep one page of each column in memory, not a whole row group.
+            parquet = pq.ParquetFile(stream, pre_buffer=False, buffer_size=2**14)
+            spare = thread_count() > (1 if rows == HEAD_ROWS else 2)  # in a pass, the blocks keep a second core busy
+            for batch in parquet.iter_batches(rows, self._groups[part], columns, use_threads=spare):
+                table = pa.Table.from_batches([batch.rename_columns([str(position) for position in positions])])
+                yield Cells(table, places("row", range(first, first + len(batch))))
+                first += len(batch)
+
+
+class Feather(Typed):
+    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = file.location
+        with self._stream() as stream:
+            reader = pa.ipc.open_file(stream)
+            self._schema, batches = reader.schema, reader.num_record_batches
+            index = _saved_index(self._schema)
+            self.rows_estimate = batches and batches * len(reader.get_batch(0))
+        self._describe(self._schema.names, "Feather", settings, earlier, index)
+
+    def head(self) -> Cells:
+        first = next(self.read(0, (), ()), Cells(by_position(self._schema.empty_table().columns), str))
+        return Cells(first.table.slice(0, HEAD_ROWS), first.place)
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        first = 1
+        with self._stream() as stream:
+            reader = pa.ipc.open_file(stream)
+            for batch in map(reader.get_batch, range(reader.num_record_batches)):
+                batch.validate(full=True)
+                yield Cells(by_position(batch.columns), places("row", range(first, first + len(batch))))
+                first += len(batch)
+
+
+class JsonLines(Typed):
+    """Read whole, since a key may first appear on any line."""
+
+    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = file.location
+        records, self._lines = [], []
+        chunks = chunks_of(file.location, settings.encoding or "utf-8", 2**24)
+        for number, line in enumerate((line for chunk, _ in chunks for line in chunk.splitlines()), 1):
+            if line.strip():
+                records.append(self._record(line, number))
+                self._lines.append(number)
+        names = list(dict.fromkeys(name for record in records for name in record))
+        self._table = by_position(arrow_column([record.get(name) for record in records]) for name in names)
+        self.rows_estimate = len(records)
+        self._describe(names, "JSON Lines", settings, earlier)
+
+    def _record(self, line: bytes, number: int) -> dict[str, Any]:
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(f"{self.where}, line {number} is not one JSON object. Write one record on each line.")
+        return record
+
+    def head(self) -> Cells:
+        return Cells(self._table.slice(0, HEAD_ROWS), places("line", self._lines))
+
+    def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        yield Cells(self._table, places("line", self._lines))
+
+
+def _saved_index(schema: pa.Schema) -> list[str]:
+    with suppress(ValueError):  # damaged metadata says nothing
+        return list((schema.pandas_metadata or {}).get("index_columns", []))
+    return []
+
+
+def _saved_categories(schema: pa.Schema) -> list[str]:
+    """Parquet gives a category of numbers back as plain numbers, and only pandas's metadata says what it was."""
+    with suppress(ValueError, KeyError, TypeError):
+        return [
+            column["name"]
+            for column in schema.pandas_metadata["columns"]
+            if column["pandas_type"] == "categorical" and not column["metadata"]["ordered"]
+            if pa.types.is_integer(kind := schema.field(column["field_name"]).type) or pa.types.is_floating(kind)
+        ]
+    return []
+
+
+def _are_digits(cells: Cells, position: int) -> pa.BooleanArray:
+    return pc.ascii_is_decimal(cells.column(position))
+
+
+def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
+    """The columns of a category type, each with its levels if they are in order.
+
+    Numbers in their own order, and yes and no, are left to be the numbers that they would become anyway.
+    """
+    found = dict[int, list[str]]()
+    for at, kind in enumerate(head.schema.types):
+        if pa.types.is_dictionary(kind) and (is_text(kind.value_type) or pa.types.is_primitive(kind.value_type)):
+            values = head.column(at).combine_chunks().dictionary.drop_null()
+            levels = values.cast(pa.string()).to_pylist()
+            if {level.lower() for level in levels} <= {*TRUE, *FALSE}:
+                continue
+            if not kind.ordered:
+                found[at] = []
+            elif is_text(kind.value_type) or not values.equals(values.sort()):
+                found[at] = [level.strip() for level in levels]
+    return found
+
+
+def arrow_column(values: list[Any]) -> pa.Array:
+    """Values of one type as they are, and a mixture as text."""
+    try:
+        return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return pa.array(
+            [None if value is None else str(value).encode(errors="replace") for value in values], pa.string()
+        )
