@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import BaseModel
 
 from eigenline.schemas import settings as schema
+from eigenline.schemas.building import build, read_toml
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.version import __version__
 
@@ -178,9 +179,9 @@ def settings_from(arguments: argparse.Namespace) -> Any:
     model = arguments.settings_model
     given = {name: value for name, value in vars(arguments).items() if name in model.model_fields}
     if not arguments.config:
-        return schema.build(model, given)
+        return build(model, given)
     others = {*DataSet.model_fields, *schema.Applying.model_fields, *schema.Comparing.model_fields} - set(
         model.model_fields
     )
-    stored = {name: value for name, value in schema.read_toml(arguments.config).items() if name not in others}
-    return schema.build(model, stored | given, f"{arguments.config} or the options")
+    stored = {name: value for name, value in read_toml(arguments.config).items() if name not in others}
+    return build(model, stored | given, f"{arguments.config} or the options")

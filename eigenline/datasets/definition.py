@@ -6,8 +6,8 @@ from eigenline.datasets.arrivals.inbox import Inbox
 from eigenline.datasets.arrivals.table import Table
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError
+from eigenline.schemas.building import build
 from eigenline.schemas.dataset import DataSet
-from eigenline.schemas.settings import build
 from eigenline.schemas.urls import without_secret
 from eigenline.sinks import sql
 from eigenline.sources.files.opening import absolute, filesystem, is_remote

@@ -20,8 +20,9 @@ from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
 from eigenline.formats.packing import FORMAT, check_format
 from eigenline.runtime import home
 from eigenline.runtime.environment import LOCK_SECONDS
+from eigenline.schemas.building import build, read_toml
 from eigenline.schemas.dataset import DataSet, Schedule
-from eigenline.schemas.settings import Settings, build, read_toml
+from eigenline.schemas.settings import Settings
 from eigenline.schemas.urls import is_sqlite, sqlite_path
 from eigenline.sources.files.opening import is_remote
 from eigenline.words import count, listing, quoted

@@ -18,7 +18,8 @@ from eigenline.flows.forms import trimmed
 from eigenline.report.sentences.predictions import with_score
 from eigenline.report.summary import Summary, of_rejection
 from eigenline.runtime.environment import without_login
-from eigenline.schemas.settings import Settings, build
+from eigenline.schemas.building import build
+from eigenline.schemas.settings import Settings
 from eigenline.sinks.folder import Stage
 from eigenline.tasks.publishing import Record, show
 from eigenline.tasks.step import for_prefect, refusal

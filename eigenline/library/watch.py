@@ -12,7 +12,8 @@ from eigenline.library.result import origin_of
 from eigenline.pipeline.monitor import nights
 from eigenline.pipeline.validate.fetching import fetch, is_in_a_database
 from eigenline.report.sentences import alarms
-from eigenline.schemas.settings import Watching, build
+from eigenline.schemas.building import build
+from eigenline.schemas.settings import Watching
 from eigenline.sources.visiting import Visitor
 from eigenline.watch.memory import Memory
 

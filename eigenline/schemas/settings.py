@@ -4,21 +4,23 @@ The types are plain (an empty string or 0 for "not set"), because Prefect's form
 """
 
 import codecs
-import difflib
 import re
-import tomllib
 from collections.abc import Container
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from eigenline.errors import InputError
+from eigenline.schemas.building import build as build
 from eigenline.schemas.urls import is_database, without_secret
 
 Method = Literal["pca", "pls", "loadings", "information-gain", "stepwise", "lasso", "genetic"]
-M = TypeVar("M", bound=BaseModel)
+
+# The marks that a setting may carry, as in ``Annotated[str, SHAPES_FIT]``.
+SHAPES_FIT = "a data set's reference is fitted again when this is edited"
+FIXED = "a data set's stored nights were read with this, so it cannot be edited"
+REMEMBERED = "a model reads new rows with this too, where other reading options depend on the file"
 
 
 class Reading(BaseModel):
@@ -40,10 +42,14 @@ class Reading(BaseModel):
     header: str = Field(
         default="auto", pattern=r"^(auto|none|[1-9][0-9]*)$", description="The line with the column names, or none."
     )
-    transpose: bool = Field(default=False, description="The samples are in columns and the measurements in rows.")
-    names_from: str = Field(default="", description="In a long table, the column that says what each value is of.")
-    values_from: str = Field(default="", description="In a long table, the column of values.")
-    duplicate_names: Literal["refuse", "number"] = Field(
+    transpose: Annotated[bool, REMEMBERED] = Field(
+        default=False, description="The samples are in columns and the measurements in rows."
+    )
+    names_from: Annotated[str, REMEMBERED] = Field(
+        default="", description="In a long table, the column that says what each value is of."
+    )
+    values_from: Annotated[str, REMEMBERED] = Field(default="", description="In a long table, the column of values.")
+    duplicate_names: Annotated[Literal["refuse", "number"], REMEMBERED] = Field(
         default="refuse", description="What to do when two columns have the same name."
     )
     short_rows: Literal["refuse", "fill", "drop"] = Field(
@@ -52,8 +58,10 @@ class Reading(BaseModel):
     totals_row: Literal["auto", "keep", "drop"] = Field(
         default="auto", description="drop leaves out the last row; keep takes every row for data."
     )
-    missing: list[str] = Field(default=[], description="Another spelling of a missing value, such as -999.")
-    max_missing: float = Field(
+    missing: Annotated[list[str], REMEMBERED] = Field(
+        default=[], description="Another spelling of a missing value, such as -999."
+    )
+    max_missing: Annotated[float, REMEMBERED] = Field(
         default=0.5, ge=0, le=1, description="A column with a larger share of gaps is left out of a fit."
     )
 
@@ -133,40 +141,56 @@ class Delivering(Running):
 class Fitting(BaseModel):
     model_config = Reading.model_config
 
-    target: str = Field(default="", description="The column to predict. k is then chosen by held-out performance.")
-    group: str = Field(default="", description="Rows with the same value here stay in the same fold.")
-    time: str = Field(
+    target: Annotated[str, SHAPES_FIT] = Field(
+        default="", description="The column to predict. k is then chosen by held-out performance."
+    )
+    group: Annotated[str, SHAPES_FIT] = Field(
+        default="", description="Rows with the same value here stay in the same fold."
+    )
+    time: Annotated[str, SHAPES_FIT] = Field(
         default="", description="The column that orders the rows: folds go forward, and flags form episodes."
     )
-    id: str = Field(default="", title="Id column", description="The column that names the rows.")
-    weight: str = Field(default="", description="The column of row weights, as in a survey.")
-    count: str = Field(default="", description="The column that says how many rows each one stands for.")
-    category: list[str] = Field(default=[], description="A column that is a category, even if it holds numbers.")
-    exclude: list[str] = Field(default=[], description="A column to leave out.")
-    include: list[str] = Field(
+    id: Annotated[str, SHAPES_FIT] = Field(default="", title="Id column", description="The column that names the rows.")
+    weight: Annotated[str, SHAPES_FIT, FIXED] = Field(
+        default="", description="The column of row weights, as in a survey."
+    )
+    count: Annotated[str, SHAPES_FIT, FIXED] = Field(
+        default="", description="The column that says how many rows each one stands for."
+    )
+    category: Annotated[list[str], FIXED] = Field(
+        default=[], description="A column that is a category, even if it holds numbers."
+    )
+    exclude: Annotated[list[str], SHAPES_FIT] = Field(default=[], description="A column to leave out.")
+    include: Annotated[list[str], FIXED] = Field(
         default=[], description="A numeric column to use although it looks like an id or a counter."
     )
-    categories: Literal["auto", "all", "none"] = Field(
+    categories: Annotated[Literal["auto", "all", "none"], FIXED] = Field(
         default="auto",
         description="Whether text columns are features. auto: with a target, or if they outnumber the numeric ones.",
     )
-    order: list[str] = Field(
+    order: Annotated[list[str], FIXED] = Field(
         default=[], description="Levels that are ordered, lowest first, such as size=S,M,L. They become numbers."
     )
-    fill: Literal["model", "mean"] = Field(
+    fill: Annotated[Literal["model", "mean"], SHAPES_FIT] = Field(
         default="model", description="A gap is filled from the rest of its row, or with its column's mean."
     )
-    transform: list[str] = Field(
+    transform: Annotated[list[str], SHAPES_FIT] = Field(
         default=[], description="none, log, rank, power, snv or circle: for all numbers, or for one as in sales=log."
     )
-    k: str = Field(
+    k: Annotated[str, SHAPES_FIT] = Field(
         default="auto", title="k", description="Components to keep: a number, a share of the variance (0.8), or a rule."
     )
-    standardize: bool = Field(default=True, description="Give every column the same variance.")
-    task: Literal["auto", "classification", "regression"] = Field(default="auto", description="What the target holds.")
-    model: str = Field(default="", description="What predicts the target: lda, or a scikit-learn class such as SVC.")
-    scoring: str = Field(default="", description="The scikit-learn scorer that chooses k.")
-    max_components: int = Field(default=100, ge=1, description="The largest k that is tried against a target.")
+    standardize: Annotated[bool, SHAPES_FIT] = Field(default=True, description="Give every column the same variance.")
+    task: Annotated[Literal["auto", "classification", "regression"], SHAPES_FIT] = Field(
+        default="auto", description="What the target holds."
+    )
+    model: Annotated[str, SHAPES_FIT] = Field(
+        default="", description="What predicts the target: lda, or a scikit-learn class such as SVC."
+    )
+    scoring: Annotated[str, SHAPES_FIT] = Field(default="", description="The scikit-learn scorer that chooses k.")
+    max_components: Annotated[int, SHAPES_FIT] = Field(
+        default=100, ge=1, description="The largest k that is tried against a target."
+    )
 
     @field_validator("transform")
     @classmethod
@@ -195,39 +219,47 @@ class Fitting(BaseModel):
 class Presenting(BaseModel):
     model_config = Reading.model_config
 
-    period: str = Field(
+    period: Annotated[str, SHAPES_FIT] = Field(
         default="", description="A panel's year or wave. One model is fitted, and rows are ranked within each period."
     )
-    label: str = Field(default="", description="The column that colours the plots.")
-    lower_is_better: list[str] = Field(default=[], description="A column in which less is better, or all.")
-    higher_is_better: list[str] = Field(default=[], description="A column in which more is better, or all.")
-    method: Method = Field(default="pca", description="The reduction whose output goes into scores.parquet.")
-    index: str = Field(
+    label: Annotated[str, SHAPES_FIT] = Field(default="", description="The column that colours the plots.")
+    lower_is_better: Annotated[list[str], SHAPES_FIT] = Field(
+        default=[], description="A column in which less is better, or all."
+    )
+    higher_is_better: Annotated[list[str], SHAPES_FIT] = Field(
+        default=[], description="A column in which more is better, or all."
+    )
+    method: Annotated[Method, SHAPES_FIT] = Field(
+        default="pca", description="The reduction whose output goes into scores.parquet."
+    )
+    index: Annotated[str, SHAPES_FIT] = Field(
         default="",
         title="Index file",
         description="Rank by a composite index: a table of each indicator's pillar, direction and weight.",
     )
-    normalize: Literal["z", "minmax"] = Field(
+    normalize: Annotated[Literal["z", "minmax"], SHAPES_FIT] = Field(
         default="z", description="How an index puts its indicators on one scale: z-scores, or 0 to 100."
     )
-    segments: str = Field(
+    segments: Annotated[str, SHAPES_FIT] = Field(
         default="none",
         pattern=r"^(none|auto|[2-9]|[1-9][0-9])$",
         description="Group the rows on the kept components: auto, or a number of segments from 2 to 99.",
     )
-    rotate: Literal["none", "varimax", "promax"] = Field(
+    rotate: Annotated[Literal["none", "varimax", "promax"], SHAPES_FIT] = Field(
         default="none", description="Also give the kept components rotated. promax lets them correlate."
     )
-    component_name: list[str] = Field(default=[], description="Your name for PC1; repeat it for PC2 and so on.")
-    rank_by: str = Field(
+    component_name: Annotated[list[str], SHAPES_FIT] = Field(
+        default=[], description="Your name for PC1; repeat it for PC2 and so on."
+    )
+    rank_by: Annotated[str, SHAPES_FIT] = Field(
         default="PC1",
         pattern=r"^([Pp][Cc][1-9][0-9]*|index)$",
         description="A component such as PC2, or index for the kept ones weighted by variance.",
     )
-    false_alarm_rate: float = Field(
+    false_alarm_rate: Annotated[float, SHAPES_FIT] = Field(
         default=0.01, gt=0, le=0.2, description="The share of normal rows that may be flagged."
     )
-    lags: int = Field(
+    lags: Annotated[int, FIXED] = Field(
         default=0, ge=0, le=20, description="Earlier rows to put beside each row. It needs a time column."
     )
 
@@ -304,6 +336,11 @@ class Watching(Settings):
         return Settings(**self.model_dump(include=set(Settings.model_fields), exclude_unset=True))
 
 
+def marked(mark: str) -> list[str]:
+    """Return the names of the settings that carry this mark."""
+    return [name for name, field in Settings.model_fields.items() if mark in field.metadata]
+
+
 @cache
 def holidays_of(code: str) -> Container[object]:
     """Return the public holidays of a country or a part of one, in which ISO days can be looked up."""
@@ -320,37 +357,3 @@ def parse_order(order: str) -> tuple[str, list[str]]:
     """The column that an order names, if any, and its levels. ``>=65`` is a level."""
     *column, words = re.split("(?<![<>])=", order, maxsplit=1)
     return "".join(column), [word.strip() for word in words.split(" < " if " < " in words else ",")]
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    """A settings file's values. A key may be spelled as its option is."""
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML in UTF-8: {error}.") from error
-    return {key.replace("-", "_"): value for key, value in values.items()}
-
-
-def build(model: type[M], values: dict[str, Any], source: str = "") -> M:
-    """Validate settings, and explain everything that is wrong with them in one message."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        raise InputError(_explain(error, model, source)) from None
-
-
-def _explain(error: ValidationError, model: type[BaseModel], source: str) -> str:
-    lines = []
-    for problem in error.errors():
-        name = ".".join(map(str, problem["loc"]))
-        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
-        if problem["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(name, model.model_fields, 1)
-            message = "no such setting" + "".join(f"; the nearest is {each}" for each in close)
-        elif problem["type"] == "string_pattern_mismatch":
-            message = f"{problem['input']!r} is not allowed. {model.model_fields[name].description}".rstrip(".")
-        option = name if source else f"--{name.replace('_', '-')}"
-        lines.append(": ".join(filter(None, [source, name and option, message])) + ".")
-    return "\n".join(lines)

@@ -12,9 +12,9 @@ import pytest
 from eigenline.cli.datasets import define
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, ServiceError
+from eigenline.schemas.building import build
 from eigenline.schemas.cron import due_times_before
 from eigenline.schemas.dataset import DataSet, Schedule
-from eigenline.schemas.settings import build
 from tests.support import free_port
 
 

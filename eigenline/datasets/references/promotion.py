@@ -15,23 +15,20 @@ from eigenline.formats.model import read_contract, read_model, write_contract, w
 from eigenline.model.model import Model
 from eigenline.model.reference import Reference
 from eigenline.pipeline.fit import indexing
-from eigenline.pipeline.fit.fitting import FIT_SETTINGS
 from eigenline.pipeline.fit.refitting import refit
 from eigenline.prepare.stats import TableStats, pool
 from eigenline.schemas.contract import Contract
-from eigenline.schemas.settings import Settings
+from eigenline.schemas.settings import FIXED, SHAPES_FIT, Settings, marked
 from eigenline.sources.columns.names import folded
 from eigenline.sources.columns.roles import SIDE_ROLES
 from eigenline.tracking.tracker import Tracker
 from eigenline.words import listing, quoted
 
 _TREND_NIGHTS, _PROMOTED_NIGHTS = 60, 7
-# Stored nights were read with these.
-_FIXED = ("lags", "include", "category", "categories", "order", "weight", "count")
 
 
 def fit_key(settings: Settings) -> str:
-    return key_of(settings.model_dump(include={*FIT_SETTINGS, *SIDE_ROLES}, exclude_defaults=True))
+    return key_of(settings.model_dump(include=set(marked(SHAPES_FIT)), exclude_defaults=True))
 
 
 def current(ledger: Ledger) -> stored.Reference:
@@ -62,7 +59,7 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
     """The reference, with the contract's roles unless the settings now name other columns for them."""
     model = _read_or_restore(store, ledger)
     fitted = Settings().model_dump() | model.settings
-    if edited := [name for name in _FIXED if getattr(settings, name) != fitted[name]]:
+    if edited := [name for name in marked(FIXED) if getattr(settings, name) != fitted[name]]:
         raise InputError(
             f"{listing(edited)} cannot change after the first batch of {quoted(store.name)}. Restore that, "
             "or add a new data set."

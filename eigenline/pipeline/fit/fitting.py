@@ -21,13 +21,6 @@ from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Settings
 
-# The settings that shape a model. A data set refits its reference when one of them is edited.
-FIT_SETTINGS = frozenset(
-    {"exclude", "lower_is_better", "higher_is_better", "k", "standardize", "task", "model", "scoring"}
-    | {"max_components", "method", "rotate", "component_name", "rank_by", "false_alarm_rate"}
-    | {"index", "normalize", "segments", "fill", "transform"}
-)
-
 
 def fit_model(
     preparation: Preparation,

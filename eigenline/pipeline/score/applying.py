@@ -12,20 +12,20 @@ from eigenline.errors import InputError
 from eigenline.model.model import Model
 from eigenline.model.reference import FittedRows, Reference
 from eigenline.pipeline.score.naming import distinct_names
+from eigenline.schemas.building import build
 from eigenline.schemas.contract import Contract
-from eigenline.schemas.settings import Reading, Settings, build
+from eigenline.schemas.settings import REMEMBERED, Reading, Settings, marked
 from eigenline.sources.block import join
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import open_table
 
-# A model remembers these of its reading options. The rest depend on the file.
-_INHERITED = {"missing", "max_missing", "duplicate_names", "transpose", "names_from", "values_from"}
+_REMEMBERED = marked(REMEMBERED)
 
 
 def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
     """Those that the model was fitted with, under the ``given`` ones. New rows need no id, group or time."""
     fitted = {
-        name: own for name, own in model.settings.items() if name in _INHERITED or name not in Reading.model_fields
+        name: own for name, own in model.settings.items() if name in _REMEMBERED or name not in Reading.model_fields
     }
     if fitted["max_missing"] == Reading().max_missing:  # only a cap that was asked for refuses new rows
         del fitted["max_missing"]
@@ -45,7 +45,7 @@ def transform(model: Model, frame: Any) -> pd.DataFrame:
 
     They have the frame's index, unless it is long. Lags follow its order.
     """
-    reading = {name: own for name, own in model.settings.items() if name in _INHERITED}
+    reading = {name: own for name, own in model.settings.items() if name in _REMEMBERED}
     if reading["transpose"] and isinstance(frame, pd.DataFrame) and model.columns.names[0] in frame:
         reading["transpose"] = False  # it has the model's columns already
     findings, roles = ReadLog(), evolve(model.columns.roles, side={})
