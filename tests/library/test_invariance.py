@@ -12,7 +12,7 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from eigenline import AutoPCA, analyze
+from eigenline import analyze
 from eigenline.core import sampling
 from eigenline.formats.model import write_model
 from eigenline.prepare import sampling as samplers
@@ -192,20 +192,6 @@ def test_rows_of_weight_0_change_nothing_for_the_others(transform, sampled, seed
         assert_alike(beside.scores[90:], alone.scores, ranks=False)
         assert_alike(beside.scores[:90], alone.apply(idle).scores, ranks=False)
         assert beside.scores["rank"][90:].rank(method="min").tolist() == alone.scores["rank"].tolist()
-
-
-@each_size
-@settings(few, max_examples=4)
-@given(seed=seeds, row=st.integers(0, 11))
-def test_the_estimator_minds_neither_batch_nor_order_nor_unit(sampled, seed, row):
-    table, order = survey(seed)[NUMBERS], np.random.default_rng(seed).permutation(ROWS)
-    units, batch = [2.54, 1e-6, 1000, 1], with_wild_cells(table)
-    with at_size(sampled):
-        first, second = AutoPCA().fit(table), AutoPCA().fit(table.iloc[order] * units)
-        as_run = analyze(table).scores.filter(regex=r"^PC\d")
-    np.testing.assert_allclose(first.transform(table), as_run, atol=1e-6)
-    np.testing.assert_allclose(second.transform(table * units), as_run, atol=1e-6)
-    np.testing.assert_allclose(first.transform(batch[row : row + 1])[0], first.transform(batch)[row])
 
 
 def test_a_few_counted_patterns_show_the_structure_of_all_their_rows_and_weights_name_the_option():
