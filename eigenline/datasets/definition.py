@@ -42,7 +42,7 @@ def defined(store: DataSetStore, inbox: str, values: dict[str, Any], secrets: Se
     if dataset.to:
         dataset.to = (database := Database(dataset.to, secrets)).url
         sql.check_writable(database, dataset.to_table)
-        if not ledger.nights and sql.has_rows_of(database, dataset.to_table, store.name):
+        if not ledger.nights and sql.nights_of(database, dataset.to_table, store.name):
             raise InputError(
                 f"{database.address} has scores of an earlier data set {quoted(store.name)}, which this one's nights "
                 "would replace. Choose another name or --to-table, or delete those rows."

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from eigenline.errors import InputError
 
 SECRET_OPTION = "secret_block"
-_DATABASE = re.compile(r"(postgres(ql)?|sqlite)(\+\w+)?://", re.IGNORECASE)  # SQLAlchemy's +driver is ignored
+SCHEMES = {"postgresql": "postgresql", "postgres": "postgresql", "sqlite": "sqlite"}  # by each spelling
 _HOST = r"(\[[^]]*\]|[^:/?@,]*)(:\d+)?"
 _BEFORE_OPTIONS = re.compile(rf"[^/]*//([^:/?]*@)?{_HOST}(,{_HOST})*(/[^?@]*)?\?")
 _HARMLESS_OPTIONS = {
@@ -22,12 +22,20 @@ WHERE_PASSWORDS_GO = (
 )
 
 
+def scheme_of(location: str) -> str:
+    """Return the kind of database that a URL names, or "". SQLAlchemy's +driver is ignored."""
+    found = re.match(r"(\w+)(\+\w+)?://", location)
+    return SCHEMES.get(found[1].lower(), "") if found else ""
+
+
 def is_database(location: str) -> bool:
-    return bool(_DATABASE.match(location))
+    """Return whether this is a database's URL."""
+    return bool(scheme_of(location))
 
 
 def is_sqlite(location: str) -> bool:
-    return is_database(location) and location.lower().startswith("sqlite")
+    """Return whether this is an SQLite URL."""
+    return scheme_of(location) == "sqlite"
 
 
 def sqlite_path(url: str, folder: Path = Path()) -> Path:

@@ -12,11 +12,15 @@ import pyarrow.parquet as pq
 
 from eigenline.errors import SetupError
 from eigenline.progress import progress
+from eigenline.sinks.dialects.postgresql import PostgresWriter
+from eigenline.sinks.dialects.sqlite import SqliteWriter
+from eigenline.sinks.dialects.writer import Writer
 from eigenline.sources.files.opening import find, opened
 from eigenline.sources.sql.connection import Connection, TableName, identifier
 from eigenline.sources.sql.database import Database, find_table
 from eigenline.words import quoted
 
+WRITERS: dict[str, type[Writer]] = {"postgresql": PostgresWriter, "sqlite": SqliteWriter}
 DEFAULT_TABLE = "eigenline_scores"
 DATASET, NIGHT = "dataset", "night"
 _BATCH_CELLS = 2_000_000
@@ -33,21 +37,26 @@ def replace_rows(
     """
     scores = (_in_utc(batch, zone) for batch in scores)
     with database.transaction(writing=True) as connection:
-        return _replace(connection, _reserved(connection, table, database.address), dataset, night, scores)
+        return _replace(database, connection, table, dataset, night, scores)
 
 
-def _replace(connection: Connection, target: TableName, dataset: str, night: Night, scores: Iterable[pa.Table]) -> str:
+def _replace(
+    database: Database, connection: Connection, table: str, dataset: str, night: Night, scores: Iterable[pa.Table]
+) -> str:
+    writer = WRITERS[database.scheme](connection)
+    writer.reserve(_our_table(writer, table, database.address))
+    target = _our_table(writer, table, database.address)  # again, since another writer may have been creating it
     batches = (_with_keys(batch, dataset, night) for batch in scores)
     first = next(batches, _with_keys(pa.table({}), dataset, night))
-    names, types = _make_room(connection, target, first.schema)
-    of_night = "IS NULL" if night is None else f"= {connection.parameter(2)}"
+    names, types = _make_room(writer, target, first.schema)
+    of_night = "IS NULL" if night is None else f"= {writer.parameter(2)}"
     of_night += f"::{types[1]}" if night is not None and types[1] else ""
-    connection.execute(
-        f"DELETE FROM {target.sql} WHERE {DATASET} = {connection.parameter(1)} AND {NIGHT} {of_night}",
+    writer.execute(
+        f"DELETE FROM {target.sql} WHERE {DATASET} = {writer.parameter(1)} AND {NIGHT} {of_night}",
         *([dataset] if night is None else [dataset, night if isinstance(night, int) else str(night)]),
     )
     for batch in chain([first], batches):
-        connection.insert(target, batch.rename_columns(names), types)
+        writer.insert(target, batch.rename_columns(names), types)
         progress.advance(len(batch))
     return target.name
 
@@ -61,7 +70,7 @@ def check_writable(database: Database, table: str) -> None:
     if database.path and not database.path.exists() and os.access(database.path.parent, os.W_OK):
         return
     with suppress(_TakenBack), database.transaction(writing=True) as connection:
-        _replace(connection, _reserved(connection, table, database.address), "", None, [])
+        _replace(database, connection, table, "", None, [])
         raise _TakenBack
 
 
@@ -70,24 +79,20 @@ def nights_of(database: Database, table: str, dataset: str) -> set[str]:
     if database.path and not database.path.exists():
         return set()
     with database.transaction() as connection:
-        target = _our_table(connection, table, database.address)
+        writer = WRITERS[database.scheme](connection)
+        target = _our_table(writer, table, database.address)
         if not target.ours:
             return set()
         least_of = f"SELECT min({NIGHT}) FROM {target.sql} WHERE {DATASET} ="
-        least = f"{least_of} {connection.parameter(1)}"
-        following = f"{least_of} {connection.parameter(2)} AND {NIGHT} > found.value"
-        found = connection.execute(
+        least = f"{least_of} {writer.parameter(1)}"
+        following = f"{least_of} {writer.parameter(2)} AND {NIGHT} > found.value"
+        found = writer.execute(
             f"WITH RECURSIVE found(value) AS (SELECT ({least}) UNION ALL SELECT ({following}) FROM found "
             "WHERE value IS NOT NULL) SELECT CAST(value AS text) FROM found WHERE value IS NOT NULL",
             dataset,
             dataset,
         )
         return {night for (night,) in found}
-
-
-def has_rows_of(database: Database, table: str, dataset: str) -> bool:
-    """Return whether the table has any night of this data set."""
-    return bool(nights_of(database, table, dataset))
 
 
 def stored_scores(files: Sequence[str]) -> Iterator[pa.Table]:
@@ -121,15 +126,9 @@ def _with_keys(scores: pa.Table, dataset: str, night: Night) -> pa.Table:
     return pa.table(columns, names=[DATASET, NIGHT, *scores.column_names])
 
 
-def _reserved(connection: Connection, name: str, address: str) -> TableName:
-    """Return the table as it is once no other writer has it, since that one may have been creating it."""
-    connection.reserve(_our_table(connection, name, address))
-    return _our_table(connection, name, address)
-
-
-def _our_table(connection: Connection, name: str, address: str) -> TableName:
+def _our_table(writer: Writer, name: str, address: str) -> TableName:
     name = name or DEFAULT_TABLE
-    tables, new = connection.tables(), connection.new_table(name)
+    tables, new = writer.connection.tables(), writer.new_table(name)
     found = find_table(name, tables) or find_table(new.sql, tables)
     if found and not found.ours:
         raise SetupError(
@@ -139,24 +138,24 @@ def _our_table(connection: Connection, name: str, address: str) -> TableName:
     return found or new
 
 
-def _make_room(connection: Connection, table: TableName, schema: pa.Schema) -> tuple[list[str], list[str]]:
+def _make_room(writer: Writer, table: TableName, schema: pa.Schema) -> tuple[list[str], list[str]]:
     """Create or extend the table, and return the name and the type there of each column. None is ever dropped."""
     if not table.ours:
         night = pa.int64() if pa.types.is_null(schema.types[1]) else schema.types[1]
-        connection.create(table, {DATASET: connection.type_for(pa.string()), NIGHT: connection.type_for(night)})
+        writer.create(table, {DATASET: writer.type_for(pa.string()), NIGHT: writer.type_for(night)})
     # Letter case does not tell two columns apart in SQLite.
-    present = {name.lower(): (name, kind) for name, kind in connection.column_types(table).items()}
+    present = {name.lower(): (name, kind) for name, kind in writer.column_types(table).items()}
     chosen: dict[str, tuple[str, str]] = {}
     for field in schema:
-        name, coming = field.name, connection.type_for(field.type)
-        while connection.column_name(name).lower() in chosen:
+        name, coming = field.name, writer.type_for(field.type)
+        while writer.column_name(name).lower() in chosen:
             name += " (input)"
-        name = connection.column_name(name)
+        name = writer.column_name(name)
         if name.lower() in present:
             name, kind = present[name.lower()]
             fits = pa.types.is_null(field.type)
-            chosen[name.lower()] = name, kind if fits else connection.widen(table, name, kind, coming)
+            chosen[name.lower()] = name, kind if fits else writer.widen(table, name, kind, coming)
         else:
-            connection.execute(f"ALTER TABLE {table.sql} ADD {identifier(name)} {coming}")
+            writer.execute(f"ALTER TABLE {table.sql} ADD {identifier(name)} {coming}")
             chosen[name.lower()] = name, coming
     return [name for name, _ in chosen.values()], [kind for _, kind in chosen.values()]

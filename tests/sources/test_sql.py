@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose
 import eigenline
 from eigenline.errors import InputError, Interrupted, SetupError
 from eigenline.schemas.urls import without_secret
-from eigenline.sources.sql.connection import Condition
 from eigenline.sources.sql.database import Database
 from eigenline.sources.sql.reading import take_snapshot
 from eigenline.watch.judging import Options
@@ -94,7 +93,7 @@ def test_postgresql_types_are_kept(postgres):
 
 
 def test_sqlite_columns_may_change_type_after_any_number_of_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("eigenline.sources.sql.sqlite._BATCH_CELLS", 400)
+    monkeypatch.setattr("eigenline.sources.sql.sqlite.BATCH_CELLS", 400)
     frame = factor_table(3000, 4) * 10
     frame.loc[:1200, "x0"], frame.loc[:1200, "x1"] = np.nan, frame["x1"].round()
     with closing(sqlite3.connect(path := tmp_path / "loose.db")) as connection, connection:
@@ -108,20 +107,19 @@ def test_sqlite_columns_may_change_type_after_any_number_of_rows(tmp_path, monke
         read(path, table="t")
 
 
-def test_rows_are_selected_by_bound_values(stored):
+def test_rows_are_selected_by_values_that_stay_values(stored):
     times = pd.date_range("2026-01-01", periods=6, freq="D")
-    url = stored(pd.DataFrame({"n": [5, 4, 3, 2, 1, None], "at": times, "it's": [*"abcde", "'; --"]}))
+    url = stored(pd.DataFrame({"n": [5, 4, 3, 2, 1, None], "at": times, "it's": [*"abcde", "z\\'; --"]}))
 
-    def chosen(*conditions, **more):
-        snapshot = take_snapshot(
-            Database(url), "readings", conditions=[Condition(*each) for each in conditions], **more
-        )
+    def chosen(*within, **more):
+        snapshot = take_snapshot(Database(url), "readings", within=within, **more)
         return [text for batch in snapshot.batches() for text in batch["it's"].to_pylist()]
 
-    assert chosen(("n", ">", 2), ("n", "<=", 4), order_by="n") == ["c", "b"]
-    assert chosen(("at", ">", times[2].to_pydatetime()), ("AT", "<", "2026-01-05")) == ["d"]
-    assert chosen(("it's", "=", "'; --")) == chosen(("n", "IS NULL")) == ["'; --"]
-    assert chosen(("n", ">", 9)) == []
+    assert chosen("n", 3, 5, order_by="n") == ["c", "b"]
+    assert chosen("AT", str(times[3]), "2026-01-05") == ["d"]
+    assert chosen("it's", "z\\'; --", None) == ["z\\'; --"]
+    assert chosen("n", None, 9) == [*"abcde"]
+    assert chosen("n", 9, None) == []
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,9 @@ from eigenline.formats.ledger import Part
 from eigenline.sources.cursor import DAY
 from eigenline.sources.excerpts import Origin
 from eigenline.sources.source import HEAD_ROWS
-from eigenline.sources.sql.blocks import Blocks, Bound, blocks_of
-from eigenline.sources.sql.connection import Condition
+from eigenline.sources.sql.blocks import Blocks, blocks_of
 from eigenline.sources.sql.database import Database, Secrets, no_secrets
-from eigenline.sources.sql.reading import take_snapshot
+from eigenline.sources.sql.reading import Bound, take_snapshot
 from eigenline.words import quoted
 
 BLOCK_CELLS = 500_000
@@ -86,12 +85,8 @@ class Table(Front):
         return keys
 
     def read(self, source: str) -> Sending | None:
-        dataset, (start, end) = self.dataset, self.blocks[source]
-        limits = [Condition(dataset.since, ">=", start), Condition(dataset.since, "<", end)]
-        conditions = [each for each in limits if each.value is not None]
-        snapshot = take_snapshot(
-            self.database, dataset.table, dataset.query, conditions, folder=str(self.store.scratch)
-        )
+        dataset, within = self.dataset, (self.dataset.since, *self.blocks[source])
+        snapshot = take_snapshot(self.database, dataset.table, dataset.query, within, folder=str(self.store.scratch))
         part, origin = Part(source=source, key=""), Origin.of(snapshot)
         sending = self.set_aside(part, ((table, origin) for table in snapshot.batches()))
         part.key = f"{part.fingerprint:016x}"

@@ -24,7 +24,9 @@ def fetch(
     if len(paths) > 1:
         raise SetupError("A database is read by itself. Give one URL, and join tables in --query.")
     order = settings.time if settings.lags else ""  # a table's rows have no order of their own
-    snapshot = take_snapshot(Database(paths[0], secrets), settings.table, settings.query, (), order, folder, shared)
+    snapshot = take_snapshot(
+        Database(paths[0], secrets), settings.table, settings.query, order_by=order, folder=folder, shared=shared
+    )
     if not snapshot.rows:
         raise InputError(
             f"{snapshot.where} has no rows. Check {'its conditions' if settings.query else 'that it is loaded'}."

@@ -10,10 +10,7 @@ from attrs import frozen
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.sql.connection import Connection, identifier
 from eigenline.sources.sql.database import Database
-from eigenline.sources.sql.reading import relation_of
-
-Bound = int | float | str | None  # a value of the column; None for no limit
-_COLUMNS_AT_ONCE = 400  # SQLite takes 2,000 aggregates in one query
+from eigenline.sources.sql.reading import Bound, relation_of, rows_between
 
 
 @contextmanager
@@ -27,6 +24,8 @@ def blocks_of(database: Database, table: str, query: str, column: str) -> Iterat
 
 @frozen
 class Blocks:
+    """A table or query in an open transaction, and the column that divides it."""
+
     connection: Connection
     sql: str
     names: list[str]
@@ -42,25 +41,14 @@ class Blocks:
         """Return the values above ``start`` at which blocks of about that many rows begin, in the database's order."""
         column = identifier(self.column)
         numbered = f"SELECT {column} AS v, row_number() OVER (ORDER BY {column}) AS n {self._between(start, None)}"
-        above = "" if start is None else f" AND v > {self._literal(start)}"
+        above = "" if start is None else f" AND v > {self.connection.literal(start)}"
         values = self._values(f"SELECT DISTINCT v FROM ({numbered}) r WHERE n > 1 AND (n - 1) % {rows} = 0{above}", 0)
         return [value if isinstance(value, int | float) else str(value) for value in values if value is not None]
 
     def checksum(self, start: Bound, end: Bound) -> str:
         """Return text that changes when any row from ``start`` up to ``end`` does. No row leaves the database."""
-        if self.connection.kind == "PostgreSQL":
-            chunks = [["sum(hashtextextended(encode(record_send(q.*), 'base64'), 0))::text"]]
-        else:
-            # SQLite has no hash. A product with the column before shows values that were swapped between rows.
-            columns = [identifier(name) for name in self.names]
-            sums = [
-                f"count({own}), total({own}), total({own} * {other}), "
-                f"group_concat(CASE WHEN {own} >= '' THEN {own} END)"
-                for own, other in zip(columns, [columns[-1], *columns], strict=False)
-            ]
-            chunks = [sums[at : at + _COLUMNS_AT_ONCE] for at in range(0, len(sums), _COLUMNS_AT_ONCE)]
-        rows = self._between(start, end)
-        found = [self.connection.execute(f"SELECT count(*), {', '.join(chunk)} {rows}") for chunk in chunks]
+        rows, sums = self._between(start, end), self.connection.checksums(self.names)
+        found = [self.connection.execute(f"SELECT count(*), {some} {rows}") for some in sums]
         return hashlib.sha256(repr([self.names, found]).encode()).hexdigest()[:16]
 
     def without_value(self) -> int:
@@ -69,20 +57,8 @@ class Blocks:
         return int(self.connection.execute(query)[0][0])
 
     def _values(self, query: str, order: int | None = None) -> list[object]:
-        pieces = [batch.column(0).to_pylist() for batch in self.connection.batches(query, (), order)]
+        pieces = [batch.column(0).to_pylist() for batch in self.connection.batches(query, order)]
         return [value for piece in pieces for value in piece]
 
     def _between(self, start: Bound, end: Bound) -> str:
-        column = identifier(self.column)
-        tests = [f"{column} IS NOT NULL"]
-        for operator, bound in ((">=", start), ("<", end)):
-            if bound is not None:
-                tests.append(f"{column} {operator} {self._literal(bound)}")
-        return f"FROM ({self.sql}\n) q WHERE {' AND '.join(tests)}"
-
-    def _literal(self, value: int | float | str) -> str:
-        """PostgreSQL reads a quoted value as the column's own type, and SQLite compares it as it was stored."""
-        text = str(value).replace("'", "''")
-        if self.connection.kind == "PostgreSQL":
-            return "E'" + text.replace("\\", "\\\\") + "'"
-        return f"'{text}'" if isinstance(value, str) else text
+        return rows_between(self.connection, self.sql, self.column, start, end)

@@ -1,8 +1,7 @@
 """PostgreSQL through ADBC, which moves Arrow batches by binary COPY."""
 
-import hashlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 
 from eigenline.errors import Interrupted, SetupError
 from eigenline.schemas.urls import SECRET_OPTION, WHERE_PASSWORDS_GO, options_of
-from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Condition, Connection, TableName, identifier
+from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Connection, TableName
 
 # Without keepalives, a server that vanishes leaves a night waiting for hours.
 _DEFAULTS = {
@@ -34,20 +33,6 @@ _SELECTED_AS = {
     "money": "{0}::numeric",
     "interval": "extract(epoch FROM {0})::float8",
 }
-_WRITTEN_AS = {
-    "boolean": pa.bool_(),
-    "bigint": pa.int64(),
-    "double precision": pa.float64(),
-    "date": pa.date32(),
-    "timestamp with time zone": pa.timestamp("us", "UTC"),
-    "text": pa.string(),
-}
-_WHOLE = {"smallint", "integer", "bigint"}
-_NUMBERS = {*_WHOLE, "real", "double precision", "numeric"}
-_TIMES = {"date", "timestamp without time zone", "timestamp with time zone"}
-_SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
-_LONGEST_NAME = 63  # bytes
-_WRITERS_LOCK = 0x65696765
 # A table is ours by its comment or, as people write their own comments, by its first two columns and their index.
 _HAS_OUR_INDEX = (
     "EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey::text = '1 2' AND NOT indisunique "
@@ -73,14 +58,15 @@ _PASSING = re.compile(
 
 
 @contextmanager
-def transaction(url: str, password: str, writing: bool) -> Iterator["Postgres"]:
-    """Committed if the block ends well. With no ``password``, libpq looks in PGPASSWORD and .pgpass."""
+def transaction(url: str, secrets: Callable[[str], str], writing: bool) -> Iterator["Postgres"]:
+    """Yield a connection, and commit if the block ends well. With no secret block, libpq finds the password."""
     try:
         from adbc_driver_postgresql import dbapi
     except ImportError:
         raise SetupError("PostgreSQL needs its driver. Install the sql extra: pip install 'eigenline[sql]'.") from None
-    options = _DEFAULTS | options_of(url) | ({"password": password} if password else {})
-    options.pop(SECRET_OPTION, None)
+    options = _DEFAULTS | options_of(url)
+    if block := options.pop(SECRET_OPTION, ""):
+        options["password"] = secrets(block)
     uri, stage = f"{url.partition('?')[0]}?{urlencode(options, quote_via=quote)}", "cannot be opened"
     try:
         with dbapi.connect(uri, autocommit=False) as connection, connection.cursor() as cursor:
@@ -118,16 +104,15 @@ def _explained(what: str, said: str) -> Exception:
 
 
 class Postgres(Connection):
+    """A transaction in PostgreSQL."""
+
     kind = "PostgreSQL"
 
     def __init__(self, cursor: Any) -> None:
-        self._cursor = cursor
+        self.cursor = cursor
 
     def execute(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
-        return list(self._cursor.execute(sql, values or None).fetchall())
-
-    def parameter(self, number: int) -> str:
-        return f"${number}"
+        return list(self.cursor.execute(sql, values or None).fetchall())
 
     def tables(self) -> list[TableName]:
         found = self.execute(
@@ -147,11 +132,9 @@ class Postgres(Connection):
         return [name for (name,) in found]
 
     def names(self, query: str) -> list[str]:
-        return list(self._cursor.execute(f"SELECT * FROM ({query}\n) q LIMIT 0").fetch_arrow_table().column_names)
+        return list(self.cursor.execute(f"SELECT * FROM ({query}\n) q LIMIT 0").fetch_arrow_table().column_names)
 
-    def batches(
-        self, query: str, conditions: Sequence[tuple[int, Condition]], order: int | None
-    ) -> Iterator[pa.RecordBatch]:
+    def batches(self, query: str, order: int | None = None) -> Iterator[pa.RecordBatch]:
         columns = [f"c{at}" for at in range(len(self.names(query)))]
         relation = f"({query}\n) q({', '.join(columns)})"
         # One row of nulls shows the types. COALESCE turns a domain into the type under it.
@@ -163,101 +146,20 @@ class Postgres(Connection):
             _SELECTED_AS.get(kind, "{0}::text[]" if kind.endswith("[]") else "{0}::text").format(f"q.{column}")
             for column, kind in zip(columns, types, strict=True)
         )
-        tests = [self._test(number, at, types[at], each) for number, (at, each) in enumerate(conditions)]
-        sql = f"SELECT {selected} FROM {relation} WHERE {' AND '.join(tests) or 'true'}"
-        sql += "" if order is None else f" ORDER BY q.c{order}"
-        for batch in self._cursor.execute(sql).fetch_record_batch():
+        sql = f"SELECT {selected} FROM {relation}" + ("" if order is None else f" ORDER BY q.c{order}")
+        for batch in self.cursor.execute(sql).fetch_record_batch():
             arrays = [
                 _as_numbers(own.storage) if kind in ("numeric", "money") else own
                 for own, kind in zip(batch.columns, types, strict=True)
             ]
             yield pa.record_batch(arrays, names=columns)
 
-    def _test(self, number: int, position: int, kind: str, condition: Condition) -> str:
-        """COPY takes no parameters, and without it the whole result is held. So the value is bound to a setting."""
-        if condition.operator == "IS NULL":
-            return f"q.c{position} IS NULL"
-        setting, kind = f"'eigenline.value{number}'", "bpchar" if kind == "character" else kind
-        self.execute(f"SELECT set_config({setting}, $1, true)", str(condition.value))
-        return f"q.c{position} {condition.operator} (SELECT current_setting({setting})::{kind})"
+    def literal(self, value: int | float | str) -> str:
+        """Return the value quoted, which PostgreSQL reads as the column's own type. COPY takes no parameters."""
+        return "E'" + str(value).replace("'", "''").replace("\\", "\\\\") + "'"
 
-    def new_table(self, name: str) -> TableName:
-        schema, dot, rest = name.partition(".")
-        if not dot:
-            schema, rest = self.execute("SELECT coalesce(current_schema()::text, 'public')")[0][0], name
-        return TableName(schema, _shortened(rest))
-
-    def reserve(self, table: TableName) -> None:
-        self.execute(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK}, hashtext($1))::text", table.sql.lower())
-
-    def create(self, table: TableName, keys: Mapping[str, str]) -> None:
-        self.execute(f"CREATE TABLE {table.sql} ({', '.join(map(' '.join, keys.items()))})")
-        self.execute(f"CREATE INDEX ON {table.sql} ({', '.join(keys)})")
-        self.execute(f"COMMENT ON TABLE {table.sql} IS '{OUR_MARK}'")
-
-    def column_name(self, name: str) -> str:
-        return f"{name} (input)" if name in _SYSTEM_COLUMNS else _shortened(name.replace("\0", "\ufffd"))
-
-    def column_types(self, table: TableName) -> dict[str, str]:
-        found = self.execute(
-            "SELECT attname::text, format_type(atttypid, -1) FROM pg_attribute "
-            "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
-            table.sql,
-        )
-        return dict(found)
-
-    def type_for(self, kind: pa.DataType) -> str:
-        tests = (
-            pa.types.is_boolean,
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_date,
-            pa.types.is_timestamp,
-        )
-        return next((name for name, test in zip(_WRITTEN_AS, tests, strict=False) if test(kind)), "text")
-
-    def widen(self, table: TableName, column: str, present: str, coming: str) -> str:
-        wider = _holding_both(present, coming)
-        if wider != present:
-            self.execute(f"ALTER TABLE {table.sql} ALTER {identifier(column)} TYPE {wider}")
-        return wider
-
-    def insert(self, table: TableName, rows: pa.Table, types: Sequence[str]) -> None:
-        held, columns = {}, {}
-        for name, column, kind in zip(rows.column_names, rows.columns, types, strict=True):
-            if not pa.types.is_null(column.type):
-                held[name], sent = kind, "text" if kind == "text" else self.type_for(column.type)
-                column = column.cast(pa.int64() if sent == "boolean" and kind in _NUMBERS else _WRITTEN_AS[sent])
-                columns[name] = pc.replace_substring(column, "\0", "\ufffd") if sent == "text" else column
-        if all(self.type_for(columns[name].type) == kind for name, kind in held.items()):
-            self._cursor.adbc_ingest(table.name, pa.table(columns), "append", db_schema_name=table.schema)
-            return
-        # Somebody has chosen other types. Binary COPY converts nothing, so the server does that from a second table.
-        self._cursor.adbc_ingest("eigenline_arriving", pa.table(columns), "replace", temporary=True)
-        converted = ", ".join(f"{identifier(name)}::{kind}" for name, kind in held.items())
-        self.execute(
-            f"INSERT INTO {table.sql} ({', '.join(map(identifier, held))}) "
-            f"SELECT {converted} FROM pg_temp.eigenline_arriving"
-        )
-
-
-def _holding_both(present: str, coming: str) -> str:
-    """Return the type that a column needs for values of the type ``coming``: its present one wherever that will do."""
-    if present in _WHOLE and coming == "double precision":
-        return "numeric"
-    if present == "date" and coming in _TIMES:
-        return coming
-    for family in (_NUMBERS, _TIMES, {"boolean"}):
-        if present in family:
-            return present if coming in family or (coming == "boolean" and family is _NUMBERS) else "text"
-    return present
-
-
-def _shortened(name: str) -> str:
-    """Return a name of at most 63 bytes. PostgreSQL would cut a longer one short, and so make one of two."""
-    if len(whole := name.encode()) <= _LONGEST_NAME:
-        return name
-    return f"{whole[: _LONGEST_NAME - 9].decode(errors='ignore')}_{hashlib.sha256(whole).hexdigest()[:8]}"
+    def checksums(self, names: Sequence[str]) -> list[str]:
+        return ["sum(hashtextextended(encode(record_send(q.*), 'base64'), 0))::text"]
 
 
 def _as_numbers(digits: pa.Array) -> pa.Array:

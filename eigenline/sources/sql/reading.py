@@ -9,10 +9,11 @@ from typing import Any, cast
 from eigenline.errors import SetupError
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.snapshot import Snapshot
-from eigenline.sources.sql.connection import Condition, Connection, TableName
+from eigenline.sources.sql.connection import Connection, TableName, identifier
 from eigenline.sources.sql.database import Database, find_table
 from eigenline.words import listing, quoted
 
+Bound = int | float | str | None  # a value of a column; None for no limit
 _FIRST_WORD = re.compile(r"(?:\s|\(|--.*|/\*(?s:.*?)\*/)*+(\w*)")
 _FINAL_SEMICOLON = re.compile(r";(?:[\s;]|--[^\n'\"]*+)*+\Z")
 
@@ -21,13 +22,14 @@ def take_snapshot(
     database: Database,
     table: str = "",
     query: str = "",
-    conditions: Sequence[Condition] = (),
+    within: tuple[str, Bound, Bound] = ("", None, None),
     order_by: str = "",
     folder: str = "",
     shared: bool = False,
 ) -> Snapshot:
-    """The rows that meet all the ``conditions``, as of one moment. There may be none.
+    """Return the rows as of one moment. There may be none.
 
+    ``within`` limits them by a column, its first value and the first beyond.
     ``folder`` and ``shared`` say where they are kept, as for `Snapshot`.
     """
     with database.transaction() as connection:
@@ -36,10 +38,22 @@ def take_snapshot(
         if not names:
             raise SetupError(f"{where} has no columns.")
         lookup = Lookup(names, where)
-        placed = [(lookup.require(each.column, "to select rows by"), each) for each in conditions]
+        column, start, end = within
+        if start is not None or end is not None:
+            column = names[lookup.require(column, "to select rows by")]
+            sql = f"SELECT * {rows_between(connection, sql, column, start, end)}"
         order = lookup.require(order_by, "to sort by") if order_by else None
-        with closing(cast(Any, connection.batches(sql, placed, order))) as batches:
-            return Snapshot(names, batches, location, where, connection.kind, key * (len(key) == 1), folder, shared)
+        with closing(cast(Any, connection.batches(sql, order))) as batches:
+            return Snapshot(
+                names, batches, location, where, connection.kind, key if len(key) == 1 else [], folder, shared
+            )
+
+
+def rows_between(connection: Connection, sql: str, column: str, start: Bound, end: Bound) -> str:
+    """Return the FROM and WHERE of a query's rows whose ``column`` is from ``start`` up to, but not with, ``end``."""
+    limits = [f"{sign} {connection.literal(own)}" for sign, own in ((">=", start), ("<", end)) if own is not None]
+    tests = " AND ".join(f"{identifier(column)} {test}" for test in ("IS NOT NULL", *limits))
+    return f"FROM ({sql}\n) q WHERE {tests}"
 
 
 def check_readable(database: Database, table: str, query: str) -> None:

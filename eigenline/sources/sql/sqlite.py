@@ -1,28 +1,27 @@
 """SQLite through the standard library, since ADBC takes a column's first rows for the type of all the rest."""
 
-import secrets
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eigenline.errors import Interrupted, SetupError
+from eigenline.schemas.urls import sqlite_path
 from eigenline.sources.files.typed import arrow_column
-from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Condition, Connection, TableName, identifier
+from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Connection, TableName, identifier
 
-_BATCH_CELLS = 400_000  # each is a Python object on its way
+BATCH_CELLS = 400_000  # each is a Python object on its way
+_COLUMNS_AT_ONCE = 400  # SQLite takes 2,000 aggregates in one query
 _WAIT_SECONDS = 60
 _PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
 
 
 @contextmanager
-def transaction(path: Path, writing: bool) -> Iterator["Sqlite"]:
-    """Committed if the block ends well."""
+def transaction(url: str, secrets: object, writing: bool) -> Iterator["Sqlite"]:
+    """Yield a connection, and commit if the block ends well."""
+    path = sqlite_path(url)
     if not (path.parent.is_dir() if writing else path.is_file()):
         raise SetupError(
             f"{path.parent if writing else path} does not exist. Check the path: sqlite:///a.db is relative, "
@@ -42,16 +41,15 @@ def transaction(path: Path, writing: bool) -> Iterator["Sqlite"]:
 
 
 class Sqlite(Connection):
+    """A transaction in an SQLite file."""
+
     kind = "SQLite"
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
+        self.driver = connection
 
     def execute(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
-        return self._connection.execute(sql, values).fetchall()
-
-    def parameter(self, number: int) -> str:
-        return "?"
+        return self.driver.execute(sql, values).fetchall()
 
     def tables(self) -> list[TableName]:
         found = self.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY 1")
@@ -65,57 +63,23 @@ class Sqlite(Connection):
         return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?) WHERE pk", table.name)]
 
     def names(self, query: str) -> list[str]:
-        return [column[0] for column in self._connection.execute(f"SELECT * FROM ({query}\n) LIMIT 0").description]
+        return [column[0] for column in self.driver.execute(f"SELECT * FROM ({query}\n) LIMIT 0").description]
 
-    def batches(
-        self, query: str, conditions: Sequence[tuple[int, Condition]], order: int | None
-    ) -> Iterator[pa.RecordBatch]:
+    def batches(self, query: str, order: int | None = None) -> Iterator[pa.RecordBatch]:
         names = self.names(query)  # SQLite has numbered any that repeat
-        bound = [each.value for _, each in conditions if each.operator != "IS NULL"]
-        tests = [
-            f"{identifier(names[at])} {each.operator}{' ?' * (each.operator != 'IS NULL')}" for at, each in conditions
-        ]
-        cursor = self._connection.execute(
-            f"SELECT * FROM ({query}\n) WHERE {' AND '.join(tests) or 1}"
-            + ("" if order is None else f" ORDER BY {order + 1}"),
-            [str(value) if isinstance(value, date) else value for value in bound],
-        )
-        while rows := cursor.fetchmany(_BATCH_CELLS // len(names)):
+        cursor = self.driver.execute(f"SELECT * FROM ({query}\n)" + ("" if order is None else f" ORDER BY {order + 1}"))
+        while rows := cursor.fetchmany(BATCH_CELLS // len(names)):
             yield pa.record_batch([arrow_column(list(column)) for column in zip(*rows, strict=True)], names=names)
 
-    def new_table(self, name: str) -> TableName:
-        return TableName("main", name)
+    def literal(self, value: int | float | str) -> str:
+        """Return the value in the type in which it was stored, as SQLite compares by that."""
+        return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)
 
-    def reserve(self, table: TableName) -> None:
-        """A writer has the whole file to itself already."""
-
-    def create(self, table: TableName, keys: Mapping[str, str]) -> None:
-        self.execute(f"CREATE TABLE {table.sql} (/* {OUR_MARK} */ {', '.join(keys)})")
-        index = identifier(f"{table.name}_{secrets.token_hex(4)}")  # a table that was renamed keeps its index
-        self.execute(f"CREATE INDEX {index} ON {identifier(table.name)} ({', '.join(keys)})")
-
-    def column_name(self, name: str) -> str:
-        return name
-
-    def column_types(self, table: TableName) -> dict[str, str]:
-        return dict(self.execute("SELECT name, type FROM pragma_table_info(?)", table.name))
-
-    def type_for(self, kind: pa.DataType) -> str:
-        """None, since a declared type would turn a later night's id 007 into 7. Each value carries its own."""
-        return ""
-
-    def widen(self, table: TableName, column: str, present: str, coming: str) -> str:
-        return present
-
-    def insert(self, table: TableName, rows: pa.Table, types: Sequence[str]) -> None:
-        names, marks = ", ".join(map(identifier, rows.column_names)), ", ".join("?" * rows.num_columns)
-        for batch in rows.to_batches(_BATCH_CELLS // rows.num_columns):
-            values = zip(*(_storable(column).to_pylist() for column in batch.columns), strict=True)
-            self._connection.executemany(f"INSERT INTO {table.sql} ({names}) VALUES ({marks})", values)
-
-
-def _storable(column: pa.Array) -> pa.Array:
-    """Dates and times as the text that SQLite's own functions write."""
-    if not pa.types.is_temporal(column.type):
-        return column
-    return pc.replace_substring_regex(column.cast(pa.string()), r"(\.0+)?Z?$", "", max_replacements=1)
+    def checksums(self, names: Sequence[str]) -> list[str]:
+        """Return sums, as SQLite has no hash. A product with the column before shows values swapped between rows."""
+        columns = [identifier(name) for name in names]
+        sums = [
+            f"count({own}), total({own}), total({own} * {other}), group_concat(CASE WHEN {own} >= '' THEN {own} END)"
+            for own, other in zip(columns, [columns[-1], *columns], strict=False)
+        ]
+        return [", ".join(sums[at : at + _COLUMNS_AT_ONCE]) for at in range(0, len(sums), _COLUMNS_AT_ONCE)]

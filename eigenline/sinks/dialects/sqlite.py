@@ -1,0 +1,45 @@
+"""Writing to SQLite, in which each value has its own type."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenline.sinks.dialects.writer import Writer
+from eigenline.sources.sql.connection import OUR_MARK, TableName, identifier
+from eigenline.sources.sql.sqlite import BATCH_CELLS
+
+
+class SqliteWriter(Writer):
+    """Inserts rows through the standard library."""
+
+    def parameter(self, number: int) -> str:
+        return "?"
+
+    def new_table(self, name: str) -> TableName:
+        return TableName("main", name)
+
+    def reserve(self, table: TableName) -> None:
+        """A writer has the whole file to itself already."""
+
+    def create(self, table: TableName, keys: Mapping[str, str]) -> None:
+        self.execute(f"CREATE TABLE {table.sql} (/* {OUR_MARK} */ {', '.join(keys)})")
+        index = identifier(f"{table.name}_{secrets.token_hex(4)}")  # a table that was renamed keeps its index
+        self.execute(f"CREATE INDEX {index} ON {identifier(table.name)} ({', '.join(keys)})")
+
+    def column_types(self, table: TableName) -> dict[str, str]:
+        return dict(self.execute("SELECT name, type FROM pragma_table_info(?)", table.name))
+
+    def insert(self, table: TableName, rows: pa.Table, types: Sequence[str]) -> None:
+        names, marks = ", ".join(map(identifier, rows.column_names)), ", ".join("?" * rows.num_columns)
+        for batch in rows.to_batches(BATCH_CELLS // rows.num_columns):
+            values = zip(*(_storable(column).to_pylist() for column in batch.columns), strict=True)
+            self.connection.driver.executemany(f"INSERT INTO {table.sql} ({names}) VALUES ({marks})", values)
+
+
+def _storable(column: pa.Array) -> pa.Array:
+    """Return dates and times as the text that SQLite's own functions write."""
+    if not pa.types.is_temporal(column.type):
+        return column
+    return pc.replace_substring_regex(column.cast(pa.string()), r"(\.0+)?Z?$", "", max_replacements=1)
