@@ -6,19 +6,24 @@ import numpy as np
 
 from eigenline.core import Array, Indices
 
-TREE_ROWS = 5000  # Ward's tree holds every distance between two of them
+TREE_ROWS = 5000  # the most rows given to Ward's tree, which holds the distance of every pair
 _FEWEST, _MOST = 3, 10  # clusters, when their number is chosen: HCPC's defaults
 _ROUNDS = 300
-_WINDOW, _DIP, _CHANCE, _LEAST_MEMBERS = 1 / 6, 0.7, 0.08, 8
+_WINDOW = 1 / 6  # of the distance between two centres: how far on each side of a place rows are counted
+_DIP, _CHANCE = 0.7, 0.08  # a valley has under this share of the lower peak's rows, with a p-value below this
+_LEAST_MEMBERS = 8
 _BINS, _GAP, _GAP_BY_CHANCE = 15, 0.25, 0.001  # a gap has under that share of the rows of the peaks beside it
 
 
 def nearest(points: Array, centres: Array) -> Indices:
+    """Return the index of the nearest centre for each point."""
     return ((centres**2).sum(1) - 2 * points @ centres.T).argmin(1)
 
 
 def hcpc(points: Array, clusters: int = 0, weights: Array | None = None) -> Array:
-    """The centres, by their first coordinate: Ward's tree is cut, and k-means consolidates its clusters.
+    """Return cluster centres (clusters by dimensions), sorted by their first coordinate.
+
+    Ward's tree is cut, and k-means consolidates its clusters.
 
     With no number of ``clusters``, the cut is the one that takes the largest share off the inertia within them.
     The tree is grown on the first rows, so many ``points`` must come in random order.
@@ -33,6 +38,7 @@ def hcpc(points: Array, clusters: int = 0, weights: Array | None = None) -> Arra
 
 
 def _best_cut(gains: Array) -> int:
+    """Return the number of clusters that lowers the inertia by the largest share, given the cost of each merge."""
     within = np.cumsum(gains)[::-1]  # with one cluster, two, three...
     most = min(_MOST, round((len(gains) + 1) / 2))
     if most < _FEWEST:
@@ -47,7 +53,10 @@ def _centres(points: Array, labels: Indices, weights: Array) -> Array:
 
 
 def _k_means(points: Array, centres: Array, weights: Array | None) -> Array:
-    """Lloyd's steps, and where they stall the one transfer that gains most, as R's Hartigan-Wong would make it."""
+    """Return the centres after k-means from the given ones.
+
+    Where Lloyd's steps stall, the one row whose transfer gains most is moved, as R's Hartigan-Wong would do.
+    """
     weights = np.ones(len(points)) if weights is None else np.maximum(weights, 1e-9 * weights.max())
     labels, rows, lengths = nearest(points, centres), np.arange(len(points)), (points**2).sum(1, keepdims=True)
     for _ in range(_ROUNDS):
@@ -70,7 +79,7 @@ def _k_means(points: Array, centres: Array, weights: Array | None) -> Array:
 
 
 def islands(points: Array, centres: Array) -> Indices:
-    """A number for each cluster, shared by those that run into each other; -1 for one with too few rows to tell.
+    """Return a label for each cluster, shared by clusters that run into each other; -1 if it has too few rows to tell.
 
     k-means cuts any cloud into tidy parts, and a skewed or flat one into parts with a good silhouette. What marks
     real clusters is that the rows thin out between them.
@@ -88,7 +97,7 @@ def islands(points: Array, centres: Array) -> Indices:
 
 
 def _thins_out(points: Array, start: Array, end: Array, members: np.ndarray) -> bool:
-    """Whether a tube from one centre to the other is emptier somewhere between them than at both."""
+    """Return whether a tube from one centre to the other has fewer points somewhere between than at both ends."""
     from scipy.special import bdtr
 
     line, offsets = end - start, points - start
@@ -118,19 +127,25 @@ def most_parted(values: Array) -> int | None:
 
 
 def v_tests(values: Array, members: np.ndarray, weights: Array) -> tuple[Array, Array, Array]:
-    """Each column's mean in a cluster and overall, and their distance in standard errors. Gaps are skipped."""
+    """Return each column's mean in the cluster, its overall mean, and their distance in standard errors.
+
+    Gaps are skipped.
+    """
     counted = ~np.isnan(values) * (weights / weights.mean())[:, None]
-    values, everyone, own = np.nan_to_num(values), counted.sum(0), counted[members].sum(0)
+    values, everyone, in_cluster = np.nan_to_num(values), counted.sum(0), counted[members].sum(0)
     with np.errstate(invalid="ignore", divide="ignore"):
         overall = (counted * values).sum(0) / everyone
-        inside = (counted * values)[members].sum(0) / own
+        inside = (counted * values)[members].sum(0) / in_cluster
         variance = (counted * (values - overall) ** 2).sum(0) / everyone
-        error = np.sqrt(variance / own * (everyone - own) / (everyone - 1))
+        error = np.sqrt(variance / in_cluster * (everyone - in_cluster) / (everyone - 1))
         return inside, overall, np.where(error > 1e-12 * np.abs(overall), (inside - overall) / error, 0)
 
 
 def matched_labels(overlap: Array, earlier: Indices) -> Indices:
-    """For each new cluster the label of the earlier one that shares most rows (new by earlier), or else a new label."""
+    """Return a label for each new cluster: that of the earlier cluster that shares most rows, or else a new one.
+
+    `overlap` counts the shared rows, new clusters by earlier ones.
+    """
     from scipy.optimize import linear_sum_assignment
 
     labels = np.zeros(len(overlap), np.intp)

@@ -22,11 +22,11 @@ class Adequacy:
 
 
 def adequacy(correlation: Array, spectrum: Spectrum, rows: int) -> Adequacy:
-    """Kaiser-Meyer-Olkin and Bartlett's test of sphericity, for a correlation matrix of full rank and its spectrum."""
+    """Return the Kaiser-Meyer-Olkin measure and Bartlett's test, from full-rank correlations and their spectrum."""
     columns = len(correlation)
     root = spectrum.loadings / np.sqrt(spectrum.eigenvalues)
     root /= np.linalg.norm(root, axis=1, keepdims=True)
-    plain, partial = (np.square(each - np.diag(np.diag(each))).sum(0) for each in (correlation, root @ root.T))
+    plain, partial = (np.square(matrix - np.diag(np.diag(matrix))).sum(0) for matrix in (correlation, root @ root.T))
     both = np.maximum(plain + partial, 1e-300)
     log_determinant = float(np.log(spectrum.eigenvalues).sum())
     chi_square = max(-(rows - 1 - (2 * columns + 5) / 6) * log_determinant, 0.0)
@@ -36,27 +36,30 @@ def adequacy(correlation: Array, spectrum: Spectrum, rows: int) -> Adequacy:
 
 
 def column_correlations(spectrum: Spectrum, scaling: Scaling, k: int) -> Array:
-    """Each column's correlation with each of the first k components. Its square is the column's cos²."""
+    """Return each column's correlation with each of the first k components (columns by k).
+
+    Its square is the column's cos².
+    """
     spread = np.where(scaling.spread > 0, scaling.spread, 1.0)
     return spectrum.loadings[:, :k] * np.sqrt(spectrum.eigenvalues[:k]) / spread[:, None]
 
 
 def row_quality(scaled: Array, spectrum: Spectrum, k: int) -> tuple[Array, Array]:
-    """Each row's cos² on each component, and its contribution to it in percent."""
+    """Return each row's cos² on each component, and its contribution to it in percent (both rows by k)."""
     squares = (scaled @ spectrum.loadings[:, :k]) ** 2
     lengths = np.maximum(np.einsum("ij,ij->i", scaled, scaled)[:, None], 1e-300)
     return squares / lengths, 100 * squares / ((spectrum.rows - 1) * spectrum.eigenvalues[:k])
 
 
 def reconstruction_errors(spectrum: Spectrum) -> Array:
-    """The root mean squared error of a scaled cell rebuilt from k components, for k = 1, 2, ..."""
+    """Return the root mean squared error of a scaled cell rebuilt from k components, for k = 1, 2, ..."""
     unlisted = max(spectrum.total - spectrum.eigenvalues.sum(), 0.0) if spectrum.partial else 0.0
     left = np.append(np.cumsum(spectrum.eigenvalues[::-1])[::-1][1:], 0.0) + unlisted
     return np.sqrt(left * (spectrum.rows - 1) / (spectrum.rows * spectrum.columns))
 
 
 def dependent_columns(spectrum: Spectrum, deviation: Array) -> list[tuple[int, Indices, Array]]:
-    """Columns that are exact combinations of earlier ones: the column, those others, and their coefficients.
+    """Return (column, earlier columns, coefficients) for each column that is an exact combination of earlier ones.
 
     The spectrum is a standardized one. Its null space is reduced to echelon form from the last column backwards.
     """
@@ -77,7 +80,10 @@ def dependent_columns(spectrum: Spectrum, deviation: Array) -> list[tuple[int, I
 
 
 def distance_contrast(points: Array) -> float | None:
-    """The median of (farthest - nearest) / nearest neighbour distance. Near 0, "nearest" has lost its meaning."""
+    """Return the median over the points of (farthest - nearest) / nearest distance; None if all points coincide.
+
+    Near 0, "nearest" has lost its meaning.
+    """
     squares = np.diag(products := points @ points.T)
     distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
     farthest = distances.max(1)

@@ -10,11 +10,15 @@ _MOST_SERIAL = 0.998
 
 
 def lagged_names(names: Sequence[str], lags: int) -> list[str]:
+    """Return the names of the columns that `with_lags` makes: the originals, then "name (t-1)" and so on."""
     return [*names, *(f"{name} (t-{lag})" for lag in range(1, lags + 1) for name in names)]
 
 
 def with_lags(values: Array, lags: int, earlier: Array | None = None) -> Array:
-    """Each row followed by the ``lags`` rows before it. With no ``earlier`` rows, the first stands in for them."""
+    """Return each row joined with the ``lags`` rows before it: rows by (lags + 1) * columns.
+
+    With no ``earlier`` rows, the first stands in for them.
+    """
     if not lags:
         return values
     known = values if earlier is None else np.vstack([earlier[-lags:], values])
@@ -23,7 +27,7 @@ def with_lags(values: Array, lags: int, earlier: Array | None = None) -> Array:
 
 
 def serial_correlation(values: Array) -> Array:
-    """For each column, the lag-1 correlation of an AR(1) series whose mean wanders as much as this column's.
+    """Return, for each column, the lag-1 correlation of an AR(1) series whose mean wanders as much as the column's.
 
     A slow cause under white noise has a modest lag-1 correlation and a long memory, so later lags count too.
     """

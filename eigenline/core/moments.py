@@ -27,16 +27,19 @@ class Mean:
 
     @property
     def value(self) -> Array:
+        """Return the means as one array, rounded to float64."""
         return self.origin + self.offset
 
     def minus(self, other: "Mean") -> Array:
+        """Return these means less the other's, term by term so that a large origin costs no precision."""
         return (self.origin - other.origin) + (self.offset - other.offset)
 
     def select(self, columns: Indices) -> "Mean":
+        """Return the means of the given columns."""
         return Mean(self.origin[columns], self.offset[columns])
 
     def deviations(self, values: Array) -> Array:
-        """Centred rows, with missing cells at zero."""
+        """Return the rows less the means, with missing cells at zero."""
         centred = values - self.origin
         centred -= self.offset
         if np.isnan(centred.sum()):
@@ -46,7 +49,11 @@ class Mean:
 
 @frozen(eq=False)
 class Gaps:
-    """With Z the centred rows (zero where missing) and O the 0/1 matrix of observed cells: ZᵀO and OᵀO."""
+    """The two matrices that let a scatter with missing cells move to another mean.
+
+    With Z the centred rows (zero where missing) and O the 0/1 matrix of observed cells, `cross` is ZᵀO and `together`
+    is OᵀO.
+    """
 
     cross: Array
     together: Array
@@ -63,26 +70,29 @@ class Moments:
 
     @property
     def observed(self) -> Array:
+        """Return the number of cells that are not missing in each column."""
         return np.diag(self.gaps.together) if self.gaps else np.full(len(self.scatter), float(self.count))
 
     @property
     def variance(self) -> Array:
+        """Return each column's variance, with the divisor n-1."""
         return np.maximum(np.diag(self.scatter), 0) / max(self.count - 1, 1)
 
     def select(self, columns: Indices) -> "Moments":
+        """Return the moments of the given columns."""
         square = np.ix_(columns, columns)
         gaps = Gaps(self.gaps.cross[square], self.gaps.together[square]) if self.gaps else None
         return Moments(self.count, self.mean.select(columns), self.scatter[square], gaps)
 
     def counting_as(self, rows: int) -> "Moments":
-        """With the rows' weights scaled so that they add up to ``rows``."""
+        """Return the moments with the rows' weights rescaled to add up to ``rows``."""
         if (factor := rows / self.count) == 1:
             return evolve(self, count=rows)
         gaps = Gaps(self.gaps.cross * factor, self.gaps.together * factor) if self.gaps else None
         return Moments(rows, self.mean, self.scatter * factor, gaps)
 
     def scatter_about(self, mean: Mean) -> Array:
-        """The scatter around another mean, which also fills the missing cells."""
+        """Return the scatter matrix around another mean, which also fills the missing cells."""
         move = self.mean.minus(mean)
         if self.gaps is None:
             return self.scatter + self.count * np.outer(move, move)
@@ -90,6 +100,7 @@ class Moments:
         return self.scatter + mixed + mixed.T + self.gaps.together * np.outer(move, move)
 
     def gaps_about(self, mean: Mean) -> Gaps:
+        """Return the `Gaps` matrices around another mean, even if no cell is missing."""
         gaps = self.gaps or Gaps(np.zeros_like(self.scatter), np.full_like(self.scatter, self.count))
         return Gaps(gaps.cross + self.mean.minus(mean)[:, None] * gaps.together, gaps.together)
 
@@ -102,14 +113,17 @@ class Rows:
 
     @property
     def count(self) -> int:
+        """Return the number of rows in all the parts."""
         return sum(map(len, self.parts))
 
     @cached_property
     def values(self) -> Array:
+        """Return the parts stacked into one array (rows by columns)."""
         return self.parts[0] if len(self.parts) == 1 else np.concatenate(self.parts)
 
     @cached_property
     def _columns(self) -> tuple[Mean, Array, Array]:
+        """Return each column's mean, count of observed cells and variance, from one pass over the rows."""
         origin = _origin(self.values)
         sums, squares, missing = np.zeros((3, len(origin)))
         for rows in chunks(*self.values.shape):
@@ -126,17 +140,21 @@ class Rows:
 
     @property
     def mean(self) -> Mean:
+        """Return each column's mean over its observed cells."""
         return self._columns[0]
 
     @property
     def observed(self) -> Array:
+        """Return the number of cells that are not missing in each column."""
         return self._columns[1]
 
     @property
     def variance(self) -> Array:
+        """Return each column's variance, with the divisor n-1 and missing cells at the mean."""
         return self._columns[2]
 
     def select(self, columns: Indices) -> "Rows":
+        """Return the same rows with only the given columns."""
         keeps_all = np.array_equal(columns, np.arange(self.parts[0].shape[1]))
         return self if keeps_all else Rows((self.values[:, columns],))
 
@@ -145,12 +163,12 @@ Digest = Moments | Rows
 
 
 def digest(values: Array) -> Digest:
-    """Digest one block of rows."""
+    """Return the `Moments` of one block of rows, or its `Rows` if it is too wide for a scatter matrix."""
     return Rows((values,)) if stays_rows(*values.shape) else moments_of(values)
 
 
 def merge(parts: Sequence[Digest]) -> Digest:
-    """The digest of all the parts' rows together."""
+    """Return the digest of all the parts' rows together."""
     blocks = tuple(block for part in parts if isinstance(part, Rows) for block in part.parts)
     moments = [part for part in parts if isinstance(part, Moments)]
     if blocks:
@@ -162,7 +180,10 @@ def merge(parts: Sequence[Digest]) -> Digest:
 
 
 def moments_of(values: Array, weights: Array | None = None) -> Moments:
-    """The moments of a block, on all cores. With weights the count is their sum, until `counting_as` sets it."""
+    """Return the moments of a block, computed on all cores.
+
+    With weights the count is their sum, until `counting_as` sets it.
+    """
 
     def accumulate(rows: slice) -> Moments:
         return _accumulate(values[rows], None if weights is None else weights[rows])
@@ -171,11 +192,15 @@ def moments_of(values: Array, weights: Array | None = None) -> Moments:
 
 
 def stays_rows(rows: int, columns: int) -> bool:
+    """Return whether a table of this shape is kept as `Rows`, because its scatter matrix would be too large."""
     return rows < columns or columns > MOST_COLUMNS_FOR_MOMENTS
 
 
 def _origin(values: Array) -> Array:
-    """A value of each column. Subtracting it before multiplying is exact, and keeps large offsets harmless."""
+    """Return a typical value of each column.
+
+    Subtracting it before multiplying is exact, and keeps large offsets harmless.
+    """
     head = np.sort(values[:9], axis=0)
     origin = head[(len(head) - 1) // 2].copy()
     for column in np.flatnonzero(np.isnan(origin)):
@@ -199,10 +224,10 @@ def _accumulate(values: Array, weights: Array | None) -> Moments:
                 with_absent, both_absent = np.zeros((2, width, width))
             absent = np.isnan(shifted)
             shifted[absent] = 0
-            marks = absent[:, gappy].astype(np.float64)
-            weighted = marks if weights is None else marks * weights[rows, None]
+            is_absent = absent[:, gappy].astype(np.float64)
+            weighted = is_absent if weights is None else is_absent * weights[rows, None]
             with_absent[:, gappy] += shifted.T @ weighted
-            both_absent[np.ix_(gappy, gappy)] += marks.T @ weighted
+            both_absent[np.ix_(gappy, gappy)] += is_absent.T @ weighted
             chunk_sums = ones[rows] @ shifted
         sums += chunk_sums
         if weights is not None:

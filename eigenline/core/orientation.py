@@ -12,7 +12,9 @@ _TIE = 1e-6
 
 
 def anchoring_signs(loadings: Array, names: AnyArray, directions: Array, anchored: Sequence[int] = (0,)) -> Array:
-    """Signs that point the ``anchored`` components along ``directions``, and make the others' largest loading positive.
+    """Return +1 or -1 for each component, to fix its arbitrary sign.
+
+    The ``anchored`` components then point along ``directions``, and every other has its largest loading positive.
 
     Equal loadings are settled by the columns' names, so the order of the columns never matters.
     """
@@ -27,15 +29,15 @@ def anchoring_signs(loadings: Array, names: AnyArray, directions: Array, anchore
 
 
 def tied_groups(eigenvalues: Array, effective_rows: float) -> list[range]:
-    """Runs of components whose eigenvalues sampling cannot tell apart (North's rule, at three standard errors)."""
+    """Return the runs of components whose eigenvalues sampling cannot tell apart (North's rule, at three errors)."""
     closeness = min(3 * 2 / np.sqrt(max(effective_rows, 1)), 0.5)
     breaks = np.flatnonzero(eigenvalues[1:] < eigenvalues[:-1] * (1 - closeness)) + 1
     edges = [0, *breaks.tolist(), len(eigenvalues)]
     return [range(start, end) for start, end in pairwise(edges)]
 
 
-def match_to_reference(own: Spectrum, reference: Spectrum, k: int, effective_rows: float) -> tuple[Array, Array]:
-    """A batch's counterpart of each of the reference's first k components, and Tucker's congruence with it.
+def match_to_reference(batch: Spectrum, reference: Spectrum, k: int, effective_rows: float) -> tuple[Array, Array]:
+    """Return a batch's counterparts of the reference's first k components (columns by k), and their congruences.
 
     Components are paired one to one. A near-tied group is then rotated to face the reference's, since only the
     space that it spans means anything. A component with no counterpart is all zeros.
@@ -45,9 +47,9 @@ def match_to_reference(own: Spectrum, reference: Spectrum, k: int, effective_row
     variances = reference.eigenvalues[: reference.loadings.shape[1]]
     groups = [group for group in tied_groups(variances, effective_rows) if group.start < k]
     wanted = reference.loadings[:, : groups[-1].stop]
-    paired, partners = linear_sum_assignment(np.abs(wanted.T @ own.loadings), maximize=True)
+    paired, partners = linear_sum_assignment(np.abs(wanted.T @ batch.loadings), maximize=True)
     matched = np.zeros_like(wanted)
-    matched[:, paired] = own.loadings[:, partners]
+    matched[:, paired] = batch.loadings[:, partners]
     for group in groups:
         left, _, right = np.linalg.svd(matched[:, group].T @ wanted[:, group])
         matched[:, group] = matched[:, group] @ left @ right
@@ -55,13 +57,15 @@ def match_to_reference(own: Spectrum, reference: Spectrum, k: int, effective_row
 
 
 def principal_angles(first: Array, second: Array) -> Array:
-    """The angles between two orthonormal bases' spaces, in degrees, largest first."""
+    """Return the angles between the spaces of two orthonormal bases, in degrees, largest first."""
     cosines = np.linalg.svd(first.T @ second, compute_uv=False)
     return np.degrees(np.arccos(np.clip(cosines[::-1], 0, 1)))
 
 
 def varimax(loadings: Array, steps: int = 5000) -> Array:
-    """The rotation that makes each column load on few components (Kaiser-normalized), strongest component first.
+    """Return the k by k rotation that makes each column load on few components, strongest component first.
+
+    It is Kaiser-normalized.
 
     ``loadings`` are eigenvectors times the square root of their eigenvalues.
     """
@@ -79,7 +83,9 @@ def varimax(loadings: Array, steps: int = 5000) -> Array:
 
 
 def promax(loadings: Array) -> Array:
-    """As `varimax`, and then bent towards the fourth powers of its loadings, which lets the components correlate.
+    """Return the k by k oblique rotation: `varimax`, bent towards the fourth powers of its loadings.
+
+    This lets the components correlate.
 
     It is R's ``stats::promax``: the loadings times this matrix are the pattern.
     """

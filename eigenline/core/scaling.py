@@ -11,7 +11,7 @@ CONSTANT_TOLERANCE = 1e-14  # of the mean: a few dozen rounding steps
 
 
 def is_constant(digest: Digest) -> Mask:
-    """The columns whose only variation is rounding."""
+    """Return a mask of the columns whose only variation is rounding."""
     return np.sqrt(digest.variance) <= CONSTANT_TOLERANCE * np.abs(digest.mean.value)
 
 
@@ -23,7 +23,7 @@ class Coding:
     pairs: Indices = Factory(lambda: np.empty((0, 2), np.intp))  # a sine and a cosine, which share one unit
 
     def linear(self, columns: int) -> Mask:
-        """The other columns, in which more and less mean something."""
+        """Return a mask of the columns that are neither indicators nor angles, so that more and less mean something."""
         return ~np.isin(np.arange(columns), np.append(self.indicators, self.pairs))
 
 
@@ -39,6 +39,7 @@ class Scaling:
 
     @classmethod
     def fit(cls, digest: Digest, standardize: bool = True, coding: Coding | None = None) -> "Scaling":
+        """Return the scaling for the digest's rows. A constant column gets the scale 1."""
         deviation, coding = np.where(is_constant(digest), 0.0, np.sqrt(digest.variance)), coding or Coding()
         scale = deviation.copy() if standardize else np.ones_like(deviation)
         shares = np.maximum(digest.mean.value[coding.indicators], 0)
@@ -47,24 +48,26 @@ class Scaling:
         return cls(digest.mean, np.where(deviation > 0, scale, 1.0), deviation, standardize, coding)
 
     def refit(self, digest: Digest) -> "Scaling":
-        """The same kind of scaling, for other rows."""
+        """Return the same kind of scaling, fitted to other rows."""
         return Scaling.fit(digest, self.standardize, self.coding)
 
     @property
     def spread(self) -> Array:
-        """Each column's standard deviation after scaling."""
+        """Return each column's standard deviation after scaling."""
         return self.deviation / self.scale
 
     def apply(self, values: Array) -> Array:
+        """Return the rows centred and scaled, with missing cells at zero."""
         scaled = self.mean.deviations(values)
         scaled /= self.scale
         return scaled
 
     def undo(self, scaled: Array) -> Array:
+        """Return scaled rows in their original units."""
         return scaled * self.scale + self.mean.value
 
     def project(self, values: Array, weights: Array) -> Array:
-        """``apply(values) @ weights``, without a copy of the table."""
+        """Return ``apply(values) @ weights``, without making a scaled copy of the table."""
         per_unit = weights / self.scale[:, None]
         # Centring after the product loses as many digits as the mean is larger than the spread.
         centre_first = bool((np.abs(self.mean.value) > 1e3 * self.deviation)[per_unit.any(1)].any())

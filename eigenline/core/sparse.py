@@ -21,11 +21,12 @@ class SparseRows(Rows):
 
     @property
     def count(self) -> int:
+        """Return the number of rows of the sparse table."""
         return int(self.parts[0].shape[0])
 
     @cached_property
     def _shifted(self) -> tuple[Sparse, Array, Array]:
-        """The table less an origin, the origin, and the cells observed.
+        """Return the table less an origin, that origin, and each column's count of observed cells.
 
         Centring after a product is exact enough unless a column is mostly filled, and then it can be shifted first.
         """
@@ -49,16 +50,18 @@ class SparseRows(Rows):
 
     @cached_property
     def moments(self) -> Moments:
+        """Return the table's moments, with a dense scatter matrix."""
         table, offset = self._shifted[0], self.mean.offset
         return Moments(self.count, self.mean, (table.T @ table).toarray() - self.count * np.outer(offset, offset))
 
     def scaled(self, scaling: Scaling) -> tuple[Sparse, Array]:
-        """A sparse table, and the row to take from each of its rows to get what PCA decomposes."""
+        """Return the scaled sparse table, and the centre to subtract from each row to get what PCA decomposes."""
         factor = (scaling.deviation > 0) / scaling.scale
         return self._shifted[0] @ sparse.diags_array(factor), self.mean.offset * factor
 
 
 def filled(table: Sparse, mean: Array) -> Sparse:
+    """Return the table with each stored NaN replaced by its column's ``mean``."""
     if not (absent := np.isnan(table.data)).any():
         return table
     return sparse.csr_array(
@@ -67,7 +70,7 @@ def filled(table: Sparse, mean: Array) -> Sparse:
 
 
 def project(table: Sparse, scaling: Scaling, weights: Array) -> Array:
-    """As `Scaling.project`."""
+    """Return the scaled rows of a sparse table times ``weights``, as `Scaling.project` does for a dense one."""
     per_unit = weights / scaling.scale[:, None]
     return np.asarray(filled(table, scaling.mean.value) @ per_unit - scaling.mean.value @ per_unit)
 
@@ -75,7 +78,10 @@ def project(table: Sparse, scaling: Scaling, weights: Array) -> Array:
 def decompose_sparse(
     rows: SparseRows, scaling: Scaling, most: int, whole: bool = False, tolerance: float = 1e-8
 ) -> Spectrum:
-    """At least ``most`` components. Every eigenvalue comes too if that is quick, or if possible and ``whole``."""
+    """Return a spectrum with loadings for ``most`` components or more, as far as the rank allows.
+
+    It has every eigenvalue if that is quick, or if it is possible and ``whole`` asks for it.
+    """
     count, width = rows.count, len(scaling.scale)
     exact = LARGEST_EXACT_SIDE if whole else max(QUICK_SIDE, 3 * most)
     if width <= exact and width <= max(count, QUICK_SIDE):
@@ -95,7 +101,7 @@ def decompose_sparse(
 
 
 def leading(table: Sparse, centre: Array, most: int, tolerance: float) -> tuple[Array, Array]:
-    """The largest squared singular values of ``table - centre`` and their right vectors, by Lanczos iteration."""
+    """Return the ``most`` largest squared singular values of ``table - centre``, and their right vectors (Lanczos)."""
     width, transposed = table.shape[1], table.T
     if not most:
         return np.zeros(1), np.zeros((width, 0))

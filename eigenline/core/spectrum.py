@@ -28,26 +28,34 @@ class Spectrum:
 
     @property
     def rank(self) -> int:
+        """Return the number of components that have variance."""
         return int(np.count_nonzero(self.eigenvalues))
 
     @property
     def columns(self) -> int:
+        """Return the number of columns that were decomposed."""
         return len(self.loadings)
 
     @property
     def partial(self) -> bool:
+        """Return whether only the leading components were computed."""
         return self.solver == "randomized"
 
     @property
     def shares(self) -> Array:
+        """Return each component's share of the total variance, from 0 to 1."""
         return self.eigenvalues / (self.total or 1.0)
 
     def flipped(self, signs: Array) -> "Spectrum":
+        """Return the spectrum with each component's loadings multiplied by its sign."""
         return evolve(self, loadings=self.loadings * signs)
 
 
 def decompose(digest: Digest, scaling: Scaling, most: int | None = None) -> Spectrum:
-    """Decompose by the cheapest exact route. ``most`` says that no more loadings than that are needed."""
+    """Return the spectrum of the scaled table, by the cheapest exact route; a partial one if the table is huge.
+
+    ``most`` says that no more loadings than that are needed.
+    """
     if isinstance(digest, Moments):
         return _from_covariance(digest, scaling)
     rows = _varying(scaling.apply(digest.values), scaling)
@@ -62,7 +70,7 @@ def decompose(digest: Digest, scaling: Scaling, most: int | None = None) -> Spec
 
 
 def needs_rows(spectrum: Spectrum, request: object) -> bool:
-    """Whether a number of components, or all the variance, reaches past what squared rows can resolve."""
+    """Return whether the requested k reaches eigenvalues too small for a covariance or Gram matrix to resolve."""
     if spectrum.solver not in ("covariance", "gram") or not spectrum.rank:
         return False
     if isinstance(request, int):
@@ -73,13 +81,13 @@ def needs_rows(spectrum: Spectrum, request: object) -> bool:
 
 
 def correlation_of(moments: Moments, scaling: Scaling) -> Array:
-    """The correlation matrix, with zeros for constant columns."""
+    """Return the correlation matrix, with zeros for constant columns."""
     inverse = np.divide(1, scaling.deviation, out=np.zeros_like(scaling.deviation), where=scaling.deviation > 0)
     return moments.scatter * np.outer(inverse, inverse) / max(moments.count - 1, 1)
 
 
 def triangular_root(blocks: Iterable[Array]) -> Array:
-    """R of the QR decomposition of the stacked blocks: it has their singular values, in bounded memory."""
+    """Return R of the QR decomposition of the stacked blocks. It has their singular values, in bounded memory."""
     root = None
     for block in blocks:
         root = np.asarray(np.linalg.qr(block if root is None else np.vstack([root, block]), mode="r"))
@@ -88,7 +96,7 @@ def triangular_root(blocks: Iterable[Array]) -> Array:
 
 
 def from_root(root: Array, scaling: Scaling, rows: int) -> Spectrum:
-    """The skinny SVD of the scaled rows, or of any matrix with the same scatter."""
+    """Return the spectrum from a skinny SVD of the scaled rows, or of any matrix with the same scatter."""
     _, singular, vectors = np.linalg.svd(_varying(root, scaling), full_matrices=False)
     values = singular**2 / max(rows - 1, 1)
     floor = values[0] * (max(root.shape) * EPSILON) ** 2 + _rounding(scaling, vectors.T, scaling.scale)
@@ -109,7 +117,7 @@ def _from_covariance(moments: Moments, scaling: Scaling) -> Spectrum:
 
 
 def _from_gram(rows: Array, scaling: Scaling, most: int | None) -> Spectrum:
-    """The skinny SVD of a large wide table, through its rows-by-rows matrix."""
+    """Return the spectrum of a large wide table, through its rows-by-rows matrix."""
     squares, left = np.linalg.eigh(rows @ rows.T)
     squares, left = squares[::-1], left[:, ::-1]
     real = squares > squares[0] * len(rows) * EPSILON
@@ -132,7 +140,7 @@ def _varying(rows: Array, scaling: Scaling) -> Array:
 
 
 def _rounding(scaling: Scaling, vectors: Array, unit: Array) -> Array:
-    """The variance that storing the cells as float64 adds along each vector; it matters at large offsets."""
+    """Return the variance that storing the cells as float64 adds along each vector; it matters at large offsets."""
     step = np.divide(EPSILON * scaling.mean.value, unit, out=np.zeros_like(unit), where=scaling.deviation > 0)
     return 4 * step**2 @ vectors**2
 

@@ -26,7 +26,7 @@ def _blas() -> tuple[Any, int]:
 
 
 def thread_count() -> int:
-    """The threads that the caller may start: as many as BLAS would, or one inside a worker."""
+    """Return how many threads the caller may start: as many as BLAS would, or one inside a worker."""
     return 1 if getattr(_this_thread, "is_worker", False) else _blas()[1]
 
 
@@ -37,7 +37,7 @@ def mark_as_worker() -> None:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Many small products run faster without BLAS's own threads."""
+    """Limit BLAS to one thread inside the block, which makes many small products faster."""
     if thread_count() == 1:
         yield
     else:
@@ -46,7 +46,7 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """``map`` on all cores, in order, taking items only a little ahead of the results."""
+    """Yield ``work(item)`` for each item, in order, on all cores. Items are taken only a little ahead."""
     threads = thread_count()
     if threads == 1 or (isinstance(items, list) and len(items) < 2):
         yield from map(work, items)
@@ -66,12 +66,12 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
 
 def shares(rows: int, columns: int) -> list[slice]:
-    """One run of rows for each thread, or a single run when there is too little to share."""
+    """Return one slice of the rows for each thread, or a single slice when there is too little to share."""
     parts = thread_count() if rows * columns > 8 * _CACHE_CELLS and rows >= 2048 else 1
     return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
 
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:
-    """Runs of rows that stay in the processor's cache, yet are long enough for BLAS to be efficient."""
+    """Return slices of the rows that fit the processor's cache, yet are long enough for BLAS to be efficient."""
     step = max(_CACHE_CELLS // max(columns, 1), min(2048, 2**22 // max(columns, 1)), 1) if columns > 200 else 1024
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

@@ -33,7 +33,7 @@ class Timetable:
 
 
 def links(served: bool = False) -> overview.Links:
-    """To the user's own servers, or else to the embedded ones."""
+    """Return the addresses of the Prefect and MLflow UIs: the user's own servers, or else the embedded ones."""
     prefect = f"{environment.own_url('prefect')}/v2"
     if os.environ.get("PREFECT_API_URL"):
         from prefect.settings import get_current_settings
@@ -45,7 +45,10 @@ def links(served: bool = False) -> overview.Links:
 def standings(
     stores: Iterable[DataSetStore], nights: int = NIGHTS, in_prefect: Mapping[str, Timetable] | None = None
 ) -> list[overview.DataSetStatus]:
-    """``in_prefect`` has the schedules as they are there, where they may have been edited."""
+    """Return each data set's status for the overview; one that cannot be read is shown as damaged.
+
+    ``in_prefect`` has the schedules as they are there, where they may have been edited.
+    """
     found = []
     for store in stores:
         try:
@@ -58,7 +61,7 @@ def standings(
 def status_of(store: DataSetStore, nights: int) -> dict[str, Any]:
     """Return a data set as `status` prints it: its description, its state, and the sentences on what is late."""
     (standing,) = standings([store])
-    late = [each.sentence for each in standing.problems if each.state in ("Hung", "Late", "Overdue")]
+    late = [problem.sentence for problem in standing.problems if problem.state in ("Hung", "Late", "Overdue")]
     return store.describe(nights) | {"state": standing.state, "late": late}
 
 
@@ -104,7 +107,10 @@ def missed_due_time(dataset: DataSet, ledger: Ledger, grace: float = 0) -> datet
 
 
 def report_of(store: DataSetStore, number: int) -> bytes:
-    """The report of the night with this number. Raises FileNotFoundError unless it lies in the data set's results."""
+    """Return the HTML report of the night with this number.
+
+    Raises FileNotFoundError unless it lies in the data set's results.
+    """
     results = store.results(store.read())
     folder = next((night.result for night in store.ledger().nights if night.number == number), "")
     if folder and is_remote(results):

@@ -23,6 +23,8 @@ _STATE = ("nights", "references", "history", "rows", "marks", "cache", "scratch"
 
 @frozen(eq=False)
 class Removal:
+    """The plan for deleting a data set, which can be shown to the user before it is carried out."""
+
     store: DataSetStore
     dataset: DataSet
     ledger: Ledger
@@ -31,16 +33,18 @@ class Removal:
 
     @classmethod
     def of(cls, store: DataSetStore) -> "Removal":
+        """Return the plan for this data set. Raises SetupError if its inbox lies among the files to delete."""
         dataset, ledger = store.read(), store.ledger()
-        if any(Path(dataset.inbox.removeprefix("sqlite:///")).is_relative_to(store.folder / own) for own in _STATE):
+        if any(Path(dataset.inbox.removeprefix("sqlite:///")).is_relative_to(store.folder / name) for name in _STATE):
             raise SetupError(f"{dataset.inbox} is among the data set's own files in {store.folder}. Move it first.")
         found = [f"{store.results(dataset)}/{night.result}" for night in ledger.nights if night.result]
-        found = [each for each in (*found, *filter(None, [ledger.attempt])) if _exists(each)]
-        ours = [each for each in found if _is_only_ours(each)]
-        return cls(store, dataset, ledger, ours, [each for each in found if each not in ours])
+        found = [result for result in (*found, *filter(None, [ledger.attempt])) if _exists(result)]
+        ours = [result for result in found if _is_only_ours(result)]
+        return cls(store, dataset, ledger, ours, [result for result in found if result not in ours])
 
     @property
     def deletes(self) -> list[str]:
+        """Return a phrase for each kind of thing that will be deleted."""
         results, nights = self.store.results(self.dataset), count(len(self.ledger.nights), "night")
         return [
             f"its settings and schedule, {self.store.definition}",
@@ -51,14 +55,18 @@ class Removal:
 
     @property
     def keeps(self) -> list[str]:
-        scores = [f"its scores in {self.dataset.to}"] * bool(self.dataset.to)
-        spared = [f"{each}, which holds a file that is not Eigenline's" for each in self.spared]
+        """Return a phrase for each thing that will be left: inputs, scores in a database, and spared results."""
+        scores = [f"its scores in {self.dataset.to}"] if self.dataset.to else []
+        spared = [f"{result}, which holds a file that is not Eigenline's" for result in self.spared]
         return [f"the inputs in {self.dataset.inbox}", *scores, *spared]
 
     def carry_out(self) -> None:
-        """The ledger and the definition go last, so that an interrupted removal can be repeated."""
+        """Delete the data set.
+
+        The ledger and the definition go last, so that an interrupted removal can be repeated.
+        """
         if self.ledger.nights:
-            references = [registry_key(self.ledger, each.version) for each in self.ledger.references]
+            references = [registry_key(self.ledger, reference.version) for reference in self.ledger.references]
             Tracker(self.store.name).forget([night.mlflow_run_id for night in self.ledger.nights], references)
         if self.ledger.attempt:
             stage_for(self.ledger.attempt).discard()
@@ -77,7 +85,8 @@ class Removal:
     def _remove_history_and_latest(self, results: str) -> None:
         system, path = filesystem(results)
         files = [f"{path}/{history.NAME}/{history.file_name(night.number)}" for night in self.ledger.accepted]
-        for file in filter(system.exists, [*files, *[f"{path}/latest.txt"] * is_remote(results)]):
+        pointer = [f"{path}/latest.txt"] if is_remote(results) else []
+        for file in filter(system.exists, files + pointer):
             system.rm_file(file)
         if not is_remote(results):
             if Path(path, "latest").is_symlink():

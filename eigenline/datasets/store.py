@@ -56,7 +56,7 @@ class DataSetStore:
 
     @classmethod
     def every(cls) -> list["DataSetStore"]:
-        """Each data set that has a TOML file, valid or not."""
+        """Return a store for each data set that has a TOML file, valid or not."""
         paths = sorted((home.home() / "datasets").glob("*.toml"))
         return [cls(path.stem) for path in paths if re.fullmatch(r"\w([\w -]{0,61}[\w-])?", path.stem)]
 
@@ -72,14 +72,14 @@ class DataSetStore:
         self.check_places(dataset)
         given = dataset.model_dump(exclude_unset=True)  # a default that was asked for stays, should defaults change
         values = {key: getattr(dataset, key) for key in ("format", "inbox", "cron", "timezone")}
-        values |= {key: own for key, own in given.items() if own != ""}
+        values |= {key: value for key, value in given.items() if value != ""}
         self.write_ledger(self.ledger())
-        durable.write_whole(self.definition, tomli_w.dumps(values) + _CHECKS_EXAMPLE * (not dataset.checks))
+        durable.write_whole(self.definition, tomli_w.dumps(values) + ("" if dataset.checks else _CHECKS_EXAMPLE))
 
     def edit(self, key: str, value: Any) -> None:
         """Set one key in the TOML file, and leave the user's comments and layout as they are."""
         lines = self.definition.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        others = {name: own for name, own in tomllib.loads("".join(lines)).items() if name != key}
+        others = {name: setting for name, setting in tomllib.loads("".join(lines)).items() if name != key}
         start = next((at for at, line in enumerate(lines) if re.match(rf"""\s*["']?{key}["']?\s*=""", line)), 0)
         for end in range(start, len(lines) + 1):  # its present value may take up several lines
             text = "".join([*lines[:start], tomli_w.dumps({key: value}), *lines[end:]])
@@ -89,13 +89,14 @@ class DataSetStore:
         raise InputError(f"{self.definition} could not be edited. Set {key} there yourself.")
 
     def check_exists(self) -> None:
+        """Raise InputError, naming the data sets that there are, unless this one has a TOML file."""
         if not self.definition.exists():
             known = listing(quoted(store.name) for store in self.every())
             hint = f"There is {known}." if known else "Create it with `eigenline add`."
             raise InputError(f"There is no data set {quoted(self.name)}. {hint}")
 
     def read(self) -> DataSet:
-        """The settings in the TOML file, with absolute paths. Raises InputError if any is invalid."""
+        """Return the settings in the TOML file, with absolute paths. Raises InputError if any is invalid."""
         self.check_exists()
         values = read_toml(self.definition)
         check_format(values.get("format", FORMAT), self.definition)
@@ -109,7 +110,10 @@ class DataSetStore:
         return dataset
 
     def read_schedule(self) -> Schedule:
-        """When to run and whom to notify, as far as the TOML file still says. It may be invalid in any other way."""
+        """Return when to run and whom to notify, as far as the TOML file still says.
+
+        It may be invalid in any other way.
+        """
         values: dict[str, Any] = {}
         try:
             values = read_toml(self.definition)
@@ -125,7 +129,7 @@ class DataSetStore:
         return Schedule(**valid)
 
     def check_places(self, dataset: DataSet) -> None:
-        """Results must not become batches, nor meet those of another data set."""
+        """Raise SetupError if results would be written inside the inbox, or among another data set's."""
         results = self.results(dataset)
         if f"{results}/".startswith(f"{dataset.inbox.rstrip('/')}/"):
             raise SetupError(f"The results ({results}) would be inside the inbox. Choose another inbox or --out.")
@@ -141,11 +145,11 @@ class DataSetStore:
                 )
 
     def lock(self) -> FileLock:
-        """The kernel drops this lock when its process ends, however it ends."""
+        """Return the data set's lock, not yet acquired. The kernel drops it when its process ends, however it ends."""
         return FileLock(home.folder("datasets", self.name) / "lock", timeout=LOCK_SECONDS)
 
     def ledger(self) -> Ledger:
-        """The stored ledger, or an empty one if the data set has stored nothing yet."""
+        """Return the stored ledger, or an empty one if the data set has stored nothing yet."""
         path = self.folder / "ledger.json"
         if path.exists():
             return read_ledger(path)
@@ -161,20 +165,23 @@ class DataSetStore:
         return f"To start afresh, move {self.folder} and the data set's results away."
 
     def write_ledger(self, ledger: Ledger) -> None:
+        """Replace ledger.json in one step, which commits whatever has changed in it."""
         write_ledger(ledger, home.folder("datasets", self.name) / "ledger.json")
 
     def night_folder(self, number: int) -> Path:
+        """Return the folder of a night's own state, such as its moments. Its result is elsewhere."""
         return self.folder / "nights" / f"{number:05}"
 
     def reference_folder(self, version: int) -> Path:
+        """Return the folder that holds one version of the reference: its model and contract."""
         return self.folder / "references" / f"{version:03}"
 
     def results(self, dataset: DataSet) -> str:
-        """The path or URL of the folder that holds a result for each night."""
+        """Return the path or URL of the folder that holds a result for each night."""
         return dataset.out.rstrip("/") or str(home.home() / "results" / self.name)
 
     def describe(self, last: int) -> dict[str, Any]:
-        """The schedule, the reference and the ``last`` nights, as `status --json` prints them."""
+        """Return the schedule, the reference and the ``last`` nights, as `status --json` prints them."""
         dataset, ledger = self.read(), self.ledger()
         results, handled = self.results(dataset), ledger.nights[-1].handled if ledger.nights else 0
         return {
@@ -183,12 +190,12 @@ class DataSetStore:
             "watermark": _watermark(ledger) if dataset.since else None,
             "history": f"{results}/history.parquet",
             "reference": ledger.reference,
-            "latest": f"{results}/latest{'.txt' * is_remote(results)}",
+            "latest": f"{results}/latest.txt" if is_remote(results) else f"{results}/latest",
             "overdue": ledger.overdue if ledger.overdue > handled else None,
             "failed": run.message if (run := read_last_run(self.folder)) and run.failed else None,
             "unscored": ledger.unscored,
             "mlflow_fault": ledger.mlflow_fault or None,
-            "incidents": [each.model_dump(exclude={"end_announced"}) for each in ledger.open_incidents],
+            "incidents": [incident.model_dump(exclude={"end_announced"}) for incident in ledger.open_incidents],
             "nights": [
                 night.model_dump(exclude=_BOOKKEEPING) | {"result": night.result and f"{results}/{night.result}"}
                 for night in ledger.nights[-last:]
@@ -208,12 +215,12 @@ def settings_key(dataset: DataSet) -> str:
 
 
 def emptied(folder: Path) -> Path:
-    """A folder that the ledger does not name yet, without what an interrupted attempt left in it."""
+    """Return the folder, made anew and empty of what an interrupted attempt left. The ledger must not name it yet."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     return folder
 
 
 def key_of(values: dict[str, Any]) -> str:
-    """A short hash of values that JSON can hold."""
+    """Return a short hash of values that JSON can hold."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]

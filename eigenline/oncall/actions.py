@@ -44,13 +44,13 @@ def ack(
         if mute:
             incidents.mute(store, ledger, mute)
         store.write_ledger(ledger)
-    accepted, muted = [each for each in were_open if each.state == "accepted"], store.read().mute
-    sentences = [f"Accepted as normal: incident {each.id}, {each.what} (since {each.since})." for each in accepted]
+    accepted, muted = [item for item in were_open if item.state == "accepted"], store.read().mute
+    sentences = [f"Accepted as normal: incident {item.id}, {item.what} (since {item.since})." for item in accepted]
     if mute:
         sentences.append(f"Muted: {listing(muted, 20)}.")
     if unmute:
         sentences.append(f"Unmuted: {listing(unmute)}.")
-    return Done(sentences, {"accepted": [each.id for each in accepted], "muted": muted})
+    return Done(sentences, {"accepted": [item.id for item in accepted], "muted": muted})
 
 
 def _unmute(store: DataSetStore, names: Sequence[str]) -> None:

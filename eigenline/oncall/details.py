@@ -25,7 +25,7 @@ def details_of(store: DataSetStore, status: DataSetStatus, series: int | None = 
     troubled = [incident.series for incident in ledger.open_incidents]
     if series is None or series not in known:
         series = troubled[0] if troubled else min(known, default=0)
-    memories = {each: _memory_of(store, ledger, each) for each in {series, *troubled}}
+    memories = {number: _memory_of(store, ledger, number) for number in {series, *troubled}}
     ranks = f"{store.results(dataset)}/{history.NAME}"
     return Details(
         status=status,

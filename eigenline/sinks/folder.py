@@ -34,7 +34,7 @@ class Stage:
             self.shared = str(self.folder)
 
     def check(self) -> list[str]:
-        """The files of an earlier result at the destination. Anything else there is refused."""
+        """Return the files of an earlier result at the destination. Raises SetupError if anything else is there."""
         system, path = filesystem(self.destination)
         local = not is_remote(self.destination)
         everything = _listing(self.destination) if not system.isfile(path) else [path]
@@ -69,7 +69,7 @@ class Stage:
                 )
 
     def open(self) -> None:
-        """Create the hidden folder."""
+        """Check the destination, and create the hidden folder."""
         self.check()
         try:
             self.folder.mkdir(mode=0o700 if is_remote(self.destination) else 0o777, parents=True)
@@ -81,7 +81,7 @@ class Stage:
             shutil.copymode(self.destination, self.folder)
 
     def files(self) -> list[str]:
-        """What the result will hold."""
+        """Return the relative paths of the files staged so far, sorted."""
         return sorted({*_listing(str(self.folder)), *_listing(self.shared)})
 
     def publish(self) -> None:
@@ -111,7 +111,11 @@ class Stage:
         return self.folder.with_name(self.name + "-old")
 
     def _upload(self, earlier: list[str]) -> None:
-        """An object store cannot rename a folder, so the summary goes first and comes back last, to mark it whole."""
+        """Replace the ``earlier`` files behind a URL with the staged ones.
+
+        An object store cannot rename a folder, so the summary is deleted first and written last, to mark the result as
+        whole.
+        """
         system, root = filesystem(self.destination)
         for name in _listing(str(self.folder)):
             system.makedirs(f"{root}/{self.name}/{name}".rpartition("/")[0], exist_ok=True)
@@ -128,7 +132,10 @@ class Stage:
 
 
 def _listing(location: str) -> list[str]:
-    """The files under a folder. A key that ends in a slash is how a console makes a folder in an object store."""
+    """Return the relative paths of the files under a folder.
+
+    A key that ends in a slash is how a console makes a folder in an object store.
+    """
     system, path = filesystem(location)
     return [name[len(path.rstrip("/")) + 1 :] for name in system.find(path) if not name.endswith("/")]
 
@@ -137,7 +144,7 @@ def _is_inside(location: str, folder: str) -> bool:
     if is_remote(location) or is_remote(folder):
         return f"{location}/".startswith(f"{folder}/")
     path = Path(os.path.realpath(filesystem(location)[1]))
-    return any(each.exists() and each.samefile(folder) for each in (path, *path.parents))
+    return any(ancestor.exists() and ancestor.samefile(folder) for ancestor in (path, *path.parents))
 
 
 def remove(location: str) -> None:
@@ -158,7 +165,7 @@ def remove(location: str) -> None:
 
 @contextmanager
 def local_model(result: str) -> Iterator[Path]:
-    """The model folder of a result, fetched first if the result is behind a URL."""
+    """Yield the local path of a result's model folder, which is downloaded first if the result is behind a URL."""
     if not is_remote(result):
         folder = Path(filesystem(result)[1])
         yield folder if (folder / "model.json").is_file() else folder / "model"
@@ -171,6 +178,7 @@ def local_model(result: str) -> Iterator[Path]:
 
 
 def read_summary(result: str) -> dict[str, Any]:
+    """Return a result's summary.json. Raises InputError if it is damaged, or of a format that cannot be read."""
     system, path = filesystem(result)
     try:
         summary = dict(json.loads(system.cat_file(f"{path}/{SUMMARY}")))

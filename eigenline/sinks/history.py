@@ -25,7 +25,10 @@ def file_name(place: int) -> str:
 
 
 def _like_the_others(table: pa.Table, folder: str, first_place: int) -> pa.Table:
-    """Readers need one schema. Ids that were whole numbers become text in every file once a night's are not."""
+    """Return the table with its ids in the type that the other nights' files have, since readers need one schema.
+
+    If its ids do not fit that type, every earlier file is rewritten with ids as text.
+    """
     table = table.set_column(3, "rank", table["rank"].cast(pa.int64()))
     for location in (f"{folder}/{file_name(first_place)}", folder):  # its result may have been gone
         with suppress(Unreadable), opened(find([location])[0].location) as stream:

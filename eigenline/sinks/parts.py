@@ -53,10 +53,14 @@ class Spool:
 
     @classmethod
     def in_stage(cls, stage: Stage, visitor: Visitor) -> "Spool":
+        """Return a spool in the stage's hidden folder, where a cluster's workers can reach it."""
         return cls(f"{stage.shared if visitor.distributed else stage.folder}/.parts")
 
     def keep(self, tables: Iterable[pa.Table]) -> Part:
-        """Each piece gets a name of its own, so that a second attempt never meets a first."""
+        """Store one piece's tables, and return the `Part` by which to read them back.
+
+        Each call makes a new file, so that a second attempt never meets a first.
+        """
         if not self.folder:
             return pa.concat_tables(held) if (held := list(tables)) else None
         location, writer = f"{self.folder}/{secrets.token_hex(8)}.arrow", None
@@ -69,6 +73,7 @@ class Spool:
         return location if writer else None
 
     def put(self, numbers: AnyArray) -> Numbers:
+        """Store an array, and return a `Spooled` that reads it back; in memory, return the array itself."""
         if not self.folder or not len(numbers):
             return numbers
         with _writing(location := f"{self.folder}/{secrets.token_hex(8)}.numbers") as stream:
@@ -76,21 +81,22 @@ class Spool:
         return Spooled(location, numbers.dtype, range(len(numbers)))
 
     def clear(self) -> None:
+        """Delete the spool's folder, if it has one."""
         if self.folder:
             remove(self.folder)
 
 
 def as_table(parts: Sequence[Part], ranks: Ranks) -> pa.Table:
-    """The parts that a spool holds in memory, as scores.parquet would read."""
+    """Return the parts that a spool holds in memory as one table with their ranks, as scores.parquet would read."""
     return pa.concat_tables(
-        _with_ranks(part, own, 0) for part, own in zip(parts, ranks, strict=True) if part is not None
+        _with_ranks(part, part_ranks, 0) for part, part_ranks in zip(parts, ranks, strict=True) if part is not None
     )
 
 
 def _with_ranks(table: pa.Table, ranks: Mapping[str, Numbers], start: int) -> pa.Table:
     table = table.rename_columns([f"{name} (input)" if name in ranks else name for name in table.column_names])
-    for name, own in ranks.items():
-        places = np.asarray(own[start : start + len(table)], np.int64)
+    for name, numbers in ranks.items():
+        places = np.asarray(numbers[start : start + len(table)], np.int64)
         table = table.append_column(name, pa.array(places, mask=None if places.all() else places == 0))
     return table
 
@@ -111,7 +117,7 @@ def assemble(
     ranks: Ranks | None = None,
 ) -> None:
     """Join the parts as one Parquet file. On a cluster the workers write a folder of them, which reads the same."""
-    jobs = [(part, own) for part, own in zip(parts, ranks or [{}] * len(parts), strict=True) if part]
+    jobs = [(part, part_ranks) for part, part_ranks in zip(parts, ranks or [{}] * len(parts), strict=True) if part]
     if visitor.distributed:
         visitor.map(_to_parquet, [([job], f"{stage.shared}/{name}/part-{n:06}.parquet") for n, job in enumerate(jobs)])
     else:
@@ -134,6 +140,7 @@ def _to_parquet(job: tuple[Sequence[tuple[Part, Mapping[str, Numbers]]], str]) -
 
 
 def row_groups(location: str | pa.Table) -> Iterator[pa.Table]:
+    """Yield a spooled part's rows as tables of about one Parquet row group each."""
     if isinstance(location, pa.Table):
         yield location
         return
@@ -142,7 +149,7 @@ def row_groups(location: str | pa.Table) -> Iterator[pa.Table]:
     with as_os_errors(location), system.open(path, "rb") if is_remote(location) else pa.OSFile(path) as stream:
         for batch in pa.ipc.open_stream(stream):
             batches.append(batch)
-            if sum(each.get_total_buffer_size() for each in batches) > _ROW_GROUP_BYTES:
+            if sum(held.get_total_buffer_size() for held in batches) > _ROW_GROUP_BYTES:
                 yield pa.Table.from_batches(batches)
                 batches = []
     if batches:

@@ -18,7 +18,7 @@ _MARKED = "^'" + _FORMULA[1:]
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON can hold it: no NumPy types, and null for NaN and infinity."""
+    """Return a value as JSON can hold it: no NumPy types, and None for NaN and infinity."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
@@ -29,12 +29,13 @@ def plain(value: Any) -> Any:
 
 
 def write_summary(summary: dict[str, Any], folder: Path) -> None:
+    """Write summary.json in the folder, replacing any that is there."""
     (folder / SUMMARY).unlink(missing_ok=True)  # an earlier one may be a read-only link into MLflow's store
     (folder / SUMMARY).write_text(json.dumps(summary, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """A CSV for a spreadsheet: text cannot become a formula, and the encoding is marked if it matters."""
+    """Write a CSV for a spreadsheet: text cannot become a formula, and the encoding is marked if it matters."""
     names = [re.sub(_FORMULA, r"'\1", str(name)) for name in frame.columns]
     columns, ascii_only = [], "".join(names).isascii()
     for _, column in frame.items():
@@ -50,7 +51,10 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 
 def read_csv(stream: BinaryIO) -> pd.DataFrame:
-    """What `write_csv` wrote. It quotes all text and no number, so an id such as 007 stays what it was."""
+    """Return the frame that `write_csv` wrote.
+
+    It quotes all text and no number, so an id such as 007 stays what it was.
+    """
     lines = stream.read().decode("utf-8-sig")
     names, masked = next(csv.reader(io.StringIO(lines))), re.sub(r'"[^"]*"', "text", lines)
     kinds = pd.read_csv(io.StringIO(masked), header=0, names=names, low_memory=False)

@@ -16,8 +16,8 @@ T2, SPE, RESIDUAL = range(3)
 STATISTICS = ("T2", "SPE", "residual")
 MOST_BLAMED = 3
 _LEAST_VARIANCE = 1e-7  # of the average column's: an exact relation may be off by rounding and still hold
-_RIVAL = 0.9
-_MOST_REBUILT = 64
+_RIVAL = 0.9  # a column that explains this share of what the best one does is blamed with it
+_MOST_REBUILT = 64  # a row with more gaps keeps its fills
 _LARGE_FIT = 2e9  # rows times columns squared
 
 
@@ -31,34 +31,40 @@ class Detector:
 
     @classmethod
     def fit(cls, digest: Digest, standardize: bool, k: int) -> "Detector":
+        """Return a detector for the digest's rows, with k components or as many as their rank allows."""
         scaling = Scaling.fit(digest, standardize)
         spectrum = decompose(digest, scaling)
         return cls(scaling, spectrum, min(k, spectrum.rank))
 
     def refit(self, digest: Digest) -> "Detector":
-        """As many components under the same kind of scaling, for other rows."""
+        """Return a detector with the same k and kind of scaling, fitted to other rows."""
         scaling = self.scaling.refit(digest)
         spectrum = decompose(digest, scaling)
         return Detector(scaling, spectrum, min(self.k, spectrum.rank))
 
     @property
     def has_residual_space(self) -> bool:
+        """Return whether any direction lies outside the k components, so that SPE can be measured."""
         return self.k < self.spectrum.columns
 
     @property
     def least_variance(self) -> float:
+        """Return the floor on a direction's variance, below which variation counts as rounding."""
         varying = self.scaling.spread[self.scaling.spread > 0]
         return _LEAST_VARIANCE * float(varying.min() ** 2 if len(varying) else 1)
 
     @property
     def noise(self) -> float:
-        """The mean variance of the discarded directions."""
+        """Return the mean variance of the discarded directions."""
         discarded = self.spectrum.total - self.spectrum.eigenvalues[: self.k].sum()
         return max(discarded / max(self.spectrum.columns - self.k, 1), self.least_variance)
 
     @cached_property
     def weights(self) -> tuple[Array, Array]:
-        """Each statistic's weight on each squared score, and on the squared distance from all the components."""
+        """Return the three statistics' weights on the squared scores (components by 3), and on the remainder (3).
+
+        The remainder is a row's squared distance from all the components.
+        """
         spectrum = self.spectrum
         variances = spectrum.eigenvalues[: spectrum.loadings.shape[1]]
         kept = np.arange(len(variances)) < self.k
@@ -70,13 +76,13 @@ class Detector:
 
     @cached_property
     def _whitening(self) -> Array:
-        """From centred rows to scores of unit variance."""
+        """Return the matrix that turns centred rows into scores of unit variance."""
         loadings = self.spectrum.loadings
         return loadings / self.scaling.scale[:, None] / np.sqrt(self.spectrum.eigenvalues[: loadings.shape[1]])
 
     @cached_property
     def _single(self) -> NDArray[np.float32] | None:
-        """`_whitening` in single precision, for a fit that is large enough to gain and loses under three digits."""
+        """Return `_whitening` in single precision if the fit is large and that loses under three digits, else None."""
         spectrum, scaling = self.spectrum, self.scaling
         large = spectrum.rows * spectrum.columns**2 > _LARGE_FIT and spectrum.rank == spectrum.columns
         if not large or spectrum.eigenvalues[-1] < 1e-6 * spectrum.eigenvalues[0]:
@@ -85,7 +91,7 @@ class Detector:
         return self._whitening.astype(np.float32) if in_range.all() else None
 
     def statistics(self, values: Array) -> Array:
-        """Rows by T², SPE and residual."""
+        """Return each row's T², SPE and residual (rows by 3)."""
         on_scores, on_outside = self.weights
         variances = self.spectrum.eigenvalues[: len(on_scores)]
         on_squares, result = on_scores * variances[:, None], np.empty((len(values), 3))
@@ -102,11 +108,11 @@ class Detector:
 
     @property
     def estimates(self) -> bool:
-        """Whether `estimate` differs from `statistics`."""
+        """Return whether `estimate` works in single precision, and so differs from `statistics`."""
         return self._single is not None
 
     def estimate(self, values: Array) -> Array:
-        """`statistics` to about five digits, in half the time where the fit is large."""
+        """Return `statistics` to about five digits, in half the time where the fit is large."""
         if self._single is None:
             return self.statistics(values)
         unit = np.array([1, self.noise, 1])
@@ -124,11 +130,14 @@ class Detector:
         return result
 
     def relations(self, watched: int) -> "QuadraticForm":
-        """The inverse covariance, which predicts a column from the others. SPE pools the discarded part."""
+        """Return the inverse covariance, which predicts a column from the others.
+
+        If SPE is the ``watched`` statistic, all the discarded directions are given one variance.
+        """
         return self.index(np.array([1, 1 / self.noise, 0] if watched == SPE else [1.0, 0, 1]))
 
     def index(self, mix: Array) -> "QuadraticForm":
-        """The weighted sum of the three statistics."""
+        """Return the sum of the three statistics, weighted by ``mix``, as a quadratic form."""
         on_scores, on_outside = self.weights
         # SPE weighs all that is discarded alike, so the kept loadings are enough, unless rounding would swamp them.
         if mix[SPE] and not mix[RESIDUAL] and self.spectrum.eigenvalues[0] < 1e8 * self.noise:
@@ -149,20 +158,23 @@ class QuadraticForm:
 
     @cached_property
     def diagonal(self) -> Array:
+        """Return the diagonal of M, kept above zero so that it can be divided by."""
         return np.maximum(self.loadings**2 @ self.weights + self.outside, max(EPSILON * self.outside, 1e-300))
 
     def times(self, scaled: Array) -> Array:
+        """Return ``scaled @ M`` (rows by columns)."""
         return (scaled @ self.loadings * self.weights) @ self.loadings.T + self.outside * scaled
 
     def of(self, scaled: Array) -> Array:
+        """Return the form's value, xᵀMx, for each row x."""
         return np.einsum("ij,ij->i", self.times(scaled), scaled)
 
     def surprises(self, scaled: Array) -> Array:
-        """How far each cell is from what the rest of its row predicts."""
+        """Return how far each cell is from what the rest of its row predicts (rows by columns)."""
         return self.times(scaled) / self.diagonal
 
     def rebuild(self, scaled: Array, columns: Indices) -> Array:
-        """The rows with the given cells (as many in each row) moved to where the index is smallest."""
+        """Return the rows with the given cells (as many in each row) moved to where the form is smallest."""
         picked = self.loadings[columns]
         block = (picked * self.weights) @ picked.transpose(0, 2, 1) + self.outside * np.eye(columns.shape[1])
         block += 1e-10 * self.diagonal[columns][:, :, None] * np.eye(columns.shape[1])
@@ -172,7 +184,7 @@ class QuadraticForm:
         return rebuilt
 
     def fill_gaps(self, scaled: Array, missing: np.ndarray) -> Array:
-        """Rebuild the missing cells, so that no row looks odd for the mean that was put in its gap."""
+        """Return the rows with missing cells rebuilt, so that no row looks odd for the mean that was put in its gap."""
         filled, gaps = scaled.copy(), missing.sum(1)
         for number in np.unique(gaps[(gaps > 0) & (gaps <= _MOST_REBUILT)]):
             alike = np.flatnonzero(gaps == number)
@@ -182,7 +194,7 @@ class QuadraticForm:
         return filled
 
     def blame(self, scaled: Array, normal: float) -> tuple[Indices, Array]:
-        """Up to three columns for each row (-1 for none), and the scaled value expected in each.
+        """Return up to three columns to blame for each row (-1 for none), and the scaled value expected in each.
 
         By reconstruction-based contribution (Alcala and Qin 2009): the column whose repair lowers the index most,
         then more while it stays above ``normal``. Two columns that explain a row equally well are both named.

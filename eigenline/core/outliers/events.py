@@ -12,15 +12,18 @@ _USUAL_SHARE = 0.95
 
 @frozen(eq=False)
 class RareEvents:
+    """The columns that nearly always hold one `usual` value, and the range that each has been seen to take."""
+
     columns: Indices
     usual: Array
     lowest: Array
     highest: Array
     # For a rare level, a common one that would give it away; otherwise the column itself.
-    partners: Indices = Factory(lambda own: own.columns, takes_self=True)
+    partners: Indices = Factory(lambda self: self.columns, takes_self=True)
 
     @classmethod
     def find(cls, values: Array, detector: Detector) -> "RareEvents":
+        """Return the rare events of these rows: the columns that vary, but hold one value in 95% of them."""
         middle = np.sort(evenly_spaced(values, 51), axis=0)
         middle = middle[len(middle) // 2]
         share = (values == middle).sum(0) / np.maximum((~np.isnan(values)).sum(0), 1)
@@ -29,7 +32,7 @@ class RareEvents:
         return cls(columns, middle[columns], lowest, highest, _partners(columns, share, detector))
 
     def as_gaps(self, values: Array) -> Array:
-        """The rows with each event that the reference has seen the like of made a missing cell, with its partner."""
+        """Return the rows with NaN for each event within its known range, and for that event's partner column."""
         if not len(self.columns):
             return values
         cells, masked = values[:, self.columns], values.copy()
@@ -39,7 +42,7 @@ class RareEvents:
 
 
 def _partners(columns: Indices, usual_share: Array, detector: Detector) -> Indices:
-    """For each rare column, the commoner one that weighs most in the exact relations that it is part of."""
+    """Return, for each rare column, the commoner one that weighs most in its exact relations, or else itself."""
     spectrum = detector.spectrum
     if spectrum.partial or spectrum.rank in (spectrum.columns, spectrum.rows - 1):
         return columns

@@ -17,12 +17,15 @@ _MARGIN = 9.0  # for each unit of kinship and of mean leverage, as AR(1) rows of
 
 
 def one_by_one(detector: Detector, values: Array, judged: Array, watched: int) -> tuple[Array, Array]:
-    """Each row left out of ``detector``'s fit in turn. Its leverage gives that without a refit, in any row order."""
+    """Return each row's statistics (rows by 3) had it been left out of the fit, and some rows' cell surprises.
+
+    A row's leverage gives these without a refit, in any row order.
+    """
     rows, statistics = detector.spectrum.rows, detector.statistics(judged)
     t2, spe, residual = statistics.T
 
     def left(distance: Array) -> Array:
-        """One less the leverage."""
+        """Return one less the leverage."""
         return np.maximum(1 - 1 / rows - distance / (rows - 1), 1 / rows**2)
 
     on_kept, on_all = left(t2), left(t2 + residual)
@@ -39,7 +42,9 @@ def one_by_one(detector: Detector, values: Array, judged: Array, watched: int) -
 
 
 def margin_for_kin(detector: Detector, values: Array) -> float:
-    """How much wider limits must be because a row that is left out has been seen through its near neighbours.
+    """Return the factor, 1 or more, by which leave-one-out limits must widen because rows resemble their neighbours.
+
+    A row that is left out has still been seen through them.
 
     The rows of a series lie along a thread, in whatever order they come: a row's eighth neighbour is several times as
     far away as its first. The same ratio among the rows opposite to it is what chance gives.
@@ -62,14 +67,14 @@ def margin_for_kin(detector: Detector, values: Array) -> float:
 
 
 def _ends(cosines: Array) -> Array:
-    """The least and the greatest few of each row, in rising order."""
+    """Return the few least and the few greatest values of each row, in rising order."""
     cosines.partition(_NEIGHBOURS, axis=1)
     cosines[:, _NEIGHBOURS:].partition(-1 - _NEIGHBOURS, axis=1)
     return np.sort(np.hstack([cosines[:, :_NEIGHBOURS], cosines[:, -1 - _NEIGHBOURS :]]), axis=1)
 
 
 def _narrower_scales(detector: Detector, values: Array) -> Array:
-    """What SPE gains when a row no longer widens its columns' scales, which matters in a short table."""
+    """Return what each row's SPE gains when it no longer widens its columns' scales. This matters in a short table."""
     scaling, spectrum = detector.scaling, detector.spectrum
     if spectrum.rows > 1000 or not scaling.standardize or not detector.has_residual_space:
         return np.zeros(len(values))
@@ -85,7 +90,10 @@ def _narrower_scales(detector: Detector, values: Array) -> Array:
 
 
 def _residual_of_wide(detector: Detector, values: Array) -> Array:
-    """With no more rows than dimensions each row has one of its own, so it is regressed on the other rows."""
+    """Return each row's held-out residual in a table with no more rows than dimensions.
+
+    Each row then has a dimension to itself, so it is regressed on the other rows.
+    """
     spectrum = detector.spectrum
     variances = spectrum.eigenvalues[: spectrum.loadings.shape[1]]
     whitened = detector.scaling.project(values, spectrum.loadings) ** 2 / variances
@@ -95,7 +103,10 @@ def _residual_of_wide(detector: Detector, values: Array) -> Array:
 
 
 def in_blocks(detector: Detector, values: Array, judged: Array, blocks: Indices, watched: int) -> tuple[Array, Array]:
-    """Each block under a fit to the other blocks. ``blocks`` has each row's number."""
+    """Return the rows' statistics and cell surprises, each under a fit to the other blocks.
+
+    ``blocks`` has each row's block number.
+    """
     members = [np.flatnonzero(blocks == block) for block in np.unique(blocks)]
     digests = [digest(values[rows]) for rows in members]
     statistics, surprises = np.empty((len(values), 3)), np.empty_like(values)
@@ -103,7 +114,7 @@ def in_blocks(detector: Detector, values: Array, judged: Array, blocks: Indices,
     for block, rows in enumerate(members):
         other = detector.refit(merge(digests[:block] + digests[block + 1 :]))
         # A column that varies in this block alone says nothing about how far new rows lie.
-        held, rebuilt = (np.where(other.scaling.deviation > 0, own[rows], np.nan) for own in (values, judged))
+        held, rebuilt = (np.where(other.scaling.deviation > 0, table[rows], np.nan) for table in (values, judged))
         statistics[rows] = other.statistics(rebuilt)
         surprises[rows] = other.relations(watched).surprises(other.scaling.apply(held))
         if other.spectrum.rows > 2 * columns:  # a fit to fewer rows than the final one misses by more

@@ -36,7 +36,7 @@ def calibrate(
     nights: Indices | None = None,
     times: Array | None = None,
 ) -> Monitor:
-    """Limits that flag about ``rate`` of new rows like those of ``sample``, which are from ``detector``'s fit.
+    """Return a monitor whose limits flag about ``rate`` of new rows like ``sample``, which is from ``detector``'s fit.
 
     ``head`` is consecutive rows, and ``nights`` is where each sampled row is from. With ``times`` the sample is in
     their order; without them its order plays no part in the limits.
@@ -69,7 +69,7 @@ def calibrate(
     else:
         statistics, surprises = held_out.in_blocks(detector, clean, judged, blocks, watched)
         both = (statistics, detector.statistics(judged))
-        limits = np.maximum(*(_upper_limits(detector, each, share, serial=True) for each in both))
+        limits = np.maximum(*(_upper_limits(detector, measured, share, serial=True) for measured in both))
 
     severity = severity_of(statistics, mix_of(limits, watched))
     baseline = ReferenceNoise(
@@ -88,7 +88,7 @@ def calibrate(
 
 
 def _as_judged(values: Array, events: RareEvents, detector: Detector, watched: int) -> Array:
-    """The rows with their gaps and rare events rebuilt, as a new row's will be."""
+    """Return the rows with their gaps and rare events rebuilt, as a new row's will be."""
     masked = events.as_gaps(values)
     gappy = np.flatnonzero(np.isnan(masked.sum(1)))
     if not len(gappy):
@@ -120,14 +120,20 @@ def _kurtosis(scaled: Array) -> Array:
 
 
 def _repeats(head: Array, sample: Array) -> Array:
-    """The highest of three estimates: from the first rows, from rows all over, and from the commonest value."""
+    """Return each column's chance of repeating the row before.
+
+    It is the highest of three estimates: from the first rows, from rows all over, and from the commonest value.
+    """
     spaced = evenly_spaced(sample, len(head))
     following = (((rows[1:] == rows[:-1]).sum(0) + 0.5) / len(rows) for rows in (head, spaced))
     return np.maximum.reduce([*following, (longest_run(np.sort(spaced, 0))[0] / len(spaced)) ** 2])
 
 
 def textbook_limits(detector: Detector, share: float) -> Array:
-    """Hotelling's F limit for a new row's T² and residual, and Jackson and Mudholkar's for SPE."""
+    """Return the limits for T², SPE and the residual that ``share`` of new, normal rows would exceed.
+
+    They are Hotelling's F limit for T² and the residual, and Jackson and Mudholkar's for SPE.
+    """
     spectrum, k = detector.spectrum, detector.k
     rows, discarded = spectrum.rows, spectrum.eigenvalues[k : spectrum.rank]
 
@@ -147,14 +153,17 @@ def textbook_limits(detector: Detector, share: float) -> Array:
 
 
 def _floors(detector: Detector) -> Array:
-    """Where the columns are exactly dependent, the limits would otherwise measure rounding."""
+    """Return the lowest allowed limits.
+
+    Where columns are exactly dependent, limits would otherwise measure rounding.
+    """
     return np.array([1e-6, 8 * detector.least_variance, 8])
 
 
 def _plan(
     detector: Detector, head: Array, serial: Array, rows: int, nights: Indices | None, timed: bool
 ) -> tuple[str, Indices | None]:
-    """How rows are held out, and each one's block if they go in blocks."""
+    """Return the name of the way to hold rows out, and each row's block number if they go in blocks."""
     blocks = 10 if len(serial) <= 300 else 4
     if rows < _LEAST_ROWS:
         return "textbook", None

@@ -28,7 +28,7 @@ class ReferenceNoise:
 
     @property
     def persistence(self) -> Array:
-        """How many rows are worth one independent row, for measuring a spread."""
+        """Return, for each column, how many rows are worth one independent row when measuring a spread."""
         return (1 + self.serial**2) / (1 - self.serial**2)
 
 
@@ -43,11 +43,14 @@ class RowFlags:
 
     @property
     def flagged(self) -> Mask:
+        """Return a mask of the rows that are over their limit."""
         return self.severity > 1
 
 
 @frozen(eq=False)
 class Monitor:
+    """A detector with calibrated limits, which flags rows and names the columns to blame."""
+
     detector: Detector
     limits: Array  # for T², SPE and the residual; infinite where there is nothing to measure
     watched: int  # which of SPE and the residual flags rows, beside T²
@@ -60,14 +63,18 @@ class Monitor:
 
     @cached_property
     def mix(self) -> Array:
+        """Return the weights that make each of the two watched statistics 1 at its limit."""
         return mix_of(self.limits, self.watched)
 
     @cached_property
     def index(self) -> QuadraticForm:
+        """Return the sum of the watched statistics, each over its limit, as the quadratic form that assigns blame."""
         return self.detector.index(self.mix)
 
     def measure(self, values: Array, filled: Array | None = None) -> tuple[Array, Array]:
-        """Each row's statistics and severity, by itself, with its gaps as ``filled`` or else at the mean.
+        """Return each row's statistics (rows by 3) and severity, ignoring the rows before it.
+
+        Gaps count as ``filled``, or else as the mean.
 
         A row over a limit is measured again with its gaps rebuilt, so that no fill gets it flagged.
         """
@@ -88,7 +95,10 @@ class Monitor:
     def judge(
         self, values: Array, times: Array | None = None, earlier: int = 0, filled: Array | None = None
     ) -> RowFlags:
-        """The verdicts on ``values[earlier:]``. With ``times``, the last `HISTORY` rows before a row have a say."""
+        """Return the flags for ``values[earlier:]``.
+
+        With ``times``, the last `HISTORY` rows before a row have a say.
+        """
         statistics, severity = self.measure(values, filled)
         shifted, means = np.zeros(len(values), bool), values[:0]
         if self.series and times is not None:
@@ -107,22 +117,23 @@ class Monitor:
         return RowFlags(statistics[earlier:], severity[earlier:], blamed, expected)
 
     def scaled(self, values: Array) -> Array:
-        """Scaled rows, with their gaps and their rare events rebuilt from the other cells."""
+        """Return the rows scaled, with their gaps and their rare events rebuilt from the other cells."""
         values = self.events.as_gaps(values)
         return self.index.fill_gaps(self.detector.scaling.apply(values), np.isnan(values))
 
 
 def mix_of(limits: Array, watched: int) -> Array:
-    """The weights that make each of the two watched statistics 1 at its limit."""
+    """Return weights for the three statistics: one over the limit for T² and the ``watched`` one, else 0."""
     return np.isin(range(3), (T2, watched)) / limits
 
 
 def severity_of(statistics: Array, mix: Array) -> Array:
+    """Return each row's largest watched statistic, as a multiple of its limit."""
     return np.maximum.reduce([statistics[:, column] * mix[column] for column in np.flatnonzero(mix)])
 
 
 def highest_run(severity: Array, length: int) -> float:
-    """The highest severity that ``length`` consecutive rows all reach."""
+    """Return the highest severity that ``length`` consecutive rows all reach."""
     if len(severity) < length:
         return 0.0
     end = len(severity) - length + 1

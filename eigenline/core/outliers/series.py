@@ -34,7 +34,10 @@ class Series:
 
     @classmethod
     def fit(cls, scaled: Array, times: Array, floor: Array, rate: float) -> "Series | None":
-        """From all of the reference's scaled rows, if they are one series and enough. ``floor`` is a least variance."""
+        """Return the indices for all of the reference's scaled rows; None if they are too few or not one series.
+
+        ``floor`` is a least variance.
+        """
         (rows, columns), intervals = scaled.shape, np.diff(times)
         if columns > _MOST_COLUMNS or rows < max(_LEAST_ROWS, 5 * columns) or np.mean(intervals > 0) < 0.9:
             return None
@@ -52,7 +55,10 @@ class Series:
         )
 
     def judge(self, scaled: Array, times: Array, alone: Array) -> tuple[Array, Mask, Array]:
-        """Each row's severity, given the one it has ``alone``; the rows that their window flags; and those means."""
+        """Return each row's severity, a mask of the rows flagged by their window's mean, and those means.
+
+        ``alone`` is each row's severity when judged by itself.
+        """
         rows, intervals = np.arange(len(scaled)), np.diff(times, prepend=np.nan)
         before = rows - np.maximum.accumulate(rows * ~((intervals > 0) & (intervals <= self.pause)))
         severity = alone.copy()
@@ -68,7 +74,7 @@ class Series:
         return np.where(shifted, together, severity), shifted, means[shifted]
 
     def _came_gradually(self, scaled: Array, before: Indices) -> Mask:
-        """The rows with a past, in which every recent jump of a wandering column has been undone."""
+        """Return a mask of the rows that have a past in which every recent jump of a wandering column was undone."""
         wandering = np.flatnonzero(np.isfinite(self.jump))
         steps, least = np.diff(scaled[:, wandering], axis=0, prepend=0), self.jump[wandering]
         jumps = steps * (np.abs(steps) > least)
@@ -78,7 +84,7 @@ class Series:
 
 
 def _wander(scaled: Array, steps: Array) -> Array:
-    """The variance to add to each column whose reference is a few slow swings, and so has not shown its range.
+    """Return the variance to add to each column whose reference is a few slow swings, and so has not shown its range.
 
     It grows with von Neumann's ratio, which is 1 for independent rows and a third of the rows for a random walk.
     ``steps`` is the mean squared change from row to row.
@@ -91,7 +97,7 @@ def _wander(scaled: Array, steps: Array) -> Array:
 
 
 def _sums(values: Array, before: Indices, length: int) -> Array:
-    """Of each row and those before it, up to ``length`` in all. ``before`` is how many each row has."""
+    """Return the sum of each row and those before it, up to ``length`` rows. ``before`` is how many each row has."""
     sums = values.copy()
     for back in range(1, length):
         np.add(sums[back:], values[:-back], out=sums[back:], where=before[back:, None] >= back)
@@ -99,7 +105,7 @@ def _sums(values: Array, before: Indices, length: int) -> Array:
 
 
 def _index(values: Array, allowance: Array, share: float) -> QuadraticForm:
-    """The Mahalanobis distance under a covariance widened by ``allowance``, over its limit from held-out blocks."""
+    """Return the Mahalanobis form under a covariance widened by ``allowance``, scaled to be 1 at its held-out limit."""
     blocks, scatter = np.array_split(values, _BLOCKS), values.T @ values
     distances = []
     for block in blocks:

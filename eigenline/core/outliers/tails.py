@@ -9,7 +9,9 @@ _DOUBT = 60  # a limit from few independent values is too low more often than it
 
 
 def upper_limit(values: Array, share: float, freedom: float, independent: float | None = None) -> float:
-    """The observed quantile of positive ``values``, or the one that their tail leads to where that is higher.
+    """Return the level that ``share`` of new values will exceed.
+
+    It is the observed quantile of the positive ``values``, or the one that their tail leads to where that is higher.
 
     The tail is that of a chi-square with ``freedom`` degrees, raised to whatever power fits the highest values.
     The power is 1 for normal rows. ``independent`` is how many values serial ones are worth.
@@ -31,7 +33,7 @@ def upper_limit(values: Array, share: float, freedom: float, independent: float 
 
 
 def independent_values(series: Array) -> float:
-    """How many independent values a series is worth, by its lag-1 correlation."""
+    """Return how many independent values a series is worth, by its lag-1 correlation."""
     centred = series - series.mean()
     following = np.clip(centred[1:] @ centred[:-1] / (centred @ centred + 1e-300), 0, 0.99)
     return float(len(series) * (1 - following) / (1 + following))

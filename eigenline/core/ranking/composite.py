@@ -19,21 +19,25 @@ class Level:
 
     @property
     def matrix(self) -> Array:
-        """Members by groups."""
+        """Return each member's weight in each group (members by groups), with 0 outside its own."""
         return np.eye(self.groups.max() + 1)[self.groups] * self.weights[:, None]
 
     def means(self, values: Array) -> Array:
-        """Rows by groups. A gap is skipped and the other weights are rescaled; a group of gaps is a gap."""
+        """Return each row's weighted mean in each group (rows by groups).
+
+        A gap is skipped and the other weights are rescaled; a group of gaps is a gap.
+        """
         present, matrix = ~np.isnan(values), self.matrix
         with np.errstate(invalid="ignore"):
             return (np.where(present, values, 0) @ matrix) / (present @ matrix)
 
     def jittered(self, rng: np.random.Generator) -> "Level":
+        """Return the level with each weight moved at random by up to `WEIGHT_NOISE` of itself."""
         return evolve(self, weights=self.weights * rng.uniform(1 - WEIGHT_NOISE, 1 + WEIGHT_NOISE, len(self.weights)))
 
 
 def aggregate(values: Array, levels: Sequence[Level]) -> list[Array]:
-    """The scores at each level, from the lowest up. The last has one column, the index."""
+    """Return the scores (rows by groups) at each level, from the lowest up. The last has one column, the index."""
     scores = [values]
     for level in levels:
         scores.append(level.means(scores[-1]))
@@ -41,7 +45,7 @@ def aggregate(values: Array, levels: Sequence[Level]) -> list[Array]:
 
 
 def effective_weights(values: Array, levels: Sequence[Level]) -> Array:
-    """Rows by indicators: the weight that each has in its row's index, once the row's gaps are skipped."""
+    """Return each indicator's weight in each row's index, once that row's gaps are skipped (rows by indicators)."""
     below, weights = [values, *aggregate(values, levels)[:-1]], np.ones((len(values), 1))
     for level, members in zip(levels[::-1], below[::-1], strict=True):
         present = ~np.isnan(members)
@@ -51,7 +55,7 @@ def effective_weights(values: Array, levels: Sequence[Level]) -> Array:
 
 
 def cronbach_alpha(covariance: Array) -> float:
-    """NaN for a single item."""
+    """Return Cronbach's alpha for items with this covariance; NaN for a single item or a constant sum."""
     items, total = len(covariance), covariance.sum()
     return float(items / (items - 1) * (1 - np.trace(covariance) / total)) if items > 1 and total > 0 else np.nan
 
@@ -70,7 +74,10 @@ class Consistency:
 
 
 def consistency(covariance: Array) -> Consistency:
-    """``covariance`` is of items that vary, each turned so that more is better."""
+    """Return how well some items measure one thing.
+
+    ``covariance`` is of items that vary, each turned so that more is better.
+    """
     variances = np.diag(covariance)
     correlation = covariance / np.sqrt(np.outer(variances, variances))
     eigenvalues, vectors = np.linalg.eigh(correlation)

@@ -8,7 +8,7 @@ from eigenline.core.ranking.ranks import RankedRows, widest_tie
 
 
 def ranks_within(scores: Array, periods: Indices) -> AnyArray:
-    """As `ranks_of`, but starting from 1 again in each period."""
+    """Return each row's rank within its period, with 1 for the highest score and ties as in `ranks_of`."""
     order = np.lexsort((-scores, periods))  # a row with no score comes last in its period
     falling, places = scores[order], np.arange(len(scores))
     starts = np.diff(periods[order], prepend=-1) != 0
@@ -20,9 +20,10 @@ def ranks_within(scores: Array, periods: Indices) -> AnyArray:
 
 @frozen(eq=False)
 class Panel(RankedRows):
-    """Whole periods, so that no other rows stand in."""
+    """Listed rows that make up whole periods, so they are ranked within their period and need no sampled others."""
 
     periods: Indices  # of each listed row
 
     def places(self, scores: Array, others: Array) -> Array:
+        """Return the listed rows' ranks within their periods, with a row for each way of scoring."""
         return np.array([ranks_within(row, self.periods) for row in scores], dtype=np.float64)

@@ -19,9 +19,10 @@ def widest_tie(scores: Array) -> float:
 
 
 def ranks_of(scores: Array, tie: float | None = None) -> AnyArray:
-    """1 for the highest score. Ties share the better rank, and the next rank skips their number.
+    """Return each score's rank, with 1 for the highest.
 
-    A row with no score comes last. ``tie`` is the widest gap that is one, where these are only some of the scores.
+    Ties share the better rank, and the next rank skips their number. A row with no score comes last. ``tie`` is the
+    widest gap that counts as a tie; give it when these are only some of the scores.
     """
     if np.isnan(scores.sum()):
         known = ~np.isnan(scores)
@@ -38,7 +39,7 @@ def ranks_of(scores: Array, tie: float | None = None) -> AnyArray:
 
 
 def percentiles(ranks: AnyArray, rows: int | AnyArray) -> Array:
-    """The share of the other rows that do not rank above, in percent."""
+    """Return, for each rank, the percentage of the other rows that do not rank above it."""
     return np.where(np.greater(rows, 1), 100 * (rows - ranks) / np.maximum(rows - 1, 1), 100.0)
 
 
@@ -52,14 +53,15 @@ class RankedRows:
 
     @property
     def replicates(self) -> int:
+        """Return how many resamples to draw: fewer for a large table."""
         return 200 if self.listed.size + self.others.size <= 200_000 else 60
 
     def ranks(self, weights: Array, noise: Array | float = 0.0) -> Array:
-        """The listed rows' ranks under each row of ``weights``; an estimate if some rows are only sampled."""
+        """Return the listed rows' ranks under each row of ``weights``; estimates if the other rows are only sampled."""
         return self.places(weights @ self.listed.T + noise, weights @ self.others.T)
 
     def places(self, scores: Array, others: Array) -> Array:
-        """The same, from the scores of the listed rows and of the others, with a row for each way of scoring."""
+        """Return the listed rows' ranks, given their scores and the others', with a row for each way of scoring."""
         ranks, sampled = np.array([ranks_of(row) for row in scores], dtype=np.float64), np.sort(others, axis=1)
         if len(self.others):
             above = [len(rest) - np.searchsorted(rest, row, "right") for rest, row in zip(sampled, scores, strict=True)]
@@ -77,7 +79,9 @@ def rank_intervals(
     units: Indices | None = None,
     doubt: Array | None = None,
 ) -> dict[str, AnyArray]:
-    """90% intervals (two rows each) from resampling the ``rows``, the ``columns``, and ``both``.
+    """Return 90% rank intervals (2 by listed rows) under the keys ``rows``, ``columns`` and ``both``.
+
+    The key says what was resampled.
 
     The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they were fitted to.
     ``both`` also draws each listed row's score within its ``doubt``, a standard deviation.
@@ -100,11 +104,11 @@ def rank_intervals(
 
 
 def interval_of(places: Array, *held: AnyArray) -> AnyArray:
-    """The middle 90% of each column of ``places``, as two rows, widened to hold the given ranks."""
+    """Return the middle 90% of each column of ``places`` (2 by columns), widened to include the ``held`` ranks."""
     places, tail = np.sort(places, axis=0), len(places) // 20
     return np.array([np.min([places[tail], *held], 0), np.max([places[-1 - tail], *held], 0)]).astype(np.int64)
 
 
 def opposing(weights: Array, directions: Array) -> Mask:
-    """The columns whose weight rewards the opposite of their declared direction."""
+    """Return a mask of the columns whose weight rewards the opposite of their declared direction."""
     return weights * directions < -1e-9

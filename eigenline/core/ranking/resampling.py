@@ -14,9 +14,10 @@ _RESAMPLED_ROWS, _LEAST_UNITS = 1000, 100
 
 
 class Resampler:
-    """The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they describe.
+    """Draws the weights that a score would have had with other rows or columns.
 
-    ``units`` numbers them from 0 in a panel, where a country's rows are no fresh evidence each and are drawn together.
+    The score is ``mixture`` of the components. ``sample`` holds scaled rows of the table that they describe. In a
+    panel, ``units`` numbers each row's unit from 0: one country's rows are not independent, so they are drawn together.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class Resampler:
         self._scores -= self._scores.mean(0)
 
     def weights(self, by_rows: bool, by_columns: bool) -> Array:
-        """The weights of the scaled columns (BATCH by columns), one row for each resampled table."""
+        """Return the weights of the scaled columns in `BATCH` resampled tables (BATCH by columns)."""
         columns, depth = self._basis.shape
         covariances, emphasis = np.eye(depth)[None], np.ones((BATCH, columns))
         if by_rows:
@@ -53,11 +54,11 @@ class Resampler:
         return self._refit(covariances, emphasis)
 
     def _draws(self, size: int) -> Array:
-        """How often each of ``size`` things is drawn."""
+        """Return how often each of ``size`` things is drawn in each resample (BATCH by size)."""
         return self._rng.multinomial(size, np.full(size, 1 / size), BATCH).astype(np.float64)
 
     def _score_covariances(self) -> Array:
-        """The whitened scores' covariance in each resample of the rows; in the table itself it is the identity."""
+        """Return the whitened scores' covariance in each resample of the rows; in the table it is the identity."""
         rows, depth = self._scores.shape
         extra = self._shrink * (self._draws(self._units.max() + 1)[:, self._units] - 1) / max(rows - 1, 1)
         centres = extra @ self._scores
@@ -65,13 +66,15 @@ class Resampler:
         return np.eye(depth) + moved
 
     def _column_variances(self, covariances: Array) -> Array:
-        """What each resample would standardize by. The floor is for a column that a resample leaves constant."""
+        """Return each column's variance in each resample. The floor is for a column that a resample leaves constant."""
         loadings, identity = self._basis * self._roots, np.eye(len(self._roots))
-        changes = np.array([np.einsum("ij,ij->i", loadings @ (each - identity), loadings) for each in covariances])
+        changes = np.array(
+            [np.einsum("ij,ij->i", loadings @ (covariance - identity), loadings) for covariance in covariances]
+        )
         return np.maximum(1 + changes, 0.05)
 
     def _refit(self, covariances: Array, emphasis: Array) -> Array:
-        """PCA of each resample, in which a column counts ``emphasis`` times."""
+        """Return the score's weights from a PCA of each resample, in which a column counts ``emphasis`` times."""
         variances, axes = np.linalg.eigh(covariances)
         root = self._roots[:, None] * axes * np.sqrt(np.maximum(variances, 0))[:, None, :]
         overlap = np.array([(self._basis.T * row) @ self._basis for row in emphasis])

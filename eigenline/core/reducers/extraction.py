@@ -16,22 +16,27 @@ from eigenline.core.spectrum import decompose
 
 
 def leading_loadings(scaled: Array, k: int) -> Array:
-    """The first k components' loadings; zeros stand for those past the rank."""
+    """Return the first k components' loadings (columns by k), with zeros for components past the rank."""
     summary = digest(scaled)
     loadings = decompose(summary, Scaling.fit(summary, standardize=False), k).loadings[:, :k]
     return np.pad(loadings, ((0, 0), (0, k - loadings.shape[1])))
 
 
 class Pca(Reducer):
+    """Principal components: the directions of greatest variance, whatever the target."""
+
     prefix = "PC"
 
     def fit(self, scaled: Array, target: Target | None) -> None:
+        """Find the loadings for the largest k, which serve the smaller ones too."""
         self.weights = leading_loadings(scaled, max(self.sizes))
 
     def encode(self, scaled: Array, k: int) -> Array:
+        """Return the rows' scores on the first k components."""
         return scaled @ self.weights[:, :k]
 
     def rebuild(self, scaled: Array, k: int) -> Array:
+        """Return the rows projected onto the first k components, in the scaled columns."""
         return self.encode(scaled, k) @ self.weights[:, :k].T
 
 
@@ -41,6 +46,7 @@ class Pls(Reducer):
     needs_target, prefix = True, "PLS"
 
     def fit(self, scaled: Array, target: Target | None) -> None:
+        """Find the directions that covary most with the target, padded with zeros if there are too few rows."""
         from sklearn.cross_decomposition import PLSRegression
 
         assert target is not None
@@ -51,6 +57,7 @@ class Pls(Reducer):
         self.weights = np.pad(np.nan_to_num(model.x_rotations_), ((0, 0), (0, wanted - model.n_components)))
 
     def encode(self, scaled: Array, k: int) -> Array:
+        """Return the rows' scores on the first k PLS directions."""
         return scaled @ self.weights[:, :k]
 
 
@@ -61,6 +68,7 @@ class Wavelet(Reducer):
 
     @classmethod
     def why_not(cls, scaled: Array) -> str:
+        """Return a reason unless there are 8 columns or more and neighbouring ones are alike."""
         if scaled.shape[1] < 8:
             return "it needs at least 8 columns"
         unit = scaled / np.maximum(scaled.std(0), 1e-300)
@@ -70,6 +78,7 @@ class Wavelet(Reducer):
         return ""
 
     def fit(self, scaled: Array, target: Target | None) -> None:
+        """Choose the wavelet, and order its coefficients by their variance."""
         variances = {name: np.hstack(self._transform(scaled, name)).var(0) for name in ("haar", "sym4")}
         self.wavelet = max(variances, key=lambda name: np.sort(variances[name])[::-1].cumsum()[: max(self.sizes)].sum())
         self.order = np.argsort(-variances[self.wavelet], kind="stable")
@@ -83,9 +92,11 @@ class Wavelet(Reducer):
             return pywt.wavedec(scaled, wavelet, "periodization", int(np.log2(scaled.shape[1])), axis=1)
 
     def encode(self, scaled: Array, k: int) -> Array:
+        """Return each row's k wavelet coefficients that varied most in training."""
         return np.hstack(self._transform(scaled, self.wavelet))[:, self.order[:k]]
 
     def rebuild(self, scaled: Array, k: int) -> Array:
+        """Return the rows from the inverse transform of those k coefficients alone."""
         import pywt
 
         levels = self._transform(scaled, self.wavelet)
@@ -103,13 +114,16 @@ class Autoencoder(Reducer):
 
     @classmethod
     def why_not(cls, scaled: Array) -> str:
+        """Return a reason if there are too few rows to train a network."""
         return "it needs at least 50 rows" if len(scaled) < 50 else ""
 
     @classmethod
     def sizes_among(cls, sizes: Sequence[int]) -> list[int]:
+        """Return only a few small values of k, since each needs a network of its own."""
         return [size for size in sizes if size in (1, 2, 3, 5, 10)]
 
     def fit(self, scaled: Array, target: Target | None) -> None:
+        """Train one network for each k, on a sample of the rows' leading component scores."""
         self.basis = leading_loadings(scaled, min(scaled.shape[1], self._INPUTS))
         inputs = evenly_spaced(scaled, self._ROWS) @ self.basis
         self.unit = max(float(inputs[:, 0].std()), 1e-300)
@@ -141,10 +155,12 @@ class Autoencoder(Reducer):
         return network
 
     def encode(self, scaled: Array, k: int) -> Array:
+        """Return the values of the network's k middle units, rescaled to the units of the scores."""
         layer, network = scaled @ self.basis / self.unit, self.networks[k]
         for weights, biases in zip(network.coefs_[:2], network.intercepts_, strict=False):
             layer = np.tanh(layer @ weights + biases)
         return layer * self.unit / self._GAIN
 
     def rebuild(self, scaled: Array, k: int) -> Array:
+        """Return the network's output, mapped back to the scaled columns."""
         return self.networks[k].predict(scaled @ self.basis / self.unit) * self.unit @ self.basis.T

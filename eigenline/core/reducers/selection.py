@@ -14,12 +14,16 @@ _SHORTLIST = 500  # columns; a search of more starts from those most correlated 
 
 
 class Selection(Reducer):
+    """A reducer that puts the original columns in `order`, best first, and keeps the first k."""
+
     order: Indices
 
     def columns(self, k: int) -> Indices:
+        """Return the positions of the k best columns."""
         return self.order[:k]
 
     def encode(self, scaled: Array, k: int) -> Array:
+        """Return the rows with only the k best columns."""
         return scaled[:, self.columns(k)]
 
 
@@ -27,6 +31,7 @@ class ByLoadings(Selection):
     """For each component in turn, the column not yet taken that loads most on it (Jolliffe's method B4)."""
 
     def fit(self, scaled: Array, target: Target | None) -> None:
+        """Order the columns by the components, and keep the training rows for `rebuild`."""
         order: list[int] = []
         for size in np.abs(leading_loadings(scaled, max(self.sizes))).T:
             size[order] = -1
@@ -34,13 +39,17 @@ class ByLoadings(Selection):
         self.order, self._training = np.array(order), scaled
 
     def rebuild(self, scaled: Array, k: int) -> Array:
+        """Return every column as the k kept ones predict it, by least squares on the training rows."""
         return self.encode(scaled, k) @ np.linalg.lstsq(self.encode(self._training, k), self._training, rcond=None)[0]
 
 
 class Supervised(Selection):
+    """A selection that orders columns by how well they predict the target. Subclasses supply `search`."""
+
     needs_target = True
 
     def fit(self, scaled: Array, target: Target | None) -> None:
+        """Shortlist the columns most correlated with the target, and order them with `search`."""
         assert target is not None
         unit = scaled / np.maximum(np.linalg.norm(scaled, axis=0), 1e-300)
         wanted = target.as_matrix() - target.as_matrix().mean(0)
@@ -50,13 +59,17 @@ class Supervised(Selection):
 
     @abstractmethod
     def search(self, unit: Array, wanted: Array, target: Target) -> Indices:
-        """Order columns of unit length, given the target centred (as 0/1 columns for classes)."""
+        """Return positions of the columns of ``unit``, best first.
+
+        Those columns have unit length, and ``wanted`` is the centred target (as 0/1 columns for classes).
+        """
 
 
 class InformationGain(Supervised):
     """Each column's mutual information with the target, taken alone."""
 
     def search(self, unit: Array, wanted: Array, target: Target) -> Indices:
+        """Return the columns by falling mutual information, estimated on at most 3,000 rows."""
         from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
         rows = slice(None, None, -(-len(unit) // 3000))
@@ -68,6 +81,7 @@ class Stepwise(Supervised):
     """Forward selection: next comes the column that lowers the squared error most."""
 
     def search(self, unit: Array, wanted: Array, target: Target) -> Indices:
+        """Return the columns in the order in which forward selection adds them, up to the largest k."""
         gram, cross = unit.T @ unit, unit.T @ wanted
         order: list[int] = []
         for _ in range(max(self.sizes)):
@@ -84,6 +98,7 @@ class Lasso(Supervised):
     """The order in which columns enter the LASSO path."""
 
     def search(self, unit: Array, wanted: Array, target: Target) -> Indices:
+        """Return the columns by when they enter the path; of two that enter together, the larger comes first."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import lasso_path
 
@@ -102,9 +117,11 @@ class Genetic(Supervised):
     _POPULATION, _GENERATIONS, _ELITE = 40, 20, 4
 
     def columns(self, k: int) -> Indices:
+        """Return the best set of k columns that was bred."""
         return self.shortlist[self._best[k]]
 
     def search(self, unit: Array, wanted: Array, target: Target) -> Indices:
+        """Return the best set of the largest size, after breeding one for each k from the one before."""
         self._gram, self._cross = unit.T @ unit + 1e-8 * np.eye(unit.shape[1]), unit.T @ wanted
         self._best: dict[int, Indices] = {}
         rng, best = np.random.default_rng(0), np.empty(0, np.intp)

@@ -22,7 +22,10 @@ _SIZES = (*range(1, 11), 12, 15, 20, 25, 30, 40, 50, 75, 100)
 
 @frozen(eq=False)
 class Contest:
-    """What all the methods share. Without a target and a learner, the measure is reconstruction."""
+    """The data and folds on which all reducers are cross-validated.
+
+    Without a target and a learner, they are scored by how well they rebuild the rows.
+    """
 
     values: Array
     target: Target | None
@@ -33,6 +36,7 @@ class Contest:
     observed: Mask | None = None  # the cells of ``values`` that are no fills
 
     def prepared(self, training: Indices) -> Fold:
+        """Return the table as prepared and scaled from the ``training`` rows alone."""
         if self.refit:
             return self.refit(training)
         summary = digest(self.values[training])
@@ -40,30 +44,30 @@ class Contest:
 
 
 def sizes_up_to(most: int) -> list[int]:
-    """Every small k, and fewer as they grow."""
+    """Return the values of k to try, up to and including ``most``: every small one, and fewer as they grow."""
     return sorted({*(size for size in _SIZES if size < most), most})
 
 
 def study_reducer(
-    kind: type[Reducer], contest: Contest, sizes: Sequence[int], budget: Budget
+    kind: type[Reducer], data: Contest, sizes: Sequence[int], budget: Budget
 ) -> tuple[Study, dict[Cells, list[Indices | None]]]:
-    """The study, and for each training set the columns that were kept at each size."""
-    kept, observed = {}, ~np.isnan(contest.values) if contest.observed is None else contest.observed
+    """Return the reducer's cross-validated scores, and for each training set the columns kept at each size."""
+    kept, observed = {}, ~np.isnan(data.values) if data.observed is None else data.observed
 
     def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
-        rows = [contest.plan.rows(cells) for cells in (train, *tests)]
-        fold = contest.prepared(rows[0])
-        scaled = [fold.scaling.apply(fold.values[own]) for own in rows]
-        targets = [contest.target.take(own) for own in rows] if contest.target else []
+        rows = [data.plan.rows(cells) for cells in (train, *tests)]
+        fold = data.prepared(rows[0])
+        scaled = [fold.scaling.apply(fold.values[part]) for part in rows]
+        targets = [data.target.take(part) for part in rows] if data.target else []
         reducer = kind(scaled[0], targets[0] if targets else None, sizes, budget)
         kept[train] = [reducer.columns(size) for size in sizes]
-        if contest.learner:
-            return _predict(reducer, contest.learner, list(zip(scaled, targets, strict=True)))
+        if data.learner:
+            return _predict(reducer, data.learner, list(zip(scaled, targets, strict=True)))
         held_out = zip(scaled[1:], rows[1:], strict=True)
-        return [_reconstruct(reducer, table, observed[own]) for table, own in held_out]
+        return [_reconstruct(reducer, table, observed[part]) for table, part in held_out]
 
     with one_blas_thread():
-        return Study.run(contest.plan, trial), kept
+        return Study.run(data.plan, trial), kept
 
 
 def _reconstruct(reducer: Reducer, scaled: Array, observed: np.ndarray) -> Outcome:

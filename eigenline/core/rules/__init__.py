@@ -25,7 +25,7 @@ Request = int | float | str  # a number of components, a share of the variance, 
 
 
 def parse_request(value: object) -> Request:
-    """Read ``3``, ``0.9``, ``"90%"`` or ``"broken-stick"``."""
+    """Return a number of components, a share or a rule's name, from ``3``, ``0.9``, ``"90%"`` or ``"broken-stick"``."""
     text = str(value).strip().lower()
     if (name := text.replace("-", "_")) in RULES:
         return name
@@ -42,7 +42,10 @@ def parse_request(value: object) -> Request:
 
 
 def answer(request: Request, evidence: Evidence) -> Answer:
-    """What a request comes to, never above the numerical rank. A rule may answer 0, or abstain."""
+    """Return the k that a request comes to, with its reason.
+
+    It is never above the numerical rank. A rule may answer 0, or abstain.
+    """
     if isinstance(request, str):
         if request not in evidence.answers:
             varies = evidence.spectrum.rank
@@ -60,7 +63,7 @@ def answer(request: Request, evidence: Evidence) -> Answer:
 
 
 def insist(request: Request, found: Answer) -> int:
-    """The k of a rule that the user asked for by name."""
+    """Return the answer's k, or raise `InputError` if the rule that the user named abstains."""
     if found.k is None:
         raise InputError(f"The rule {request} cannot choose k here: {found.reason}. Use auto, or give a number.")
     return found.k

@@ -20,6 +20,7 @@ _PARTIAL_SIDE = 2000
 
 
 def choose(evidence: Evidence) -> Answer:
+    """Return the default rule's answer, counted without wild rows and near-duplicate columns."""
     table, junk = _without_wild_rows(evidence)
     if table.columns < 2:
         return Answer(0, "a single column shares nothing")
@@ -35,7 +36,10 @@ def choose(evidence: Evidence) -> Answer:
 
 
 def _without_wild_rows(evidence: Evidence) -> tuple[Correlations, int]:
-    """A few wild rows make a component each. They are rows, not structure among the columns."""
+    """Return the correlations without the wild rows, and the number of those.
+
+    Each wild row would make a component of its own, which is no structure among the columns.
+    """
 
     def table_of(rows: Array) -> Correlations:
         worth = max(round(len(rows) * evidence.rows / evidence.digest.count), 2)
@@ -50,7 +54,10 @@ def _without_wild_rows(evidence: Evidence) -> tuple[Correlations, int]:
 
 
 def _distinct_columns(table: Correlations) -> Indices:
-    """All columns but the twins: those far closer to a few others than to the rest, because they share noise."""
+    """Return the columns with only one of each set of twins.
+
+    Twins are far closer to each other than to the rest, because they share their noise.
+    """
     everything = np.arange(table.columns)
     if table.is_root or table.columns < 3:
         return everything
@@ -69,6 +76,7 @@ def _distinct_columns(table: Correlations) -> Indices:
 
 
 def _decide(table: Correlations) -> tuple[int, str]:
+    """Return the largest k whose last factor is detectable and worth keeping, and the reason in words."""
     rows, columns = table.rows, table.columns
     if columns == 2:  # too few for a factor model, but one correlation can be tested
         related = rows > 3 and np.arctanh(min(table.eigenvalues[0] - 1, 1 - 1e-12)) * np.sqrt(rows - 3) > 2.81
@@ -87,6 +95,7 @@ def _decide(table: Correlations) -> tuple[int, str]:
 
 
 def _why_keep(table: Correlations, left: list[Leftover], k: int, detectable: int, tails: float) -> str | None:
+    """Return the reason to keep the k-th factor, or None if there is none."""
     rows, columns = table.rows, table.columns
     this, after = left[k - 1].largest - 1, max(left[k].largest, noise_edge(rows - k, columns, k - 1, 0)) - 1
     # The row count at which chance alone would explain the other correlations that are left.
@@ -104,7 +113,7 @@ def _why_keep(table: Correlations, left: list[Leftover], k: int, detectable: int
 
 
 def _one_column(table: Correlations, k: int, tails: float) -> float:
-    """The k-th eigenvalue that a factor shows when it is just worth more than one column.
+    """Return the k-th eigenvalue that a factor shows when it is just worth more than one column.
 
     The threshold is Fan, Guo and Zheng's (2022), and the sampling bias that of a spike over even noise.
     """

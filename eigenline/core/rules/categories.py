@@ -21,7 +21,7 @@ _MOST_ROWS = 20_000
 
 
 def find_dummies(digest: Digest, sample: Array, among: Indices) -> list[Indices]:
-    """The sets of two-valued columns that are never high together, where chance does not explain it."""
+    """Return the groups of columns that look one-hot coded: two-valued, and never high together beyond chance."""
     among = among[_two_valued(evenly_spaced(sample, 200)[:, among], least=0.3)]
     if not 2 <= len(among) <= MOST_COLUMNS_FOR_MOMENTS:
         return []
@@ -41,14 +41,19 @@ def find_dummies(digest: Digest, sample: Array, among: Indices) -> list[Indices]
 
 
 def _two_valued(values: Array, least: float) -> Mask:
-    """Whether the cells at a column's maximum make up most of its sum. The others may be filled gaps."""
+    """Return a mask of the columns whose cells at the maximum make up at least ``least`` of the sum.
+
+    The others may be filled gaps.
+    """
     above = values - np.fmin.reduce(values)
     top = np.fmax.reduce(above)
     return np.asarray((above == top).sum(0) * top >= least * np.nansum(above, axis=0))
 
 
 def _exclusive_sets(apart: Mask, scatter: Array, shares: Array, rows: int) -> list[Indices]:
-    """Grow each set by the column that the members so far do most to determine.
+    """Return the sets of columns that exclude each other.
+
+    Each set grows by the column that its members so far do most to determine.
 
     Rare levels of different categories often never meet either, but only a category's own add up to a constant.
     """
@@ -71,7 +76,7 @@ def _exclusive_sets(apart: Mask, scatter: Array, shares: Array, rows: int) -> li
 
 
 def _surprise(counts: Array, rows: int) -> float:
-    """Minus the log of the chance that independent columns with these counts of ones never meet."""
+    """Return minus the log of the chance that independent columns with these counts of ones never meet."""
     orders = gammaln(rows + 1) - gammaln(np.maximum(rows - np.append(counts, counts.sum()), 0) + 1)
     return float(orders[:-1].sum() - orders[-1])
 
@@ -90,7 +95,10 @@ class Contrasts:
 
     @classmethod
     def of(cls, table: Correlations, ranked: Sequence[tuple[Indices, int]], observed: Array | None) -> "Contrasts":
-        """From each category's columns and the most dimensions that they span."""
+        """Return the table with its categories recoded.
+
+        ``ranked`` has each one's columns and the most dimensions that they span.
+        """
         if not (groups := [group for group, _ in ranked]):
             return cls(table, [], observed)
         numbers = np.setdiff1d(np.arange(table.columns), np.concatenate(groups))
@@ -114,7 +122,7 @@ class Contrasts:
         return cls(recoded(list(map(np.matmul, bases, axes))), blocks, observed)
 
     def structure(self) -> Correlations:
-        """What is left to tell of factors."""
+        """Return the correlations in which to look for factors, without what filled gaps and coding add."""
         return self._without_arches(self.table if self.observed is None else self.table.damped(self.observed))
 
     def _without_arches(self, table: Correlations) -> Correlations:

@@ -13,6 +13,7 @@ PARTIAL = Answer(None, "it needs more of the spectrum than was computed")
 
 
 def cumulative(evidence: Evidence, share: float = 0.8) -> Answer:
+    """Return the fewest components that hold ``share`` of the variance."""
     spectrum = evidence.spectrum
     short = int((np.cumsum(spectrum.shares) < share - 1e-12).sum())
     if short >= spectrum.rank and spectrum.partial:
@@ -21,10 +22,12 @@ def cumulative(evidence: Evidence, share: float = 0.8) -> Answer:
 
 
 def kaiser(evidence: Evidence) -> Answer:
+    """Return the number of components with more variance than the average column (Kaiser's rule)."""
     return _above(evidence, 1 + _SLACK, "components with more variance than the average column")
 
 
 def jolliffe(evidence: Evidence) -> Answer:
+    """Return the number of components with at least 0.7 of the average column's variance (Jolliffe's rule)."""
     return _above(evidence, 0.7 - _SLACK, "components with at least 0.7 of the average column's variance")
 
 
@@ -35,7 +38,7 @@ def _above(evidence: Evidence, multiple: float, reason: str) -> Answer:
 
 
 def elbow(evidence: Evidence) -> Answer:
-    """The elbow is the point of the scree plot farthest below the line that joins its ends."""
+    """Return the number of components before the point farthest below the line that joins the scree plot's ends."""
     values = evidence.scree
     if len(values) < 3:
         return Answer(None, "a scree plot of fewer than three points has no elbow")
@@ -46,6 +49,7 @@ def elbow(evidence: Evidence) -> Answer:
 
 
 def broken_stick(evidence: Evidence) -> Answer:
+    """Return the number of leading components whose shares beat the pieces of a stick broken at random."""
     shares, columns = evidence.scree / evidence.total, evidence.dimensions
     pieces = np.cumsum(1 / np.arange(columns, 0, -1))[::-1] / columns
     k = int(np.cumprod(shares > pieces[: len(shares)] + _SLACK).sum())
@@ -53,7 +57,7 @@ def broken_stick(evidence: Evidence) -> Answer:
 
 
 def velicer_map(evidence: Evidence) -> Answer:
-    """Velicer (1976): remove components while the mean squared partial correlation falls."""
+    """Return the number of components whose removal leaves the smallest partial correlations (Velicer 1976)."""
     if not isinstance(evidence.digest, Moments):
         return Answer(None, "it needs the correlation matrix, which is not formed for a table this wide")
     table = evidence.contrasts.table
@@ -71,7 +75,9 @@ def velicer_map(evidence: Evidence) -> Answer:
 
 
 def _remove(left: Array, loadings: Array, weights: Array) -> Array:
-    """Take components out of the upper triangle in turn, and give the squared partial correlations before each.
+    """Return the sum of squared partial correlations before each component is taken out of ``left``, in place.
+
+    Only the upper triangle is updated.
 
     A strip of rows goes through all the steps while it is in the processor's cache.
     """

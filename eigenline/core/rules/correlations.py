@@ -24,7 +24,10 @@ class Correlations:
 
     @classmethod
     def of(cls, source: Digest, sample: Array, rows: int, spectrum: Spectrum | None = None) -> "Correlations":
-        """Of the columns that vary. ``spectrum`` is that of the standardized source."""
+        """Return the correlations of the source's columns that vary.
+
+        ``spectrum`` is that of the standardized source.
+        """
         scaling = Scaling.fit(source)
         varying = slice(None) if scaling.deviation.all() else np.flatnonzero(scaling.deviation)
         solved = None
@@ -39,16 +42,17 @@ class Correlations:
 
     @property
     def columns(self) -> int:
+        """Return the number of columns that are correlated."""
         return self.matrix.shape[1]
 
     @cached_property
     def sample(self) -> Array:
-        """Some or all of the rows, standardized."""
+        """Return some or all of the rows, standardized."""
         return self.draw()
 
     @cached_property
     def eigen(self) -> tuple[Array, Array]:
-        """The eigenvalues that are not zero, in falling order, and their eigenvectors."""
+        """Return the eigenvalues that are not zero, in falling order, and their eigenvectors as columns."""
         if self.solved:
             return self.solved
         values, vectors = falling_eigh(self.matrix @ self.matrix.T if self.is_root else self.matrix)
@@ -58,19 +62,20 @@ class Correlations:
 
     @cached_property
     def eigenvalues(self) -> Array:
-        """One for each column."""
+        """Return one eigenvalue for each column, in falling order and padded with zeros."""
         return np.pad(self.eigen[0], (0, self.columns - len(self.eigen[0])))
 
     def between(self, these: Indices, those: Indices | slice = slice(None)) -> Array:
+        """Return the block of the correlation matrix for ``these`` columns by ``those``."""
         return self.matrix[:, these].T @ self.matrix[:, those] if self.is_root else self.matrix[these][:, those]
 
     def recoded(self, recode: Callable[[Array], Array]) -> "Correlations":
-        """The table whose rows are ``recode(rows)``, a linear map."""
+        """Return the correlations of the table whose rows are ``recode(rows)``, a linear map."""
         matrix = recode(self.matrix) if self.is_root else recode(recode(self.matrix).T)
         return Correlations(matrix, self.is_root, self.rows, lambda: recode(self.draw()))
 
     def damped(self, observed: Array) -> "Correlations":
-        """With noise in place of filled cells, so that chance correlations are as large in every column.
+        """Return the correlations as if filled cells held noise, so that chance ones are as large in every column.
 
         A column that was seen in few rows has correlations as uncertain as that few rows give. Scaling them all by
         one factor for each column keeps the number of factors.
@@ -83,16 +88,18 @@ class Correlations:
         return Correlations(matrix, False, self.rows, self.draw)
 
     def select(self, columns: Indices) -> "Correlations":
+        """Return the correlations among the given columns."""
         return self if len(columns) == self.columns else self.recoded(lambda rows: rows[:, columns])
 
 
 def falling_eigh(square: Array) -> tuple[Array, Array]:
+    """Return a symmetric matrix's eigenvalues, largest first, and their eigenvectors as columns."""
     values, vectors = np.linalg.eigh(square)
     return values[::-1], vectors[:, ::-1]
 
 
 def own_noise(values: Array, vectors: Array, centring: float = 0.0) -> Array:
-    """For each row of the eigenvectors, the variance that a ridge regression on all the others leaves, up to a factor.
+    """Return, for each row of ``vectors``, the variance that a ridge regression on the others leaves, up to a factor.
 
     It needs no number of factors, and serves the rows of a table as well as its columns.
     """

@@ -37,17 +37,17 @@ class Evidence:
 
     @property
     def rows(self) -> int:
-        """The number of rows that sets the size of chance correlations."""
+        """Return the effective number of rows, which sets the size of chance correlations."""
         return self.digest.count if self.effective_rows is None else max(round(self.effective_rows), 2)
 
     @property
     def columns(self) -> int:
-        """The number of columns that vary."""
+        """Return the number of columns that vary."""
         return int(np.count_nonzero(self.scaling.deviation))
 
     @cached_property
     def correlation(self) -> Array | None:
-        """The correlation matrix of the columns that vary. A wide table has none."""
+        """Return the correlation matrix of the columns that vary, or None for a wide table."""
         if not isinstance(self.digest, Moments):
             return None
         varying = np.flatnonzero(self.scaling.deviation)
@@ -55,14 +55,14 @@ class Evidence:
 
     @cached_property
     def standardized(self) -> Spectrum:
-        """The spectrum of the correlation matrix, whatever the scaling."""
+        """Return the spectrum of the correlation matrix, whatever the scaling."""
         if np.isin(self.scaling.spread, (0, 1)).all():
             return self.spectrum
         return decompose(self.digest, Scaling.fit(self.digest))
 
     @cached_property
     def categories(self) -> list[Indices]:
-        """The varying indicator columns of each category, known or found among the numbers."""
+        """Return the varying indicator columns of each category, whether known or found among the numbers."""
         varies = self.scaling.deviation > 0
         known = [np.asarray(group)[varies[group]] for group in self.groups]
         numbers = np.setdiff1d(np.flatnonzero(varies), np.concatenate([np.empty(0, np.intp), *known]))
@@ -71,11 +71,12 @@ class Evidence:
 
     @cached_property
     def contrasts(self) -> Contrasts:
+        """Return the table's correlations with each category recoded as uncorrelated contrasts."""
         shared = None if self.categories else self.standardized
         return self.contrasts_of(self.digest, self.sample, self.rows, shared)
 
     def contrasts_of(self, source: Digest, sample: Array, rows: int, spectrum: Spectrum | None = None) -> Contrasts:
-        """The correlations of another digest of the same columns, with each category as contrasts."""
+        """Return the same as `contrasts`, for another digest of the same columns."""
         varies = Scaling.fit(source).deviation > 0
         present = [group[varies[group]] for group in self.categories if varies[group].sum() > 1]
         # A known category has every level, even if filled gaps keep its indicators from adding up to exactly 1.
@@ -86,23 +87,23 @@ class Evidence:
 
     @cached_property
     def structure(self) -> Correlations:
-        """The correlations in which to look for factors: without any that the coding of categories or gaps makes."""
+        """Return the correlations in which to look for factors, without any that categories or gaps make."""
         return self.contrasts.structure()
 
     @property
     def dimensions(self) -> int:
-        """The number of columns that vary, with a category counted as its levels less one."""
+        """Return the number of columns that vary, with a category counted as its levels less one."""
         return self.contrasts.table.columns if self.categories and not self.spectrum.partial else self.columns
 
     @cached_property
     def scree(self) -> Array:
-        """The eigenvalues, without the zeros and the steps that one-hot coding makes."""
+        """Return the eigenvalues, without the zeros and the steps that one-hot coding makes."""
         values = self.spectrum.eigenvalues[: self.dimensions]
         return self.contrasts.table.eigenvalues[: len(values)] if self._scree_of_contrasts else values
 
     @property
     def total(self) -> float:
-        """The variance that ``scree`` shares out."""
+        """Return the total variance, of which the eigenvalues in `scree` are shares."""
         return self.dimensions if self._scree_of_contrasts else self.spectrum.total
 
     @property

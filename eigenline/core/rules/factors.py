@@ -33,19 +33,24 @@ class Leftover:
 
 
 def freedom(columns: int, factors: int) -> int:
-    """Twice the degrees of freedom that a factor model leaves."""
+    """Return twice the degrees of freedom that a factor model leaves."""
     return (columns - factors) ** 2 - columns - factors
 
 
 def noise_edge(rows: float, columns: int, factors: int, quantile: float) -> float:
-    """How large noise can make the next whitened eigenvalue. The fitted uniquenesses cost about one column."""
+    """Return how large noise can make the next whitened eigenvalue, at a ``quantile`` of the Tracy-Widom law.
+
+    The fitted uniquenesses cost about one column.
+    """
     left = columns - factors
     a, b = np.sqrt(max(rows - 0.5, 0.5)), np.sqrt(max(left - columns / left - 0.5, 0.5))
     return float(((a + b) ** 2 + quantile * (a + b) * (1 / a + 1 / b) ** (1 / 3)) / max(rows, 1))
 
 
 def eased(table: Correlations, factors: int, strict: float) -> float:
-    """How demanding a test is. A small table's tests mostly miss, so they ease once it has shown a factor.
+    """Return the Tracy-Widom quantile that the next factor must beat.
+
+    A small table's tests mostly miss, so they ease once it has shown a factor.
 
     The first factor always meets the 1% level, which keeps structure from being found in pure noise.
     """
@@ -54,7 +59,7 @@ def eased(table: Correlations, factors: int, strict: float) -> float:
 
 
 def leftovers(table: Correlations) -> list[Leftover]:
-    """Item j is what is left after j factors, up to the first that holds nothing detectable."""
+    """Return what is left after 0, 1, 2... factors, up to the first leftover that holds nothing detectable."""
     values, vectors = table.eigenvalues, table.eigen[1]
     first = Leftover(values[0], float(((values - 1) ** 2).sum()), np.ones(table.columns), vectors[:, :1])
     if not detects(table, 0, first.largest):
@@ -66,7 +71,7 @@ def leftovers(table: Correlations) -> list[Leftover]:
 
 
 def detects(table: Correlations, factors: int, largest: float, tails: float = 1.0) -> bool:
-    """Whether a further factor beats chance, where correlations vary ``tails`` times as much as with normal rows."""
+    """Return whether a further factor beats chance, if correlations vary ``tails`` times more than normal rows'."""
     if freedom(table.columns, factors) <= 0 or factors >= table.rows - 2:
         return False
     rows = (table.rows - 1 - factors) / tails
@@ -74,7 +79,7 @@ def detects(table: Correlations, factors: int, largest: float, tails: float = 1.
 
 
 def _refit(uniqueness: Array, values: Array, vectors: Array, level: float = 1.0) -> Array:
-    """What these whitened factors leave of each column, when noise has eigenvalues about ``level``."""
+    """Return the variance that these whitened factors leave in each column, if noise has eigenvalues near ``level``."""
     return np.maximum(1 - uniqueness * (vectors**2 @ np.maximum(values - level, 0)), _LEAST_UNIQUENESS)
 
 
@@ -95,7 +100,10 @@ def _one_by_one(table: Correlations, first: Leftover) -> list[Leftover]:
 
 
 def _in_strides(table: Correlations) -> list[Leftover]:
-    """With many columns one factor more hardly changes the noise's pattern, so one fit serves all the counts."""
+    """Return the leftovers of a table with many columns.
+
+    One factor more then hardly changes the noise's pattern, so one fit serves all the counts.
+    """
     uniqueness = own_noise(*table.eigen)
     uniqueness = np.maximum(uniqueness / uniqueness.max(), _LEAST_UNIQUENESS)
     before = 0
@@ -107,7 +115,7 @@ def _in_strides(table: Correlations) -> list[Leftover]:
 
 
 def _tall_fits(table: Correlations, uniqueness: Array) -> Iterator[list[Leftover]]:
-    """Ever better fits, each from the leading eigenvectors alone."""
+    """Yield the leftovers of ever better fits, each from the leading eigenvectors alone."""
     vectors, tried = table.eigen[1], 2 * _SPARE_VECTORS
     while True:
         square = table.matrix / np.sqrt(uniqueness)
@@ -123,7 +131,7 @@ def _tall_fits(table: Correlations, uniqueness: Array) -> Iterator[list[Leftover
 
 
 def _wide_fits(table: Correlations, uniqueness: Array) -> Iterator[list[Leftover]]:
-    """Ever better fits of the noise of both columns and rows, through the rows-by-rows matrix."""
+    """Yield the leftovers of ever better fits of the noise of columns and rows, through the rows-by-rows matrix."""
     by_row, scaled = np.ones(len(table.matrix)), np.empty_like(table.matrix)
     while True:
         np.divide(table.matrix, np.sqrt(uniqueness), out=scaled)
@@ -142,7 +150,7 @@ def _wide_fits(table: Correlations, uniqueness: Array) -> Iterator[list[Leftover
 
 
 def _leading(square: Array, start: Array) -> tuple[Array, Array]:
-    """The leading eigenpairs, from the block Krylov space of a good guess at them."""
+    """Return the leading eigenvalues and eigenvectors, from the block Krylov space of a good guess at them."""
     if 2 * _KRYLOV_STEPS * start.shape[1] > len(square):
         return falling_eigh(square)
     basis = np.linalg.qr(start)[0]
@@ -158,7 +166,7 @@ def _leading(square: Array, start: Array) -> tuple[Array, Array]:
 
 
 def _peel(table: Correlations, values: Array, square: Array) -> tuple[list[tuple[float, float]], int, float]:
-    """Each leftover's largest eigenvalue and excess; how many factors are beyond doubt; and the level of the noise.
+    """Return each leftover's (largest eigenvalue, excess), the number of factors beyond doubt, and the noise level.
 
     ``values`` are the leading eigenvalues of ``square``. A doubtful factor would confirm itself if the noise were
     fitted around it.

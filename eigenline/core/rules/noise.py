@@ -12,7 +12,7 @@ _FEW = 16
 
 
 def horn(evidence: Evidence) -> Answer:
-    """Parallel analysis, against the 95th percentile of seeded random tables of the same shape."""
+    """Return the number of leading components that beat 95% of seeded random tables (Horn's parallel analysis)."""
     if evidence.spectrum.partial or not (evidence.categories or evidence.observed is not None):
         values, columns = evidence.standardized.eigenvalues, evidence.columns
     else:
@@ -26,7 +26,7 @@ def horn(evidence: Evidence) -> Answer:
 
 
 def _null_spectra(freedom: int, columns: int, leading: int) -> Array:
-    """At least the ``leading`` eigenvalues of each random table."""
+    """Return at least the ``leading`` eigenvalues of some random tables (tables by eigenvalues)."""
     rng = np.random.default_rng(0)
     short, long = sorted((freedom, columns))
     if short > 100 or short * columns > 30_000:
@@ -50,7 +50,7 @@ def _null_spectra(freedom: int, columns: int, leading: int) -> Array:
 
 
 def gavish_donoho(evidence: Evidence) -> Answer:
-    """Gavish and Donoho (2014): the hard threshold that denoises best when the noise level is unknown."""
+    """Return the number of components above the best hard threshold for unknown noise (Gavish and Donoho 2014)."""
     if evidence.spectrum.partial:
         return PARTIAL
     aspect = min(evidence.rows, evidence.dimensions) / max(evidence.rows, evidence.dimensions)
@@ -60,7 +60,7 @@ def gavish_donoho(evidence: Evidence) -> Answer:
 
 
 def minka(evidence: Evidence) -> Answer:
-    """Minka (2000): the k with the greatest evidence under probabilistic PCA, by Laplace's approximation."""
+    """Return the k with the greatest evidence under probabilistic PCA, by Laplace's approximation (Minka 2000)."""
     values, rows, columns = evidence.scree, evidence.rows, evidence.dimensions
     if evidence.spectrum.rank < columns or columns < 2:
         return Answer(None, "it needs more rows than columns, and at least two columns that no others add up to")
@@ -82,7 +82,7 @@ def minka(evidence: Evidence) -> Answer:
 
 
 def onatski(evidence: Evidence) -> Answer:
-    """Onatski (2010): the last gap between eigenvalues that is wider than the edge of the noise can make it."""
+    """Return the number of components before the last eigenvalue gap that noise cannot make (Onatski 2010)."""
     values = evidence.scree[: evidence.spectrum.rank]
     most = min(len(values) - 5, len(values) // 2, 30)
     if most < 1:

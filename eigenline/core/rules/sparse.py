@@ -17,7 +17,7 @@ _MOST_COLUMNS_WHEN_WIDE = 2000
 
 
 def answer(request: rules.Request, rows: SparseRows, standardize: bool) -> tuple[Answer, Spectrum]:
-    """What a request comes to, and the spectrum that it was read from, which may lack loadings or be rough."""
+    """Return the k that a request comes to, and the spectrum behind it, which may lack loadings or be rough."""
     scaling, width = Scaling.fit(rows, standardize), len(rows.variance)
     if not isinstance(request, int) and width <= np.clip(rows.count, _MOST_COLUMNS_WHEN_WIDE, MOST_COLUMNS_FOR_MOMENTS):
         table: Sparse = rows.parts[0]
@@ -34,7 +34,7 @@ def answer(request: rules.Request, rows: SparseRows, standardize: bool) -> tuple
     if against_chance := request in ("auto", "horn"):
         scaling = Scaling.fit(rows)
     edge = _flipped_edge(rows, scaling) if request == "auto" else np.inf
-    for most in [_FIRST_TRY, 4 * _FIRST_TRY] * against_chance + [PARTIAL_COMPONENTS]:
+    for most in [_FIRST_TRY, 4 * _FIRST_TRY, PARTIAL_COMPONENTS] if against_chance else [PARTIAL_COMPONENTS]:
         spectrum = decompose_sparse(rows, scaling, most, whole=request != "auto", tolerance=_ROUGH)
         if request == "auto":
             found = Answer(int((spectrum.eigenvalues > edge).sum()), "components larger than with random signs")
@@ -46,7 +46,7 @@ def answer(request: rules.Request, rows: SparseRows, standardize: bool) -> tuple
 
 
 def _flipped_edge(rows: SparseRows, scaling: Scaling) -> float:
-    """The largest eigenvalue that noise gives: sign-flip parallel analysis (Hong, Sheng and Dobriban).
+    """Return the largest eigenvalue that noise gives, by sign-flip parallel analysis (Hong, Sheng and Dobriban).
 
     Random signs undo the factors, but keep the table sparse and keep each row's and column's share of the noise.
     """

@@ -12,7 +12,7 @@ _MOST_ROWS_PER_COLUMN, _LEAST_COLUMNS = 8, 30
 
 
 def wild_rows(table: Correlations) -> Mask:
-    """The few rows that are far out in most columns."""
+    """Return a mask of the sampled rows that are far out in most columns. It marks none if over a tenth are."""
     squares = np.square(table.sample, dtype=np.float32)
     # Leaving out a row's largest tenth spares an honest row that has a rare value in a few columns.
     usual = table.columns - table.columns // 10
@@ -25,7 +25,7 @@ def wild_rows(table: Correlations) -> Mask:
 
 
 def evened(table: Correlations) -> Correlations:
-    """The table with each row divided by its own noise, which keeps the rank of the signal.
+    """Return the correlations with each row divided by its own noise, which keeps the rank of the signal.
 
     With the columns' uniquenesses this is biwhitening (Landa, Zhang and Kluger 2022). A row's noise is its
     leave-one-out Mahalanobis distance, as in Tyler's estimator. It takes many columns to measure, and matters only
@@ -50,14 +50,14 @@ def evened(table: Correlations) -> Correlations:
 
 
 def _chance(rows: Array) -> float:
-    """The variance of the log of the rows' estimated noise, if all rows have the same."""
+    """Return the variance of the log of the rows' estimated noise, were all rows equally noisy."""
     squares = np.square(rows, dtype=np.float32)
     spread = max(float(np.vdot(squares, squares)) / rows.size - 1, 2)
     return spread / rows.shape[1] * (1 + min(rows.shape) / max(rows.shape))
 
 
 def kurtosis(rows: Array, left: Leftover) -> float:
-    """How many times more the correlations behind a leftover's largest eigenvalue vary than with normal rows."""
+    """Return how many times more the correlations behind a leftover's largest eigenvalue vary than with normal rows."""
     along = left.vectors[:, -1] / np.sqrt(left.uniqueness)
     scorer = left.vectors[:, :-1] / np.sqrt(left.uniqueness)[:, None]
     pattern = left.vectors[:, :-1].T * left.vectors[:, -1]

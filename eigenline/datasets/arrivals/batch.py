@@ -17,6 +17,8 @@ from eigenline.words import count, listing
 
 @frozen(eq=False)
 class Batch:
+    """A period's merged rows, ready to be run as a night, with the earlier night that it would replace."""
+
     period: Period
     parts: list[Part]  # merged
     paths: list[str]  # the files to read, if some in the inbox hold exactly its rows
@@ -32,37 +34,45 @@ class Batch:
             period.name, period.parts = f"{period.name}+", parts
         paths = paths_of(parts[-1], ledger, merger.dataset.inbox) if len(parts) == 1 else []
         sender = ""
-        if any(each.series for each in ledger.periods):
-            sender = common_sender(name for own in ledger.periods if own.series == period.series for name in own.seen)
+        if any(known.series for known in ledger.periods):
+            sender = common_sender(
+                name for other in ledger.periods if other.series == period.series for name in other.seen
+            )
         return cls(period, parts, paths, sender, standing.get(period.key), merger)
 
     @property
     def to_score(self) -> list[Part]:
-        """The parts whose rows can be read."""
+        """Return the parts that a night can take: those with readable rows, or with a fault to report."""
         return [part for part in self.parts if self.paths or part.fault or self.merger.is_held(part)]
 
     @property
     def rows(self) -> int:
+        """Return the number of rows, without those of sealed parts."""
         return sum(part.rows for part in self.parts if not part.sealed)
 
     @property
     def fingerprint(self) -> int:
+        """Return a 64-bit hash of the rows, whatever their order, without those of sealed parts."""
         return sum(part.fingerprint for part in self.parts if not part.sealed) % 2**64
 
     @property
     def key(self) -> str:
-        """The hash of its files, or else of its rows."""
+        """Return the hash of its files, or else of its rows."""
         return self.parts[-1].key if self.paths else f"{self.fingerprint:016x}"
 
     @property
     def title(self) -> str:
+        """Return the name that people see: the source's name, or the sender and the period's date or range."""
         if not self.period.column or (self.paths and not self.merger.dataset.since):
             return self.parts[-1].source
         return f"{self.sender} {self.period.date or ' to '.join(self.period.shown)}".strip()
 
     @property
     def is_scored(self) -> bool:
-        """Whether its night has these very rows. A night of format 2 has no fingerprint, so their number must tell."""
+        """Return whether its night has these very rows.
+
+        A night of format 2 has no fingerprint, so their number must tell.
+        """
         night = self.replaces
         if not night or night.fingerprint is not None:
             return bool(night and night.fingerprint == self.fingerprint)
@@ -72,6 +82,7 @@ class Batch:
 
     @property
     def notes(self) -> list[str]:
+        """Return sentences for the night's report: on files left out, and on rows that came late, changed or left."""
         notes = [note for part in self.parts if not part.scored for note in part.notes]
         if any(part.sealed for part in self.parts):
             notes.append(
@@ -109,7 +120,7 @@ class Batch:
 
     def settle(self, ledger: Ledger) -> None:
         """Note in a ledger that the period's night now has these rows."""
-        period = next(each for each in ledger.periods if each.key == self.period.key)
+        period = next(known for known in ledger.periods if known.key == self.period.key)
         period.parts = [part.model_copy(update={"scored": True}) for part in self.parts]
         period.again = False
 

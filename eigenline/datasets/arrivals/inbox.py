@@ -32,10 +32,13 @@ _LARGE_BYTES = 200_000_000
 
 @define(eq=False)
 class Inbox(Front):
+    """A folder or file as a source of rows. Each batch of files in it is one source."""
+
     groups: dict[str, Group] = Factory(dict)
     copies: dict[str, File] = Factory(dict)  # of logs that are being written, by the log's location
 
     def keys(self) -> dict[str, str]:
+        """Return a hash of each batch's content, by its title. Batches still being written go into `waiting`."""
         known, self.ledger.hashes, keys = self.ledger.hashes, {}, {}
         for group in grouped(self.dataset.inbox, self._listed(), by_file=bool(self.dataset.since)):
             if all(map(self._can_be_read_now, group.files)):
@@ -46,7 +49,10 @@ class Inbox(Front):
         return keys
 
     def read(self, source: str) -> Sending | None:
-        """A file whose content has come under another name is left out."""
+        """Return a batch's rows as a sending, or None if it has nothing for any night.
+
+        A file whose content has already come under another name is left out.
+        """
         files = {self._name(file): file for file in self.groups[source].files}
         known = [name for name in files if self.ledger.taken.get(self.ledger.hashes[name][1], source) != source]
         if not (new := [name for name in files if name not in known]):
@@ -74,7 +80,8 @@ class Inbox(Front):
         return sending or (None if self.dataset.since and not part.fault else Sending(part))
 
     def first_marks(self) -> tuple[pa.Array, str]:
-        files = (file for _, own in self._listed() for file in own if not has_no_rows(file))
+        """Return the first cells of `since` in the first file that has rows, and that file's location."""
+        files = (file for _, batch_files in self._listed() for file in batch_files if not has_no_rows(file))
         for table, origin in (piece for file in filter(self._can_be_read_now, files) for piece in self._pieces(file)):
             at = Lookup(table.column_names, origin.where).require(self.dataset.since, "--since")
             return table.column(at).combine_chunks(), origin.where
@@ -107,7 +114,10 @@ class Inbox(Front):
         return self.ledger.hashes[name][1]
 
     def _can_be_read_now(self, file: File) -> bool:
-        """A log may never be still for a minute, so a copy is read, without a last line that may be half written."""
+        """Return whether a file has been still for long enough, or is a log of which a copy could be made.
+
+        A log may never be still for a minute, so a copy is read, without a last line that may be half written.
+        """
         if abs(time.time() - file.modified) >= SETTLE_SECONDS:
             return True
         place = self.store.scratch / "copies" / (self._name(file).strip("/") or file.name)
@@ -134,7 +144,7 @@ def paths_of(part: Part, ledger: Ledger, inbox: str) -> list[str]:
 
 @contextmanager
 def unchanged(paths: list[str], ledger: Ledger, inbox: str) -> Iterator[None]:
-    """Around the reading of files: raise `Changed` unless what was read is what was hashed.
+    """Raise `Changed` after the block unless the files read in it are still those that were hashed.
 
     A night is recorded under the hash, so a result or a rejection of any other content would lose the batch.
     """

@@ -23,10 +23,13 @@ _ALIKE = 0.45  # the likeness of two versions of one sender's rows
 
 @frozen(eq=False)
 class Merger:
+    """Compares and merges the parts of a period, by the rows that the store holds of them."""
+
     store: DataSetStore
     dataset: DataSet
 
     def rows(self, part: Part) -> HeldRows:
+        """Return the handle to a part's rows in the store. They may be gone: see `is_held`."""
         return HeldRows(self.store.rows / (part.folder or "none"))
 
     def is_held(self, part: Part) -> bool:
@@ -35,6 +38,7 @@ class Merger:
         return is_readable(held) and len(held.marks) == len(held.hashes) == part.rows
 
     def compare(self, old: Part, new: Part) -> Comparison:
+        """Return the comparison that pairs the rows of an earlier part with those of a later one."""
         return Comparison(self.rows(old), self.rows(new), self.dataset)
 
     def restates(self, old: Part, new: Part, pair: Comparison) -> bool:
@@ -50,12 +54,12 @@ class Merger:
         return pair.likeness > (_ALIKE if is_one_sender else _NEARLY_ALL)
 
     def subsets(self, part: Part, groups: dict[int, Indices]) -> dict[int, Part]:
-        """Return a part for each group of a part's rows, but for those that are empty."""
+        """Return a part for each non-empty group of a part's rows, by the group's label."""
         found = {label: part for label, rows in groups.items() if len(rows) == part.rows}
         some = {label: rows for label, rows in groups.items() if 0 < len(rows) < part.rows}
         for label, held in self.rows(part).split(some).items():
-            own = {"folder": held.folder.name, "rows": len(some[label]), "fingerprint": fingerprint(held.hashes)}
-            found[label] = part.model_copy(update=own | {"files": []})
+            fields = {"folder": held.folder.name, "rows": len(some[label]), "fingerprint": fingerprint(held.hashes)}
+            found[label] = part.model_copy(update=fields | {"files": []})
         return found
 
     def merged(self, period: Period) -> list[Part]:
@@ -106,9 +110,10 @@ class Merger:
         return gone
 
     def _beside_lost(self, lost: list[Part], kept: list[Part]) -> list[Part]:
-        """A night whose rows are no longer held is replaced if they have all come again.
+        """Return a period's parts when the rows of some, the ``lost``, are no longer held.
 
-        Otherwise it is sealed, and only the rows that it does not have are returned after it.
+        Those are dropped if their rows have all come again. Otherwise they are sealed, and followed by only the rows
+        that they do not have.
         """
         had = np.concatenate([self.rows(part).marks for part in lost]).astype(float).round(3)
         now = np.concatenate([[], *(self.rows(part).marks.astype(float).round(3) for part in kept)])
@@ -128,5 +133,5 @@ class Merger:
         if kept and len(hashes) == len(had) and not are_distinct(had):  # their marks do not tell rows apart
             known = np.isin(numbered(np.concatenate([self.rows(part).hashes for part in kept])), numbered(hashes))
         masks = np.split(known, np.cumsum([part.rows for part in kept])[:-1]) if kept else []
-        rest = [own for part, mask in zip(kept, masks, strict=True) for own in self._without(part, mask)]
+        rest = [unseen for part, mask in zip(kept, masks, strict=True) for unseen in self._without(part, mask)]
         return [*(part.model_copy(update={"sealed": True}) if rest else part for part in lost), *rest]

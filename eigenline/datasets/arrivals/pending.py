@@ -34,6 +34,8 @@ _HELD_BYTES = 2_000_000_000
 
 @frozen(eq=False)
 class Pending:
+    """What a data set has to run now, and what must wait."""
+
     batches: list[Batch] = Factory(list)  # in the order to handle them
     waiting: list[str] = Factory(list)  # the names of files that are still being written
     notes: list[str] = Factory(list)  # on rows that no night takes now
@@ -62,9 +64,12 @@ def pending(store: DataSetStore, dataset: DataSet, ledger: Ledger, secrets: Secr
 
 
 def _take_in(front: Front, filing: Filing) -> None:
+    """Read each source that has changed, and file its rows under their periods."""
     ledger, keys = filing.ledger, front.keys()
     _withdraw(front, filing, keys)
-    ledger.sources = {name: own for name, own in ledger.sources.items() if name in keys or name in front.waiting}
+    ledger.sources = {
+        name: source_state for name, source_state in ledger.sources.items() if name in keys or name in front.waiting
+    }
     changed = [name for name, key in keys.items() if name not in ledger.sources or ledger.sources[name].key != key]
     if front.dataset.time or front.dataset.since:  # a new sender must find the known ones in their series
         known = {sender_of(name) for period in ledger.periods for name in period.seen}
@@ -80,8 +85,14 @@ def _take_in(front: Front, filing: Filing) -> None:
             ledger.sources[name].unmarked = filing.take_in(sending)
             ledger.taken |= dict.fromkeys(sending.part.digests, name)
     # A night that must run again may have lost its rows to `keep`, while their source still has them.
-    due = [each for each in ledger.periods if each.again or not all(part.scored for part in each.parts)]
-    wanting = [each for each in due if each.again or not all(filing.merger.is_held(part) for part in each.parts)]
+    due = [
+        candidate for candidate in ledger.periods if candidate.again or not all(part.scored for part in candidate.parts)
+    ]
+    wanting = [
+        candidate
+        for candidate in due
+        if candidate.again or not all(filing.merger.is_held(part) for part in candidate.parts)
+    ]
     sources = {part.source for period in wanting for part in period.parts if part.scored}
     for name in (name for name in reversed(keys) if name in sources and name not in changed):
         with suppress(Changed):
@@ -90,7 +101,7 @@ def _take_in(front: Front, filing: Filing) -> None:
 
 
 def _withdraw(front: Front, filing: Filing, keys: dict[str, str]) -> None:
-    """Rows that cannot be scored, being rejected or of the future, are held only while their source has them."""
+    """Take back rejected or future rows once their source no longer has them, or the settings have changed."""
     ledger, settings = filing.ledger, settings_key(front.dataset)
     rejected = {night.period_key: night for night in ledger.unfixed}
     for period in ledger.periods:
@@ -113,7 +124,7 @@ def _changed(filing: Filing) -> Iterator[Batch]:
     rejected, settings = ledger.unfixed, settings_key(dataset)
     for night in rejected:
         night.withdrawn = True
-    for period in sorted(ledger.periods, key=lambda each: each.key):
+    for period in sorted(ledger.periods, key=lambda known: known.key):
         if not period.again and all(part.scored for part in period.parts):
             continue
         batch = Batch.of(period, filing.merger, ledger, standing)
@@ -154,7 +165,7 @@ def ask_again(store: DataSetStore, ledger: Ledger, number: int) -> None:
     dataset = store.read()
     give_periods(ledger, store.folder, store.results(dataset), dataset.time)
     night = next((night for night in ledger.accepted if night.number == number), None)
-    period = next((each for each in ledger.periods if night and each.key == night.period_key), None)
+    period = next((known for known in ledger.periods if night and known.key == night.period_key), None)
     if not period:
         raise InputError(f"{quoted(store.name)} has no accepted night {number}. `eigenline status` lists the nights.")
     period.again = True
@@ -167,9 +178,9 @@ def tidy(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
     for folder in (folder for folder in store.rows.glob("*") if folder.name not in named):
         shutil.rmtree(folder, ignore_errors=True)
     held = 0
-    for age, period in enumerate(sorted(ledger.periods, key=lambda each: each.key, reverse=True)):
+    for age, period in enumerate(sorted(ledger.periods, key=lambda known: known.key, reverse=True)):
         files = [file for part in period.parts if part.folder for file in HeldRows(store.rows / part.folder).files]
-        is_old = held > _HELD_BYTES or 0 < dataset.keep <= age >= RECENT
+        is_old = held > _HELD_BYTES or (dataset.keep > 0 and age >= max(dataset.keep, RECENT))
         held += sum(file.stat().st_size for file in files)
         for file in files if is_old and all(part.scored for part in period.parts) else ():
             file.unlink()

@@ -38,6 +38,7 @@ class Filing:
 
     @property
     def date(self) -> str:
+        """Return today's date as YYYY-MM-DD."""
         return _date(self.today)
 
     def take_in(self, sending: Sending, restoring: Collection[tuple[str, int]] = ()) -> int:
@@ -56,19 +57,19 @@ class Filing:
             if period.key in restoring if restoring else _is_news(period, part.source, shown):
                 changed[at] = rows
         self._note_rows_that_left(sending)
-        for at, own in (self.merger.subsets(part, changed) if part.folder else dict.fromkeys(changed, part)).items():
-            self._file(sending, cut[at][0], own, as_oldest=bool(restoring))
+        for at, subset in (self.merger.subsets(part, changed) if part.folder else dict.fromkeys(changed, part)).items():
+            self._file(sending, cut[at][0], subset, as_oldest=bool(restoring))
         return min(sending.unmarked, part.rows - sum(len(rows) for _, rows in cut))
 
     def _file(self, sending: Sending, period: Period, part: Part, as_oldest: bool) -> None:
         if not period.name:
             self.ledger.arrivals += 1
             before = max((night.period for night in self.ledger.nights), default="")
-            before = max([before, *(each.name for each in self.ledger.periods if not each.column)])
+            before = max([before, *(other.name for other in self.ledger.periods if not other.column)])
             period.name = f"{before.partition('#')[0]}#{self.ledger.arrivals:06}"
         if all(period is not known for known in self.ledger.periods):
             self.ledger.periods.append(period)
-        period.parts.insert(sum(each.scored for each in period.parts) if as_oldest else len(period.parts), part)
+        period.parts.insert(sum(other.scored for other in period.parts) if as_oldest else len(period.parts), part)
         period.seen[part.source] = [*period.seen.get(part.source, ()), part.fingerprint]
         if sending.column:
             marks = self.merger.rows(part).marks[sending.wanted if part.rows == sending.part.rows else slice(None)]
@@ -82,7 +83,9 @@ class Filing:
             part.notes = [*part.notes, f"Its first {known} had been handled before. This night has the rest."]
 
     def _periods(self, series: int) -> list[Period]:
-        return sorted((period for period in self.ledger.periods if period.series == series), key=lambda each: each.name)
+        return sorted(
+            (period for period in self.ledger.periods if period.series == series), key=lambda known: known.name
+        )
 
     def _series_of(self, sending: Sending) -> int:
         """Return the series whose rows these restate, or else the first that has no other rows for their time.
@@ -92,12 +95,12 @@ class Filing:
         source, periods = sending.part.source, sorted(self.ledger.periods, key=lambda each: each.key, reverse=True)
         if self.merger.dataset.in_a_database or not (sending.column or date_in(source)):
             return 0
-        own = [period.series for period in periods if source in period.seen][:1]
-        own += [period.series for period in periods if sender_of(source) in map(sender_of, period.seen)][:1]
-        every = list(dict.fromkeys([*own, *sorted({0, *(period.series for period in periods)})]))
+        familiar = [period.series for period in periods if source in period.seen][:1]
+        familiar += [period.series for period in periods if sender_of(source) in map(sender_of, period.seen)][:1]
+        every = list(dict.fromkeys([*familiar, *sorted({0, *(period.series for period in periods)})]))
         meetings = {series: self._meeting(sending, series) for series in every}
-        if own and meetings[own[0]] == "restates":
-            return own[0]
+        if familiar and meetings[familiar[0]] == "restates":
+            return familiar[0]
         for wanted in ("restates", "free"):
             if found := [series for series in every if meetings[series] == wanted]:
                 return found[0]
@@ -142,20 +145,22 @@ class Filing:
             return [self._whole(sending, periods, series)]
         rows = np.flatnonzero(sending.wanted)
         # The rows from before a serial number restarted may come again, in a log that was packed or copied.
-        closed = [self.merger.rows(old).hashes for each in periods if not each.column for old in each.parts]
+        closed = [self.merger.rows(old).hashes for known in periods if not known.column for old in known.parts]
         if closed and not sending.scale.dated:
             rows = rows[~np.isin(self.merger.rows(part).hashes[rows], np.concatenate(closed))]
-        spans = sorted((each for each in periods if each.column == sending.column), key=lambda each: each.first or 0)
+        spans = sorted(
+            (known for known in periods if known.column == sending.column), key=lambda known: known.first or 0
+        )
         by_marks = self._by_day if sending.scale.dated else self._by_serial
         cut = list(by_marks(sending, self.merger.rows(part).marks[rows], spans, series)) if len(rows) else []
         if len(cut) == 1 and part.files and not self.merger.dataset.since:
             return [(cut[0][0], every)]  # its night says what is wrong with a row that has no time
-        return [(period, rows[own]) for period, own in cut]
+        return [(period, rows[positions]) for period, positions in cut]
 
     def _by_day(
         self, sending: Sending, marks: AnyArray, spans: list[Period], series: int
     ) -> Iterator[tuple[Period, Indices]]:
-        """A row goes to the period that has its time or its day, and else to a new one for that day."""
+        """Yield each period with its rows. A row goes to the period that has its time or its day, else to a new one."""
         days, firsts = sending.scale.days(marks), np.array([span.first for span in spans])
         first_days = np.append(sending.scale.days(firsts), np.iinfo(np.int64).max)
         last_days = np.append(sending.scale.days(np.array([span.last for span in spans])), np.iinfo(np.int64).min)
@@ -183,7 +188,10 @@ class Filing:
     def _by_serial(
         self, sending: Sending, marks: AnyArray, spans: list[Period], series: int
     ) -> Iterator[tuple[Period, Indices]]:
-        """A row goes to the first period that reaches up to it. Those above all are one night."""
+        """Yield each period with its rows.
+
+        A row goes to the first that reaches up to it; those above all are a new one.
+        """
         at = np.searchsorted([span.last or 0 for span in spans], marks)
         if spans:
             at[marks < spans[0].first] = -1
@@ -196,7 +204,7 @@ class Filing:
     def _starts_again(self, sending: Sending, series: int) -> bool:
         """Return whether serial numbers have restarted: those that were used before belong to other rows now."""
         new, merger = sending.part, self.merger
-        cut, spans = self._cut(sending, series), [each for each in self._periods(series) if each.column]
+        cut, spans = self._cut(sending, series), [known for known in self._periods(series) if known.column]
         met = [(old, rows) for period, rows in cut for old in period.parts if len(merger.rows(old).hashes)]
         if any(np.isin(merger.rows(old).hashes, merger.rows(new).hashes).any() for old, _ in met):
             return False
@@ -205,29 +213,42 @@ class Filing:
             highest = max((merger.rows(new).marks[rows].max() for _, rows in cut), default=np.inf)
             return any(new.source in span.seen and highest < (span.first or 0) for span in spans[:1])
         held = ((old, merger.subsets(new, {0: rows})[0]) for old, rows in reused if merger.is_held(old))
-        return not any(merger.restates(old, own, merger.compare(old, own)) for old, own in held)
+        return not any(merger.restates(old, subset, merger.compare(old, subset)) for old, subset in held)
 
     def _whole(self, sending: Sending, periods: list[Period], series: int) -> tuple[Period, Indices]:
-        """A batch that nothing cuts is a period by its date, or a correction of the one with its name, or else new."""
+        """Return the period of a batch that no column cuts, and those of its rows that were not sent before.
+
+        The period is that of its date, or the one with its name that it corrects, or else a new one.
+        """
         part, day = sending.part, "" if sending.part.fault else date_in(sending.part.source)
         if day and not self.merger.dataset.in_a_database:
-            period = next((each for each in periods if each.date == day), Period(series=series, name=day, date=day))
-            earlier = [each for each in periods if each.name < day][-1:]
+            period = next((other for other in periods if other.date == day), Period(series=series, name=day, date=day))
+            earlier = [other for other in periods if other.name < day][-1:]
             return period, np.arange(self._rows_sent_before(part, earlier), part.rows)
-        own = [each for each in periods if any(is_namesake(part.source, name) for name in each.seen)]
-        for period in own:
+        namesakes = [other for other in periods if any(is_namesake(part.source, name) for name in other.seen)]
+        for period in namesakes:
             if any(part.fingerprint in shown for shown in period.seen.values()):
                 return period, np.arange(part.rows)
         # One export that is overwritten every night may change so slowly that each looks like a correction.
-        is_rolling = 2 * len(own) > len(periods) or any(not each.files for period in own for each in period.parts)
-        is_revision = any(revises(part.source, name) for period in own[-1:] for name in period.seen)
-        if own and (is_revision or not is_rolling) and part.folder and self._corrects(part, own[-1], periods[-1]):
-            return own[-1], np.arange(part.rows)
-        known = self._rows_sent_before(part, [*own[-1:], *periods[-1:]])
+        is_rolling = 2 * len(namesakes) > len(periods) or any(
+            not other.files for period in namesakes for other in period.parts
+        )
+        is_revision = any(revises(part.source, name) for period in namesakes[-1:] for name in period.seen)
+        if (
+            namesakes
+            and (is_revision or not is_rolling)
+            and part.folder
+            and self._corrects(part, namesakes[-1], periods[-1])
+        ):
+            return namesakes[-1], np.arange(part.rows)
+        known = self._rows_sent_before(part, [*namesakes[-1:], *periods[-1:]])
         return Period(series=series, name=""), np.arange(known, part.rows)
 
     def _corrects(self, new: Part, period: Period, latest: Period) -> bool:
-        """In a cycle of names, such as the weekdays, a batch is more like the latest night than like its namesake."""
+        """Return whether a part is a correction of the period that has its name.
+
+        In a cycle of names, such as the weekdays, a batch is more like the latest night than like its namesake.
+        """
 
         def shared(other: Period) -> float:
             pairs = [self.merger.compare(old, new) for old in other.parts[-1:] if self.merger.is_held(old)]
@@ -242,7 +263,7 @@ class Filing:
         hashes, found = self.merger.rows(new).hashes, [0]
         for old in (period.parts[-1] for period in periods if period.parts and new.folder):
             held = self.merger.rows(old)
-            earlier = own if len(own := held.load("sending")) else held.hashes
+            earlier = whole_sending if len(whole_sending := held.load("sending")) else held.hashes
             rows = overlap(earlier, hashes) if len(earlier) else self._rows_of_format_2(old, new)
             if rows < new.rows or old.source == new.source:  # under another name, the watch is to call it stale
                 found.append(rows)
@@ -255,7 +276,10 @@ class Filing:
         return rows_of_extent(extent, location, self.merger.rows(new), self.merger.dataset) if extent else 0
 
     def _note_rows_that_left(self, sending: Sending) -> None:
-        """Rows that leave a table stay in their night if they could have been purged: its first ones, or most."""
+        """Add a note for each period that keeps rows which have left the table.
+
+        Rows that leave a table stay in their night if they could have been purged: its first ones, or most.
+        """
         marks, source = self.merger.rows(sending.part).marks[sending.wanted], sending.part.source
         for period in self.ledger.periods if self.merger.dataset.in_a_database and len(marks) else ():
             if period.column and source in period.seen and (period.first or 0) > marks.min():
@@ -269,10 +293,13 @@ class Filing:
 
 
 def _is_news(period: Period, source: str, shown: int) -> bool:
-    """A source that goes back to what it showed before takes back a correction. A copy under another name does not."""
-    own = period.seen.get(source, [])
-    if shown in own:
-        return shown != own[-1]
+    """Return whether the rows with the fingerprint ``shown`` change the period.
+
+    A source that goes back to what it showed before takes back a correction. A copy under another name does not.
+    """
+    shown_before = period.seen.get(source, [])
+    if shown in shown_before:
+        return shown != shown_before[-1]
     return all(shown not in others for others in period.seen.values())
 
 

@@ -21,6 +21,8 @@ from eigenline.sources.hashing import fingerprint, row_hashes
 
 @frozen(eq=False)
 class Sending:
+    """All the rows that one source held when it was read, and how they are cut into periods."""
+
     part: Part  # which describes all of it
     wanted: Mask = Factory(lambda: np.empty(0, bool))  # the rows that can be in a night
     column: str = ""  # whose marks cut it into periods, if any does
@@ -48,7 +50,7 @@ class Front(ABC):
 
     @abstractmethod
     def first_marks(self) -> tuple[pa.Array, str]:
-        """Return some cells of `since`, and where they are from. There may be none yet."""
+        """Return some cells of the `since` column, and where they are from. There may be none yet."""
 
     def is_dated(self) -> bool:
         """Return whether `since` holds times. Raises InputError if it, or `after`, cannot put rows in order."""
@@ -62,13 +64,13 @@ class Front(ABC):
         """Return the sending of these rows, which are copied into the store with their marks and hashes."""
         held, hashes = HeldRows.new(self.store.rows), []
         cursors: dict[str, list[pa.Array]] = {name: [] for name in (self.dataset.since, self.dataset.time) if name}
-        for (piece, origin), own in in_parallel(lambda pair: (pair, row_hashes(pair[0])), pieces):
+        for (piece, origin), piece_hashes in in_parallel(lambda pair: (pair, row_hashes(pair[0])), pieces):
             for name, cells in cursors.items():
                 cells += piece.column(
                     Lookup(piece.column_names, origin.where).require(name, "--since or --time")
                 ).chunks
             held.add(piece, origin)
-            hashes.append(own)
+            hashes.append(piece_hashes)
         if not (rows := sum(map(len, hashes))):
             return None
         sending, marks = self._marked(part, cursors, origin.where, rows)
@@ -88,18 +90,24 @@ class Front(ABC):
     def _marked(
         self, part: Part, cursors: dict[str, list[pa.Array]], where: str, rows: int
     ) -> tuple[Sending, AnyArray]:
-        """Periods are cut by the time column if it has dates, and else by `since`."""
+        """Return the sending, and each row's mark: the time or serial number by which it is put in a period.
+
+        Periods are cut by the time column if it has dates, and else by `since`.
+        """
         sending, marks = Sending(part, np.ones(rows, bool)), np.zeros(rows, np.int64)
         chosen = np.ones(rows, bool)
         for name, chunks in cursors.items():
             if len({chunk.type for chunk in chunks}) > 1:
                 chunks = [chunk.cast(pa.string()) for chunk in chunks]
             scale = self.scale_of(name, cells := pa.concat_arrays(chunks), where)
-            own, has_mark = scale.marks(cells)
+            column_marks, has_mark = scale.marks(cells)
             if name == self.dataset.since and self.dataset.after:
-                chosen = ~has_mark | (own > scale.mark_of(self.dataset.after, "--after", name))
-            has_days = scale.dated and bool((np.abs(own) >= DAY).any())  # and not only times of day
+                chosen = ~has_mark | (column_marks > scale.mark_of(self.dataset.after, "--after", name))
+            has_days = scale.dated and bool((np.abs(column_marks) >= DAY).any())  # and not only times of day
             if has_days or name == self.dataset.since:
                 unmarked = int((chosen & ~has_mark).sum())
-                sending, marks = Sending(part, chosen & has_mark, name, evolve(scale, dated=has_days), unmarked), own
+                sending, marks = (
+                    Sending(part, chosen & has_mark, name, evolve(scale, dated=has_days), unmarked),
+                    column_marks,
+                )
         return sending, marks

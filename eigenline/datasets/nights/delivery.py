@@ -20,7 +20,10 @@ from eigenline.words import count, listing
 
 
 def undelivered(ledger: Ledger, dataset: DataSet) -> dict[int, Night]:
-    """By their place. A table that is newly named lacks every night that still has its result."""
+    """Return the nights that are still to be written to the database, by their place.
+
+    A table that is newly named lacks every night that still has its result.
+    """
     standing, target = ledger.standing if dataset.to else {}, _target(dataset)
     return {place: night for place, night in standing.items() if night.result and night.delivered != target}
 
@@ -45,7 +48,7 @@ def _write(database: Database, store: DataSetStore, dataset: DataSet, night: Nig
     """Return whether the night still had a result to write."""
     with suppress(Unreadable):  # the user has deleted it
         if night.result:
-            scores = (_with_facts(each, night) for each in sql.scores_of(f"{store.results(dataset)}/{night.result}"))
+            scores = (_with_facts(table, night) for table in sql.scores_of(f"{store.results(dataset)}/{night.result}"))
             return bool(sql.replace_rows(database, dataset.to_table, store.name, night.place, scores, night.zone))
     return False
 

@@ -63,7 +63,10 @@ def update(store: DataSetStore, ledger: Ledger, results: str) -> None:
 
 
 def _ranks(store: DataSetStore, night: Night, results: str) -> pa.Table | None:
-    """As the night left them, or else from its result, as for a night of 0.1.0. None if that is gone too."""
+    """Return a night's ids, scores and ranks, or None if they are gone.
+
+    They come from the night's own folder, or else from its result, as for a night of 0.1.0.
+    """
     with suppress(OSError, pa.ArrowInvalid):
         return pq.ParquetFile(store.night_folder(night.number) / NAME).read()
     with suppress(Unreadable, pa.ArrowInvalid):
@@ -72,7 +75,11 @@ def _ranks(store: DataSetStore, night: Night, results: str) -> pa.Table | None:
 
 
 def _from_result(result: str) -> pa.Table:
-    """ranking.csv has the scores, and lists only the ends of a large table. Other rows have a rank alone."""
+    """Return the ids, scores and ranks in a result folder. ranking.csv has the scores, and lists only the ends of a
+    large table.
+
+    Other rows have a rank alone.
+    """
     rows = pa.concat_tables(table.select([table.column_names[0], "rank"]) for table in sql.scores_of(result))
     with opened(f"{result}/ranking.csv") as stream:
         by_rank = read_csv(stream).groupby("rank")["score"].first()

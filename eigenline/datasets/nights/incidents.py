@@ -28,11 +28,12 @@ from eigenline.words import listing, quoted
 
 
 def _history_folder(store: DataSetStore) -> Path:
-    """Where `add --history` leaves the watch that the first night starts from."""
+    """Return the folder where `add --history` leaves the watch that the first night starts from."""
     return store.folder / "history"
 
 
 def start_from(store: DataSetStore, memory: Memory) -> None:
+    """Store the watch's memory of a history, for the data set's first night to start from."""
     write_memory(memory, folder := emptied(_history_folder(store)))
     durable.flush(folder)
 
@@ -44,8 +45,8 @@ def memory_of(store: DataSetStore, ledger: Ledger, series: int, tonight: Checked
         with suppress(InputError, OSError):
             memory = read_memory(store.night_folder(night.number))
     memory = memory or _rebuilt(store, ledger, series, tonight, options)
-    last_incident = max([memory.last_incident, *(each.id for each in ledger.incidents)])  # of every series
-    accepted = [each.id for each in ledger.incidents if each.state == "accepted"]
+    last_incident = max([memory.last_incident, *(incident.id for incident in ledger.incidents)])  # of every series
+    accepted = [incident.id for incident in ledger.incidents if incident.state == "accepted"]
     return evolve(memory, last_incident=last_incident).accepting(accepted)
 
 
@@ -62,41 +63,41 @@ def _rebuilt(store: DataSetStore, ledger: Ledger, series: int, tonight: Checked,
 
 def record(ledger: Ledger, number: int, period: Period, sender: str, told: Sequence[dict[str, Any]]) -> None:
     """Bring a series' incidents in the ledger up to a night's, which are given as summary.json has them."""
-    earlier, ids = {each.id: each for each in ledger.incidents}, {each["id"] for each in told}
+    earlier, ids = {incident.id: incident for incident in ledger.incidents}, {incident["id"] for incident in told}
     is_late = any(night.series == period.series and night.period > period.name for night in ledger.accepted)
     for old in ledger.open_incidents:  # the watch tells of all that are still open
         if old.series == period.series and old.id not in ids and not is_late:
             old.state, old.last_night = "ended", number
-    for each in told:
-        known = earlier.get(each["id"])
-        if not (is_late and known and known.state == each["state"]):
-            facts = {key: each[key] for key in ("id", "kind", "columns", "since", "state", "remedy")}
-            words = each["what"].removeprefix(f"{sender}: ")
-            facts |= {"what": f"{sender}: {words}" if sender else each["what"], "series": period.series}
-            earlier[each["id"]] = Incident(**facts, night=known.night if known else number, last_night=number)
+    for incident in told:
+        known = earlier.get(incident["id"])
+        if not (is_late and known and known.state == incident["state"]):
+            facts = {key: incident[key] for key in ("id", "kind", "columns", "since", "state", "remedy")}
+            words = incident["what"].removeprefix(f"{sender}: ")
+            facts |= {"what": f"{sender}: {words}" if sender else incident["what"], "series": period.series}
+            earlier[incident["id"]] = Incident(**facts, night=known.night if known else number, last_night=number)
     ledger.incidents = list(earlier.values())
 
 
 def accept(name: str, ledger: Ledger, number: int | None) -> list[Incident]:
-    """Accept one open incident, or all of them, as the new normal. It counts once the ledger is written."""
-    chosen = [each for each in ledger.open_incidents if number in (None, each.id)]
+    """Accept one open incident, or all, as the new normal, and return them. It counts once the ledger is written."""
+    chosen = [incident for incident in ledger.open_incidents if number in (None, incident.id)]
     if not chosen:
-        others = listing(f"{each.id} ({each.what})" for each in ledger.open_incidents)
+        others = listing(f"{incident.id} ({incident.what})" for incident in ledger.open_incidents)
         which = "no open incident" + ("" if number is None else f" {number}")
-        raise InputError(f"{quoted(name)} has {which}." + f" Open: {others}." * bool(others))
-    for each in chosen:
-        each.state, each.end_announced = "accepted", True
+        raise InputError(f"{quoted(name)} has {which}." + (f" Open: {others}." if others else ""))
+    for incident in chosen:
+        incident.state, incident.end_announced = "accepted", True
     return chosen
 
 
 def mute(store: DataSetStore, ledger: Ledger, names: Sequence[str]) -> list[str]:
-    """Add to the muted columns in the data set's file, and give them all. Their open incidents are accepted."""
+    """Add to the muted columns in the data set's file, and return them all. Their open incidents are accepted."""
     dataset = store.read()
     columns = promotion.load(store, ledger, dataset.settings()).columns
-    known = [*columns.names, *columns.excluded, *(name for each in ledger.incidents for name in each.columns)]
+    known = [*columns.names, *columns.excluded, *(name for incident in ledger.incidents for name in incident.columns)]
     muted = list(dict.fromkeys(known_columns([*dataset.mute, *names], [*known, *dataset.mute])))
     store.edit("mute", muted)
-    for each in ledger.open_incidents:
-        if each.columns and set(each.columns) <= set(muted):
-            accept(store.name, ledger, each.id)
+    for incident in ledger.open_incidents:
+        if incident.columns and set(incident.columns) <= set(muted):
+            accept(store.name, ledger, incident.id)
     return muted

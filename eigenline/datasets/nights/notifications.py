@@ -46,7 +46,10 @@ def _notify_block(address: str, subject: str, text: str) -> None:
 
 
 def _chat_service(url: str) -> Any:
-    """Apprise's sender for a webhook of Discord, Google Chat or Teams, which refuse our JSON. None for any other."""
+    """Return Apprise's sender for a webhook of Discord, Google Chat or Teams, which refuse our JSON.
+
+    None for any other.
+    """
     from apprise.plugins.discord import NotifyDiscord
     from apprise.plugins.google_chat import NotifyGoogleChat
     from apprise.plugins.workflows import NotifyWorkflows
@@ -71,5 +74,5 @@ def _post(url: str | httpx.URL, body: dict[str, object]) -> None:
 
 
 def _inert(text: str) -> str:
-    """Chat services act on <!channel> and @everyone, which a column's name could hold."""
+    """Return the text with <!channel> and @everyone disarmed. Chat services act on them, even in a column's name."""
     return text.replace("<", "<\u2060").replace("@", "@\u2060")

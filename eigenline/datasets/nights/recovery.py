@@ -30,7 +30,7 @@ _ANNOUNCE_SECONDS = 3 * 86400  # after which undelivered news is stale
 
 
 def stage_for(destination: str) -> Stage:
-    """The same stage for the same result, so that what a crash left can be found."""
+    """Return a result's stage, always under the same name, so that what a crash left can be found."""
     return Stage(destination, key_of({"result": destination}))
 
 
@@ -62,7 +62,7 @@ def reconcile(store: DataSetStore, dataset: DataSet, announce: bool = True) -> N
 
 @contextmanager
 def _may_wait() -> Iterator[None]:
-    """No night waits for housekeeping."""
+    """Log a failure of housekeeping in the block as a warning, so that it holds up no night."""
     try:
         yield
     except (OSError, ServiceError, InputError) as error:
@@ -98,7 +98,7 @@ def _track(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
 
 
 def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
-    """Those that only the nights soon after need."""
+    """Delete the rankings and watch states of older nights, which only the next few nights needed."""
     series, standing = ledger.accepted[-1].series if ledger.accepted else 0, ledger.standing.values()
     for night in [night for night in standing if night.series == series][-RANKED_NIGHTS - 2 : -RANKED_NIGHTS]:
         (store.night_folder(night.number) / "ranking.parquet").unlink(missing_ok=True)
@@ -111,7 +111,7 @@ def _prune(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
     drop_working_files(store, ledger)
     if not dataset.keep or not ledger.accepted:
         return
-    needed = {number for each in ledger.references for number in each.nights}
+    needed = {number for reference in ledger.references for number in reference.nights}
     needed |= {
         night.number for night in (*ledger.accepted[-RECENT:], *list(ledger.standing.values())[-RECENT:])
     }  # for `promote`, and to rebuild the watch
@@ -131,8 +131,11 @@ def _prune(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
 
 
 def _announce(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
-    """Of a backlog's older nights, only the rejections and the incidents that are still open are news."""
-    still_open = {each.night for each in ledger.open_incidents}
+    """Send the notifications that are still owed, for nights and for incidents that have closed.
+
+    Of a backlog's older nights, only the rejections and the incidents that are still open are news.
+    """
+    still_open = {incident.night for incident in ledger.open_incidents}
     for night in (night for night in ledger.nights if not night.announced):
         result = night.result and f"{store.results(dataset)}/{night.result}"
         details = {
@@ -142,17 +145,19 @@ def _announce(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
         }
         stale = time.time() - night.handled > _ANNOUNCE_SECONDS
         stale |= night.backfilled and night.status == "alarm" and night.number not in still_open
-        opened = [each for each in ledger.open_incidents if each.night == night.number]
-        details["next"] = " ".join(with_command(store.name, each.id, each.remedy) for each in opened)
+        opened = [incident for incident in ledger.open_incidents if incident.night == night.number]
+        details["next"] = " ".join(with_command(store.name, incident.id, incident.remedy) for incident in opened)
         night.announced = (
             night.status == "ok" or stale or notify(store.name, dataset, night.status, night.verdict, **details)
         )
-    closed = [each for each in ledger.incidents if each.state != "open" and not each.end_announced]
-    for night in (ledger.nights[number - 1] for number in sorted({each.last_night for each in closed})):
-        own = [each for each in closed if each.last_night == night.number]
-        told = listing(f"{each.what} (since {each.since}) {_CLOSED[each.state]}" for each in own)
-        stale, ids = time.time() - night.handled > _ANNOUNCE_SECONDS, [each.id for each in own]
-        stale |= all(ledger.nights[each.night - 1].backfilled for each in own) and night.backfilled
+    closed = [incident for incident in ledger.incidents if incident.state != "open" and not incident.end_announced]
+    for night in (ledger.nights[number - 1] for number in sorted({incident.last_night for incident in closed})):
+        closed_then = [incident for incident in closed if incident.last_night == night.number]
+        told = listing(
+            f"{incident.what} (since {incident.since}) {_CLOSED[incident.state]}" for incident in closed_then
+        )
+        stale, ids = time.time() - night.handled > _ANNOUNCE_SECONDS, [incident.id for incident in closed_then]
+        stale |= all(ledger.nights[incident.night - 1].backfilled for incident in closed_then) and night.backfilled
         if stale or notify(store.name, dataset, "ended", told, batch=night.batch, incidents=ids):
-            for each in own:
-                each.end_announced = True
+            for incident in closed_then:
+                incident.end_announced = True

@@ -28,15 +28,20 @@ _TREND_NIGHTS, _PROMOTED_NIGHTS = 60, 7
 
 
 def fit_key(settings: Settings) -> str:
+    """Return a hash of the settings that shape the fit. When it changes, the reference is fitted again."""
     return key_of(settings.model_dump(include=set(marked(SHAPES_FIT)), exclude_defaults=True))
 
 
 def current(ledger: Ledger) -> stored.Reference:
+    """Return the ledger's entry for the reference in use."""
     return ledger.references[ledger.reference - 1]
 
 
 def registry_key(ledger: Ledger, version: int = 0) -> str:
-    """What the current reference, or another, is known by among MLflow's versions, which may outlive the data set."""
+    """Return the key of the current reference, or of another version, in MLflow's model registry.
+
+    It includes the time at which the data set was created, since the registry may outlive it.
+    """
     return f"{version or ledger.reference}-{int(ledger.created)}"
 
 
@@ -56,7 +61,10 @@ def adopt(
 
 
 def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
-    """The reference, with the contract's roles unless the settings now name other columns for them."""
+    """Return the reference model, with its id, time and other side columns as the settings now name them.
+
+    Raises InputError if a setting that is fixed after the first batch has changed.
+    """
     model = _read_or_restore(store, ledger)
     fitted = Settings().model_dump() | model.settings
     if edited := [name for name in marked(FIXED) if getattr(settings, name) != fitted[name]]:
@@ -76,7 +84,7 @@ def load(store: DataSetStore, ledger: Ledger, settings: Settings) -> Model:
 
 
 def _read_or_restore(store: DataSetStore, ledger: Ledger) -> Model:
-    """A damaged model is replaced by MLflow's copy of it."""
+    """Return the reference model from its folder. A damaged model is replaced by MLflow's copy of it."""
     folder = store.reference_folder(ledger.reference) / "model"
     with suppress(InputError):
         return read_model(folder)
@@ -94,7 +102,10 @@ def _read_or_restore(store: DataSetStore, ledger: Ledger) -> Model:
 def promote(
     store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings, new: Sequence[str] = ()
 ) -> Model:
-    """Fit a new reference to these nights' pooled moments, leaving out any that lacks a column, ``new`` or old."""
+    """Fit and adopt a new reference from these nights' pooled moments, and return its model.
+
+    A night that lacks a column, ``new`` or old, is left out.
+    """
     if not numbers:
         raise InputError(
             f"{quoted(store.name)} has no normal night to promote: each raised an alarm, had broken data or was "
@@ -121,7 +132,7 @@ def promote(
 def _with_every_column(
     store: DataSetStore, ledger: Ledger, numbers: Sequence[int], earlier: Model, settings: Settings, new: Sequence[str]
 ) -> dict[int, TableStats]:
-    """The statistics of the nights that have the reference's columns and the new ones, by their number."""
+    """Return the statistics of the nights that have the reference's columns and the new ones, by number."""
     left_out, found = {*map(folded, settings.exclude), *map(folded, earlier.columns.side.values())}, {}
     if taken := [name for name in new if folded(name) in left_out | set(map(folded, earlier.columns.names))]:
         raise InputError(f"{listing(map(quoted, taken))} cannot be adopted: it is excluded, or has a role already.")
@@ -140,20 +151,24 @@ def _with_every_column(
 
 
 def nights_to_promote(ledger: Ledger, named: Sequence[int], last: int) -> list[int]:
-    """Those named, or the ``last`` few; by default the last few with no alarm and no broken data."""
+    """Return the nights' numbers: those named, or the ``last`` few, or else the last few that were normal."""
     nights = list(ledger.standing.values())
     normal = [night for night in nights if night.status == "ok" and not night.broken][-_PROMOTED_NIGHTS:]
     return sorted(set(named)) or [night.number for night in (nights[-last:] if last else normal)]
 
 
 def go_back(ledger: Ledger) -> None:
+    """Make the reference that the current one replaced current again. It counts once the ledger is written."""
     if not current(ledger).replaced:
         raise InputError("This is the first reference, so there is none to go back to.")
     ledger.reference = current(ledger).replaced
 
 
 def reference_for(store: DataSetStore, ledger: Ledger, settings: Settings) -> Reference:
-    """If the settings were edited, the reference is first fitted again."""
+    """Return what tonight is measured against: the model, its contract and the trend of earlier nights.
+
+    If the settings were edited, the reference is first fitted again.
+    """
     notes, edited, model = [], current(ledger), load(store, ledger, settings)
     read_otherwise = reading_of(model.settings) != reading_of(settings.model_dump())
     if edited.settings != fit_key(settings) or read_otherwise or indexing.is_edited(model, settings):

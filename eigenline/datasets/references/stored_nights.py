@@ -35,7 +35,7 @@ _REMEDY = "Put that batch back in the inbox, or `eigenline promote` other nights
 
 
 def reading_of(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the settings that change what a file's cells become, unless they are at their defaults."""
+    """Return the settings that change what a file's cells become, leaving out those at their defaults."""
     defaults = Reading().model_dump(exclude={"max_missing"})
     return {name: settings[name] for name, usual in defaults.items() if settings.get(name, usual) != usual}
 
@@ -47,7 +47,10 @@ def write_night(stats: TableStats, settings: Settings, folder: Path) -> None:
 
 
 def with_new_columns(analysis: Analysis) -> TableStats | None:
-    """A night's statistics with the numeric columns that its reference lacks, if it has any. `promote` adopts them."""
+    """Return a night's statistics including numeric columns that its reference lacks, or None if there are none.
+
+    `promote` can then adopt those columns.
+    """
     table, columns = analysis.checked.table, analysis.checked.columns
     source, empty = table.bindings[0].source, columns.empty
     known = [*columns.names, *columns.side.values(), *(name for name in columns.excluded if name not in empty)]
@@ -67,26 +70,30 @@ def with_new_columns(analysis: Analysis) -> TableStats | None:
 
 
 def write_new_columns(stats: TableStats | None, folder: Path) -> None:
+    """Store what `with_new_columns` returned, if anything, in a subfolder of the night's."""
     if stats:
         (folder / _WIDER).mkdir()
         write_stats(stats, folder / _WIDER)
 
 
 def having(store: DataSetStore, night: Night, stats: TableStats, wanted: Sequence[str], lags: int) -> TableStats | None:
-    """A night's statistics with all the ``wanted`` columns, which may have been new then. None if it lacked one."""
-    own = stats.names[: len(stats.names) // (lags + 1)]
-    if not (lacking := [name for name in wanted if name not in own]):
+    """Return a night's statistics with all the ``wanted`` columns, which may have been new then; else None."""
+    unlagged = stats.names[: len(stats.names) // (lags + 1)]
+    if not (lacking := [name for name in wanted if name not in unlagged]):
         return stats
     with suppress(InputError, OSError):
         wider = read_stats(store.night_folder(night.number) / _WIDER)
         found = [at for at in Lookup(wider.names, night.batch).find_all(lacking) if at is not None]
         if len(found) == len(lacking) and wider.digest.observed[found].all():
-            return wider.select(lagged_names([*own, *(wider.names[at] for at in found)], lags))
+            return wider.select(lagged_names([*unlagged, *(wider.names[at] for at in found)], lags))
     return None
 
 
 def read_night(store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings) -> TableStats:
-    """A night's statistics under these settings, or a SetupError with the remedy. ``model`` is the reference."""
+    """Return a night's statistics under these settings, or raise SetupError with the remedy.
+
+    ``model`` is the reference.
+    """
     folder, stored = store.night_folder(night.number), stats_or_none(store, night)
     then, which = read_reading(folder), f"Night {night.number} ({night.batch}) of {quoted(store.name)}"
     if stored and (then or {}) == reading_of(settings.model_dump()):
@@ -108,7 +115,7 @@ def read_night(store: DataSetStore, ledger: Ledger, night: Night, model: Model, 
 
 
 def stats_or_none(store: DataSetStore, night: Night) -> TableStats | None:
-    """What is stored of a night, however it was read. None if that is deleted or damaged."""
+    """Return a night's stored statistics, whatever settings it was read with. None if that is deleted or damaged."""
     with suppress(InputError, OSError):
         return read_stats(store.night_folder(night.number))
     return None
@@ -117,7 +124,10 @@ def stats_or_none(store: DataSetStore, night: Night) -> TableStats | None:
 def _read_again(
     store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings
 ) -> TableStats | None:
-    """None if the batch has left the inbox, or these settings are for files of another kind and refuse it."""
+    """Return a night's statistics from reading its files again under these settings.
+
+    None if the batch has left the inbox, or these settings are for files of another kind and refuse it.
+    """
     if not night.is_whole or store.read().in_a_database:
         return None
     inbox, hashes = store.read().inbox, night.parts or [night.key]
@@ -131,7 +141,10 @@ def _read_again(
 
 
 def _may_hold(stats: TableStats, code: str, beyond_sample: bool) -> bool:
-    """Whether a missing code was taken for a value. Of rows outside the sample, the scatter bounds each cell."""
+    """Return whether a missing code may have been taken for a value.
+
+    Of rows outside the sample, the scatter bounds each cell.
+    """
     value = pd.to_numeric(code.replace(",", "."), errors="coerce")
     if beyond_sample and not stats.is_complete and isinstance(moments := stats.digest, Moments):
         found = (value - moments.mean.value) ** 2 <= moments.scatter.diagonal()
