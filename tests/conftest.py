@@ -1,7 +1,11 @@
+"""The fixtures that tests of any package may ask for."""
+
 import json
 import os
 import shutil
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -9,6 +13,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from eigenline.errors import Unfinished
+from tests.in_process import InProcessCli
 from tests.postgres import PASSWORD, running_postgres
 from tests.support import REFERENCE, Cli
 
@@ -18,6 +23,7 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
+    """Fail a test that skips in CI, where everything is installed."""
     report = yield
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI must not skip: {report.longrepr}"
@@ -26,6 +32,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def reference():
+    """The folder of numeric tables with R's answers."""
     if not REFERENCE.is_dir():
         pytest.skip("the reference tables in ../shared are absent")
     return REFERENCE
@@ -33,25 +40,46 @@ def reference():
 
 @pytest.fixture(scope="session")
 def real_tables(reference):
+    """The folder of real tables with categories, gaps and weights."""
     return reference.parent / "tables"
 
 
 @pytest.fixture(scope="session")
-def flows(tmp_path_factory):
-    """The real flows, called in this process against one embedded Prefect API and MLflow store."""
+def servers(tmp_path_factory):
+    """Start the Prefect server and the MLflow store that tests share, and yield a copy of their unused home."""
+    from eigenline.cli.readiness import get_ready
     from eigenline.runtime import environment, startup
 
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING"))]:
         del os.environ[name]
-    os.environ.update(environment.PRIVATE | environment.QUIET, EIGENLINE_HOME=str(tmp_path_factory.mktemp("home")))
-    with startup.prefect_api():
-        from eigenline import flows
+    home = tmp_path_factory.mktemp("home")
+    os.environ.update(environment.PRIVATE | environment.QUIET, EIGENLINE_HOME=str(home))
+    with startup.prefect_api(get_ready):
+        yield copy_of_live_home(home, tmp_path_factory.mktemp("unused") / "home")
 
-        yield flows
+
+def copy_of_live_home(home, copy):
+    """Copy a home whose databases are open, and return the copy."""
+    shutil.copytree(home, copy, ignore=shutil.ignore_patterns("*.db", "*.db-*", "id", "logs"))
+    for database in home.glob("*/*.db"):
+        with (
+            closing(sqlite3.connect(database)) as old,
+            closing(sqlite3.connect(copy / database.relative_to(home))) as new,
+        ):
+            old.backup(new)
+    return copy
+
+
+@pytest.fixture(scope="session")
+def flows(servers):
+    """The package of real flows, to be called in this process."""
+    from eigenline import flows
+
+    return flows
 
 
 def summary_of(flow, *arguments):
-    """An alarm is red in Prefect, and carries its summary."""
+    """Call a flow and return its summary, even if it ends in an alarm, which Prefect raises."""
     try:
         return flow(*arguments)
     except Unfinished as alarm:
@@ -60,6 +88,7 @@ def summary_of(flow, *arguments):
 
 @pytest.fixture(scope="session")
 def run(flows):
+    """A function that runs the `run` flow on paths, with settings as keywords, and returns the summary."""
     from eigenline.schemas.settings import Settings
 
     return lambda path, *more, **settings: summary_of(flows.run, str(path), Settings(**settings), list(map(str, more)))
@@ -67,38 +96,40 @@ def run(flows):
 
 @pytest.fixture(scope="session")
 def apply(flows):
+    """A function that runs the `apply` flow with the model of an earlier summary, and returns the new summary."""
     from eigenline.schemas.settings import Applying
 
     return lambda summary, path, **settings: summary_of(flows.apply, summary["result"], str(path), Applying(**settings))
 
 
-@pytest.fixture(scope="session")
-def used_home(tmp_path_factory):
-    """A home whose databases exist, which saves each test of the command several seconds."""
-    cli = Cli(tmp_path_factory.mktemp("used") / "home")
-    (table := cli.home.parent / "table.csv").write_text("a,b\n1,2\n3,5\n4,4\n")
-    assert cli("run", table).returncode == 0
-    return cli.home
+@pytest.fixture
+def new_home(servers, tmp_path):
+    """A home for this test alone. Its databases exist and are empty, which saves several seconds."""
+    return shutil.copytree(servers, tmp_path / "home")
 
 
 @pytest.fixture
-def cli(used_home, tmp_path):
-    """The installed command, with a home of its own."""
-    shutil.copytree(used_home, tmp_path / "home")
-    return Cli(tmp_path / "home")
+def command(new_home):
+    """The command, run in this process. Use this unless the test is about processes."""
+    return InProcessCli(new_home)
 
 
 @pytest.fixture
-def quick_cli(cli, flows):
-    """The command on this process's Prefect server. Starting its own is half of a small run's time."""
-    cli.environment |= {name: os.environ[name] for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")}
-    cli.environment["PREFECT_HOME"] = cli.home / "prefect"
-    return cli
+def cli(new_home):
+    """The installed command, as a process that starts a Prefect server of its own."""
+    return Cli(new_home)
+
+
+@pytest.fixture
+def quick_cli(new_home):
+    """The installed command, as a process that uses the shared Prefect server, which halves a small run's time."""
+    shared = {name: os.environ[name] for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")}
+    return Cli(new_home, PREFECT_HOME=new_home / "prefect", **shared)
 
 
 @pytest.fixture
 def plain_steps(flows):
-    """Flows whose steps are no tasks, and so are not retried. Recording them is half of a small run's time."""
+    """Make the flows call their steps as plain functions, which Prefect neither records nor retries."""
     from eigenline.tasks.step import without_tasks
 
     with without_tasks():
@@ -107,6 +138,8 @@ def plain_steps(flows):
 
 @pytest.fixture
 def save(tmp_path):
+    """A function that writes text, bytes or a frame to a file in the test's folder, and returns its path."""
+
     def save(content, name="table.csv"):
         path = Path(tmp_path, name)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -121,6 +154,7 @@ def save(tmp_path):
 
 @pytest.fixture
 def browser():
+    """A function that calls a script with a new page in Chromium, and returns what the script does."""
     from concurrent.futures import ThreadPoolExecutor
 
     from playwright.sync_api import sync_playwright
@@ -130,7 +164,7 @@ def browser():
         pytest.skip("Chromium is not on PATH")
 
     def drive(script, **context):
-        """In a thread of its own, since Playwright's event loop would make Prefect's calls asynchronous."""
+        """Use a thread, since Playwright's event loop would make Prefect's calls asynchronous."""
 
         def session():
             with sync_playwright() as playwright:
@@ -148,6 +182,7 @@ def browser():
 
 @pytest.fixture(scope="session")
 def postgres_server():
+    """The PostgreSQL server that this process's tests share."""
     if not shutil.which("postgres"):
         pytest.skip("PostgreSQL is not on PATH")
     with running_postgres() as server:
@@ -164,6 +199,7 @@ def postgres(postgres_server, monkeypatch):
 
 @pytest.fixture
 def webhook():
+    """The address of a local web server, and the list of the JSON bodies that are posted to it."""
     received = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -173,6 +209,6 @@ def webhook():
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/", received
         server.shutdown()

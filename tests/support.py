@@ -1,4 +1,4 @@
-"""What several test modules and the benchmarks share."""
+"""Helpers for the tests and the benchmarks: running the command and servers, and making and reading tables."""
 
 import json
 import os
@@ -19,12 +19,13 @@ from scipy.signal import lfilter
 from eigenline.runtime.environment import PRIVATE
 
 ROOT = Path(__file__).parent.parent
-REFERENCE = ROOT.parent / "shared" / "reference"
+SHARED = ROOT.parent / "shared"
+REFERENCE = SHARED / "reference"
 BIN = Path(sys.executable).parent
 
 
 def clean_environment(**more):
-    """This process's environment without what the in-process flows have put there."""
+    """Return the environment for a child process, without the variables that point at the tests' shared servers."""
     kept = {
         name: value for name, value in os.environ.items() if not name.startswith(("PREFECT", "MLFLOW", "EIGENLINE"))
     }
@@ -37,31 +38,37 @@ def clean_environment(**more):
 
 
 class Cli:
+    """Runs the installed command as a process, with this home, in the folder above it."""
+
     def __init__(self, home, **environment):
         self.home, self.environment = Path(home), environment
 
     def start(self, *arguments, **options):
+        """Start a command, and return its process."""
         environment = clean_environment(EIGENLINE_HOME=self.home, **self.environment)
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.home.parent} | options
         return subprocess.Popen([BIN / "eigenline", *map(str, arguments)], env=environment, text=True, **options)
 
     def __call__(self, *arguments, **options):
+        """Run a command to its end, check that it printed no traceback, and return the `CompletedProcess`."""
         process = self.start(*arguments, **options)
         output, errors = process.communicate(timeout=900)
         assert "Traceback" not in errors, errors
         return subprocess.CompletedProcess(arguments, process.returncode, output, errors)
 
     def json(self, *arguments, status=0):
+        """Run a command with --json, check its exit status, and return what it printed, parsed."""
         done = self(*arguments, "--json")
         assert done.returncode == status, done.stderr
         return json.loads(done.stdout)
 
     def query(self, library, sql):
+        """Return the rows of a query on the home's "prefect" or "mlflow" database."""
         with closing(sqlite3.connect(self.home / library / f"{library}.db", timeout=30)) as connection:
             return connection.execute(sql).fetchall()
 
     def processes(self):
-        """Those that were started with this home."""
+        """Return the live processes that were started with this home."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
@@ -71,6 +78,7 @@ class Cli:
 
 
 def expected(name):
+    """Return R's answers for the reference table of this name."""
     return json.loads((REFERENCE / "expected" / f"{name}.json").read_text())
 
 
@@ -83,13 +91,14 @@ class Summary(dict):
 
 
 def run(table, **settings):
-    """As the fixture of this name, with no flow, no server and no file."""
+    """Return the summary of `analyze`: what the `run` fixture gives, but with no flow, server or result folder."""
     from eigenline import analyze
 
     return Summary(analyze(table, **settings))
 
 
 def output(summary, name):
+    """Return one table of a result as a frame, by its file name, such as "ranking.csv"."""
     if isinstance(summary, Summary):
         return summary.result.scores if name == "scores.parquet" else summary.result.table(name.removesuffix(".csv"))
     path = Path(summary["result"], name)
@@ -97,6 +106,7 @@ def output(summary, name):
 
 
 def factor_table(rows=200, columns=8, factors=2, seed=0, noise=0.4):
+    """Return a frame of columns x0, x1... that are mixtures of a few random factors, plus noise."""
     rng = np.random.default_rng(seed)
     values = rng.normal(size=(rows, factors)) @ rng.normal(size=(factors, columns)) + noise * rng.normal(
         size=(rows, columns)
@@ -105,7 +115,7 @@ def factor_table(rows=200, columns=8, factors=2, seed=0, noise=0.4):
 
 
 class Plant:
-    """Sensors driven by three causes. Causes and noise both follow an AR(1) process."""
+    """Simulated sensors s00, s01... that follow three causes. ``serial`` is each row's correlation with the last."""
 
     def __init__(self, seed=0, serial=0.0, rows=600, columns=10, rare=0.0):
         self.rng, self.serial, self.rows = np.random.default_rng(seed), serial, rows
@@ -115,6 +125,7 @@ class Plant:
         self.names = [f"s{number:02}" for number in range(columns)]
 
     def values(self):
+        """Return a new night's readings, as an array of rows by sensors."""
         shocks = self.rng.normal(size=(self.rows + 100, 3 + len(self.names)))
         series = lfilter([np.sqrt(1 - self.serial**2)], [1, -self.serial], shocks, axis=0)[100:]
         values = series[:, :3] @ self.mixing + 0.4 * series[:, 3:]
@@ -123,9 +134,11 @@ class Plant:
         return values
 
     def night(self):
+        """Return a new night's readings, as a frame."""
         return pd.DataFrame(self.values(), columns=self.names)
 
     def with_fault(self, kind, column):
+        """Return a new night's array in which one column is "rewired", "stuck" or, for any other kind, shifted."""
         values = self.values()
         faulty = {"rewired": self.values()[:, column], "stuck": values[0, column]}
         values[:, column] = faulty.get(kind, values[:, column] + 3 * self.deviation[column])
@@ -133,7 +146,7 @@ class Plant:
 
 
 def drop(content, path, minutes_ago=5.0):
-    """Put a batch in an inbox, as if it had arrived a while ago."""
+    """Write text, bytes or a frame to a file that seems to have arrived a while ago, and return its path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     content = content if isinstance(content, str | bytes) else content.to_csv(index=False)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -142,11 +155,13 @@ def drop(content, path, minutes_ago=5.0):
 
 
 def free_port():
+    """Return a loopback port on which nothing listens."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 def wait_for(condition, seconds=120):
+    """Call ``condition`` until it gives something true, and return that. Fails after so many seconds."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
@@ -155,13 +170,14 @@ def wait_for(condition, seconds=120):
 
 
 def listens(port):
+    """Return whether a server accepts connections on this loopback port."""
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager
 def server(*command, port=None, cwd=None, **environment):
-    """A process that is ended, with its children, when the block is."""
+    """Start a process, wait until it listens on ``port`` if one is given, and end it and its children afterwards."""
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = psutil.Popen(list(map(str, command)), env=clean_environment(**environment), cwd=cwd, **quiet)
     try:
@@ -178,7 +194,7 @@ def server(*command, port=None, cwd=None, **environment):
 
 
 def read(path, *more, **settings):
-    """A table as a run would see it, with no flow."""
+    """Return a table as a run has it after reading and validating, with no flow."""
     from eigenline.pipeline.analysis import Analysis
     from eigenline.schemas.settings import Settings
 
@@ -186,13 +202,14 @@ def read(path, *more, **settings):
 
 
 def numbers(checked):
-    """The numeric features as they were read."""
+    """Return the numeric features of what `read` gave, as a frame."""
     frame = pd.DataFrame(checked.stats.sample.values, columns=checked.stats.names)
     return frame.drop(columns=list(checked.columns.constants))
 
 
 @contextmanager
 def up(cli):
+    """Run `eigenline up` on free ports. Yields the servers' addresses, the password, and what it printed."""
     ports = {"prefect": free_port(), "mlflow": free_port(), "overview": free_port()}
     process = cli.start("up", *(f"--{name}-port={port}" for name, port in ports.items()))
     try:

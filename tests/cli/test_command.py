@@ -9,6 +9,7 @@ import urllib.request
 
 import pytest
 
+from tests.in_process import InProcessCli
 from tests.support import Cli, factor_table, wait_for
 
 
@@ -25,7 +26,7 @@ def test_a_run_prints_a_summary_and_records_every_task(cli, save):
     ):
         assert said in done.stdout
     assert "\x1b" not in done.stdout
-    assert cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1") == [("COMPLETED", 22)]
+    assert cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1") == [("COMPLETED", 11)]
     assert cli.processes() == []
     assert not list(cli.home.glob("running/*"))
     assert sorted(path.name for path in cli.home.parent.iterdir()) == ["home", "result", "table.csv"]
@@ -73,8 +74,8 @@ def test_a_rejected_table_fails_in_both_with_its_reason(cli, save, tmp_path):
         (["--out", "s3://me:hunter2@bucket/x"], "holds a password"),
     ],
 )
-def test_bad_usage_exits_2_and_check_writes_nothing(tmp_path, save, options, message):
-    cli = Cli(tmp_path / "new")
+def test_bad_usage_exits_2_and_check_writes_nothing(flows, tmp_path, save, options, message):
+    cli = InProcessCli(tmp_path / "new")
     done = cli("check", save(factor_table()), *options)
     assert (done.returncode, message in done.stderr, "hunter2" in done.stderr) == (2, True, False), done.stderr
     assert not cli.home.exists()
@@ -82,8 +83,10 @@ def test_bad_usage_exits_2_and_check_writes_nothing(tmp_path, save, options, mes
 
 def test_options_win_over_a_config_file(tmp_path, save):
     config = save('exclude = "x0"\nid = "x1"\nmax-missing = 0.1\n', "settings.toml")
-    summary = Cli(tmp_path / "new").json("check", save(factor_table(columns=5)), "--config", config, "--id", "x2")
+    cli = Cli(tmp_path / "new")
+    summary = cli.json("check", save(factor_table(columns=5)), "--config", config, "--id", "x2")
     assert (summary["status"], summary["rows"], summary["features"]) == ("ok", 200, ["x1", "x3", "x4"])
+    assert not cli.home.exists()
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
