@@ -17,7 +17,10 @@ from eigenline.words import quoted
 
 
 def defined(store: DataSetStore, inbox: str, values: dict[str, Any], secrets: Secrets) -> DataSet:
-    """In one table or file, the time column says what is new; and dates that say what is new are the time column."""
+    """Return the data set that `add` was given, with absolute paths and its inbox and database checked.
+
+    For one table or file, `since` defaults to the time column; and a `since` that holds dates becomes the time column.
+    """
     dataset = build(DataSet, values | {"inbox": without_secret(inbox)})
     dataset.out, dataset.index = dataset.out and absolute(dataset.out), dataset.index and absolute(dataset.index)
     dataset.timezone = dataset.zone

@@ -31,11 +31,18 @@ def write_result(
     place: int = 0,
     pictures: bool = True,
 ) -> None:
-    """``nights`` is a data set's past and ``place`` its scores' night. ``cache`` makes later reports quicker."""
+    """Write the scores, tables, model, report and summary into the stage.
+
+    ``nights`` is a data set's past, and ``place`` the night's number in scores.parquet. ``cache`` is a folder that
+    makes later reports quicker.
+    """
     if pictures:
         painter.start()
     model, scored, visitor = analysis.model, analysis.scored, analysis.visitor
-    ranks = [{**own, "night": np.broadcast_to(place, len(own["rank"]))} if place else own for own in analysis.ranks]
+    ranks = [
+        {**part_ranks, "night": np.broadcast_to(place, len(part_ranks["rank"]))} if place else part_ranks
+        for part_ranks in analysis.ranks
+    ]
     if reconstruct:
         rebuilt = scoring.derive(analysis.checked, model.columns.inputs, model.reconstruct, analysis.spool, visitor)
         parts.assemble(rebuilt, "reconstruction.parquet", stage, visitor)
@@ -56,7 +63,7 @@ def write_result(
 
 
 def close_with(summary: Summary, stage: Stage, spool: parts.Spool) -> None:
-    """The summary goes last, and lists the files."""
+    """Clear the spool, and write the summary. It goes last, as it lists the files."""
     spool.clear()
     summary["files"] = sorted([*stage.files(), SUMMARY])
     write_summary(summary, stage.folder)

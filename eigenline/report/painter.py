@@ -16,12 +16,14 @@ _EMPTY = '{"mark": "text", "encoding": {"text": {"value": "."}}, "data": {"value
 
 
 class Painter:
+    """The handle of the process that draws charts. It starts on demand, and threads may share it."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> "subprocess.Popen[bytes]":
-        """Have it get ready, unless it is."""
+        """Return the drawing process, which is started first unless it is running."""
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 self._process = subprocess.Popen(
@@ -34,11 +36,11 @@ class Painter:
             return self._process
 
     def png(self, spec: str) -> bytes:
-        """Of a Vega-Lite specification on one line."""
+        """Return the PNG of a Vega-Lite specification, given as JSON on one line."""
         return self._ask(spec)
 
     def script(self) -> str:
-        """Vega and Vega-Lite in one, for a page."""
+        """Return Vega and Vega-Lite bundled as one script, for a page."""
         return self._ask(_SCRIPT).decode()
 
     def _ask(self, request: str) -> bytes:
@@ -61,6 +63,7 @@ class Painter:
             return base64.b64decode(answer)
 
     def close(self) -> None:
+        """Stop the drawing process, if it runs. The next request starts another."""
         with self._lock:
             process, self._process = self._process, None
             if process:

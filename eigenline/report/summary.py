@@ -28,7 +28,7 @@ _ANSWERS = {
 
 
 def of_table(analysis: Analysis) -> Summary:
-    """What `check` says, and how every other summary starts."""
+    """Return the summary of the table as it was read: what `check` prints, and how every other summary starts."""
     checked, table = analysis.checked, analysis.checked.table
     return {
         "format": FORMAT,
@@ -42,8 +42,14 @@ def of_table(analysis: Analysis) -> Summary:
         "excluded": checked.columns.excluded,
         "roles": checked.columns.side,
         "filled": checked.filled,
-        "categories": {each.name: each.levels for each in checked.columns.categories if each.steps is None},
-        "ordered": [each.name for each in checked.columns.categories if each.steps is not None and not each.predicts],
+        "categories": {
+            category.name: category.levels for category in checked.columns.categories if category.steps is None
+        },
+        "ordered": [
+            category.name
+            for category in checked.columns.categories
+            if category.steps is not None and not category.predicts
+        ],
         "transforms": dict(checked.columns.transforms),
         "unseen_levels": checked.unseen,
         "notes": list(notes.about_table(analysis)),
@@ -51,6 +57,7 @@ def of_table(analysis: Analysis) -> Summary:
 
 
 def of_rejection(paths: Sequence[str], reason: str) -> Summary:
+    """Return the summary of a batch that was refused, with the reason and no results."""
     nothing: Summary = {"rows": 0, "features": [], "means": [], "excluded": {}, "eigenvalues": [], "k_by_rule": {}}
     unknown = dict.fromkeys(("k", "k_rule", "result", "mlflow_run_id", "flow_run_id"))
     said = {
@@ -64,7 +71,8 @@ def of_rejection(paths: Sequence[str], reason: str) -> Summary:
 
 
 def of_analysis(analysis: Analysis) -> Summary:
-    model, own, watch, spectrum = analysis.model, analysis.choice, analysis.monitoring, analysis.spectrum
+    """Return the whole of summary.json for an analysis, in types that JSON can hold."""
+    model, choice, watch, spectrum = analysis.model, analysis.choice, analysis.monitoring, analysis.spectrum
     summary: Summary = of_table(analysis) | {
         "input_sha256": analysis.checked.sha256(),
         "status": watch.status,
@@ -79,10 +87,10 @@ def of_analysis(analysis: Analysis) -> Summary:
         "k_rule": model.k_rule,
         "k_reason": model.k_reason,
         "pca_k": model.k,
-        "own_k": own.k,
+        "own_k": choice.k,
         "kept_share": model.spectrum.shares[: model.k].sum(),
-        "k_by_rule": {rule: answer.k for rule, answer in own.answers.items()},
-        "rule_reasons": {rule: answer.reason for rule, answer in own.answers.items()},
+        "k_by_rule": {rule: answer.k for rule, answer in choice.answers.items()},
+        "rule_reasons": {rule: answer.reason for rule, answer in choice.answers.items()},
         "outputs": output_names(analysis.checked, model),
         "components": _components(analysis),
         "adequacy": suitability.section(analysis),
@@ -96,18 +104,18 @@ def of_analysis(analysis: Analysis) -> Summary:
         summary["index"] = index.section(analysis)
     if model.segments:
         summary["segments"] = segments.section(analysis)
-    if any(each["rotated"] for each in summary["components"]):
+    if any(component["rotated"] for component in summary["components"]):
         summary["rotation"] = {"method": model.settings["rotate"], "correlations": factor_correlations(model)}
-    if own.cv:
-        summary["cv"] = own.cv
+    if choice.cv:
+        summary["cv"] = choice.cv
     if model.predictor:
         summary["prediction"] = predictions.section(analysis)
-    if own.entry:
-        summary["method_cv"] = own.entry.facts
+    if choice.entry:
+        summary["method_cv"] = choice.entry.facts
     if watch.drift:
         summary["drift"] = watch.drift
     summary["notes"] += [
-        *map(notes.sentence, own.findings if analysis.own_fit else []),
+        *map(notes.sentence, choice.findings if analysis.own_fit else []),
         *notes.about_fit(analysis),
         *segments.notes(analysis),
         *summary["ranking"]["notes"],
@@ -118,9 +126,9 @@ def of_analysis(analysis: Analysis) -> Summary:
     question, headline = _question(analysis), _headline(analysis, summary)
     answer = [sentence for subject in _ANSWERS[question] for sentence in headline[subject]]
     # And then, briefly, whatever else was asked.
-    asked = ["target", *["ranking"] * bool(model.directions.any() or analysis.periods), "segments"]
+    asked = ["target", "ranking", "segments"] if model.directions.any() or analysis.periods else ["target", "segments"]
     answer += [headline[subject][0] for subject in asked if headline[subject] and subject not in _ANSWERS[question]]
-    answer = [summary["verdict"]] * (question == "verdict") + answer
+    answer = [summary["verdict"], *answer] if question == "verdict" else answer
     headline = {subject: headline[subject] for subject in (*_ANSWERS[question], *headline)}
     summary |= {"question": question, "answer": answer, "headline": headline}
     summary["opening"] = opening.sentences(analysis, summary)
@@ -128,7 +136,7 @@ def of_analysis(analysis: Analysis) -> Summary:
 
 
 def _question(analysis: Analysis) -> str:
-    """What the user asked, which the report and the terminal answer first."""
+    """Return the name of what the user asked, which the report and the terminal answer first."""
     model = analysis.model
     asked = {
         "verdict": not analysis.own_fit,
@@ -147,7 +155,7 @@ def _components(analysis: Analysis) -> list[Summary]:
     if (rotated := rotated_loadings(model)) is not None:
         correlations = factor_correlations(model)
         shares = (rotated * (rotated if correlations is None else rotated @ correlations)).sum(0) / spectrum.total
-        described += [(f"RC{j + 1}", shares[j], own) for j, own in enumerate(rotated.T[:_DESCRIBED])]
+        described += [(f"RC{j + 1}", shares[j], pattern) for j, pattern in enumerate(rotated.T[:_DESCRIBED])]
     return [
         {
             "name": name,
@@ -170,31 +178,34 @@ def _contrast(analysis: Analysis) -> Summary:
 
 
 def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
-    """The answer in sentences, by subject."""
-    model, own = analysis.model, analysis.choice
-    columns, features = len({each.column for each in model.columns.origins}), len(model.columns.features)
-    holds = f"{count(model.k, 'component')} of {count(columns, 'column')}" + f" ({features:,} features)" * (
-        features > columns
-    )
+    """Return the answer in sentences, by subject."""
+    model, choice = analysis.model, analysis.choice
+    columns, features = len({origin.column for origin in model.columns.origins}), len(model.columns.features)
+    holds = f"{count(model.k, 'component')} of {count(columns, 'column')}"
+    holds += f" ({features:,} features)" if features > columns else ""
     share = f"{summary['kept_share']:.1%} of the variance"
     if analysis.own_fit:
         about_k = [f"Kept {holds}, with {share}. Why: {model.k_reason}."]
     else:
         about_k = [f"Scored with the reference's {holds}, which hold {share} there."]
-        about_k += [f"This night alone would keep {own.k}."] * (not analysis.only_applies)
+        about_k += [] if analysis.only_applies else [f"This night alone would keep {choice.k}."]
     if model.output.method != "pca":
         size = count(model.output.k, "component") if model.output.columns is None else listing(model.output.names, 10)
         about_k.insert(
             0, f"In PCA's place, scores.parquet holds {size} by {model.output.method}. Ranks and flags stay PCA's."
         )
-    if own.entry:
-        facts = own.entry.facts
+    if choice.entry:
+        facts = choice.entry.facts
         about_k[0] += f" Its held-out {metric_name(facts['metric'])} is {shown(facts['metric'], facts['score'])}."
 
-    described = [each for each in summary["components"] if each["rotated"]][:6] or summary["components"][:_IN_HEADLINE]
+    described = [component for component in summary["components"] if component["rotated"]][:6] or summary["components"][
+        :_IN_HEADLINE
+    ]
     return {
         "k": about_k,
-        "components": [f"{each['name']} ({each['share']:.1%}) is {each['meaning']}." for each in described]
+        "components": [
+            f"{component['name']} ({component['share']:.1%}) is {component['meaning']}." for component in described
+        ]
         + (by_categories(*analysis.categories) if analysis.categories else []),
         "target": predictions.sentences(analysis, summary.get("prediction")),
         "ranking": ranks.sentences(analysis, summary["ranking"]) if summary["ranking"]["shown"] else [],

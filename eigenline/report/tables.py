@@ -71,7 +71,7 @@ def _column_quality(analysis: Analysis) -> pd.DataFrame:
 
 
 def _row_quality(analysis: Analysis) -> pd.DataFrame:
-    """For the rows of ranking.csv, in input order."""
+    """Return each component's cos² and contribution for the rows of ranking.csv, in input order."""
     model, ranking = analysis.model, analysis.ranking
     order = np.argsort(ranking.listed.position)
     listed = ranking.listed.take(order)

@@ -16,7 +16,7 @@ _MOST_COMPARED = 1000
 
 
 def wavelengths(model: Model) -> tuple[Indices, Array] | None:
-    """The features of the curve and the number in each one's name, in rising order, if the table holds a curve."""
+    """Return the curve's feature positions and the number in each one's name, rising; None if there is no curve."""
     at, numbers = _numbered(tuple(model.columns.features))
     if len(at) < _LEAST_POINTS or model.columns.lags:
         return None
@@ -35,7 +35,7 @@ def wavelengths(model: Model) -> tuple[Indices, Array] | None:
 
 @lru_cache(1)
 def _numbered(names: tuple[str, ...]) -> tuple[Indices, Array]:
-    """The largest set of names that differ only in a number."""
+    """Return the positions and numbers of the largest set of names that differ only in a number."""
     families: dict[tuple[str, str], dict[float, int]] = defaultdict(dict)
     for at, name in enumerate(names):
         if found := _NUMBER.fullmatch(name.removesuffix("-1") if name.endswith("cm-1") else name):

@@ -96,7 +96,7 @@ def nights_of(database: Database, table: str, dataset: str) -> set[str]:
 
 
 def stored_scores(files: Sequence[str]) -> Iterator[pa.Table]:
-    """Parquet files, some rows at a time."""
+    """Yield the rows of some Parquet files, in tables of a bounded size."""
     for location in files:
         with opened(location) as stream:
             parquet = pq.ParquetFile(stream, pre_buffer=False)
@@ -119,7 +119,7 @@ def _in_utc(scores: pa.Table, zone: str) -> pa.Table:
 
 
 def _with_keys(scores: pa.Table, dataset: str, night: Night) -> pa.Table:
-    """A data set's scores may have their night already."""
+    """Return the scores with `dataset` and `night` as their first columns, replacing a `night` that they have."""
     scores = scores.drop_columns([NIGHT]) if night is not None and NIGHT in scores.column_names else scores
     keys = [pa.scalar(dataset), pa.scalar(night)]
     columns = [*(pa.repeat(key, len(scores)) for key in keys), *scores.columns]

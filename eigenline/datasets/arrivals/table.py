@@ -25,18 +25,22 @@ _SORTS_AS_A_TIME = re.compile(r"\d{4}-\d\d-\d\d")
 
 @define(eq=False)
 class Table(Front):
+    """A database table or query as a source of rows."""
+
     secrets: Secrets = no_secrets
     blocks: dict[str, tuple[Bound, Bound]] = Factory(dict)  # each source's first value, and the first beyond it
 
     @property
     def database(self) -> Database:
+        """Return the database that the data set's inbox names."""
         return Database(self.dataset.inbox, self.secrets)
 
     def keys(self) -> dict[str, str]:
+        """Return a checksum for each block of the table. Without `since`, return one key that is new on every run."""
         dataset, ledger = self.dataset, self.ledger
         if not dataset.since:
             self.blocks = {dataset.table or "query": (None, None)}
-            return {dataset.table or "query": key_of({"after": [each.key for each in ledger.sources.values()]})}
+            return {dataset.table or "query": key_of({"after": [source.key for source in ledger.sources.values()]})}
         with blocks_of(self.database, dataset.table, dataset.query, dataset.since) as table:
             if ledger.blocks_of != (settings := key_of(dataset.model_dump(include={"since", "after"}))):
                 ledger.blocks, ledger.blocks_of = [], settings
@@ -53,6 +57,7 @@ class Table(Front):
             return self._checked(table)
 
     def first_marks(self) -> tuple[pa.Array, str]:
+        """Return the table's first cells of `since`, and the table's name for messages."""
         with blocks_of(self.database, self.dataset.table, self.dataset.query, self.dataset.since) as table:
             return table.head(HEAD_ROWS), table.where
 
@@ -67,7 +72,10 @@ class Table(Front):
         return str(date(1970, 1, 1) + timedelta(mark // DAY - 1)) if _SORTS_AS_A_TIME.match(str(cell)) else None
 
     def _checked(self, table: Blocks) -> dict[str, str]:
-        """Check the newest blocks, the first, some others in turn, and then the neighbours of any that has changed."""
+        """Return each block's checksum, of which only some are computed afresh.
+
+        Those are the newest blocks, the first, some others in turn, and then the neighbours of any that has changed.
+        """
         sources, ledger = list(self.blocks), self.ledger
         keys = {source: ledger.sources[source].key if source in ledger.sources else "" for source in sources}
         older = max(len(sources) - RECENT_BLOCKS, 1)
@@ -85,6 +93,7 @@ class Table(Front):
         return keys
 
     def read(self, source: str) -> Sending | None:
+        """Return one block's rows as a sending, or None if it is empty."""
         dataset, within = self.dataset, (self.dataset.since, *self.blocks[source])
         snapshot = take_snapshot(self.database, dataset.table, dataset.query, within, folder=str(self.store.scratch))
         part, origin = Part(source=source, key=""), Origin.of(snapshot)

@@ -21,7 +21,7 @@ _BAND = {"color": GREY, "opacity": 0.3}
 
 
 def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]]:
-    """For each subject its name and the keys of its charts, and the charts by key."""
+    """Return a record for each column behind an alarm, with its name and its charts' keys; and the charts by key."""
     if not night.earlier_nights:
         return [], {}
     findings = [*night.verdict.findings, *(each.finding for each in night.verdict.incidents if each.is_open)]
@@ -48,7 +48,9 @@ def _is_a_share(finding: Finding) -> bool:
 
 def _records(**columns: Any) -> list[dict[str, Any]]:
     frame = pd.DataFrame(columns)
-    return [{str(key): None if own != own else own for key, own in row.items()} for row in frame.to_dict("records")]
+    return [
+        {str(key): None if pd.isna(value) else value for key, value in row.items()} for row in frame.to_dict("records")
+    ]
 
 
 def _axis(levels: Array, *drawn: Array) -> Spec:
@@ -65,7 +67,7 @@ def _axis(levels: Array, *drawn: Array) -> Spec:
 
 
 def _tonight(night: WatchedNight, at: int) -> Spec:
-    """Tonight's values over the band that held nine in ten of the baseline's, hour by hour if there is a clock."""
+    """Return a chart of tonight's values over the band that held nine in ten of the usual ones, by hour if timed."""
     batch, usual_rows = night.batch, night.examined.night.usual
     values, clock = batch.cells[:, at], batch.clock
     across = np.arange(1.0, len(values) + 1) if batch.times is None else batch.times * (1000 if batch.dated else 1)
@@ -108,7 +110,9 @@ def _tonight(night: WatchedNight, at: int) -> Spec:
 
 
 def _levels(night: WatchedNight, name: str) -> Spec:
-    level, low, high = (night.verdict.memory.statistic(each, [name])[:, 0] for each in ("level", "low", "high"))
+    level, low, high = (
+        night.verdict.memory.statistic(statistic, [name])[:, 0] for statistic in ("level", "low", "high")
+    )
     return _by_night(night, name, name, level, low, high, "")
 
 
@@ -120,10 +124,10 @@ def _metric(night: WatchedNight, finding: Finding) -> Spec:
 def _by_night(
     night: WatchedNight, column: str, title: str, middle: Array, low: Array, high: Array, numbers: str
 ) -> Spec:
-    """A mark for each recent night, in orange if it belongs to an open incident of that column, or of none."""
+    """Return a chart with a mark for each recent night, orange where an incident of that column is open."""
     memory = night.verdict.memory
-    own = (each for each in night.verdict.incidents if each.is_open and column in (each.finding.columns or [""]))
-    marked = {period for each in own for period in each.periods}
+    of_column = (each for each in night.verdict.incidents if each.is_open and column in (each.finding.columns or [""]))
+    marked = {period for each in of_column for period in each.periods}
     names = shortened([each.arrival.date or each.arrival.name for each in memory.nights], 12)
     odd = memory.during({night.examined.night.arrival.period, *marked})
     ticks = names[-RECENT:][:: -(min(len(names), RECENT) // 4 + 1)]

@@ -19,7 +19,7 @@ from eigenline.report.summary import Summary
 
 
 def spectrum(summary: Summary) -> dict[str, Spec]:
-    """The scree plot, the cumulative variance, and each rule's k."""
+    """Return the scree plot, the cumulative variance chart and the chart of each rule's k, by key."""
     k, shares = summary["own_k"], summary["shares"]
     reach = min(len(shares), max(30, k + 5))
     rows = [
@@ -55,10 +55,15 @@ def spectrum(summary: Summary) -> dict[str, Spec]:
         "mark": {"type": "rule", "color": ORANGE},
         "encoding": {"y": {"field": "total", "type": "quantitative"}},
     }
-    answers = {"chosen": k} | {rule: own for rule, own in summary["k_by_rule"].items() if own is not None}
+    answers = {"chosen": k} | {rule: rule_k for rule, rule_k in summary["k_by_rule"].items() if rule_k is not None}
     marks = [
-        {"rule": rule, "k": own, "n": min(max(own, 0.5), reach + 0.5), "why": summary["rule_reasons"].get(rule, "")}
-        for rule, own in answers.items()
+        {
+            "rule": rule,
+            "k": rule_k,
+            "n": min(max(rule_k, 0.5), reach + 0.5),
+            "why": summary["rule_reasons"].get(rule, ""),
+        }
+        for rule, rule_k in answers.items()
     ]
     place = {
         "x": component_axis(reach, "k"),
@@ -84,6 +89,8 @@ def spectrum(summary: Summary) -> dict[str, Spec]:
 
 
 def columns(facts: dict[str, Any], standardized: bool) -> dict[str, Spec]:
+    """Return the heat maps of loadings, contributions and the correlation or covariance matrix, by key."""
+
     def named(name: str, **axis: Any) -> Spec:
         return field(
             name, None, "ordinal", axis={"labelExpr": "labels[datum.value]", "ticks": False, "domain": False, **axis}

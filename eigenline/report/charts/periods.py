@@ -9,7 +9,7 @@ _LINES, _MOST_DRAWN = 8, 60
 
 
 def leaders_over_time(ranking: Ranking) -> dict[str, Spec]:
-    """Those who lead in the latest period. There is no chart unless they were ranked before."""
+    """Return the chart of the latest leaders' ranks by period, by key; none unless they were ranked before."""
     if not ranking.periods:
         return {}
     places = places_of(ranking)

@@ -11,7 +11,7 @@ _MOST_CLASSES, _LONGEST_NAME = 15, 120
 
 
 def predictions(prediction: dict[str, Any], pairs: list[list[float]]) -> dict[str, Spec]:
-    """No chart where no row has a target."""
+    """Return the confusion matrix, or the chart of predicted against observed, by key; none without a target."""
     if prediction["confusion"] and np.any(prediction["confusion"]):
         return {"confusion": _confusion(prediction["classes"], np.array(prediction["confusion"]))}
     return {"predicted": _against_observed(pairs)} if pairs else {}
@@ -37,7 +37,7 @@ def _against_observed(pairs: list[list[float]]) -> Spec:
 
 
 def _confusion(classes: list[Any], counts: np.ndarray) -> Spec:
-    """Of many classes, the commonest. The colour is a cell's share of its observed class."""
+    """Return the confusion matrix of the commonest classes. The colour is a cell's share of its observed class."""
     sizes = counts.sum(1)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]).tolist()
     names = [str(label)[:_LONGEST_NAME] for label in classes]
@@ -59,7 +59,7 @@ def _confusion(classes: list[Any], counts: np.ndarray) -> Spec:
         "params": [{"name": "names", "value": labels}],
         "height": max(26 * len(shown), 130),
         "encoding": {
-            "x": field("j", "predicted", "ordinal", axis=axis | {"orient": "top", "labelAngle": -90 * upright}),
+            "x": field("j", "predicted", "ordinal", axis=axis | {"orient": "top", "labelAngle": -90 if upright else 0}),
             "y": field("i", "observed", "ordinal", axis=axis),
             "tooltip": tips(observed="observed", predicted="predicted", rows="rows", share="share of the observed"),
         },

@@ -36,7 +36,10 @@ def _row_tips(colour: dict[str, Any], **more: str) -> list[Spec]:
 
 
 def biplot(points: dict[str, Any]) -> Spec:
-    """The parameters ``a`` and ``b`` are the components across and up."""
+    """Return the chart of the rows' scores with the columns' arrows.
+
+    Its parameters ``a`` and ``b`` choose the components across and up.
+    """
 
     def axis(name: str, which: str) -> Spec:
         scale = {"domain": {"expr": f"[-reach[{which}], reach[{which}]]"}, "nice": False}
@@ -100,6 +103,7 @@ def biplot(points: dict[str, Any]) -> Spec:
 
 
 def projection(points: dict[str, Any], component: int) -> Spec:
+    """Return the chart of the rows' scores on one component, split by their label or target if there is one."""
     colour = points["colour"]
     encoding = {
         "x": field("v", points["titles"][component], axis={"tickCount": 6}),

@@ -27,6 +27,7 @@ def _metric_axis(metric: str, prefix: str = "held-out ") -> str:
 
 
 def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
+    """Return the charts of the held-out score by key: against k, against variance, and for each component alone."""
     metric, companion, reach = cv["metric"], cv["companion"], len(cv["curve"])
     series = zip(
         _as_said(metric, cv["curve"]),
@@ -109,7 +110,7 @@ def prediction(cv: Summary, shares: list[float]) -> dict[str, Spec]:
 
 
 def methods(entries: list[Summary]) -> Spec:
-    """Each method's held-out score against k; the large mark is its chosen k."""
+    """Return the chart of each method's held-out score against k, with a large mark at its chosen k."""
     metric, names = entries[0]["metric"], [entry["name"] for entry in entries]
     rows = [
         {"method": entry["name"], "k": k, "v": score, "chosen": k == entry["k"]}

@@ -6,6 +6,7 @@ from eigenline.report.charts.theme import BLUE, GREY, ORANGE, PALETTE, Spec, fie
 
 
 def lines(curves: dict[str, Any]) -> Spec:
+    """Return the chart of the loadings against wavelength, with a line for each component."""
     names = curves["components"]
     encoding = {
         "x": field(
@@ -25,6 +26,7 @@ def lines(curves: dict[str, Any]) -> Spec:
 
 
 def levels(categories: dict[str, Any]) -> dict[str, Spec]:
+    """Return a bar chart of the levels' mean scores for each charted component, by key."""
     return {
         f"levels_{component}": {
             "data": {"values": rows},

@@ -43,14 +43,17 @@ CONFIG = {
 
 
 def field(name: str, title: str | None = None, kind: str = "quantitative", /, **more: Any) -> Spec:
+    """Return a Vega-Lite encoding of the data field ``name``."""
     return {"field": name, "type": kind, "title": title, **more}
 
 
 def tips(**titles: str) -> list[Spec]:
+    """Return the tooltip encodings for fields given as ``name="title"``."""
     return [field(name, title, "nominal") for name, title in titles.items()]
 
 
 def component_axis(reach: int, title: str | None = "component") -> Spec:
+    """Return the encoding of an axis for components 1 to ``reach``, with whole-number ticks."""
     ticks = list(range(1, reach + 1)) if reach <= 12 else [1, *range(step := 5 * -(-reach // 40), reach + 1, step)]
     return field(
         "n",
@@ -61,4 +64,5 @@ def component_axis(reach: int, title: str | None = "component") -> Spec:
 
 
 def kept_colour(*legend: str) -> Spec:
+    """Return the colour encoding of the field `kept`: blue for the first legend entry, and grey for the second."""
     return field("kept", None, "nominal", scale={"domain": list(legend), "range": [BLUE, GREY]})

@@ -14,6 +14,7 @@ from eigenline.report.pages.facts import Records
 
 
 def monitoring(control: dict[str, Any], blamed: dict[str, int], nights: Records) -> dict[str, Spec]:
+    """Return the charts of each row's severity, the blamed columns and the trends over nights, by key."""
     x = field("x", control["title"], scale={"nice": False, "zero": False}, axis={"tickCount": 5, "labelSeparation": 8})
     if control["dated"]:
         x |= {"type": "temporal", "scale": {"type": "utc"}}

@@ -72,12 +72,16 @@ class Details:
 
 @frozen
 class Chart:
+    """A titled sparkline. Its drawing is None if no night has a value."""
+
     title: str
     drawing: Sparkline | None
 
 
 @frozen
 class OpenIncident:
+    """An open incident as the page shows it, with what to do and the charts of its metrics."""
+
     incident: Incident
     next_step: str
     charts: Sequence[Chart]
@@ -86,6 +90,8 @@ class OpenIncident:
 
 @frozen
 class Column:
+    """One line of the page's table of columns."""
+
     name: str
     level: Sparkline | None
     gaps: Sparkline | None
@@ -97,7 +103,7 @@ def render(details: Details, links: Links, token: str, done: Sequence[str] = (),
     """Return the page. ``token`` goes into its forms, and ``done`` or ``refused`` tells of the last one sent."""
     ledger = details.ledger
     nights = [night for night in ledger.standing.values() if night.series == details.series]
-    closed = sorted((each for each in ledger.incidents if each.state != "open"), key=lambda each: -each.last_night)
+    closed = sorted((old for old in ledger.incidents if old.state != "open"), key=lambda old: -old.last_night)
     columns = _columns(details)
     return templates.get_template("dataset.html").render(
         page=details,
@@ -107,7 +113,7 @@ def render(details: Details, links: Links, token: str, done: Sequence[str] = (),
         done=done,
         refused=refused,
         open_incidents=[_open_incident(incident, details) for incident in ledger.open_incidents],
-        closed=[(each, _CLOSED[each.state], ledger.nights[each.last_night - 1]) for each in closed[:_MOST_CLOSED]],
+        closed=[(old, _CLOSED[old.state], ledger.nights[old.last_night - 1]) for old in closed[:_MOST_CLOSED]],
         senders=_senders(ledger),
         trends=_trends(nights[-_TREND_NIGHTS:]),
         of_the_id=_of_the_id(details.id_history, nights) if details.id_history else [],
@@ -126,8 +132,8 @@ def _senders(ledger: Ledger) -> dict[int, str]:
 
 def _open_incident(incident: Incident, details: Details) -> OpenIncident:
     memory = details.memories[incident.series]
-    own = [each for each in memory.incidents if each.id == incident.id and each.is_open]
-    charts = [_chart_of(each.finding, each.periods, memory) for each in own[:_MOST_CHARTS]]
+    parts = [part for part in memory.incidents if part.id == incident.id and part.is_open]
+    charts = [_chart_of(part.finding, part.periods, memory) for part in parts[:_MOST_CHARTS]]
     last_night = details.ledger.nights[incident.last_night - 1]
     return OpenIncident(incident, NEXT_STEPS[incident.remedy], charts, last_night)
 
@@ -175,9 +181,13 @@ def _columns(details: Details) -> list[Column]:
     levels, gaps = (memory.statistic(statistic, names)[recent] for statistic in ("level", "gaps"))
     columns = []
     for at, name in enumerate(names):
-        own = [incident for incident in memory.incidents if name in incident.finding.columns and incident.id]
-        marked = memory.during({period for incident in own for period in incident.periods})[recent] if own else None
+        of_column = [incident for incident in memory.incidents if name in incident.finding.columns and incident.id]
+        marked = (
+            memory.during({period for incident in of_column for period in incident.periods})[recent]
+            if of_column
+            else None
+        )
         level, gap = sparkline(levels[:, at], marked=marked), sparkline(gaps[:, at], "share", marked=marked)
-        still_open = [each.id for each in details.ledger.open_incidents if name in each.columns]
+        still_open = [listed.id for listed in details.ledger.open_incidents if name in listed.columns]
         columns.append(Column(name, level, gap, name in details.muted, still_open))
     return sorted(columns, key=lambda column: not column.incidents)

@@ -27,17 +27,17 @@ _ARROWS, _CLASSES, _LONGEST_TEXT = 10, 10, 120
 
 
 def rounded(values: Array, digits: int = 4) -> Any:
-    """To that many digits of the largest value, which is all that a chart can show."""
+    """Return the values as lists, rounded to that many digits of the largest, which is all that a chart can show."""
     largest = float(np.abs(values).max(initial=0)) or 1.0
     return values.round(digits - 1 - int(np.floor(np.log10(largest)))).tolist()
 
 
 def _short(text: object) -> str:
-    return "" if text is None or text != text else str(text)[:_LONGEST_TEXT]
+    return "" if pd.isna(text) is True else str(text)[:_LONGEST_TEXT]
 
 
 def points(analysis: Analysis) -> dict[str, Any]:
-    """The rows of the biplot and the projections, with their colours and the arrows."""
+    """Return the data of the biplot and the projections: the rows' scores and colours, and the arrows."""
     model, naming = analysis.model, Naming(analysis.checked)
     depth = min(max(model.k, 2), model.spectrum.loadings.shape[1], MOST_PROJECTED)
     loadings = model.spectrum.loadings[:, :depth]
@@ -49,14 +49,15 @@ def points(analysis: Analysis) -> dict[str, Any]:
         block, side = evolve(block, side=block.side | {"label": pa.array(labels.astype(str))}), {"label": "segment"}
     colour = _colour(block, side)
     prefix = "" if "id" in block.side or naming.by_date else "row "
-    ids = [prefix + _short(own) for own in naming.labels(block).to_pylist()]
+    ids = [prefix + _short(row_id) for row_id in naming.labels(block).to_pylist()]
     paired = min(scores.shape[1], MOST_PAIRED)
     reach = np.abs(scores).max(0) * 1.08
     reach = np.where(reach > 0, reach, 1.0)
     shares = np.pad(model.spectrum.shares, (0, 1))
     return {
         "rows": [
-            {"id": own, "c": c, "s": s} for own, c, s in zip(ids, colour.pop("values"), rounded(scores), strict=True)
+            {"id": row_id, "c": c, "s": s}
+            for row_id, c, s in zip(ids, colour.pop("values"), rounded(scores), strict=True)
         ],
         "colour": colour,
         "titles": [f"{model.component(j)}, {shares[j]:.1%}" for j in range(scores.shape[1])],
@@ -69,7 +70,7 @@ def points(analysis: Analysis) -> dict[str, Any]:
 
 
 def _plotted(analysis: Analysis, loadings: Array, most: int) -> Block:
-    """A sample that keeps the extremes: both ends of the ranking, the worst flagged rows, and each axis's ends."""
+    """Return a sample that keeps the extremes: the ranking's ends, the worst flagged rows, and each axis's ends."""
     sample, listed = analysis.checked.stats.sample, analysis.ranking.listed
     if analysis.checked.rows <= most:
         return sample
@@ -97,7 +98,7 @@ def _colour(block: Block, side: dict[str, str]) -> dict[str, Any]:
         counts.index if len(counts) <= _CLASSES else counts.index[: _CLASSES - 1],
         key=lambda text: (len(text) * text.isdigit(), text),
     )
-    classes = common + ["(others)"] * (len(common) < len(counts))
+    classes = [*common, "(others)"] if len(common) < len(counts) else common
     return {
         "kind": "class",
         "title": side[role],
@@ -107,7 +108,7 @@ def _colour(block: Block, side: dict[str, str]) -> dict[str, Any]:
 
 
 def _arrows(model: Model, paired: int) -> Records:
-    """For each pair of components its longest arrows, in half-widths, with the names spread so that none overlap."""
+    """Return the longest arrows for each pair of components, in half-widths, with names spread so none overlap."""
     known = column_correlations(model.spectrum, model.scaling, min(paired, model.spectrum.rank))
     correlations = np.pad(known, ((0, 0), (0, paired - known.shape[1])))
     arrows = []
@@ -137,7 +138,7 @@ def _arrows(model: Model, paired: int) -> Records:
 
 
 def _spread_out(tips: Array) -> Indices:
-    """The longest arrow in each direction first, so that a wide table's are not all the same one."""
+    """Return which arrows to draw: first the longest in each direction, so that they do not all point one way."""
     length = np.hypot(*tips.T)
     order = np.argsort(-length, kind="stable")
     sector = (np.arctan2(*tips[order].T) / np.pi * 12).round()
@@ -148,7 +149,7 @@ def _spread_out(tips: Array) -> Indices:
 
 
 def columns(model: Model) -> dict[str, Any]:
-    """Loadings, contributions and the correlation or covariance matrix, with related columns side by side."""
+    """Return the data of the heat maps: loadings, contributions and correlations, with related columns adjacent."""
     spectrum, names = model.spectrum, model.columns.features
     k = min(model.k, 10)
     weighted = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
@@ -179,7 +180,10 @@ def columns(model: Model) -> dict[str, Any]:
 
 
 def control(analysis: Analysis) -> dict[str, Any]:
-    """Each row's severity in order. A long table shows the highest of each stretch, so that no peak is lost."""
+    """Return the data of the control chart: each row's severity, in order.
+
+    A long table shows the highest of each stretch, so that no peak is lost.
+    """
     rows = analysis.monitoring.rows
     severity, times, peaks = rows.severity, rows.times, peaks_of(rows.places, rows.severity, rows.count)
     dated = times is not None and Naming(analysis.checked).dated

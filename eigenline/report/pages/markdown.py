@@ -13,12 +13,16 @@ Reword = Callable[[str], str]  # gives a message the names of settings that its 
 
 
 def text(value: object) -> str:
-    """Text that stays text. The invisible joiner keeps the page from making a link of what looks like an address."""
+    """Return the value escaped for Markdown, on one line.
+
+    The invisible joiner keeps the page from making a link of what looks like an address.
+    """
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(value).split()))
     return re.sub(r"(?i)(www|https?)(?=\\[.:])|(?=\\@)", lambda found: found[0] + "\u2060", escaped)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Return a Markdown table with every cell escaped."""
     lines = [map(text, header), ["---"] * len(header), *(map(text, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -34,27 +38,37 @@ def _links(addresses: Mapping[str, str | None]) -> str:
 
 
 def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str], reword: Reword) -> str:
-    """What one run of a data set handled: each batch with its sentence and its links. ``reports`` are by night."""
+    """Return a Markdown table of the batches that one run handled, with their verdicts and links.
+
+    ``reports`` are by night.
+    """
     lines = [f"## {text(name)}", "", "| Night | Batch | Status | Verdict | Open |", "| --- " * 5 + "|"]
-    for each in handled:
-        links = _links({"Report": reports.get(each["night"]), "MLflow": each["mlflow_url"]})
-        status = "ok" if each["status"] == "ok" else f"**{each['status']}**"
-        cells = [str(each["night"]), text(each["batch"]), status, text(reword(each["verdict"]))]
+    for summary in handled:
+        links = _links({"Report": reports.get(summary["night"]), "MLflow": summary["mlflow_url"]})
+        status = "ok" if summary["status"] == "ok" else f"**{summary['status']}**"
+        cells = [str(summary["night"]), text(summary["batch"]), status, text(reword(summary["verdict"]))]
         lines.append(f"| {' | '.join(cells)} | {links} |")
     return "\n".join(lines)
 
 
 def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str:
+    """Return a run's summary as Markdown, with the ``picture`` embedded if one is given."""
     in_mlflow = {"Open this run in MLflow": summary["mlflow_url"]}
     if summary["status"] == "rejected":
         return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), _links(in_mlflow)])
-    parts = [f"## {'Alarm: ' * (summary['status'] == 'alarm')}{text(with_score(summary))}"]
+    parts = [f"## {'Alarm: ' if summary['status'] == 'alarm' else ''}{text(with_score(summary))}"]
     parts.append(_links({"**Open the report**": report_url(summary["mlflow_url"])} | in_mlflow))
     if "methods" in summary:
         metric = summary["methods"][0]["metric"]
         rows = (
-            [each["name"], each["k"], shown(metric, each["score"]), f"{each['error']:.2g}", f"{each['seconds']:.1f}"]
-            for each in summary["methods"]
+            [
+                method["name"],
+                method["k"],
+                shown(metric, method["score"]),
+                f"{method['error']:.2g}",
+                f"{method['seconds']:.1f}",
+            ]
+            for method in summary["methods"]
         )
         parts.append(table(["method", "k", metric_name(metric), "standard error", "seconds"], rows))
     else:

@@ -68,7 +68,7 @@ class Links:
     served: bool = False
 
     def report(self, of: DataSetStatus, night: Night) -> str:
-        """Empty if the night has no result, or none that a browser could open."""
+        """Return the address of a night's report; empty if it has no result that a browser could open."""
         if night.result and self.served:
             return report_path(of.name, night.number)
         return Path(of.results, night.result, "report.html").as_uri() if night.result and of.results[0] == "/" else ""
@@ -78,9 +78,11 @@ class Links:
         return f"/datasets/{quote(name)}" if self.served else ""
 
     def flow_run(self, identifier: str) -> str:
+        """Return the address of a flow run in Prefect's UI."""
         return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
 
     def mlflow_run(self, of: DataSetStatus, night: Night) -> str:
+        """Return the address of a night's run in MLflow's UI."""
         experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
         return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
 
@@ -96,7 +98,7 @@ def runs_table_url(mlflow: str, experiment_id: str) -> str:
 
 
 def report_path(name: str, number: int) -> str:
-    """Where `up` serves a night's report."""
+    """Return the path at which `up` serves a night's report."""
     return f"/reports/{quote(name)}/{number}"
 
 
@@ -114,17 +116,18 @@ def standing(
     expected: datetime | None = None,
     muted: Sequence[str] = (),
 ) -> DataSetStatus:
-    """``missed`` is a due time for which no batch was handled, and ``nights`` the length of the strip.
+    """Return a data set's status: its worst state, its problems, and the strip of its last ``nights``.
 
-    ``under_way`` has the facts of the run at work, and ``expected`` is when a scheduler should have started the next.
+    ``missed`` is a due time for which no batch was handled. ``under_way`` has the facts of the run at work, and
+    ``expected`` is when a scheduler should have started the next.
     """
     problems = _delays(under_way, None if paused or missed else expected)
     problems += _problems(ledger, last_run, None if paused else missed)
-    states = {each.state for each in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
+    states = {problem.state for problem in problems} | {"Paused" if paused else "OK" if ledger.nights else "Waiting"}
     states |= {"Still open"} if ledger.open_incidents else set()
     last = _cell(ledger.latest, ledger.incidents) if ledger.latest else None
     if last and last.mark == "alarm":
-        opened = {each.state for each in ledger.incidents if each.night == last.night.number}
+        opened = {incident.state for incident in ledger.incidents if incident.night == last.night.number}
         states |= {"Alarm"} if opened != {"accepted"} else set()
     as_last_sent = {night.place or night.number: night for night in ledger.nights}
     in_order = sorted(as_last_sent.values(), key=lambda night: night.period_key)
@@ -148,15 +151,20 @@ def standing(
 
 
 def damaged(name: str, reason: str) -> DataSetStatus:
+    """Return the status of a data set whose files cannot be read, with the reason."""
     return DataSetStatus(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
 
 
 def with_news(report: bytes, ledger: Ledger, number: int, muted: Sequence[str]) -> bytes:
     """Return a night's report under a line on what has been accepted or muted of its incidents since it was written."""
-    own = [each for each in ledger.incidents if each.state == "accepted" and each.night <= number <= each.last_night]
-    if not own:
+    accepted = [
+        incident
+        for incident in ledger.incidents
+        if incident.state == "accepted" and incident.night <= number <= incident.last_night
+    ]
+    if not accepted:
         return report
-    banner = templates.get_template("accepted.html").render(incidents=own, muted=muted)
+    banner = templates.get_template("accepted.html").render(incidents=accepted, muted=muted)
     return report.replace(b"<main>", b"<main>" + banner.encode(), 1)
 
 
@@ -194,33 +202,37 @@ def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None)
 
 
 def _cell(night: Night, incidents: Sequence[Incident]) -> Cell:
-    # One that ended was over on its last night.
-    lasts = any(each.night < night.number <= each.last_night - (each.state == "ended") for each in incidents)
+    # An incident that has ended was already over on its last night.
+    lasts = any(
+        incident.night < night.number <= incident.last_night - (incident.state == "ended") for incident in incidents
+    )
     mark = "open" if lasts and night.status == "ok" else night.status
     return Cell(night, mark, _when(night.handled), in_fields(night.verdict, toml=True))
 
 
 def _when(moment: float) -> str:
-    """In this machine's time zone, which the page names."""
+    """Return a moment as text, in this machine's time zone, which the page names."""
     local = datetime.fromtimestamp(moment)
     return f"{local:%a} {local.day} {local:%b %H:%M}"
 
 
 def headline(standings: Sequence[DataSetStatus]) -> str:
-    total, troubled = len(standings), sum(each.state in TROUBLE for each in standings)
+    """Return the page's title, which says how many data sets need attention."""
+    total, troubled = len(standings), sum(status.state in TROUBLE for status in standings)
     if not total:
         return "There is no data set yet"
     if not troubled:
         return "Nothing needs attention"
-    return f"{troubled} of {count(total, 'data set')} need{'s' * (troubled == 1)} attention"
+    return f"{troubled} of {count(total, 'data set')} {'needs' if troubled == 1 else 'need'} attention"
 
 
 def render(standings: Sequence[DataSetStatus], links: Links) -> str:
-    ordered, now = sorted(standings, key=lambda each: STATES.index(each.state)), datetime.now().astimezone()
+    """Return the overview as HTML, with the data sets in the worst state first."""
+    ordered, now = sorted(standings, key=lambda status: STATES.index(status.state)), datetime.now().astimezone()
     return templates.get_template("overview.html").render(
         headline=headline(standings),
         standings=ordered,
-        tally=Counter(each.state for each in ordered),
+        tally=Counter(status.state for status in ordered),
         links=links,
         with_command=with_command,
         now=f"{_when(now.timestamp())} {now:%Z}",

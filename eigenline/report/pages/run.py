@@ -31,7 +31,10 @@ _NOT_IN_XML = re.compile(r"(\\\\)|\\(?:[bf]|u00[01][0-9a-f]|ufff[ef])")  # as JS
 def report_of(
     analysis: Analysis, summary: Summary, title: str, nights: Sequence[dict[str, Any]] = (), cache: Path | None = None
 ) -> tuple[str, dict[str, charts.Spec]]:
-    """The page, and the charts that also become pictures. ``nights`` is the data set's past, tonight included."""
+    """Return the report's HTML, and the charts that also become pictures.
+
+    ``nights`` is the data set's past, tonight included.
+    """
     points, columns = facts.points(analysis), facts.columns(analysis.model)
     control, ranking = facts.control(analysis), ranks.table(analysis)
     categories, curves = structure.categories(analysis), structure.curves(analysis.model)
@@ -70,7 +73,7 @@ def report_of(
 
 
 def _sections(analysis: Analysis, summary: Summary) -> list[str]:
-    """The templates of the sections that this run has, with those that answer its question first."""
+    """Return the names of this run's section templates, with those that answer its question first."""
     model = analysis.model
     has = {
         "predicted": "prediction" in summary,
@@ -85,29 +88,32 @@ def _sections(analysis: Analysis, summary: Summary) -> list[str]:
         "pillars": model.index,
         "watch": True,
     }
+    mostly_levels = 2 * sum(map(len, model.columns.level_groups.values())) > model.spectrum.columns
     leading = {
-        "verdict": ["watch", "predicted", *["ranking", "pillars"] * bool(model.directions.any())],
+        "verdict": ["watch", "predicted", *(["ranking", "pillars"] if model.directions.any() else [])],
         "prediction": ["predicted", "prediction"],
         # Where the rows have no names, as a survey's, the scales matter more than who is first.
         "ranking": ["ranking", "pillars"] if "id" in summary["roles"] else ["pillars", "ranking"],
-        "structure": ["categories"] * (2 * sum(map(len, model.columns.level_groups.values())) > model.spectrum.columns),
+        "structure": ["categories"] if mostly_levels else [],
     }
     return [name for name in dict.fromkeys([*leading.get(summary["question"], ()), *has]) if has[name]]
 
 
 def _of_the_model(analysis: Analysis) -> Summary:
-    """For rows that are only scored, the spectrum to picture is the model's."""
+    """Return the summary's keys on the spectrum with the model's values, for rows that are only scored."""
     spectrum = analysis.model.spectrum
     return {"own_k": analysis.model.k, "eigenvalues": spectrum.eigenvalues, "shares": spectrum.shares, "k_by_rule": {}}
 
 
 def write_comparison(summary: Summary, title: str, folder: Path, cache: Path | None) -> None:
+    """Write report.html and methods.png for a comparison of methods."""
     spec = charts.methods(summary["methods"])
     page = _page("compare.html", title, summary, {"specs": {"methods": spec}, "datasets": {}}, cache)
     write_page(folder, page, {"methods": spec | {"width": 620}})
 
 
 def write_page(folder: Path, page: str, pictures: dict[str, charts.Spec]) -> None:
+    """Write the page as report.html, and each chart as a PNG named by its key."""
     (folder / "report.html").write_text(page, encoding="utf-8")
     for name, spec in pictures.items():
         _write_picture(spec, folder / f"{name}.png")
@@ -133,12 +139,15 @@ def _write_picture(spec: charts.Spec, path: Path) -> None:
 
 @functools.cache
 def chart_script(cache: Path | None) -> str:
-    """Vega and Vega-Lite in one script. Bundling takes a second, and is the same for every run."""
+    """Return Vega and Vega-Lite as one script, from the ``cache`` folder if it is there.
+
+    Bundling takes a second, and is the same for every run.
+    """
     cached = cache and cache / f"vega-{version('vl-convert-python')}.js"
     if cached and cached.exists():
         return cached.read_text(encoding="utf-8")
-    with closing(Painter()) as own:  # a process that only waits for a run should not keep one
-        script = own.script().replace("</script", r"<\/script")
+    with closing(Painter()) as bundler:  # a process that only waits for a run should not keep one
+        script = bundler.script().replace("</script", r"<\/script")
     if cached:
         durable.write_whole(cached, script)
     return script

@@ -58,11 +58,11 @@ def sparkline(
         lowest, highest = 0, max(highest, 0.05)  # so that a stray gap is no peak
     bottom, top = (highest, lowest) if unit == "rank" else (lowest, highest)
 
-    def heights(own: Array) -> Array:
+    def heights(figures: Array) -> Array:
         scale = np.log if is_logarithmic else np.asarray
         if top == bottom:
-            return np.where(np.isfinite(own), HEIGHT // 2, np.nan)
-        return np.asarray((HEIGHT * (scale(top) - scale(own)) / (scale(top) - scale(bottom))).round())
+            return np.where(np.isfinite(figures), HEIGHT // 2, np.nan)
+        return np.asarray((HEIGHT * (scale(top) - scale(figures)) / (scale(top) - scale(bottom))).round())
 
     return Sparkline(
         nights=len(values),
@@ -79,7 +79,7 @@ def sparkline(
 
 
 def _line(heights: Array) -> str:
-    """A gap breaks the line, and a night between two gaps is a dot."""
+    """Return the SVG path through the heights. A gap breaks the line, and a night between two gaps is a dot."""
     pieces, is_drawing = [], False
     for night, height in enumerate(heights.tolist()):
         if np.isfinite(height):

@@ -17,7 +17,10 @@ _LINES, _POINTS = 5, 600
 
 
 def rotation(model: Model) -> dict[str, Any] | None:
-    """The pattern on the scale of correlations, with each column under the component that it loads on most."""
+    """Return the rotated loadings for the report's table, or None if there was no rotation.
+
+    They are on the scale of correlations, and columns are grouped by the component that they load on most.
+    """
     if (loadings := rotated_loadings(model)) is None:
         return None
     loadings = loadings[:, :_ROTATED] / np.where(model.scaling.spread > 0, model.scaling.spread, 1)[:, None]
@@ -32,7 +35,7 @@ def rotation(model: Model) -> dict[str, Any] | None:
 
 
 def categories(analysis: Analysis) -> dict[str, Any] | None:
-    """The categories that say most about the first components, and the levels at the ends of the first two."""
+    """Return the categories that say most about the first components, and their extreme levels; else None."""
     if not analysis.categories:
         return None
     whole, levels = analysis.categories
@@ -42,11 +45,13 @@ def categories(analysis: Analysis) -> dict[str, Any] | None:
     charted = {}
     for component in components[:2]:
         weighty = (levels[component] ** 2 * levels["share"]).nlargest(_LEVELS).index
-        own = levels.loc[weighty].query("share > 1e-9").sort_values(component, ascending=False)
-        names = (own["column"] + " = " + own["level"]).tolist()
+        strongest = levels.loc[weighty].query("share > 1e-9").sort_values(component, ascending=False)
+        names = (strongest["column"] + " = " + strongest["level"]).tolist()
         charted[component] = [
             {"name": name[:120], "label": label, "share": f"{share:.0%}", "v": round(score, 2)}
-            for name, label, share, score in zip(names, shortened(names, 32), own["share"], own[component], strict=True)
+            for name, label, share, score in zip(
+                names, shortened(names, 32), strongest["share"], strongest[component], strict=True
+            )
         ]
     return {
         "components": components,
@@ -57,9 +62,10 @@ def categories(analysis: Analysis) -> dict[str, Any] | None:
 
 
 def curves(model: Model) -> dict[str, Any] | None:
+    """Return the first components' loadings by wavelength, or None unless the columns form a spectrum."""
     if not (found := wavelengths(model)):
         return None
-    at, numbers = (evenly_spaced(own, _POINTS) for own in found)
+    at, numbers = (evenly_spaced(array, _POINTS) for array in found)
     names = [f"PC{j + 1}" for j in range(min(model.k, _LINES))]
     rows = [
         {"pc": name, "x": x, "v": round(value, 4)}

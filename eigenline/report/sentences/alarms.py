@@ -40,9 +40,11 @@ def night_sentence(night: WatchedNight) -> str:
         clauses.append("a public holiday")
     if examined.replaced:
         clauses.append(f"replaces what was sent for {examined.replaced.arrival.name}")
-    earlier = [each for each in incidents(night) if not each["new"]]
+    earlier = [incident for incident in incidents(night) if not incident["new"]]
     for state, words in (("open", "still open"), ("ended", "ended"), ("absorbed", "now taken as normal")):
-        if told := [f"{each['what']} (since {each['since']})" for each in earlier if each["state"] == state]:
+        if told := [
+            f"{incident['what']} (since {incident['since']})" for incident in earlier if incident["state"] == state
+        ]:
             clauses.append(f"{words}: {listing(told, _NAMED)}")
     if 0 < night.earlier_nights < SETTLED:
         clauses.append(f"still calibrating ({night.earlier_nights} of {SETTLED} nights)")
@@ -72,17 +74,17 @@ def described(
 ) -> list[dict[str, Any]]:
     """Return one entry for each id. An incident is open while any of its columns is."""
     entries = []
-    for number, group in groupby(sorted(found, key=lambda each: each.id), lambda each: each.id):
+    for number, group in groupby(sorted(found, key=lambda part: part.id), lambda part: part.id):
         parts = list(group)
-        parts = [each for each in parts if each.is_open] or parts
-        findings, first = [each.finding for each in parts], parts[0]
+        parts = [part for part in parts if part.is_open] or parts
+        findings, first = [part.finding for part in parts], parts[0]
         entries.append(
             {
                 "id": number,
                 "kind": first.finding.kind,
                 "columns": list(dict.fromkeys(name for finding in findings for name in finding.columns)),
                 "since": first.since,
-                "state": str(max(each.state for each in parts)),
+                "state": str(max(part.state for part in parts)),
                 "nights": len(first.periods),
                 "new": any(first.finding is finding for finding in new),
                 "what": _clause(findings, counters),
@@ -100,7 +102,7 @@ def about_columns(findings: Sequence[Finding], counters: Collection[str] = ()) -
 
 
 def _clause(alike: Sequence[Finding], counters: Collection[str] = ()) -> str:
-    """Columns of which the same is to be said share their words."""
+    """Return one clause for findings of one kind. Columns of which the same is said share their words."""
     by_words: dict[str, list[Finding]] = {}
     for finding in alike:
         by_words.setdefault(_worded(finding, ""), []).append(finding)
@@ -159,11 +161,12 @@ def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, date
         counts = f"{flagged:,} of {count(rows.count, 'row')} flagged"
         counts += f" ({'under 1' if expected < 1 else f'{expected:,.0f}'} expected)"
         ((lead, times),) = rows.blamed.most_common(1)
-        counts += f", {blamed(lead)}" if times == flagged else f", most often {blamed(lead)}" * bool(episodes)
+        counts += f", {blamed(lead)}" if times == flagged else f", most often {blamed(lead)}" if episodes else ""
     return "; ".join([_clause(episodes), counts]) if episodes and not flagged else counts
 
 
 def blamed(blame: Blame) -> str:
+    """Return a blame in words, such as "pressure high" or "site is not north"."""
     if blame.level:
         return f"{blame.column} {'is' if blame.high else 'is not'} {blame.level}"
     return f"{blame.column} {'high' if blame.high else 'low'}"
@@ -177,16 +180,17 @@ def _told(story: Episode, times: Array | None, dated: bool) -> str:
     if times is not None:
         return f"{count(story.rows, 'row')}, {span}, {blamed(story.blame)}"
     name = f" ({story.id})" if story.rows == 1 and story.id not in ("", span) else ""
-    return f"row{'s' * (story.rows > 1)} {span}{name}, {blamed(story.blame)}"
+    return f"{'rows' if story.rows > 1 else 'row'} {span}{name}, {blamed(story.blame)}"
 
 
 def when(moment: float, times: Array | None, dated: bool) -> str:
+    """Return a row's time as text, as short as the table's times allow; or its number if there are no dates."""
     pattern = " ".join(filter(None, _formats(times, dated)))
     return datetime.fromtimestamp(moment, UTC).strftime(pattern) if pattern else f"{moment:.12g}"
 
 
 def _formats(times: Array | None, dated: bool) -> tuple[str, str]:
-    """Of the day and of the clock, each as short as the table's times allow, and empty where it is not needed."""
+    """Return the formats of the day and of the clock, each as short as the times allow, or empty if not needed."""
     if times is None or not dated:
         return "", ""
     some = times[:: max(len(times) // 1000, 1)]

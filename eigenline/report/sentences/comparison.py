@@ -14,6 +14,7 @@ from eigenline.words import count, listing, metric_name, shown
 def of_comparison(
     analysis: Analysis, problem: CrossValidation, limits: Limits, entries: list[MethodResult], reasons: dict[str, str]
 ) -> Summary:
+    """Return summary.json for a comparison: the methods, best first, and the one that is recommended."""
     methods = sorted((entry.facts for entry in entries), key=lambda method: -method["score"])
     checked, chosen = analysis.checked, recommend(methods)
     summary: Summary = of_table(analysis) | {"input_sha256": checked.sha256(), "methods": methods}
@@ -55,7 +56,7 @@ def _recommendation(best: Summary, choice: Summary | None) -> str:
 
 
 def _about_pca(methods: list[Summary], choice: Summary | None) -> str:
-    """How PCA did, unless the recommendation has said so."""
+    """Return a sentence on how PCA did, or nothing if the recommendation has said so."""
     best, pca = methods[0], next((method for method in methods if method["name"] == "pca"), None)
     if not pca or not choice or pca is choice or pca is best:
         return ""
@@ -68,6 +69,7 @@ def _about_pca(methods: list[Summary], choice: Summary | None) -> str:
 
 
 def methods_table(methods: list[Summary]) -> pd.DataFrame:
+    """Return a row for each method, with its k, score, error, time and the columns that it kept."""
     chosen = [", ".join(f"{name} ({share:.0%})" for name, share in method["columns"].items()) for method in methods]
     shown_keys = ["name", "k", "metric", "score", "error", "seconds", "budget_reached"]
     return pd.DataFrame(methods)[shown_keys].assign(columns=chosen)

@@ -12,13 +12,13 @@ _TELLING = 0.2  # of a component's variance, for a category that does not shape 
 
 
 def leading(weights: Array, most: int = 4) -> dict[int, float]:
-    """The features with the largest weights, down to half the largest."""
+    """Return the ``most`` largest weights by feature position, leaving out any under half the largest."""
     order = np.argsort(-np.abs(weights).round(9), kind="stable")[:most]
     return {int(at): float(weights[at]) for at in order if abs(weights[at]) >= np.abs(weights).max() / 2}
 
 
 def in_words(model: Model, weights: Array) -> str:
-    """What a high score on these weights means."""
+    """Return what a high score on these weights means, such as "high in a and b, and low in c"."""
     heaviest, names, origins = leading(weights), model.columns.features, model.columns.origins
     if (curve := wavelengths(model)) and (weights[curve[0]] ** 2).sum() > (weights**2).sum() / 2:
         return _of_curve(curve[1], weights[curve[0]])
@@ -28,8 +28,9 @@ def in_words(model: Model, weights: Array) -> str:
         return f"{side} in all {count(len(weights), 'column')}, most of all {most}"
     sides: dict[str, list[str]] = {"high in": [], "low in": [], "typical of": [], "the opposite of": []}
     for at, weight in heaviest.items():
-        sides[list(sides)[2 * bool(origins[at].level) + (weight < 0)]].append(names[at])
-    return ", and ".join(f"{side} {listing(own)}" for side, own in sides.items() if own)
+        positive, negative = ("typical of", "the opposite of") if origins[at].level else ("high in", "low in")
+        sides[negative if weight < 0 else positive].append(names[at])
+    return ", and ".join(f"{side} {listing(features)}" for side, features in sides.items() if features)
 
 
 def _of_curve(numbers: Array, weights: Array) -> str:
@@ -42,12 +43,12 @@ def _of_curve(numbers: Array, weights: Array) -> str:
 
 
 def by_categories(categories: pd.DataFrame, levels: pd.DataFrame) -> list[str]:
-    """How the categories that are no features go with the first components."""
+    """Return up to three sentences on how the categories that are not features go with the first components."""
     sentences = []
     for _, category in categories[~categories["feature"]].iterrows():
-        own = levels[levels["column"] == category["column"]].set_index("level")
-        for name in own.columns[2:5]:
+        scores = levels[levels["column"] == category["column"]].set_index("level")
+        for name in scores.columns[2:5]:
             if (share := category[f"eta2_{name}"]) >= _TELLING:
-                ends = f"highest in {own[name].idxmax()}, lowest in {own[name].idxmin()}"
+                ends = f"highest in {scores[name].idxmax()}, lowest in {scores[name].idxmin()}"
                 sentences.append((share, f"{category['column']} explains {share:.0%} of {name}: {ends}."))
     return [sentence for _, sentence in sorted(sentences, reverse=True)[:3]]

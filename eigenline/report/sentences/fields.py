@@ -12,7 +12,10 @@ _OPTION = re.compile(r"""(\b[Pp]ass )?(?<![\w'"/-])--([a-z]+(?:-[a-z]+)*)(?![\w'
 
 
 def in_fields(message: str, toml: bool = False) -> str:
-    """``Pass --short-rows drop`` as ``Set “Short Rows” to drop``, or with ``toml`` as ``Set “short_rows” to drop``."""
+    """Return the message with options named as a form or a TOML file has them.
+
+    ``Pass --short-rows drop`` becomes ``Set “Short Rows” to drop``, or with ``toml``, ``Set “short_rows” to drop``.
+    """
 
     def reworded(found: re.Match[str]) -> str:
         verb, key, following = found[1], found[2].replace("-", "_"), found[3] or ""

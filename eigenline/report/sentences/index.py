@@ -17,6 +17,7 @@ _OF_A_PILLAR = ("rows", "alpha", "standardized_alpha", "pairwise_alpha", "first_
 
 
 def section(analysis: Analysis) -> Section:
+    """Return the summary's ``index``: the weights and tests of each pillar and indicator."""
     index = analysis.model.index
     assert index
     structure, ranked = index.structure, analysis.ranking.frame.dropna(subset="score")
@@ -35,9 +36,9 @@ def section(analysis: Analysis) -> Section:
         declared = {"pillar": name, "subindex": subindex, "indicators": len(members), "weight": weights[members].sum()}
         pillars.append(declared | _tested(found, structure.indicators))
         if found:
-            own = found.consistency
+            tests = found.consistency
             for member, *figures in zip(
-                found.members, own.loadings, own.rest_correlations, own.alpha_if_dropped, strict=True
+                found.members, tests.loadings, tests.rest_correlations, tests.alpha_if_dropped, strict=True
             ):
                 indicators[member].update(
                     zip(("loading", "rest_correlation", "alpha_if_dropped"), figures, strict=True)
@@ -52,18 +53,21 @@ def section(analysis: Analysis) -> Section:
 
 
 def _tested(pillar: Pillar | None, names: list[str]) -> Section:
-    """Raw alpha judges items on one scale, as a questionnaire's; standardized alpha judges the others."""
+    """Return a pillar's consistency figures, which are None if it was not tested.
+
+    Raw alpha judges items on one scale, as a questionnaire's; standardized alpha judges the others.
+    """
     if not pillar:
         return dict.fromkeys((*_OF_A_PILLAR, "judged_by", "weakest")) | {"against": []}
-    own, members = pillar.consistency, np.array(names)[pillar.members]
-    alpha, dropped = own.alpha, own.alpha_if_dropped
+    tests, members = pillar.consistency, np.array(names)[pillar.members]
+    alpha, dropped = tests.alpha, tests.alpha_if_dropped
     if not pillar.shares_a_scale:
-        alpha, dropped = own.standardized_alpha, own.standardized_alpha_if_dropped
-    opposed = own.loadings < 0
+        alpha, dropped = tests.standardized_alpha, tests.standardized_alpha_if_dropped
+    opposed = tests.loadings < 0
     against = members[opposed | (len(members) == 2 and opposed.any())].tolist()  # of two, either may be at fault
     figures = (
-        *(pillar.rows, own.alpha, own.standardized_alpha, pillar.pairwise_alpha),
-        *(own.eigenvalues[0] / len(members), int((own.eigenvalues > 1).sum())),
+        *(pillar.rows, tests.alpha, tests.standardized_alpha, pillar.pairwise_alpha),
+        *(tests.eigenvalues[0] / len(members), int((tests.eigenvalues > 1).sum())),
         bool(alpha >= _ACCEPTABLE_ALPHA and not against),
     )
     return dict(zip(_OF_A_PILLAR, figures, strict=True)) | {
@@ -74,22 +78,23 @@ def _tested(pillar: Pillar | None, names: list[str]) -> Section:
 
 
 def sentences(analysis: Analysis, index: Section) -> Iterator[str]:
+    """Yield sentences on how the index is made, and on which pillars hold together."""
     frame, pillars = analysis.ranking.latest.frame, index["pillars"]
-    made_of = count(len(index["indicators"]), "indicator") + f" in {len(pillars)} pillars" * (len(pillars) > 1)
+    made_of = count(len(index["indicators"]), "indicator") + (f" in {len(pillars)} pillars" if len(pillars) > 1 else "")
     said = f"The index weighs {made_of} as declared, by {NORMALIZATIONS[index['normalize']]}."
     if len(first := analysis.ranking.latest.ids[(frame["rank_pca"] == 1).fillna(False)]):
         agreement = index["agreement_with_pca"]
         alike = f", and the two rankings correlate at {agreement:.2f}" if pd.notna(agreement) else ""
         said += f" PCA's own weights put {name_of(analysis, first.iloc[0])} first{alike}."
     yield said
-    if holding := [_with_alpha(each) for each in pillars if each["holds"]]:
-        yield f"{listing(holding)} hold{'s' * (len(holding) == 1)} together."
-    for each in [each for each in pillars if each["holds"] is False][:3]:
-        cause = f": {each['weakest']} fits it least" if each["weakest"] else ""
-        if against := each["against"]:
-            whom = "each other" if len(against) == each["indicators"] else "it"
-            cause = f": {listing(against)} work{'s' * (len(against) == 1)} against {whom}"
-        yield f"{_with_alpha(each)} is {'divided' if against else 'loose'}{cause}."
+    if holding := [_with_alpha(pillar) for pillar in pillars if pillar["holds"]]:
+        yield f"{listing(holding)} {'holds' if len(holding) == 1 else 'hold'} together."
+    for pillar in [pillar for pillar in pillars if pillar["holds"] is False][:3]:
+        cause = f": {pillar['weakest']} fits it least" if pillar["weakest"] else ""
+        if against := pillar["against"]:
+            whom = "each other" if len(against) == pillar["indicators"] else "it"
+            cause = f": {listing(against)} {'works' if len(against) == 1 else 'work'} against {whom}"
+        yield f"{_with_alpha(pillar)} is {'divided' if against else 'loose'}{cause}."
 
 
 def _with_alpha(pillar: Section) -> str:
@@ -97,6 +102,7 @@ def _with_alpha(pillar: Section) -> str:
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
+    """Yield warnings on skipped indicators, and on rows that lack most or all of theirs."""
     model, ranking = analysis.model, analysis.ranking
     index = model.index
     assert index
@@ -113,6 +119,7 @@ def notes(analysis: Analysis) -> Iterator[str]:
 
 
 def pillars_table(analysis: Analysis) -> pd.DataFrame | None:
+    """Return pillars.csv, with a row for each pillar, or None if there is no index."""
     if not analysis.model.index:
         return None
     frame = pd.DataFrame(section(analysis)["pillars"])
@@ -120,4 +127,5 @@ def pillars_table(analysis: Analysis) -> pd.DataFrame | None:
 
 
 def indicators_table(analysis: Analysis) -> pd.DataFrame | None:
+    """Return indicators.csv, with a row for each indicator, or None if there is no index."""
     return pd.DataFrame(section(analysis)["indicators"]) if analysis.model.index else None

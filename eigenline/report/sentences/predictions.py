@@ -20,7 +20,10 @@ _SAID = ("r2", "neg_root_mean_squared_error", "accuracy", "auc", "neg_log_loss")
 
 
 def section(analysis: Analysis) -> dict[str, Any]:
-    """The summary's ``prediction``. In a fit the confusion matrix is of held-out rows, and there are no ``scores``."""
+    """Return the summary's ``prediction``.
+
+    In a fit the confusion matrix is of held-out rows, and there are no ``scores``.
+    """
     predictor, held_out = analysis.model.predictor, analysis.choice.held_out
     here = reduce(add, blocks) if (blocks := analysis.scored.performance) else None
     assert predictor
@@ -41,7 +44,7 @@ def section(analysis: Analysis) -> dict[str, Any]:
 
 
 def pairs(analysis: Analysis) -> list[list[float]]:
-    """Observed and predicted numbers for the chart: of held-out rows in a fit, and otherwise of the rows at hand."""
+    """Return [observed, predicted] pairs for the chart: of held-out rows in a fit, else of the rows at hand."""
     model, held_out, labelled = analysis.model, analysis.choice.held_out, analysis.checked.stats.labelled
     if not model.predictor or model.predictor.classes:
         return []
@@ -54,7 +57,7 @@ def pairs(analysis: Analysis) -> list[list[float]]:
 
 
 def sentences(analysis: Analysis, prediction: dict[str, Any] | None) -> list[str]:
-    """The headline's, about the target."""
+    """Return the headline's sentences on how well the target is predicted."""
     cv = analysis.choice.cv
     if prediction and not analysis.own_fit:
         return _about_new_rows(prediction)

@@ -33,13 +33,14 @@ def is_asked_for(analysis: Analysis) -> bool:
 def makes_sense(analysis: Analysis) -> bool:
     """Return whether to show the ranking: it was asked for or the rows have names, and they are not dates."""
     has_ids, ids = "id" in analysis.checked.columns.side, analysis.ranking.latest.ids.dropna()
-    if Naming(analysis.checked).by_date or (has_ids and all(looks_like_date(str(own)) for own in ids[:_RIVALS])):
+    if Naming(analysis.checked).by_date or (has_ids and all(looks_like_date(str(row_id)) for row_id in ids[:_RIVALS])):
         return False
     # An id that most rows share with others, as a customer's on order lines, names no row.
     return is_asked_for(analysis) or (has_ids and 2 * ids.nunique() > len(ids))
 
 
 def section(analysis: Analysis) -> Section:
+    """Return the summary's ``ranking``: what it is by, what first place means, and the top and bottom rows."""
     model, ids = analysis.model, analysis.ranking.latest.ids
     names, frame = np.array(model.columns.features), analysis.ranking.latest.frame.dropna(subset="score")
     scores = _as_shown(frame["score"])
@@ -47,8 +48,8 @@ def section(analysis: Analysis) -> Section:
     def rows(positions: range) -> list[Section]:
         shown = [name for name in ("rank", "score", "rank_low", "rank_high", "rank_pca", "move") if name in frame]
         records = frame[shown].iloc[positions].to_dict("records")
-        each = zip(ids.iloc[positions].fillna("").tolist(), records, scores.iloc[positions], strict=True)
-        return [{"id": own, **record, "score_text": text} for own, record, text in each]
+        cells = zip(ids.iloc[positions].fillna("").tolist(), records, scores.iloc[positions], strict=True)
+        return [{"id": row_id, **record, "score_text": text} for row_id, record, text in cells]
 
     top, by = min(_SHOWN_AT_EACH_END, len(frame)), model.component(len(model.mixture) - 1)
     return {
@@ -71,7 +72,10 @@ def section(analysis: Analysis) -> Section:
 
 
 def _as_shown(scores: pd.Series) -> pd.Series:
-    """Four digits of the largest score. Every page and the terminal show this text, so that they round alike."""
+    """Return the scores as text, to four digits of the largest.
+
+    Every page and the terminal show this text, so that they round alike.
+    """
     return scores.map(f"{{:z.{_decimals(scores)}f}}".format, na_action="ignore").fillna("")
 
 
@@ -81,39 +85,41 @@ def _decimals(scores: pd.Series) -> int:
 
 
 def name_of(analysis: Analysis, row_id: object) -> str:
-    """A row's id, with its column's name if it is a bare number, and in quotes if a list would split it."""
+    """Return a row's id for a sentence: after its column's name if it is a number, and quoted if it has a comma."""
     if str(row_id).isdigit():
         return f"{analysis.checked.columns.side.get('id', 'Row')} {row_id}"
     return f"“{row_id}”" if ", " in str(row_id) else str(row_id)
 
 
 def sentences(analysis: Analysis, ranking: Section) -> list[str]:
+    """Return the headline's sentences on the ranking, which in a panel are about the latest period."""
     first, *rest = _about_the_top(analysis, ranking)
     if not (period := ranking.get("period")):
         return [first, *rest]
-    when = f"{period['column']} " * (str(period["latest"]).isdigit() and len(str(period["latest"])) < 4)
+    is_bare_number = str(period["latest"]).isdigit() and len(str(period["latest"])) < 4  # "week 12", but "2024"
+    when = f"{period['column']} " if is_bare_number else ""
     return [f"In {when}{period['latest']}: {first}", *periods.sentences(period), *rest]
 
 
 def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
-    """Who is first, how sure that is, and what first means."""
+    """Return sentences on who is first, how sure that is, and what first means."""
     if not (top := ranking["top"]):
         return ["No row has any of the indicators, so none is ranked."]
     frame, leader = analysis.ranking.latest.frame, name_of(analysis, top[0]["id"])
     tied = int((frame["rank"] == 1).sum()) - 1
-    leader += f" (tied with {count(tied, 'other')})" * bool(tied)
+    leader += f" (tied with {count(tied, 'other')})" if tied else ""
     if not ranking["anchored"]:
         return [
             f"{leader} is highest on {ranking['by']}, which means {ranking['first_is']}. "
             "Rank 1 is highest, not best, until a column is declared lower-is-better or higher-is-better."
         ]
     behind = [name_of(analysis, row["id"]) for row in top[1:3] if not tied]
-    said = [f"{leader} ranks first on {ranking['by']}{f', ahead of {listing(behind)}' * bool(behind)}."]
+    said = [f"{leader} ranks first on {ranking['by']}{f', ahead of {listing(behind)}' if behind else ''}."]
     if gaps := frame["filled_cells"].iloc[0]:
         what = "indicators" if analysis.model.index else "columns, which were filled"
         said[0] += f" It lacks {gaps} of the {len(analysis.model.columns.names)} {what}."
     close = (frame["rank_low"] == 1) & (frame["rank"] > 1) & (frame["rank"] <= _RIVALS)
-    if rivals := [name_of(analysis, own) for own in analysis.ranking.latest.ids[close.fillna(False)]]:
+    if rivals := [name_of(analysis, row_id) for row_id in analysis.ranking.latest.ids[close.fillna(False)]]:
         why = "other weights or the other normalization" if analysis.model.index else "other rows or columns"
         said.append(f"With {why}, first place could also go to {listing(rivals, 3, 'or')}.")
     if analysis.model.index:
@@ -122,13 +128,13 @@ def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
 
 
 def _about_directions(model: Model) -> Iterator[str]:
-    """What the user declared, apart from what merely goes with it."""
+    """Yield a sentence on the directions that the user declared, and one on those that merely go with them."""
     names, asked = np.array(model.columns.features), model.settings
     declared = declared_directions(model.columns, asked["lower_is_better"], asked["higher_is_better"], "The model")
 
     def ways(directions: Array, words: str) -> str:
         sides = {"lower": names[directions < 0].tolist(), "higher": names[directions > 0].tolist()}
-        return "; ".join(f"{way} {words} {listing(own, 10)}" for way, own in sides.items() if own)
+        return "; ".join(f"{way} {words} {listing(columns, 10)}" for way, columns in sides.items() if columns)
 
     if declared.any():
         yield f"Here {ways(declared, 'is better in')}."
@@ -137,10 +143,13 @@ def _about_directions(model: Model) -> Iterator[str]:
 
 
 def table(analysis: Analysis) -> dict[str, Any]:
-    """The headings with their CSS classes, and each row's cells as text. The id is the second, then any period."""
+    """Return the report's ranking table: its headings with their CSS classes, and each row's cells as text.
+
+    The id is the second column, and any period the third.
+    """
     frame, index = analysis.ranking.frame, analysis.model.index
     if period := analysis.ranking.period:  # as many of the latest periods as fit whole
-        whole = frame[:_MOST_RANKED][lambda own: ~own[period].isin(frame[period][_MOST_RANKED:])]
+        whole = frame[:_MOST_RANKED][lambda head: ~head[period].isin(frame[period][_MOST_RANKED:])]
         frame = whole if len(whole) else analysis.ranking.latest.frame
     if len(frame) > _MOST_RANKED:
         frame = frame.iloc[np.r_[: _MOST_RANKED // 2, -(_MOST_RANKED // 2) : 0]]

@@ -16,6 +16,7 @@ _USUAL_COMPONENTS = 5  # HCPC's
 
 
 def section(analysis: Analysis) -> Section:
+    """Return the summary's ``segments``: each one's size, typical row and traits, and which are real clusters."""
     model, checked = analysis.model, analysis.checked
     segments, profiles = model.segments, analysis.segment_profiles
     assert segments and profiles is not None
@@ -25,12 +26,12 @@ def section(analysis: Analysis) -> Section:
         Naming(checked).labels(checked.sample),
         np.sum(analysis.scored.segment_sizes, 0),
     )
-    each = []
+    described = []
     for at in np.argsort(segments.labels):
         label = int(segments.labels[at])
         traits, members = _traits(profiles[profiles["segment"] == label]), np.flatnonzero(labels == label)
         distances = ((scores[members] - segments.centres[at]) ** 2).sum(1)
-        each.append(
+        described.append(
             {
                 "segment": label,
                 "rows": sizes[label],
@@ -40,12 +41,14 @@ def section(analysis: Analysis) -> Section:
                 "traits": traits,
             }
         )
-    groups = [sorted(segments.labels[segments.islands == own].tolist()) for own in range(segments.islands.max() + 1)]
-    return {"count": len(each), "real": len(groups) > 1, "groups": sorted(groups), "each": each}
+    groups = [
+        sorted(segments.labels[segments.islands == island].tolist()) for island in range(segments.islands.max() + 1)
+    ]
+    return {"count": len(described), "real": len(groups) > 1, "groups": sorted(groups), "each": described}
 
 
 def _traits(profile: pd.DataFrame) -> list[Section]:
-    """One for each column. Of a category, the level that the segment has most to excess."""
+    """Return a segment's most telling traits, one for each column; of a category, its most over-represented level."""
     telling = profile[(profile["level"] == "") | (profile["v_test"] > 0)].drop_duplicates("column")
     return [dict(row) for _, row in telling.drop(columns="segment").head(_TRAITS).iterrows()]
 
@@ -55,11 +58,14 @@ def _in_words(traits: list[Section]) -> str:
     for trait in traits:
         side = "often" if trait["level"] else "high in" if trait["v_test"] > 0 else "low in"
         sides[side].append(" = ".join(filter(None, (trait["column"], trait["level"]))))
-    return "; ".join(f"{side} {listing(own)}" for side, own in sides.items() if own) or "close to the average"
+    return "; ".join(f"{side} {listing(names)}" for side, names in sides.items() if names) or "close to the average"
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
-    """A rule for k looks for shared factors, and segments may differ in more than those."""
+    """Yield a note if the segments follow one column, or see fewer components than is usual.
+
+    A rule for k looks for shared factors, and segments may differ in more than those.
+    """
     model = analysis.model
     usual, shares = min(_USUAL_COMPONENTS, model.spectrum.rank), model.spectrum.shares
     if model.segments and model.segments.feature is not None:
@@ -73,9 +79,10 @@ def notes(analysis: Analysis) -> Iterator[str]:
 
 
 def sentences(analysis: Analysis, segments: Section) -> Iterator[str]:
-    each, groups = segments["each"], segments["groups"]
-    sizes = listing((f"{own['rows']:,}" for own in each), 10)
-    found = f"{count(len(each), 'segment')} of {sizes} rows"
+    """Yield sentences on the segments' sizes, on whether they are real clusters, and on what each one is."""
+    described, groups = segments["each"], segments["groups"]
+    sizes = listing((f"{segment['rows']:,}" for segment in described), 10)
+    found = f"{count(len(described), 'segment')} of {sizes} rows"
     if not analysis.own_fit:
         yield f"The rows fall into the reference's {found}."
     elif not groups:
@@ -90,4 +97,4 @@ def sentences(analysis: Analysis, segments: Section) -> Iterator[str]:
     else:
         yield f"{found}, which are real clusters: the rows thin out between them."
     if analysis.own_fit:
-        yield from (f"Segment {own['segment']} is {own['meaning']}." for own in each[:10])
+        yield from (f"Segment {segment['segment']} is {segment['meaning']}." for segment in described[:10])

@@ -15,6 +15,7 @@ _NEARLY_SINGULAR, _STRONG = 0.02, 0.6  # the smallest eigenvalue of the correlat
 
 
 def section(analysis: Analysis) -> dict[str, Any] | None:
+    """Return the summary's ``adequacy`` (KMO and Bartlett's test), or None where those are undefined."""
     if not (found := analysis.adequacy):
         return None
     return {
@@ -29,7 +30,7 @@ def section(analysis: Analysis) -> dict[str, Any] | None:
 
 
 def sentence(analysis: Analysis) -> str:
-    """What the two tests say, for the foot of the report."""
+    """Return what the two tests say, or why they do not apply, for the foot of the report."""
     columns = analysis.model.columns
     if columns.level_groups:
         return "KMO and Bartlett's test do not apply, as some features are the levels of a category."
@@ -48,6 +49,7 @@ def sentence(analysis: Analysis) -> str:
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
+    """Yield a note if columns follow from others, exactly or nearly, or if they share too little for PCA."""
     model, standardized = analysis.model, analysis.choice.evidence.standardized
     width = len(model.columns.features)
     if model.columns.level_groups or model.spectrum.partial or width >= analysis.checked.rows or width > _MOST_RELATED:
@@ -55,7 +57,9 @@ def notes(analysis: Analysis) -> Iterator[str]:
     if "snv" in model.columns.transforms.values():  # which makes every row sum to 0
         return
     if standardized.rank < width:
-        relations = (_relation(analysis, *own) for own in dependent_columns(standardized, model.scaling.deviation))
+        relations = (
+            _relation(analysis, *dependency) for dependency in dependent_columns(standardized, model.scaling.deviation)
+        )
         yield f"Some columns depend exactly on others, so the rank is {standardized.rank}: {listing(relations, 3)}."
     elif near := _near_relation(analysis):
         yield (
@@ -72,7 +76,10 @@ def notes(analysis: Analysis) -> Iterator[str]:
 
 
 def _near_relation(analysis: Analysis) -> str:
-    """The relation that drags KMO down, if one does: it makes the partial correlations of its columns nearly 1."""
+    """Return, in words, the near-exact relation that drags KMO down, or an empty string.
+
+    Such a relation makes the partial correlations of its columns nearly 1.
+    """
     found, standardized = analysis.adequacy, analysis.choice.evidence.standardized
     if not found or found.kmo >= _LEAST_KMO or standardized.eigenvalues[-1] > _NEARLY_SINGULAR:
         return ""

@@ -9,6 +9,7 @@ from eigenline.report.sentences import alarms
 
 
 def sentence(analysis: Analysis) -> str:
+    """Return the verdict: what changed and which rows were flagged, as clauses joined by semicolons."""
     if analysis.night:
         return alarms.night_sentence(analysis.night)
     found, drift = analysis.monitoring, analysis.monitoring.drift
@@ -27,7 +28,7 @@ def sentence(analysis: Analysis) -> str:
 
 
 def alarm_section(analysis: Analysis) -> Section:
-    """The summary's ``alarm_columns``, ``incidents`` and ``broken_features``."""
+    """Return the summary's ``alarm_columns``, ``incidents`` and ``broken_features``."""
     columns = [name for finding in analysis.monitoring.findings for name in finding.columns]
     incidents = alarms.incidents(analysis.night) if analysis.night else []
     lasting = [each.finding for each in analysis.night.verdict.incidents if each.is_open] if analysis.night else []
@@ -42,6 +43,7 @@ def alarm_section(analysis: Analysis) -> Section:
 
 
 def monitoring_section(analysis: Analysis) -> Section:
+    """Return the summary's ``monitoring``: the flagged rows, their limits, blamed columns and episodes."""
     rows, monitor, dated = analysis.monitoring.rows, analysis.model.monitor, Naming(analysis.checked).dated
     by_the_watch = analysis.night and analysis.night.blame
     rate = analysis.settings.false_alarm_rate if by_the_watch else monitor.rate

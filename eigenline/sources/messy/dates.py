@@ -22,25 +22,28 @@ _HOUR, _FIRST_WORKING_HOUR, _NOON = 3600, 7, 12
 
 
 def looks_like_date(text: str) -> bool:
+    """Return whether the text starts like a date or a clock time."""
     return bool(_DATE.match(text))
 
 
 def is_compact_date(text: str) -> bool:
-    """``20260131``."""
+    """Return whether the text is a date without separators, such as ``20260131``, perhaps with a time."""
     return bool(_COMPACT.fullmatch(text.strip()))
 
 
 def are_durations(name: str, texts: Sequence[str]) -> bool:
-    """Whether cells such as 0:12:34 say how long, and not when."""
+    """Return whether a column's cells, such as 0:12:34, say how long and not when."""
     found = [match for text in texts if (match := re.match(CLOCK, text))]
     if len(found) <= 0.75 * len(texts):
         return False
-    leading = max(int(each["hours"] or each["minutes"]) for each in found)
-    no_clock = leading > 24 or any(each["days"] or (len(each["seconds"]) > 2 and not each["hours"]) for each in found)
+    leading = max(int(clock["hours"] or clock["minutes"]) for clock in found)
+    no_clock = leading > 24 or any(
+        clock["days"] or (len(clock["seconds"]) > 2 and not clock["hours"]) for clock in found
+    )
     if no_clock or _DURATION_NAME.search(name):
         return True
     steps = np.diff(
-        [3600 * int(each["hours"] or 0) + 60 * int(each["minutes"]) + int(each["seconds"][:2]) for each in found]
+        [3600 * int(clock["hours"] or 0) + 60 * int(clock["minutes"]) + int(clock["seconds"][:2]) for clock in found]
     )
     # A log may begin at midnight, and a list of results is in order too.
     is_a_log = not len(steps) or (
@@ -50,7 +53,9 @@ def are_durations(name: str, texts: Sequence[str]) -> bool:
 
 
 def through_the_clock_change(times: Array, latest: float) -> Array:
-    """Local times in the order written, where autumn repeats an hour. ``latest`` is the time of the row before them.
+    """Return local times, in the order written, with the hour that autumn repeats made to run forward.
+
+    ``latest`` is the time of the row before them.
 
     The second pass is fitted between the first and the hour's end, so that no other time moves.
     """
@@ -78,17 +83,18 @@ def second_passes(times: Array, repeats: Mask) -> Mask:
 
 
 def _may_be_repeated(hour: float) -> bool:
-    """Whether some country puts its clocks back at about that hour: in spring or autumn, on a night near Sunday."""
+    """Return whether some country puts its clocks back at about that hour: in spring or autumn, near Sunday."""
     clock = pd.Timestamp(hour, unit="s")
     return clock.month in (3, 4, 9, 10, 11) and (clock + pd.Timedelta(hours=1)).hour <= 4 and clock.day_of_week >= 3
 
 
 def has_year_last(cells: pa.Array) -> bool:
+    """Return whether any cell is shaped like 31/01/2026, so that the order of day and month matters."""
     return bool(pc.any(pc.match_substring_regex(cells, _YEAR_LAST)).as_py())
 
 
 def order_shown(cells: pa.Array) -> tuple[str | None, str]:
-    """The order of day and month if these cells prove it; otherwise a cell that could be read two ways, if any."""
+    """Return ("day-first" or "month-first", "") if the cells prove it; else (None, any cell that reads two ways)."""
     found = pc.extract_regex(cells, _YEAR_LAST)
     shaped = cells.filter(found.is_valid())
     if not len(shaped):
@@ -108,7 +114,10 @@ def order_shown(cells: pa.Array) -> tuple[str | None, str]:
 
 
 def to_seconds(cells: pa.Array, order: str | None) -> Array:
-    """Seconds since 1970 by the clock on the wall, or in UTC where a zone is given. NaN where it is no date."""
+    """Return each cell as seconds since 1970 by the local clock, or in UTC where a zone is given.
+
+    NaN where it is no date.
+    """
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(pd.to_datetime(cells.to_pandas(), utc=True))
     text = pc.cast(cells, pa.string()).to_pandas().str.strip()

@@ -20,7 +20,7 @@ csv.field_size_limit(LONGEST_LINE)
 
 
 def split(text: str, delimiter: str, first_line: int, where: str) -> Iterator[Numbered]:
-    """Each row's fields, with the line on which it starts."""
+    """Yield each row as (the line on which it starts, its fields). Raises InputError for a quote left open."""
     reader, line = _reader(text, delimiter), first_line
     try:
         for row in reader:
@@ -33,6 +33,7 @@ def split(text: str, delimiter: str, first_line: int, where: str) -> Iterator[Nu
 
 
 def single_gaps(text: str, delimiter: str) -> str:
+    """Return text that is aligned by blanks with each run of them, outside quotes, made one delimiter."""
     trimmed = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
     if '"' not in text:
         return re.sub(RUNS[delimiter], DELIMITERS[delimiter], trimmed)
@@ -45,7 +46,7 @@ def _reader(text: str, delimiter: str) -> Any:
 
 
 def _swallows_lines(row: Row, delimiter: str) -> bool:
-    """Whether a field with line breaks is really rows of numbers behind a stray quote."""
+    """Return whether a field with line breaks is really rows of numbers behind a stray quote."""
     for field in row:
         for line in field.split("\n")[1:]:
             pieces = line.split(DELIMITERS[delimiter])
@@ -55,7 +56,7 @@ def _swallows_lines(row: Row, delimiter: str) -> bool:
 
 
 def best_delimiter(start: str) -> str:
-    """The delimiter that gives rows of one width with the most digits in cells that are numbers.
+    """Return the name of the delimiter that gives rows of one width with the most digits in numeric cells.
 
     A general sniffer takes the commas of 3,5 or of "Korea,South" for delimiters; a numeric table says better.
     """

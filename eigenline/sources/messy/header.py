@@ -22,7 +22,7 @@ class _Merit(NamedTuple):
 
 
 def header_position(rows: list[Numbered], shape: Shape, asked: str, where: str) -> int | None:
-    """The header's place among ``rows``, or None if there is none. ``asked`` is the value of --header."""
+    """Return the header's index among ``rows``, or None if there is none. ``asked`` is the value of --header."""
     if asked == "none":
         return None
     if asked != "auto":
@@ -45,14 +45,17 @@ def header_position(rows: list[Numbered], shape: Shape, asked: str, where: str) 
 
 
 def _header_of_words(rows: list[Numbered], shape: Shape) -> int:
-    """In a table without numbers, the first row that spans it and is no title."""
+    """Return the header's index in a table without numbers: the first row that spans it and is no title."""
     fullest = max(map(shape.filled, range(len(rows))))
     spanning = (at for at, (_, row) in enumerate(rows) if len(row) >= shape.width - 1 and not is_comment(row))
     return next((at for at in spanning if shape.filled(at) >= max(min(2, fullest), fullest / 2)), 0)
 
 
 def two_levels(shape: Shape, at: int) -> tuple[Row, int, int] | None:
-    """If the row above or below tells a header's repeated names apart: the joined names, their start and their end."""
+    """Return the joined names of a two-row header, its first row, and the row after it; else None.
+
+    A header has two rows if the one above or below tells its repeated names apart.
+    """
     if _is_unique(shape.rows[at]):
         return None
     for upper in (row for row in (at - 1, at) if 0 <= row < shape.first_data - 1):
@@ -74,7 +77,10 @@ def _is_unique(header: Row) -> bool:
 
 
 def has_row_names(header: Row, data: list[Row], shape: Shape) -> bool:
-    """Tell a header one field short, as R writes it, from data rows with a trailing delimiter or a field too many."""
+    """Return whether the header is one field short because the first field names the rows, as R writes it.
+
+    Data rows with a trailing delimiter, or with a field too many, do not count.
+    """
     longer = [row for row in data if len(row) == len(header) + 1]
     if 2 * sum(bool(row[-1].strip()) for row in longer) <= len(data):
         return False
@@ -112,7 +118,7 @@ def _best_row_of_words(rows: list[Numbered], shape: Shape) -> int | None:
 
 
 def _numbers_name_columns(shape: Shape, line: int, where: str) -> bool:
-    """Whether the first row of numbers is a header: years, an axis such as wavelengths or doses, or 1, 2, 3."""
+    """Return whether the first row of numbers is a header: years, an axis such as wavelengths, or 1, 2, 3."""
     first, *rest = shape.rows[shape.first_data :]
     columns = [column for column in shape.numeric if column < len(first) and first[column].strip()]
     try:
@@ -155,9 +161,9 @@ def _is_ordered(row: Array) -> bool:
 
 
 def _titles(corner: str, names: list[str]) -> bool:
-    """Whether the row names follow a pattern, such as S01, S02, ..., which the cell above them breaks."""
-    own, *stems = (re.split(r"[\d\s]", name.strip())[0] for name in (corner, *names))
-    return len(set(names)) >= 5 and len(set(stems)) == 1 and (own != stems[0] or own == corner.strip())
+    """Return whether the row names follow a pattern, such as S01, S02, ..., which the cell above them breaks."""
+    corner_stem, *stems = (re.split(r"[\d\s]", name.strip())[0] for name in (corner, *names))
+    return len(set(names)) >= 5 and len(set(stems)) == 1 and (corner_stem != stems[0] or corner_stem == corner.strip())
 
 
 def _number(cell: str) -> float:

@@ -16,7 +16,10 @@ from eigenline.words import count
 
 @frozen
 class Layout:
-    """One name for each field of a data row. A field with no name and no content has the name ``""``."""
+    """Where a file's table starts, and what its fields are called.
+
+    One name for each field of a data row. A field with no name and no content has the name ``""``.
+    """
 
     names: list[str]
     unnamed: frozenset[int]  # fields whose names were made up
@@ -29,6 +32,7 @@ class Layout:
 
 
 def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str, word: str = "line") -> Layout:
+    """Return the layout of a file from its first rows, each given with its line number."""
     rows = [(line, row) for line, row in numbered if any(map(str.strip, row))]
     if not rows:
         raise InputError(f"{where} is empty. It needs a header and rows of numbers.")

@@ -58,22 +58,23 @@ def _pattern(decimal: str) -> str:
 
 
 def is_missing(text: str) -> bool:
+    """Return whether a cell is blank, or one of the usual words for no value, in any letter case."""
     return text.strip().lower() in _MISSING
 
 
 def looks_numeric(text: str) -> bool:
-    """Whether a cell is a number in some convention."""
+    """Return whether a cell is a number in some convention. Yes, no, true and false count."""
     return bool(_LOOSE.fullmatch(text := text.strip())) and not _DOTTED_DATE.fullmatch(text)
 
 
 def looks_like_amount(text: str) -> bool:
-    """Whether a cell is a number, with or without a unit of measure, and no yes or no."""
+    """Return whether a cell is a number, with or without a unit of measure. Yes and no do not count."""
     measured = _MEASURED.fullmatch(unicodedata.normalize("NFKC", text).lower())
     return looks_numeric(measured[1] if measured else text) and not _NO_AMOUNT.fullmatch(text)
 
 
 def digits_if_number(text: str) -> int:
-    """The digits of a cell that is well formed in one convention or the other, and 0 for any other cell."""
+    """Return the count of digits in a well-formed number, with either decimal mark; 0 for any other cell."""
     core = re.sub(r"^\D*?(?=[.,]?\d)|\D*$", "", unicodedata.normalize("NFKC", text).lower())
     well_formed = looks_numeric(text) and any(re.match(_pattern(mark), core) for mark in ".,")
     return sum(map(str.isdigit, core)) if well_formed else 0
@@ -99,22 +100,25 @@ class Marks:
 
     @property
     def decimal(self) -> str | None:
+        """Return the decimal mark that more cells prove, "." or ",", or None if no cell proves either."""
         return None if not self.point + self.comma else "." if self.point >= self.comma else ","
 
     @classmethod
     def total(cls, parts: Iterable["Marks"]) -> "Marks":
-        each = list(parts)
-        doubtful = max((part.doubtful for part in each), key=lambda text: ("," in text, bool(text)), default="")
-        point, comma = sum(part.point for part in each), sum(part.comma for part in each)
-        return cls(point, comma, doubtful, any(part.beside_hundreds for part in each))
+        """Return the evidence of several columns or blocks added up."""
+        pieces = list(parts)
+        doubtful = max((part.doubtful for part in pieces), key=lambda text: ("," in text, bool(text)), default="")
+        point, comma = sum(part.point for part in pieces), sum(part.comma for part in pieces)
+        return cls(point, comma, doubtful, any(part.beside_hundreds for part in pieces))
 
     @property
     def may_group_thousands(self) -> bool:
+        """Return whether the mark in the doubtful cells could well be a thousands separator."""
         return "," in self.doubtful or self.beside_hundreds
 
 
 def marks_in(cells: pa.Array) -> Marks:
-    """The evidence of one column, or none if it is mostly text."""
+    """Return what one column's cells say about the decimal mark; nothing if it is mostly text."""
     bare, _ = _bare(cells, ())
     point, comma = (_flags(pc.match_substring_regex(bare, _pattern(mark))) for mark in ".,")
     if 2 * (point | comma).sum() < len(bare) - bare.null_count:
@@ -126,21 +130,27 @@ def marks_in(cells: pa.Array) -> Marks:
 
 
 def style_of(name: str, cells: pa.Array, decimal: str, forced: bool) -> Style:
-    """A column's style, from its first cells. Unless the mark was given, a column may prove that it has the other."""
+    """Return a column's style, from its first cells.
+
+    Unless the mark was given, a column may prove that it has the other.
+    """
     if 2 * _flags(pc.match_substring(cells, ":")).sum() > len(cells) - cells.null_count:
         return Style(decimal, _duration_unit(name, cells), plain=False)
     marks = Marks() if forced else marks_in(cells)
-    own = marks.decimal if marks.decimal and not (marks.point and marks.comma) else decimal
+    mark = marks.decimal if marks.decimal and not (marks.point and marks.comma) else decimal
     units = pc.value_counts(_bare(cells, ())[1].drop_null()).to_pylist()
     unit = max(units, key=lambda found: (found["counts"], found["values"]))["values"] if units else ""
     if not unit:  # accountants put the currency on the first row alone
         unit = next((found["values"] for found in units if re.search(_CURRENCY, f" {found['values']}")), "")
-    simple = f"^ *([-+]?[0-9]*[{own}]?[0-9]*([eE][-+]?[0-9]+)?|NA|N/A|NaN|nan|NULL|null) *$"
-    return Style(own, unit, own == decimal and pc.all(pc.match_substring_regex(cells, simple)).as_py() is not False)
+    simple = f"^ *([-+]?[0-9]*[{mark}]?[0-9]*([eE][-+]?[0-9]+)?|NA|N/A|NaN|nan|NULL|null) *$"
+    return Style(mark, unit, mark == decimal and pc.all(pc.match_substring_regex(cells, simple)).as_py() is not False)
 
 
 def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tuple[Array, Mask]:
-    """The cells' values, NaN where missing, and which cells are no number in this style. ``<5`` counts as 5."""
+    """Return the cells' values (NaN where missing), and a mask of those that are no number in this style.
+
+    ``<5`` counts as 5.
+    """
     if not pa.types.is_string(cells.type) or (style.decimal == "." and not style.unit and not missing):
         try:
             return pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False), np.zeros(len(cells), bool)
@@ -164,14 +174,14 @@ def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tu
 
 
 def _clock_fields(bare: pa.Array) -> tuple[Array, Mask]:
-    """The days, hours, minutes and seconds of each cell, as four rows; and which cells have no hours."""
+    """Return each cell's days, hours, minutes and seconds (4 by cells), and a mask of those with no hours."""
     fields = pc.extract_regex(bare, CLOCK).flatten()
     digits = (pc.replace_substring(pc.utf8_lpad(field, 1, "0"), ",", ".") for field in fields)
     return np.array([to_numbers(field, Style())[0] for field in digits]), _flags(pc.equal(fields[1], ""))
 
 
 def _duration_unit(name: str, cells: pa.Array) -> str:
-    """What a cell of two fields means in this column. The cells of three fields tell, or else the name."""
+    """Return which of `DURATIONS` a cell such as 1:30 is in. The cells of three fields tell, or else the name."""
     (_, hours, minutes, seconds), short = _clock_fields(_bare(cells, ())[0])
     long = ~short & ~np.isnan(hours)
     if not long.any():
@@ -186,7 +196,7 @@ def _duration_unit(name: str, cells: pa.Array) -> str:
 
 
 def _seconds(bare: pa.Array, unit: str) -> Array:
-    """Durations in seconds; NaN for any other cell."""
+    """Return durations in seconds, with NaN for any other cell."""
     fields, short = _clock_fields(bare)
     values: Array = np.dot([86_400, 3600, 60, 1], fields)
     if unit == HOURS_AND_MINUTES:
@@ -197,20 +207,20 @@ def _seconds(bare: pa.Array, unit: str) -> Array:
 
 
 def count_numbers(cells: pa.Array) -> tuple[int, int]:
-    """How many cells of a text column are plain numbers, and how many are anything else."""
+    """Return how many cells of a text column are plain numbers, and how many are other text."""
     numbers = matching(cells, "^ *-?[0-9][0-9.,]* *$").true_count
     return numbers, len(cells) - cells.null_count - matching(cells, "^$").true_count - numbers
 
 
 def matching(cells: pa.Array, pattern: str) -> pa.BooleanArray:
-    """Which cells match. Of a dictionary, each spelling is tried once."""
+    """Return whether each cell matches the pattern. In a dictionary array each spelling is tried once."""
     if pa.types.is_dictionary(cells.type):
         return matching(cells.dictionary, pattern).take(cells.indices)
     return pc.match_substring_regex(cells, pattern)
 
 
 def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:
-    """Each cell as a sign and digits (null where missing), and the unit that it carried."""
+    """Return each cell as a sign and digits (null where missing), and the unit that it carried."""
     text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
     absent = pc.is_in(text, pa.array([*_MISSING, *(word.strip().lower() for word in missing)], text.type))
     text = pc.if_else(absent, None, text)

@@ -24,7 +24,7 @@ _PROSE = re.compile(
 
 
 def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Reading, where: str, last: bool) -> Cells:
-    """Rows of any shape as a table with the layout's fields. A row that does not fit is an error."""
+    """Return the data rows as a table with the layout's fields. Raises InputError for a row that does not fit."""
     filled = [(line, row) for line, row in numbered if any(map(str.strip, row))]
     rows = [(line, row) for line, row in filled if not _is_aside(row, layout)]
     asides = len(filled) - len(rows)
@@ -65,7 +65,7 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
 
 
 def is_regular(table: pa.Table, layout: Layout, last: bool) -> bool:
-    """Whether a table that the CSV parser accepted surely has none of the rows that `regular_cells` deals with."""
+    """Return whether a table from the CSV parser surely has none of the rows that `regular_cells` deals with."""
     if any(table.column(position).null_count < len(table) for position, name in enumerate(layout.names) if not name):
         return False
     numeric = [column for column in table.columns[:50] if not is_text(column.type)]
@@ -95,7 +95,7 @@ def _is_aside(row: Row, layout: Layout) -> bool:
 
 
 def _footnotes(rows: Sequence[Numbered]) -> int:
-    """How many rows at the foot are notes: words alone, from a gap or from a line that reads as a note."""
+    """Return how many rows at the foot are notes: words alone, after a gap or from a line that reads as a note."""
     found = 0
     for at in reversed(range(len(rows))):
         line, row = rows[at]
@@ -108,6 +108,6 @@ def _footnotes(rows: Sequence[Numbered]) -> int:
 
 
 def _is_like_the_rest(cells: Row, rows: Sequence[Numbered]) -> bool:
-    """In a table of words, a last row is data if it is as full as the first."""
+    """Return whether a last row is data because the table is all words, and it is as full as the first."""
     first = [cell for cell in rows[0][1] if cell.strip()]
     return len(cells) >= len(first) and not any(map(looks_like_amount, first))

@@ -19,6 +19,7 @@ _UNIT = re.compile(
 
 
 def is_comment(row: Row) -> bool:
+    """Return whether a row starts with #, // or a code fence. An error such as #N/A does not count."""
     first = row[0].lstrip() if row else ""
     return first.startswith(("#", "//", "```")) and not is_missing(first)
 
@@ -39,6 +40,7 @@ class Shape:
         self.first_data = next((at for at in data if self._is_data(at)), data[0] if self.numeric else 0)
 
     def among_numeric(self, at: int) -> str:
+        """Return the kinds of a row's cells in the numeric columns, one letter each."""
         kinds = self.kinds[at].ljust(min(self.width, _PROBED_COLUMNS))
         return "".join(kinds[column] for column in self.numeric)
 
@@ -56,7 +58,7 @@ class Shape:
         return len(cells) > 1 and all(map(_YEAR.fullmatch, cells))
 
     def describes_columns(self, at: int) -> bool:
-        """Under the header: a survey's questions, each in its own words, or the year of each column."""
+        """Return whether a row under the header holds a survey's questions, or the year of each column."""
         if set(self.among_numeric(at)) == {"t"}:
             cells = set(self._numeric_cells(at))
             return len(cells) == len(self.numeric) > 2 and any(" " in cell and not cell.isupper() for cell in cells)
@@ -64,18 +66,22 @@ class Shape:
         return nameless and self._has_years(at) and not any(map(self._has_years, range(at + 1, len(self.rows))))
 
     def filled(self, at: int) -> int:
+        """Return the number of cells in a row that are not empty."""
         return len(self.kinds[at]) - self.kinds[at].count(" ")
 
     def distinct_words(self, at: int) -> int:
+        """Return the number of different texts in a row that are not numbers."""
         cells = map(str.strip, self.rows[at][:_PROBED_COLUMNS])
         return len({cell for cell in cells if cell and not looks_numeric(cell)})
 
     def could_be_header(self, at: int) -> bool:
+        """Return whether a row is full enough, and has enough words, to name the columns."""
         wordy = "t" in self.among_numeric(at) or self.kinds[at].count("t") > len(self.textual)
         wordy |= at < self.first_data and self.kinds[at].count("t") == len(self.textual) > len(self.numeric)
         return wordy and self.filled(at) > _MOST * len(self.numeric)
 
     def is_units(self, at: int) -> bool:
+        """Return whether a row gives the columns' units, or is a line drawn under the header."""
         kinds, row = self.among_numeric(at), self.rows[at]
         if {cell.strip() for cell in row} <= {"", "-"}:  # no units, and no name either
             return True

@@ -17,7 +17,7 @@ def remembered_sign(name: str, earlier: Settled) -> str:
 
 
 def agreeing_signs(where: str, signs: Mapping[str, str], sizes: Array, earlier: Settled) -> dict[str, str]:
-    """What to remember of each column's sign and size. Refuses one that contradicts ``earlier``."""
+    """Return what to remember of each column's sign and size. Raises InputError if that contradicts ``earlier``."""
     found = {}
     for (name, sign), size in zip(signs.items(), sizes.tolist(), strict=True):
         key = f"sign of {name}"
@@ -38,5 +38,5 @@ def _check(where: str, sizes: Mapping[str, float]) -> None:
     if (
         len(sizes) == 2 and all(sizes) and len({unicodedata.category(sign[-1]) == "Sc" for sign in sizes}) == 1
     ):  # $ may be usd
-        first, own = sizes
-        raise InputError(f"{where} is in {own}, and the first file's is in {first}. Convert it to one unit.")
+        first, this = sizes
+        raise InputError(f"{where} is in {this}, and the first file's is in {first}. Convert it to one unit.")

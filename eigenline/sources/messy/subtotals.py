@@ -18,25 +18,28 @@ _TOWERING = 1.5  # a sum, against the largest of its terms
 
 @np.errstate(invalid="ignore", over="ignore")
 def named_totals(names: pa.Array, values: Array) -> Mask:
-    """The rows whose name and numbers both suggest a total, a subtotal or an average."""
+    """Return a mask of the rows whose name and numbers both suggest a total, a subtotal or an average."""
     rows = np.zeros(len(names), bool)
     hinted = matching(names, MAYBE_SUMMARY).fill_null(False).to_numpy(zero_copy_only=False)
     values = values[:, :_CHECKED_COLUMNS]
     for row in np.flatnonzero(hinted)[:_CHECKED_ROWS]:
-        name, own = names[row].as_py().strip(), values[row]
+        name, numbers = names[row].as_py().strip(), values[row]
         if _CALLED_TOTAL.fullmatch(name):
-            largest = (np.abs(own) >= np.fmax.reduce(np.abs(values))).mean()
+            largest = (np.abs(numbers) >= np.fmax.reduce(np.abs(values))).mean()
             rows[row] = largest >= 0.8 or name.lower().startswith(("sub", "소"))
         elif pc.sum(pc.equal(names, names[row].as_py())).as_py() > 1:  # a category, such as the rating Average
             continue
-        rows[row] |= any(_sums_a_run(own, run) for run in _neighbours(values, row))
-        rows[row] |= row >= 4 and Tally.of(values[:row]).at_the_mean(own).all()
+        rows[row] |= any(_sums_a_run(numbers, run) for run in _neighbours(values, row))
+        rows[row] |= row >= 4 and Tally.of(values[:row]).at_the_mean(numbers).all()
     return rows
 
 
 @np.errstate(all="ignore")
 def unnamed_totals(values: Array) -> Mask:
-    """The rows that the numbers alone show to be sums. If there are any, some are the largest in their columns."""
+    """Return a mask of the rows that their numbers alone show to be sums.
+
+    If there are any, some are the largest in their columns.
+    """
     values, rows = values[:, :_CHECKED_COLUMNS], np.zeros(len(values), bool)
     for column, row in enumerate(np.fmax(np.abs(values), 0).argmax(0)):
         for run in _neighbours(values, row):
@@ -46,18 +49,18 @@ def unnamed_totals(values: Array) -> Mask:
 
 
 def _neighbours(values: Array, row: int) -> tuple[Array, Array]:
-    """Those above and those below, nearest first."""
+    """Return the rows above this one and those below it, each nearest first."""
     return values[:row][::-1][:_LONGEST_RUN], values[row + 1 :][:_LONGEST_RUN]
 
 
 def _sums_a_run(row: Array, neighbours: Array) -> bool:
-    """Whether a third of the columns are about the sums of the same nearest rows."""
+    """Return whether a third of the row's cells are about the sums of the same nearest rows."""
     telling = (np.abs(row) >= 20) | (row % 1 != 0)  # small whole numbers add up by chance
     return bool(((_run_sums(row, neighbours, 1e-3) & telling).sum(1) >= max(2, len(row) / 3)).any())
 
 
 def _surely_sums_a_run(row: Array, neighbours: Array) -> bool:
-    """The same for a row whose name gives no hint: in fewer columns if need be, but to many digits.
+    """Return whether a row with no telling name sums its nearest rows: in few columns maybe, but to many digits.
 
     A quantity times a price has no more digits than the quantity: hence each column's grain, and columns that are in
     proportion count once.
@@ -66,15 +69,15 @@ def _surely_sums_a_run(row: Array, neighbours: Array) -> bool:
     for run in np.flatnonzero(agreeing.sum(1) > 1):
         columns = np.flatnonzero(agreeing[run])
         shares = np.nan_to_num(neighbours[: run + _SHORTEST_RUN, columns] / row[columns]).T
-        own = columns[~np.tril(np.abs(shares[:, None] - shares).sum(2) < 0.01, -1).any(1)]
-        steps = np.diff(np.sort(neighbours[:, own], 0), axis=0)
+        independent = columns[~np.tril(np.abs(shares[:, None] - shares).sum(2) < 0.01, -1).any(1)]
+        steps = np.diff(np.sort(neighbours[:, independent], 0), axis=0)
         grain = np.where(steps > 0, steps, np.inf).min(0, initial=np.inf)
-        if np.clip(np.log10(np.abs(row[own]) / grain) - 0.7, 0, 4).sum() >= SURE_DIGITS:
+        if np.clip(np.log10(np.abs(row[independent]) / grain) - 0.7, 0, 4).sum() >= SURE_DIGITS:
             return True
     return False
 
 
 def _run_sums(row: Array, neighbours: Array, tolerance: float) -> np.ndarray:
-    """For each run of the nearest rows, the columns in which it adds up to the row."""
+    """Return a mask of where a run of the nearest rows adds up to the row (runs by columns)."""
     towering = np.abs(row) > _TOWERING * np.fmax.accumulate(np.abs(neighbours), 0)
     return (agree(row, np.nancumsum(neighbours, 0), tolerance) & towering)[_SHORTEST_RUN - 1 :]

@@ -41,14 +41,14 @@ Row = Sequence[object]
 
 
 def summary_label(row: Row) -> str:
-    """The cell that calls a row a total or a statistic, if its first text does."""
+    """Return the row's first text if that calls it a total or a statistic, or else an empty string."""
     first = _first_text(row)
     return first if _SUMMARY.fullmatch(first) or _OTHER_STATISTIC.fullmatch(first) else ""
 
 
 @np.errstate(all="ignore")
 def rows_at_the_head(cells: Cells, values: Array, later: Callable[[], Tally]) -> int:
-    """How many of the first rows sum up the others, as a nation does its regions.
+    """Return how many of the first rows sum up the others, as a nation does its regions.
 
     ``later`` tallies the rest of the file, and is called only if the first row's name or size gives cause.
     """
@@ -63,7 +63,7 @@ def rows_at_the_head(cells: Cells, values: Array, later: Callable[[], Tally]) ->
 
 @np.errstate(all="ignore")
 def rows_at_the_foot(cells: Cells, values: Array, earlier: Tally, where: str) -> int:
-    """How many of the last rows sum up the others. ``earlier`` tallies the file's rows before ``values``."""
+    """Return how many of the last rows sum up the others. ``earlier`` tallies the file's rows before ``values``."""
     foot = _rows(cells, max(len(values) - MOST_SUMMARY_ROWS, 0))
     if proven := _proven_rows(cells, foot, values, earlier):
         return proven
@@ -82,7 +82,7 @@ def rows_at_the_foot(cells: Cells, values: Array, earlier: Tally, where: str) ->
 
 
 def _proven_rows(cells: Cells, foot: Sequence[Row], values: Array, earlier: Tally) -> int:
-    """The most last rows that can each be worked out from the rows above them. Only the uppermost may lack a hint."""
+    """Return the most last rows that can each be worked out from those above. Only the uppermost may lack a hint."""
     hinted = len(list(takewhile(_has_hint, reversed(foot))))
     for size in range(min(hinted + 1, len(foot)), 0, -1):
         above, under_a_total = earlier + Tally.of(values[:-size]), False
@@ -108,7 +108,10 @@ def _has_hint(cells: Row) -> bool:
 
 
 def _follows_from(cells: Row, row: Array, others: Tally) -> bool:
-    """For a row that is not called a total outright: its name hints and its numbers agree, or they prove it."""
+    """Return whether a row that is not called a total sums up the others.
+
+    Either its name hints at that and its numbers agree, or its numbers prove it.
+    """
     name, present = _first_text(cells), ~np.isnan(row)
     if found := _OTHER_STATISTIC.fullmatch(name):
         if name.lower() in ("max", "min") and np.ptp(others.ranges) < _MOST_RATINGS and not (row % 1).any():
@@ -140,8 +143,8 @@ def _first_text(row: Row) -> str:
 
 
 def _own_label(cells: Cells, row: Row) -> str:
-    """A word that other rows have too, such as the rating Average, is a value and no heading."""
+    """Return the row's `summary_label`, unless other rows have that word too, as with the rating Average."""
     if not (label := summary_label(row)):
         return ""
-    column = next(each for each, cell in zip(cells.table.columns, row, strict=True) if _first_text([cell]))
+    column = next(candidate for candidate, cell in zip(cells.table.columns, row, strict=True) if _first_text([cell]))
     return label if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), label)).as_py() == 1 else ""
