@@ -11,9 +11,11 @@ class Progress:
         self._step, self._rows = "starting", 0
 
     def begin(self, step: str) -> None:
+        """Name the step that is starting, and count its rows from 0."""
         self._step, self._rows = step, 0
 
     def advance(self, rows: int) -> None:
+        """Add to the rows that the current step has visited. Any thread may call this."""
         with self._lock:
             self._rows += rows
 

@@ -15,12 +15,12 @@ _METRIC_WORDS = {
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
-    """``1 row``, ``1,200 rows``."""
+    """Return a number with its noun: ``1 row``, ``1,200 rows``."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listing(names: Iterable[str], most: int = 6, conjunction: str = "and") -> str:
-    """``a, b and c``, or ``a, b and 7 more``."""
+    """Return the names as a phrase: ``a, b and c``, or after ``most`` of them, ``a, b and 7 more``."""
     items = list(names)
     if len(items) > most + 1:
         items = [*items[:most], f"{len(items) - most:,} more"]
@@ -28,18 +28,21 @@ def listing(names: Iterable[str], most: int = 6, conjunction: str = "and") -> st
 
 
 def quoted(text: object, most: int = 60) -> str:
-    """A user's text inside a message: in quotes, on one line, and not endless."""
+    """Return a user's text for a message: in quotes, on one line, and cut after ``most`` characters."""
     value = str(text)
     return repr(value if len(value) <= most else value[:most] + "…")
 
 
 def about_batch(batch: str, sentence: str) -> str:
-    """The sentence, led by the batch's name unless it has that already."""
+    """Return the sentence, led by the batch's name unless it has that already."""
     return sentence if re.search(rf"(^|/){re.escape(batch)}[:,/ ]", sentence) else f"{batch}: {sentence}"
 
 
 def shortened(names: Sequence[str], most: int = 24) -> list[str]:
-    """Labels of at most that many characters. Names that start alike lose what they share, and not what differs."""
+    """Return a label of at most ``most`` characters for each name.
+
+    Names that start alike lose what they share, and not what differs.
+    """
     labels, seen = _cut(list(names), most), Counter[str]()
     sizes = Counter(labels)
     for at, label in enumerate(labels):
@@ -57,7 +60,7 @@ def _cut(names: list[str], most: int) -> list[str]:
         labels |= {name: name if len(name) <= most else name[: most - 1] + "…" for name in group}
         if len({labels[name] for name in group}) < len(group) and most > head + 3:
             first, last = min(group), max(group)
-            shared = first[: next((at for at, own in enumerate(first) if own != last[at]), len(first))]
+            shared = first[: next((at for at, letter in enumerate(first) if letter != last[at]), len(first))]
             word = len(shared) - len(shared.rstrip("0123456789"))  # a number stays whole
             skip = min(len(shared) - word, max(map(len, group)) - (most - head - 1))
             if skip > head:
@@ -69,16 +72,17 @@ def _cut(names: list[str], most: int) -> list[str]:
 
 
 def size(number: float) -> str:
-    """A number of bytes."""
+    """Return a number of bytes as text, in MB or GB."""
     return f"{number / 1e9:,.1f} GB" if number >= 1e9 else f"{number / 1e6:,.0f} MB"
 
 
 def metric_name(metric: str) -> str:
+    """Return a metric's name as people say it, such as "RMSE" for ``neg_root_mean_squared_error``."""
     return _METRIC_WORDS.get(metric, metric.removeprefix("neg_").replace("_", " "))
 
 
 def shown(metric: str, score: float) -> str:
-    """A score as people say it: a loss without scikit-learn's minus sign."""
+    """Return a score as text, with a loss shown without scikit-learn's minus sign."""
     if not metric.startswith("neg_"):
         return f"{score:z.3f}"
     return f"{-score:,.0f}" if 1000 <= abs(score) < 1e12 else f"{-score:z.4g}"

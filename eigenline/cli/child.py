@@ -22,6 +22,7 @@ _WHILE_RUNNING, _EVERY_3_SECONDS = ".state_type===`RUNNING`&&5e3", ".state_type&
 
 
 def main(role: str, descriptor: str = "") -> None:
+    """Play one role until stopped. A server listens on the socket whose ``descriptor`` its parent passed down."""
     if role == "flow":
         _run_a_flow()
         return

@@ -17,6 +17,7 @@ from eigenline.schemas.dataset import DataSet
 
 
 def add(arguments: Namespace) -> None:
+    """Define a nightly data set from the options, and print where its settings are."""
     values, history = settings_from(arguments).model_dump(exclude_unset=True), partial(watching.history, arguments)
     store, dataset = define(
         arguments.name, arguments.inbox, values, arguments.replace, history if arguments.history else None
@@ -35,6 +36,10 @@ def add(arguments: Namespace) -> None:
 def define(
     name: str, inbox: str, values: dict[str, Any], replace: bool, history: Callable[[DataSet], Any] | None = None
 ) -> tuple[Any, DataSet]:
+    """Check and write a data set's definition, and return its store and its settings.
+
+    ``history`` gives the watch's memory for the first night to start from. A data set that was paused stays so.
+    """
     with tuning.importing():
         from eigenline.datasets.definition import defined
         from eigenline.datasets.store import DataSetStore
@@ -67,6 +72,7 @@ def ask_again(name: str, numbers: list[int]) -> None:
 
 
 def promote(arguments: Namespace) -> None:
+    """Move a data set's reference, and print what it has become."""
     with tuning.importing():
         from eigenline.datasets.store import DataSetStore
         from eigenline.oncall import actions
@@ -79,7 +85,10 @@ def promote(arguments: Namespace) -> None:
 
 
 def pause(arguments: Namespace) -> None:
-    """Or resume. It takes no lock, so that it can stop a backlog between two nights."""
+    """Pause or resume a data set, whichever the command says.
+
+    It takes no lock, so that it can stop a backlog between two nights.
+    """
     from eigenline.datasets.store import DataSetStore
 
     store, paused = DataSetStore(arguments.name), arguments.command == "pause"
@@ -94,6 +103,7 @@ def pause(arguments: Namespace) -> None:
 
 
 def remove(arguments: Namespace) -> None:
+    """List what removing a data set would delete, ask unless --yes was given, and delete it."""
     with tuning.importing():
         from eigenline.datasets.removal import Removal
         from eigenline.datasets.store import DataSetStore

@@ -30,7 +30,10 @@ rent,economy,lower,1
 
 
 def perform(call: Callable[..., Any], define: Callable[..., Any]) -> dict[str, Any]:
-    """Write the tables and run them. ``call`` runs a flow, and ``define`` adds a data set. Gives what to print."""
+    """Write the sample tables, run them, and return what `print_outcomes` needs.
+
+    ``call`` runs a flow, and ``define`` adds a data set.
+    """
 
     def outcome(*flow: Any) -> Any:
         if isinstance(result := call(*flow)[0], BaseException):
@@ -53,6 +56,7 @@ def perform(call: Callable[..., Any], define: Callable[..., Any]) -> dict[str, A
 
 
 def print_outcomes(outcomes: dict[str, Any]) -> None:
+    """Print each sample run's answer, the sensors' nights, and where the overview is."""
     for number, (heading, summary) in enumerate(outcomes["runs"].items(), 1):
         terminal.print_heading(f"{number}. {heading}")
         for sentence in summary["answer"]:
@@ -65,7 +69,7 @@ def print_outcomes(outcomes: dict[str, Any]) -> None:
 
 
 def write_wine(folder: Path) -> Path:
-    """Forina and others' 178 Italian wines, as scikit-learn ships them."""
+    """Write Forina and others' 178 Italian wines, as scikit-learn ships them, and return the file's path."""
     from sklearn.datasets import load_wine
 
     wine = load_wine(as_frame=True)
@@ -76,7 +80,7 @@ def write_wine(folder: Path) -> Path:
 
 
 def write_customers(folder: Path) -> Path:
-    """Made-up subscribers. Those who are new and discontented leave."""
+    """Write a table of made-up subscribers, and return its path. Those who are new and discontented leave."""
     rng = np.random.default_rng(0)
     loyalty, use, discontent = rng.standard_normal((3, 600))
 
@@ -103,7 +107,10 @@ def write_customers(folder: Path) -> Path:
 
 
 def write_regions(folder: Path) -> Path:
-    """Made-up regions. Rent is high where all else is good, so it works against its pillar."""
+    """Write a table of made-up regions, and return its path.
+
+    Rent is high where all else is good, so it works against its pillar.
+    """
     rng = np.random.default_rng(0)
     places = ("Coast", "Hills", "Lakes", "Plains", "Forest", "Valley", "Isles", "Moor", "Delta", "Heath")
     names = [f"{side} {place}" for place in places for side in ("North", "East", "South", "West")]
@@ -127,7 +134,7 @@ def write_regions(folder: Path) -> Path:
 
 
 def write_sensor_nights(inbox: Path) -> None:
-    """Sensors that follow three slow causes, once a minute. s05 sticks for two nights, and at last s09 reads high."""
+    """Write a file for each night of sensors that follow three slow causes, read once a minute."""
     from scipy.signal import lfilter
 
     rng = np.random.default_rng(0)

@@ -37,6 +37,7 @@ _PLACEHOLDERS = {
 
 
 def parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line, with a subparser for each command."""
     top = argparse.ArgumentParser(
         "eigenline", description="PCA as a nightly pipeline, on Prefect and MLflow.", allow_abbrev=False
     )
@@ -49,23 +50,23 @@ def parser() -> argparse.ArgumentParser:
         usage = " ".join(
             ["eigenline", name, *("PATH..." if key == "paths" else key.upper() for key in positionals), "[options]"]
         )
-        own = commands.add_parser(name, help=job, description=f"{job}.", usage=usage, allow_abbrev=False)
-        own.set_defaults(settings_model=model, json=False)
+        subparser = commands.add_parser(name, help=job, description=f"{job}.", usage=usage, allow_abbrev=False)
+        subparser.set_defaults(settings_model=model, json=False)
         for key, meaning in positionals.items():
-            own.add_argument(
+            subparser.add_argument(
                 key, help=meaning, metavar=key.upper().removesuffix("S"), nargs="+" if key == "paths" else None
             )
         if name not in ("up", "demo"):
-            own.add_argument("--json", action="store_true", help="Print the summary as JSON, and nothing else.")
-        own.add_argument(
+            subparser.add_argument("--json", action="store_true", help="Print the summary as JSON, and nothing else.")
+        subparser.add_argument(
             "--verbose", action="store_true", help="Show Prefect's and MLflow's log lines, and tracebacks."
         )
         if model:
-            own.add_argument(
+            subparser.add_argument(
                 "--config", type=Path, metavar="FILE", help="A TOML file of settings. Options win over it."
             )
-            _add_settings(own, model)
-        return own
+            _add_settings(subparser, model)
+        return subparser
 
     table, dataset = (
         {"paths": "The table: one or more files, a folder, or a database's URL."},
@@ -96,8 +97,8 @@ def parser() -> argparse.ArgumentParser:
         schema.Watching,
         {"paths": "The history: files or a folder. Without --time, each file is a night."},
     )
-    for own in (add, replay):
-        own.add_argument(
+    for subparser in (add, replay):
+        subparser.add_argument(
             "--every", default="1d", metavar="LENGTH", help="How long a night of the history is. Default: 1d."
         )
     ack = command("ack", "Accept a change as normal, or mute a column", None, dataset)
@@ -175,7 +176,10 @@ def _add_settings(command: argparse.ArgumentParser, model: type[BaseModel]) -> N
 
 
 def settings_from(arguments: argparse.Namespace) -> Any:
-    """The options on top of the --config file. Of that file, a command ignores the settings that are another's."""
+    """Return the command's settings: the options on top of the --config file.
+
+    Settings in that file that belong to another command are ignored.
+    """
     model = arguments.settings_model
     given = {name: value for name, value in vars(arguments).items() if name in model.model_fields}
     if not arguments.config:

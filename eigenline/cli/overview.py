@@ -11,6 +11,7 @@ from eigenline.report.pages import overview
 
 
 def write(stores: Sequence[DataSetStore], arguments: Namespace) -> None:
+    """Write the overview of these data sets to the --html file, and print its headline."""
     if arguments.name:
         stores[0].check_exists()
     found = standings(stores, arguments.last)

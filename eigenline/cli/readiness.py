@@ -8,6 +8,7 @@ from eigenline.runtime import home
 
 
 def get_ready() -> None:
+    """Import the flows and Prefect's engine, bundle the chart script, and open MLflow's local store."""
     for name in ("eigenline.flows", "prefect.flow_engine", "prefect.task_engine"):
         import_module(name)
     with suppress(Exception):  # the run meets it again, and reports it

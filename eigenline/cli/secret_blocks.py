@@ -4,7 +4,7 @@ from eigenline.runtime import startup
 
 
 def read_secret(name: str) -> str:
-    """Prefect's API runs only for as long as this takes."""
+    """Return the value of a Prefect secret block. Prefect's API runs only for as long as this takes."""
     with startup.prefect_api():
         from eigenline.tasks import databases
 

@@ -27,26 +27,30 @@ def _plain(text: object) -> str:
 
 
 def say(text: str = "", style: str = "", wrap: bool = False) -> None:
+    """Print text to standard output in a Rich ``style``. With ``wrap``, break its lines on a terminal."""
     console = Console(highlight=False)
     wrapped = wrap and console.is_terminal
     console.print(Text(_plain(text), style), soft_wrap=not wrapped, width=min(console.width, 110) if wrapped else None)
 
 
 def warn(text: str) -> None:
+    """Print text to standard error."""
     print(_plain(text), file=sys.stderr)
 
 
 def print_json(value: object) -> None:
+    """Print a value as indented JSON."""
     print(json.dumps(value, indent=1))
 
 
 def print_heading(text: str) -> None:
+    """Print a heading, after a blank line."""
     say(f"\n{text}", "bold underline")
 
 
 @contextmanager
 def showing_progress(enabled: bool) -> Iterator[None]:
-    """A spinner on a terminal; elsewhere a line now and then, once the work has become long."""
+    """Show progress during the block: a spinner on a terminal, and elsewhere a line every 15 seconds."""
     console, done = Console(stderr=True), threading.Event()
     logger = logging.getLogger("eigenline")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
@@ -96,6 +100,7 @@ def _print_notes(summary: Summary) -> None:
 
 
 def print_check(summary: Summary) -> None:
+    """Print how a valid table was read, its features, and the notes on it."""
     _print_input(summary)
     say(f"Features: {listing(summary['features'], 30)}.", wrap=True)
     _print_notes(summary)
@@ -103,6 +108,7 @@ def print_check(summary: Summary) -> None:
 
 
 def print_summary(summary: Summary) -> None:
+    """Print the outcome of `run`, `apply` or `compare`, and where the result is."""
     _print_input(summary)
     (_print_methods if "methods" in summary else _print_reduction)(summary)
     _print_notes(summary)
@@ -110,14 +116,14 @@ def print_summary(summary: Summary) -> None:
 
 
 def _print_reduction(summary: Summary) -> None:
-    """The answer to the question that was asked, and then the other subjects."""
+    """Print the answer to the question that was asked, and then the other subjects."""
     headline, is_verdict = summary["headline"], summary["question"] == "verdict"
     say()
     if is_verdict:
         _print_verdict(summary, "Verdict")
     for subject, sentences in headline.items():
         for sentence in sentences:
-            say(sentence, "bold" * (sentence == summary["answer"][0]), wrap=True)
+            say(sentence, "bold" if sentence == summary["answer"][0] else "", wrap=True)
         if subject == "k" and not is_verdict:
             _print_spectrum(summary)
         elif subject == "ranking" and summary["ranking"]["shown"]:
@@ -131,7 +137,7 @@ def _print_reduction(summary: Summary) -> None:
 def _print_spectrum(summary: Summary) -> None:
     k, shares = summary["own_k"], summary["shares"]
     rows = [
-        [f"PC{n}", f"{eigenvalue:.7g}", f"{share:.2%}", f"{sum(shares[:n]):.2%}", "kept" * (n <= k)]
+        [f"PC{n}", f"{eigenvalue:.7g}", f"{share:.2%}", f"{sum(shares[:n]):.2%}", "kept" if n <= k else ""]
         for n, eigenvalue, share in zip(
             range(1, min(max(k + 2, 4), 10) + 1), summary["eigenvalues"], shares, strict=False
         )
@@ -140,7 +146,7 @@ def _print_spectrum(summary: Summary) -> None:
 
 
 def _print_ranking(summary: Summary) -> None:
-    ranking, by_pca = summary["ranking"], ["rank_pca"] * ("index" in summary)
+    ranking, by_pca = summary["ranking"], ["rank_pca"] if "index" in summary else []
     ends = ranking["top"] + ranking["bottom"]
     rows = [
         [row["rank"], name, row["score_text"], f"{row['rank_low']}-{row['rank_high']}", *map(row.get, by_pca)]
@@ -151,7 +157,7 @@ def _print_ranking(summary: Summary) -> None:
         ranking["id"],
         "score",
         "90% interval",
-        *["by PCA"] * len(by_pca),
+        *(["by PCA"] if by_pca else []),
     ]
     if summary["rows"] > len(rows):
         rows.insert(len(ranking["top"]), ["...", *[""] * (len(header) - 1)])
@@ -160,7 +166,7 @@ def _print_ranking(summary: Summary) -> None:
 
 def _print_verdict(summary: Summary, subject: str) -> None:
     alarm = summary["status"] == "alarm"
-    say(f"{subject}: {'ALARM: ' * alarm}{summary['verdict']}", "bold red" if alarm else "", wrap=True)
+    say(f"{subject}: {'ALARM: ' if alarm else ''}{summary['verdict']}", "bold red" if alarm else "", wrap=True)
 
 
 def _print_methods(summary: Summary) -> None:
@@ -168,13 +174,13 @@ def _print_methods(summary: Summary) -> None:
     metric = summary["methods"][0]["metric"]
     rows = [
         [
-            each["name"],
-            each["k"],
-            f"{shown(metric, each['score'])} ± {each['error']:.2g}",
-            f"{each['seconds']:.1f}",
-            listing((f"{name} ({share:.0%})" for name, share in each["columns"].items()), 2),
+            entry["name"],
+            entry["k"],
+            f"{shown(metric, entry['score'])} ± {entry['error']:.2g}",
+            f"{entry['seconds']:.1f}",
+            listing((f"{name} ({share:.0%})" for name, share in entry["columns"].items()), 2),
         ]
-        for each in summary["methods"]
+        for entry in summary["methods"]
     ]
     _table(
         ["method", "k", metric_name(metric), "seconds", "columns (share of folds that chose them)"], rows, left=[0, 4]
@@ -184,7 +190,10 @@ def _print_methods(summary: Summary) -> None:
 
 
 def print_batches(handled: list[Summary], message: str) -> None:
-    """A line for each batch. Why one was rejected goes to standard error, with the exit status."""
+    """Print each batch's verdict and report, and then the run's ``message``.
+
+    Why one was rejected goes to standard error, with the exit status.
+    """
     for summary in handled:
         if summary["status"] == "rejected":
             say(f"{summary['batch']}: rejected")
@@ -204,6 +213,7 @@ def print_done(sentences: list[str], facts: Summary, as_json: bool) -> None:
 
 
 def print_status(datasets: list[Summary]) -> None:
+    """Print each data set's schedule, last nights, open incidents and problems."""
     if not datasets:
         say("There is no data set yet. Create one with `eigenline add NAME INBOX`.")
     for dataset in datasets:
@@ -229,8 +239,8 @@ def print_status(datasets: list[Summary]) -> None:
         ]
         if rows:
             _table(["night", "handled", "batch", "status", "rows", "k", "verdict"], rows, left=[1, 2, 3, 6])
-        for each in dataset["incidents"]:
-            say(f"Open since {each['since']}: incident {each['id']}, {each['what']}", "bold red", wrap=True)
+        for incident in dataset["incidents"]:
+            say(f"Open since {incident['since']}: incident {incident['id']}, {incident['what']}", "bold red", wrap=True)
         if dataset["incidents"]:
             say(f"If that is the new normal, run `eigenline ack {dataset['name']} INCIDENT`.")
         for sentence in filter(None, [*dataset["unscored"], dataset["mlflow_fault"]]):

@@ -29,6 +29,7 @@ def _replayed(paths: list[str], asked: Watching, every: str, whole_nights: bool)
 
 
 def replay(arguments: Namespace) -> None:
+    """Print what the watch would have said on each night of a history."""
     with terminal.showing_progress(enabled=not arguments.verbose):
         nights = _replayed(arguments.paths, settings_from(arguments), arguments.every, whole_nights=False)
         from eigenline.report.sentences import alarms
@@ -39,13 +40,15 @@ def replay(arguments: Namespace) -> None:
         return
     for night in told:
         alarm = night["status"] == "alarm"
-        terminal.say(f"{night['night']}  {'ALARM' if alarm else 'ok   '}  {night['verdict']}", "bold red" * alarm)
+        terminal.say(
+            f"{night['night']}  {'ALARM' if alarm else 'ok   '}  {night['verdict']}", "bold red" if alarm else ""
+        )
     alarmed = sum(night["status"] == "alarm" for night in told)
     terminal.say(f"\n{alarmed:,} of {count(len(told), 'night')} would have alarmed.", "bold")
 
 
 def history(arguments: Namespace, dataset: DataSet) -> "Memory":
-    """The watch after the nights of ``--history``."""
+    """Return the watch's memory after the nights of ``--history``."""
     with terminal.showing_progress(enabled=not arguments.verbose):
         for night in _replayed(arguments.history, dataset, arguments.every, whole_nights=True):
             memory = night.verdict.memory
@@ -53,6 +56,7 @@ def history(arguments: Namespace, dataset: DataSet) -> "Memory":
 
 
 def ack(arguments: Namespace) -> None:
+    """Accept a data set's incidents, or mute or unmute columns, and print what was done."""
     with tuning.importing():
         from eigenline.datasets.store import DataSetStore
         from eigenline.oncall import actions

@@ -24,6 +24,7 @@ def flush(tree: Path) -> None:
 
 
 def flush_one(path: Path) -> None:
+    """Force one file, or one folder's list of names, onto the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -22,7 +22,7 @@ class HeldRows(Excerpt):
 
     @classmethod
     def new(cls, parent: Path) -> "HeldRows":
-        """Return an empty one, under a name of its own."""
+        """Return an empty excerpt in a new, randomly named folder under ``parent``."""
         (folder := parent / secrets.token_hex(8)).mkdir(parents=True)
         return cls(folder)
 

@@ -60,6 +60,7 @@ class Period(_Stored):
 
     @property
     def key(self) -> tuple[str, int]:
+        """Return (name, series), which identifies the period and sorts in time."""
         return self.name, self.series
 
 
@@ -112,6 +113,7 @@ class Night(_Stored):
 
     @property
     def period_key(self) -> tuple[str, int]:
+        """Return the `Period.key` of the period whose rows it had."""
         return self.period, self.series
 
     def older(self, key: str, default: Any = None) -> Any:
@@ -146,6 +148,8 @@ class Reference(_Stored):
 
 
 class Ledger(_Stored):
+    """All that a data set has done: its nights, incidents, references, and what it has taken in."""
+
     created: float = _key("created")
     nights: list[Night] = _key("nights", [])
     incidents: list[Incident] = _key("incidents", [])
@@ -168,43 +172,49 @@ class Ledger(_Stored):
 
     @property
     def open_incidents(self) -> list[Incident]:
+        """Return the incidents that are still open, in every series."""
         return [incident for incident in self.incidents if incident.state == "open"]
 
     @property
     def just_accepted(self) -> list[Incident]:
-        """The incidents that were accepted since their series' latest night."""
+        """Return the incidents that were accepted since their series' latest night."""
         latest = {night.series: night.number for night in self.standing.values()}
-        return [each for each in self.incidents if each.state == "accepted" and each.last_night >= latest[each.series]]
+        return [
+            incident
+            for incident in self.incidents
+            if incident.state == "accepted" and incident.last_night >= latest[incident.series]
+        ]
 
     @property
     def accepted(self) -> list[Night]:
+        """Return the nights that were not rejected, in the order handled, including those replaced since."""
         return [night for night in self.nights if night.status != "rejected"]
 
     @property
     def standing(self) -> dict[int, Night]:
-        """The accepted nights that no later one replaces, by their place, in the order of their periods."""
+        """Return the accepted nights that no later one replaces, by their place, in the order of their periods."""
         latest = {night.place: night for night in self.accepted}
         return dict(sorted(latest.items(), key=lambda item: item[1].period_key))
 
     @property
     def latest(self) -> Night | None:
-        """The accepted night of the last period, which an older night that is sent again does not displace."""
+        """Return the accepted night of the last period, if any. An older night sent again does not displace it."""
         return next(reversed(self.standing.values()), None)
 
     @property
     def is_cut(self) -> bool:
-        """Whether any night was cut out of its source by a time or a serial number."""
+        """Return whether any night was cut out of its source by a time or a serial number."""
         spans = (night.older("span") for night in self.nights)
         return any(period.first is not None for period in self.periods) or any(spans)
 
     @property
     def unfixed(self) -> list[Night]:
-        """The rejected nights whose rows are still as they were."""
+        """Return the rejected nights whose rows have been neither corrected nor taken away."""
         return [night for night in self.nights if night.status == "rejected" and not night.withdrawn]
 
 
 def read_ledger(path: Path) -> Ledger:
-    """The ledger in a file of this format or an earlier one."""
+    """Return the ledger in a file of this format or an earlier one."""
     try:
         return _with_places(Ledger.model_validate(read_json(path), by_name=False))
     except ValidationError as error:
@@ -213,7 +223,10 @@ def read_ledger(path: Path) -> Ledger:
 
 
 def _with_places(ledger: Ledger) -> Ledger:
-    """Format 1 has no places. There a night replaces the one that it corrects, unless one export has most nights."""
+    """Return the ledger with a place for each night, which format 1 lacks.
+
+    There a night replaces the one that it corrects, unless one export has most nights.
+    """
     uses = Counter(night.batch for night in ledger.accepted)
     for night in (night for night in ledger.accepted if not night.place):
         corrected = night.older("corrects") if 2 * uses[night.batch] <= uses.total() else None

@@ -18,6 +18,7 @@ Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def check_format(found: object, where: object) -> None:
+    """Raise InputError unless ``found`` is a format version that this release can read."""
     if not isinstance(found, int):
         raise InputError(f"{where} has no format version, so Eigenline did not write it.")
     if found > FORMAT:
@@ -25,7 +26,7 @@ def check_format(found: object, where: object) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A stored JSON file whose format this release knows."""
+    """Return the content of a stored JSON file. Raises InputError if it is damaged, or of an unknown format."""
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
@@ -35,7 +36,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def fields_of(keys: str) -> dict[str, str]:
-    """The field behind each stored key."""
+    """Return the field's name for each stored key of a layout entry."""
     return {key.partition(":")[0]: key.rpartition(":")[2] for key in keys.split()}
 
 
@@ -62,7 +63,7 @@ def save(content: object, folder: Path, name: str, layout: Layout) -> None:
 
 
 def load(folder: Path, name: str, layout: Layout, from_format_1: Migration = dict) -> Any:
-    """Rebuild what `save` wrote. Only the classes of ``layout`` can be made; a key that is absent takes its default."""
+    """Return what `save` wrote. Only the classes of ``layout`` can be made; a key that is absent takes its default."""
 
     def rebuild(value: Any) -> Any:
         if isinstance(value, list):

@@ -54,8 +54,8 @@ def _period_of(night: Night, others: list[Period]) -> Period:
     if night.older("span"):
         name = f"{name}#{night.place:06}" if taken else name
     elif date:  # two senders may share a day
-        own = [period.series for period in others if sender_of(night.batch) in map(sender_of, period.seen)]
-        series = next(each for each in (*own[-1:], *range(len(taken) + 1)) if each not in taken)
+        familiar = [period.series for period in others if sender_of(night.batch) in map(sender_of, period.seen)]
+        series = next(number for number in (*familiar[-1:], *range(len(taken) + 1)) if number not in taken)
     digests = night.parts or [night.key]
     part = Part(source=night.batch, key=content_key(digests), digests=digests, rows=night.rows, scored=True)
     part.files = [f"/{night.batch}"] if night.is_whole else []

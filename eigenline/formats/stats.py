@@ -27,7 +27,10 @@ STORED_ROWS = 5000
 
 
 def write_stats(stats: TableStats, folder: Path) -> None:
-    """The moments, and a bounded sample. Ids and targets are kept as text, so that any two nights can be pooled."""
+    """Write a night's moments and a bounded sample of its rows.
+
+    Ids and targets are kept as text, so that any two nights can be pooled.
+    """
     sample = thinned(stats.sample, STORED_ROWS)
     content = {"names": stats.names, "digest": stats.digest, "sample": sample.values, "head": stats.head.values}
     packing.save(content | {"text": list(sample.text)}, folder, "moments", LAYOUT)
@@ -41,7 +44,7 @@ def write_stats(stats: TableStats, folder: Path) -> None:
 
 
 def read_stats(folder: Path) -> TableStats:
-    """Format 1 is the same, without text."""
+    """Return the statistics that `write_stats` stored. Format 1 is the same, without text columns."""
     stored = packing.load(folder, "moments", LAYOUT)
     try:
         table = pq.ParquetFile(folder / "beside.parquet").read()
@@ -58,12 +61,12 @@ def read_stats(folder: Path) -> TableStats:
 
 
 def write_reading(settings: dict[str, Any], folder: Path) -> None:
-    """``reading.json``: the settings that a night was read with, by their keys in the TOML file."""
+    """Write reading.json: the settings that a night was read with, by their keys in the TOML file."""
     durable.write_whole(folder / "reading.json", json.dumps({"format": packing.FORMAT, "settings": settings}))
 
 
 def read_reading(folder: Path) -> dict[str, Any] | None:
-    """None if it is not known, as in format 1."""
+    """Return the settings that a night was read with, or None if they are not known, as in format 1."""
     with suppress(InputError, OSError, KeyError):
         return dict(packing.read_json(folder / "reading.json")["settings"])
     return None

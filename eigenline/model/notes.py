@@ -1,4 +1,4 @@
-"""Something that a step noticed. `report.notes` has the sentence for each topic."""
+"""Something that a step noticed. `report.sentences.notes` has the sentence for each topic."""
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
@@ -8,6 +8,8 @@ from attrs import Factory, frozen
 
 
 class Topic(Enum):
+    """The kinds of thing that a note can be about."""
+
     NO_STRUCTURE = auto()
     K_CAPPED = auto()
     STILL_RISING = auto()
@@ -30,6 +32,8 @@ class Topic(Enum):
 
 @frozen
 class Note:
+    """One thing that a step noticed: its topic, the columns concerned, and the figures that its sentence needs."""
+
     topic: Topic
     columns: Sequence[str] = ()
     figures: Mapping[str, Any] = Factory(dict)

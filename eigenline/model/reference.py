@@ -42,8 +42,10 @@ class Reference:
 
     @property
     def columns(self) -> Columns:
+        """Return the columns that new rows must have, as the model reads them."""
         return self.model.columns
 
     @property
     def settled(self) -> dict[str, str]:
+        """Return what the model's files showed of how to read them, such as the decimal mark."""
         return self.model.settled

@@ -14,6 +14,8 @@ _MOST_COLUMNS = 20
 
 @define
 class ReadLog:
+    """The bad cells, skipped rows and other findings of one pass. The logs of a table's pieces merge."""
+
     faults: Counter[str] = Factory(Counter)  # bad cells in each column
     examples: dict[str, list[str]] = Factory(lambda: defaultdict(list))
     remedies: dict[str, str] = Factory(dict)
@@ -28,6 +30,7 @@ class ReadLog:
 
     @property
     def notes(self) -> list[str]:
+        """Return the remarks for the summary: skipped rows, missing codes, and cells such as <5."""
         notes = list(self.skipped)
         if self.codes:
             codes = listing(f"{code:.10g}" for code in sorted({code for _, code in self.codes}))
@@ -44,21 +47,25 @@ class ReadLog:
         return notes
 
     def widen(self, ranges: Iterable[tuple[str, Sequence[float]]]) -> None:
+        """Extend each named column's range of values to include the given (low, high)."""
         for name, (low, high) in ranges:
             if low <= high:
                 least, most = self.ranges.get(name, (low, high))
                 self.ranges[name] = min(low, least), max(high, most)
 
     def add_up(self, file: int, part: Tally) -> None:
+        """Add a part's tally to those of the file's earlier parts, against which a totals row is checked."""
         self.before_last_part[file] = self.before_last_part[file] + part if file in self.before_last_part else part
 
     def add(self, column: str, rows: Sequence[int], describe: Callable[[int], str], remedy: str) -> None:
+        """Record a column's bad cells and their remedy. The first few are worded by ``describe(row)``."""
         self.faults[column] += len(rows)
         room = _EXAMPLES - len(self.examples[column]) if len(self.remedies) < 2 * _MOST_COLUMNS else 0
         self.examples[column] += [describe(int(row)) for row in rows[: max(room, 0)]]
         self.remedies.setdefault(column, remedy)
 
     def absorb(self, later: "ReadLog") -> None:
+        """Merge the log of a later piece into this one."""
         self.faults += later.faults
         self.strays |= {name: self.strays.get(name, set()) | cells for name, cells in later.strays.items()}
         self.numbers += later.numbers
@@ -74,6 +81,7 @@ class ReadLog:
             self.examples[column] = (self.examples[column] + examples)[:_EXAMPLES]
 
     def messages(self, columns: Iterable[str]) -> list[str]:
+        """Return the lines of an error message on these columns: examples of bad cells, and each remedy."""
         faulty = list(columns)
         lines = []
         for column in faulty[:_MOST_COLUMNS]:

@@ -32,7 +32,7 @@ class Comparison:
 
     @cached_property
     def copies(self) -> Indices:
-        """For each old row its copy among the new ones, or -1.
+        """Return, for each old row, the position of its copy among the new ones, or -1.
 
         Where rows repeat, as a group's bookings do, a few equal ones are an accident. Where most do, as answers on a
         scale do, it takes a long run of them.
@@ -45,14 +45,17 @@ class Comparison:
 
     @cached_property
     def _cells(self) -> pa.Table:
-        """The old rows and then the new, in the columns that both have values in."""
+        """Return the old rows and then the new, in the columns that both have values in."""
         cells, size = pa.concat_tables(joined([self.old, self.new])), len(self.copies)
         sides = [(column[:size], column[size:]) for column in cells.columns]
-        return cells.select([at for at, pair in enumerate(sides) if all(own.null_count < len(own) for own in pair)])
+        return cells.select([at for at, pair in enumerate(sides) if all(side.null_count < len(side) for side in pair)])
 
     @cached_property
     def _naming_columns(self) -> list[int]:
-        """Those that say which row this is. A time of last change in `since` does not, unlike a serial number."""
+        """Return the positions of the columns that say which row this is.
+
+        A time of last change in `since` does not, unlike a serial number.
+        """
         dataset, cells, origin = self.dataset, self._cells, next(self.new.pieces())[1]
         lookup = Lookup(cells.column_names, origin.where)
         ids = [dataset.id, *(origin.index if dataset.in_a_database else ())]
@@ -64,7 +67,7 @@ class Comparison:
 
     @cached_property
     def _identities(self) -> tuple[AnyArray, AnyArray, list[int], bool]:
-        """A hash of what names each old row and each new one, the columns in it, and whether it tells rows apart.
+        """Return hashes of what names the old rows and the new, the columns used, and whether they tell rows apart.
 
         That is the mark and the naming columns and, while rows still share those, one text column after another.
         """
@@ -84,12 +87,15 @@ class Comparison:
 
     @property
     def has_key(self) -> bool:
-        """Whether their marks, ids and text tell the rows of each side apart."""
+        """Return whether their marks, ids and text tell the rows of each side apart."""
         return self._identities[3]
 
     @cached_property
     def versions(self) -> Indices:
-        """For each old row with no copy the new row that has its name, or -1. Rows of one name pair up in order."""
+        """Return, for each old row with no copy, the position of the new row that has its name, or -1.
+
+        Rows of one name pair up in order.
+        """
         old, new = self._identities[:2]
         old_rows = np.flatnonzero(self.copies < 0)
         new_rows = np.setdiff1d(np.arange(len(new)), self.copies)
@@ -99,12 +105,12 @@ class Comparison:
 
     @property
     def matched(self) -> Mask:
-        """The old rows that have a copy or a namesake."""
+        """Return a mask of the old rows that have a copy or a new version."""
         return (self.copies >= 0) | (self.versions >= 0)
 
     @cached_property
     def likeness(self) -> float:
-        """From 0 for unrelated rows to 1: how far those that are matched agree."""
+        """Return how far the matched rows agree, from 0 for unrelated rows to 1."""
         return self.agreement(np.maximum(self.copies, self.versions))
 
     def agreement(self, partners: Indices) -> float:

@@ -19,7 +19,7 @@ _FAR = 6.0  # times the median distance, which is squared
 
 
 def gross_outliers(values: Array) -> Mask:
-    """Rows that stand apart from the tail of the rest, by a Mahalanobis distance fitted to the typical rows."""
+    """Return a mask of the rows that stand apart from the tail, by a Mahalanobis distance fitted to typical rows."""
     rows, columns = values.shape
     if rows < _LEAST_ROWS:
         return np.zeros(rows, bool)
@@ -37,7 +37,7 @@ def gross_outliers(values: Array) -> Mask:
 
 
 def _robustly_scaled(values: Array) -> Array:
-    """Scaled by the middle of each column. An indicator has no tail, and is 0."""
+    """Return the rows centred on the medians and scaled by robust spreads. Gaps and indicator columns become 0."""
     some = evenly_spaced(values, max(min(_CORE_ROWS, 1_000_000 // values.shape[1]), 100))
     ordered = np.sort(some, axis=0)
     last = np.maximum((~np.isnan(some)).sum(0) - 1, 0)
@@ -80,7 +80,9 @@ def _mahalanobis(scaled: Array, typical: np.ndarray) -> Array:
 
 
 def _beyond_tail(distances: Array) -> Mask:
-    """The rows above the first gap that is too wide for the tail below it, so that a heavy tail widens its own fence.
+    """Return a mask of the rows above the first gap that is too wide for the tail below it.
+
+    A heavy tail thus widens its own fence.
 
     The tail's weight is Hill's estimate: the mean of its log distances over the lowest of them.
     """

@@ -21,24 +21,26 @@ _WEAK_SHARE, _MUCH_FILLED = 0.4, 0.25
 
 
 def sentence(note: Note) -> str:
-    """The words for each kind of note."""
-    named, own = listing(note.columns), note.figures
+    """Return a note in words."""
+    named, figures = listing(note.columns), note.figures
     match note.topic:
         case Topic.NO_STRUCTURE:
-            kept = count(own["k"], "component")
-            return f"The rule {own['rule']} finds no shared structure, so all {kept} are kept and nothing is reduced."
+            kept = count(figures["k"], "component")
+            return (
+                f"The rule {figures['rule']} finds no shared structure, so all {kept} are kept and nothing is reduced."
+            )
         case Topic.K_CAPPED:
-            return f"k is {own['reason']}."
+            return f"k is {figures['reason']}."
         case Topic.STILL_RISING:
-            return f"The held-out score was still rising at k = {own['k']}; allow more components to try further."
+            return f"The held-out score was still rising at k = {figures['k']}; allow more components to try further."
         case Topic.NO_TARGET:
-            return f"{count(own['rows'], 'row has', 'rows have')} no target: scored, but not used to choose k."
+            return f"{count(figures['rows'], 'row has', 'rows have')} no target: scored, but not used to choose k."
         case Topic.COPIES:
-            return f"{count(own['rows'], 'row repeats', 'rows repeat')} another. Copies stay in one fold."
+            return f"{count(figures['rows'], 'row repeats', 'rows repeat')} another. Copies stay in one fold."
         case Topic.TARGET_COPIED:
             return f"Left out as a copy of the target, which would predict itself: {named}. Include one to keep it."
         case Topic.MOSTLY_EMPTY:
-            return f"Left out as more than {own['cap']:.0%} empty: {named}. Include one to have its gaps filled."
+            return f"Left out as more than {figures['cap']:.0%} empty: {named}. Include one to have its gaps filled."
         case Topic.BY_AVERAGE_TARGET:
             return f"Too many levels for a column each, so each level stands for its average target: {named}."
         case Topic.TELLING_GAPS:
@@ -48,45 +50,55 @@ def sentence(note: Note) -> str:
         case Topic.MAY_BE_COUNTS:
             return f"If {named} says how many rows each one stands for, name it in --count, so that they all count."
         case Topic.TARGET_IS_NUMBERS:
-            why = "inferred; setting the task to classification overrides it" if own["inferred"] else "as asked"
+            why = "inferred; setting the task to classification overrides it" if figures["inferred"] else "as asked"
             return f"The target {quoted(named)} is treated as numbers ({why})."
         case Topic.TARGET_IS_CLASSES:
-            why = "inferred; setting the task to regression overrides it" if own["inferred"] else "as asked"
-            classes = listing((f"{each:g}" if isinstance(each, float) else quoted(each) for each in own["classes"]), 10)
-            return f"The target {quoted(named)} is treated as {len(own['classes'])} classes, {classes} ({why})."
+            why = "inferred; setting the task to regression overrides it" if figures["inferred"] else "as asked"
+            number = len(figures["classes"])
+            classes = listing(
+                (f"{label:g}" if isinstance(label, float) else quoted(label) for label in figures["classes"]), 10
+            )
+            return f"The target {quoted(named)} is treated as {number} classes, {classes} ({why})."
         case Topic.RARE_CLASSES:
-            return f"Classes too rare to cross-validate were not used to choose k: {listing(map(str, own['classes']))}."
+            rare = listing(map(str, figures["classes"]))
+            return f"Classes too rare to cross-validate were not used to choose k: {rare}."
         case Topic.CLASSES_ALIKE:
-            alike = listing(map(quoted, own["classes"]))
+            alike = listing(map(quoted, figures["classes"]))
             return f"These differ only in letter case, and count as different classes: {alike}."
         case Topic.CIRCLES:
             return f"Read as a bearing, on which 359 is next to 0: {named}. The transform none undoes that."
         case Topic.IDS_DIFFER:
-            ids = count(own["both"], "id")
-            return f"Moves count places among the {ids} of both nights ({own['gone']:,} gone, {own['new']:,} new)."
-        case Topic.FEW_ROWS_DECIDE:
-            leaders = listing(dict.fromkeys(map(str, own["ids"])))
+            ids = count(figures["both"], "id")
             return (
-                f"{count(own['rows'], 'row')}, led by {leaders}, make {own['share']:.0%} of "
-                f"PC{own['component'] + 1}. With the log transform, PC1 holds {own['logged_share']:.1%}, "
-                f"{own['first']} is highest, and {own['stay']} of today's highest ten stay there."
+                f"Moves count places among the {ids} of both nights ({figures['gone']:,} gone, {figures['new']:,} new)."
+            )
+        case Topic.FEW_ROWS_DECIDE:
+            leaders = listing(dict.fromkeys(map(str, figures["ids"])))
+            return (
+                f"{count(figures['rows'], 'row')}, led by {leaders}, make {figures['share']:.0%} of "
+                f"PC{figures['component'] + 1}. With the log transform, PC1 holds {figures['logged_share']:.1%}, "
+                f"{figures['first']} is highest, and {figures['stay']} of today's highest ten stay there."
             )
     assert_never(note.topic)
 
 
 def about_table(analysis: Analysis) -> Iterator[str]:
-    """The notes that need no decomposition."""
+    """Yield the notes on how the table was read and filled, which need no decomposition."""
     checked = analysis.checked
     rows, columns = checked.stats.digest.count, len(checked.columns.features)
     yield from checked.notes
     yield from map(sentence, checked.findings)
     if filled := checked.filled:
         how = "from the rest of the row" if analysis.preparation.imputer else "with the column's mean"
-        how += " for PCA, and skipped in the index" * bool(analysis.settings.index)
+        how += " for PCA, and skipped in the index" if analysis.settings.index else ""
         yield f"{count(sum(filled.values()), 'missing cell')} filled {how}: {_tallied(filled)}."
     for name, levels in checked.unseen.items():
         yield f"{name} has levels that the model never saw, scored as its rare or missing ones are: {_tallied(levels)}."
-    pooled = {each.name: len(each.rare) for each in checked.columns.categories if each.rare and each.steps is None}
+    pooled = {
+        category.name: len(category.rare)
+        for category in checked.columns.categories
+        if category.rare and category.steps is None
+    }
     if pooled and analysis.own_fit:
         yield f"Levels of under {RARE_SHARE:.0%} of the rows were pooled, in {_tallied(pooled)}."
     if columns >= rows > 1 and not analysis.only_applies:
@@ -103,6 +115,7 @@ def _tallied(sizes: Mapping[Any, int]) -> str:
 
 
 def about_fit(analysis: Analysis) -> Iterator[str]:
+    """Yield the notes on how far the fit can be trusted, such as few rows, sampling or dominant units."""
     model, rows, features = analysis.model, analysis.features.digest.count, analysis.features
     spectrum, names = model.spectrum, model.columns.features
     if not features.is_complete:
@@ -192,6 +205,7 @@ def _filled_share(listed: pd.DataFrame, analysis: Analysis) -> float:
 
 
 def about_ranking(analysis: Analysis) -> Iterator[str]:
+    """Yield the notes on what weakens the ranking, and on what ranking.csv leaves out."""
     ranking = analysis.ranking
     yield from (index.notes if analysis.model.index else _about_the_component)(analysis)
     yield from map(sentence, ranking.findings)

@@ -13,12 +13,17 @@ _QUOTE, _FEED, _RETURN = b'"\n\r'
 
 
 class Cut(NamedTuple):
+    """A place between two rows of a text file: its byte offset, and the number of the line that starts there."""
+
     offset: int
     line: int  # that starts there
 
 
 class Stretch(NamedTuple):
-    """Nobody knows yet whether it starts outside quotes or inside, so the pairs have an answer for each."""
+    """What `survey` found in a run of bytes.
+
+    The pairs have one answer for a start outside quotes, and one for inside.
+    """
 
     lines: int
     quotes: int
@@ -27,14 +32,15 @@ class Stretch(NamedTuple):
 
 
 def survey(job: tuple[str, str, range]) -> Stretch:
+    """Return the lines, quotes and first row breaks in a stretch, given (location, delimiter, range of bytes)."""
     location, delimiter, span = job
     with opened(location) as stream:
         stream.seek(max(span.start - 1, 0))
         before = stream.read(1) if span.start else b"\n"
         padded = np.frombuffer(b"".join([before, stream.read(len(span)), stream.read(1) or b" "]), np.uint8)
-    own = padded[1:-1]
-    quotes, returns = np.flatnonzero(own == _QUOTE), np.flatnonzero(own == _RETURN)
-    breaks = np.sort(np.append(np.flatnonzero(own == _FEED), returns[padded[returns + 2] != _FEED]))
+    content = padded[1:-1]
+    quotes, returns = np.flatnonzero(content == _QUOTE), np.flatnonzero(content == _RETURN)
+    breaks = np.sort(np.append(np.flatnonzero(content == _FEED), returns[padded[returns + 2] != _FEED]))
     may_open = np.isin(padded[quotes], (_QUOTE, _FEED, _RETURN, ord(delimiter)))
     may_open |= (span.start + quotes == 3) & (padded[quotes] == 0xBF)  # after a byte order mark
     outside = [np.flatnonzero(np.searchsorted(quotes, breaks) % 2 == inside) for inside in (0, 1)]
@@ -47,12 +53,15 @@ def survey(job: tuple[str, str, range]) -> Stretch:
 
 
 def spans(size: int) -> list[range]:
-    """The stretches of a file of this many bytes; none if it is too small to cut."""
-    return [range(start, start + PART_BYTES) for start in range(0, size, PART_BYTES)] * (size > 2 * PART_BYTES)
+    """Return the byte ranges to survey in a file of this size; none if it is too small to cut."""
+    return [range(start, start + PART_BYTES) for start in range(0, size, PART_BYTES)] if size > 2 * PART_BYTES else []
 
 
 def cuts_of(stretches: Sequence[Stretch], size: int) -> list[Cut]:
-    """One in each stretch but the first. After a stray quote, as in 5" pipe, counting quotes proves nothing."""
+    """Return a cut in each stretch but the first.
+
+    They stop at a stray quote, as in 5" pipe, after which counting quotes proves nothing.
+    """
     cuts, line, inside = [], 1, 0
     for number, stretch in enumerate(stretches):
         if not stretch.is_regular[inside]:

@@ -26,6 +26,8 @@ CHUNK_BYTES = 4_000_000
 
 
 class Delimited(Source):
+    """A delimited text file. Opening it works out its encoding, delimiter, header and decimal mark."""
+
     def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
         self.location = self.where = file.location
         self._settings, self._size, self._starts = settings, file.size, [Cut(0, 1)]
@@ -52,25 +54,30 @@ class Delimited(Source):
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=customary)
 
     def head(self) -> Cells:
+        """Return the data rows that were read to find the layout, as text."""
         return self._head
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Return one part's rows chunk by chunk, parsed on all cores, with the ``plain`` columns as numbers."""
         return in_parallel(lambda body: self._parse(*body, plain), self._bodies(part))
 
     def stretches(self) -> list[tuple[str, str, range]]:
-        """What `cuts.survey` must look at for the file to be cut; nothing if it cannot be."""
+        """Return the jobs for `cuts.survey`; none if the file is small, compressed or not in UTF-8."""
         jobs = [(self.location, DELIMITERS[self._delimiter], span) for span in spans(self._size)]
         return jobs if jobs and is_utf8(self._encoding) and not is_packed(self.location) else []
 
     def cut(self, surveyed: Sequence[Stretch]) -> "Delimited":
-        """The same file in parts. Their rows are not counted yet, so each is placed as if every line were one."""
+        """Return the same file, divided into parts at the surveyed cuts.
+
+        Their rows are not counted yet, so each is placed as if every line were one.
+        """
         parted, first = copy.copy(self), self._layout.first_line
         parted._starts = [Cut(0, 1), *(cut for cut in cuts_of(surveyed, self._size) if cut.line > first)]
         parted.first_rows = [max(cut.line - first, 0) for cut in parted._starts]
         return parted
 
     def _bodies(self, part: int = 0) -> Iterator[tuple[memoryview, int, bool]]:
-        """The chunks below the header, each with its first line's number and whether it is the last."""
+        """Yield the chunks below the header, each with its first line's number and whether it is the last."""
         line, span = self._starts[part].line, (cut.offset for cut in self._starts[part : part + 2])
         for chunk, last in self._texts(self._chunk_bytes, *span):
             start = 0
@@ -125,7 +132,7 @@ class Delimited(Source):
         return chunks_of(self.location, self._encoding, chunk_bytes, *span)
 
     def _first_rows(self, start: str, skip: bool) -> tuple[list[Numbered], bool]:
-        """Enough rows to show the layout and the columns' kinds, and whether they are all that ``start`` has."""
+        """Return enough rows to show the layout and the columns' kinds, and whether ``start`` has no more."""
         rows: list[Numbered] = []
         cells = full = 0
         for numbered in islice(self._split(start, 1), skip, None):

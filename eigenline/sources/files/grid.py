@@ -20,6 +20,8 @@ from eigenline.words import quoted
 
 
 class Grid(Source):
+    """A source whose cells are all held in memory, as text."""
+
     _table: pa.Table
     _places: list[str]
     _notes: Sequence[str]
@@ -30,9 +32,11 @@ class Grid(Source):
         self._places = [cells.place(row) for row in range(len(cells.table))]
 
     def head(self) -> Cells:
+        """Return the first `HEAD_ROWS` rows."""
         return Cells(self._table.slice(0, HEAD_ROWS), self._places.__getitem__, len(self._table) <= HEAD_ROWS)
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Yield the whole table at once. It has one part."""
         yield Cells(self._table, self._places.__getitem__, True, self._notes)
 
 

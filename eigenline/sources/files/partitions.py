@@ -23,11 +23,13 @@ class Partition(Source):
         self.partitions = frozenset(range(len(inner.names), len(self.names)))
 
     def head(self) -> Cells:
+        """Return the file's first rows, with the folders' columns added."""
         return self._extended(self._inner.head())
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
-        own = ([at for at in positions if at not in self.partitions] for positions in (wanted, plain))
-        return map(self._extended, self._inner.read(part, *own))
+        """Return the rows of one part of the file, with the folders' columns added."""
+        in_file = ([at for at in positions if at not in self.partitions] for positions in (wanted, plain))
+        return map(self._extended, self._inner.read(part, *in_file))
 
     def _extended(self, cells: Cells) -> Cells:
         table = cells.table
@@ -38,6 +40,7 @@ class Partition(Source):
 
 
 def with_partitions(source: Source) -> Source:
+    """Return the source with a column for each ``name=value`` folder just above it, or as it is if there is none."""
     folders = (re.fullmatch(r"([^=]+)=(.*)", folder) for folder in source.location.split("/")[-2::-1])
     values = {unquote(found[1]): unquote(found[2]) for found in takewhile(bool, folders) if found}
     values = {name: value for name, value in reversed(values.items()) if name not in source.names}

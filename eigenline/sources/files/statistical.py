@@ -16,7 +16,10 @@ _LEAST_ITEMS = 3  # with the same labels, to be a rating scale
 
 
 def statistical_file(file: File, settings: Reading, earlier: Settled) -> Frame:
-    """A column whose values all have labels is read as those words, unless it is ordered or shares a rating scale."""
+    """Return a Stata, SPSS or SAS file as a source in memory.
+
+    A column whose values all have labels is read as those words, unless it is ordered or shares a rating scale.
+    """
     import pyreadstat
 
     kind = kind_of(file)
