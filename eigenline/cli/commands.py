@@ -12,7 +12,7 @@ from eigenline.cli import datasets, terminal, watching
 from eigenline.cli.options import settings_from
 from eigenline.cli.readiness import get_ready
 from eigenline.cli.secret_blocks import read_secret
-from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished
+from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished, explain
 from eigenline.report.painter import painter
 from eigenline.runtime import startup, tuning
 from eigenline.schemas.urls import without_secret
@@ -73,7 +73,7 @@ def check(arguments: Namespace) -> None:
             found = summary.of_table(Analysis(paths, settings, key="", secrets=read_secret))
         except InputError as error:
             if arguments.json:
-                terminal.print_json(summary.of_rejection(paths, str(error)))
+                terminal.print_json(summary.of_rejection(paths, explain(error)))
             raise
     (terminal.print_json if arguments.json else terminal.print_check)(found)
 
@@ -110,7 +110,7 @@ def status(arguments: Namespace) -> None:
         try:
             found.append(status_of(store, arguments.last))
         except InputError as error:  # the others are still shown
-            problems.append(str(error))
+            problems.append(explain(error))
     if found or not problems:
         (terminal.print_json if arguments.json else terminal.print_status)(found)
     if problems:

@@ -5,7 +5,7 @@ from typing import Any
 from eigenline.datasets.arrivals.inbox import Inbox
 from eigenline.datasets.arrivals.table import Table
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.building import build
 from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.urls import without_secret
@@ -48,6 +48,6 @@ def defined(store: DataSetStore, inbox: str, values: dict[str, Any], secrets: Se
         if not ledger.nights and sql.nights_of(database, dataset.to_table, store.name):
             raise InputError(
                 f"{database.address} has scores of an earlier data set {quoted(store.name)}, which this one's nights "
-                "would replace. Choose another name or --to-table, or delete those rows."
+                f"would replace. Choose another name or {option('to_table')}, or delete those rows."
             )
     return dataset

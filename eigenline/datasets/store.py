@@ -13,7 +13,7 @@ from typing import Any
 import tomli_w
 from filelock import FileLock
 
-from eigenline.errors import InputError, SetupError
+from eigenline.errors import InputError, SetupError, option
 from eigenline.formats import durable
 from eigenline.formats.last_run import read_last_run
 from eigenline.formats.ledger import Ledger, read_ledger, write_ledger
@@ -132,16 +132,18 @@ class DataSetStore:
         """Raise SetupError if results would be written inside the inbox, or among another data set's."""
         results = self.results(dataset)
         if f"{results}/".startswith(f"{dataset.inbox.rstrip('/')}/"):
-            raise SetupError(f"The results ({results}) would be inside the inbox. Choose another inbox or --out.")
+            raise SetupError(
+                f"The results ({results}) would be inside the inbox. Choose another inbox or {option('out')}."
+            )
         if is_sqlite(dataset.to) and str(sqlite_path(dataset.to)).startswith(f"{dataset.inbox.rstrip('/')}/"):
-            raise SetupError(f"{dataset.to} would be inside the inbox. Choose another --to.")
+            raise SetupError(f"{dataset.to} would be inside the inbox. Choose another {option('to')}.")
         for other in self.every():
             theirs = None
             with suppress(InputError):
                 theirs = other.results(other.read())
             if other.name != self.name and theirs == results:
                 raise SetupError(
-                    f"The data set {quoted(other.name)} keeps its results in {results}. Choose another --out."
+                    f"The data set {quoted(other.name)} keeps its results in {results}. Choose another {option('out')}."
                 )
 
     def lock(self) -> FileLock:

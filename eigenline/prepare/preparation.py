@@ -12,7 +12,7 @@ from eigenline.core.gaps.imputation import Imputer
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, Rows, moments_of, stays_rows
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats
 from eigenline.prepare.telling import Outcomes
@@ -177,7 +177,7 @@ def _digest(columns: Columns, imputer: Imputer | None, table_rows: int, values: 
     if weights is None and stays_rows(table_rows, values.shape[1]):
         return Rows((_filled(columns, imputer, values),))
     if values.shape[1] > MOST_COLUMNS_FOR_MOMENTS:
-        raise InputError(f"Row weights take up to {MOST_COLUMNS_FOR_MOMENTS:,} features. Leave out --weight.")
+        raise InputError(f"Row weights take up to {MOST_COLUMNS_FOR_MOMENTS:,} features. Leave out {option('weight')}.")
     if imputer is None:
         return moments_of(values, weights)
     if table_rows < values.shape[1]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -35,12 +35,13 @@ def _explain(error: ValidationError, model: type[BaseModel], source: str) -> str
     lines = []
     for problem in error.errors():
         name = ".".join(map(str, problem["loc"]))
-        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        cause = problem.get("ctx", {}).get("error")
+        message = cause.message if isinstance(cause, InputError) else problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             close = difflib.get_close_matches(name, model.model_fields, 1)
             message = "no such setting" + "".join(f"; the nearest is {each}" for each in close)
         elif problem["type"] == "string_pattern_mismatch":
-            message = f"{problem['input']!r} is not allowed. {model.model_fields[name].description}".rstrip(".")
-        option = name if source else f"--{name.replace('_', '-')}"
-        lines.append(": ".join(filter(None, [source, name and option, message])) + ".")
+            message = f"{problem['input']!r} is not allowed. {model.model_fields[name].description}"
+        setting = name if source or not name else option(name)
+        lines.append(": ".join(filter(None, [source, setting, message.rstrip(".")])) + ".")
     return "\n".join(lines)

@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
+from eigenline.errors import InputError, option
 from eigenline.schemas.settings import Check, Watching
 from eigenline.schemas.urls import is_database, without_secret
 
@@ -40,9 +41,11 @@ class Schedule(Watching):
     @model_validator(mode="after")
     def _has_rows_to_follow(self) -> Self:
         if self.after and not self.since:
-            raise ValueError("--after needs --since, the column that it is a value of")
+            raise InputError(f"{option('after')} needs {option('since')}, the column that it is a value of")
         if self.since and self.transpose:
-            raise ValueError("--since follows new rows, and with --transpose they are columns; leave one out")
+            raise InputError(
+                f"{option('since')} follows new rows, and with {option('transpose')} they are columns; leave one out"
+            )
         return self
 
     @field_validator("after", mode="before")

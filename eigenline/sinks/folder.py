@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from eigenline.errors import InputError, SetupError
+from eigenline.errors import InputError, SetupError, option
 from eigenline.formats import durable
 from eigenline.formats.packing import check_format
 from eigenline.sinks.writing import SUMMARY
@@ -49,10 +49,12 @@ class Stage:
         if foreign:
             raise SetupError(
                 f"{self.destination} holds {foreign[0]}, which is not part of an Eigenline result, so nothing was "
-                "written. Give --out a folder that is new, empty, or an earlier result."
+                f"written. Give {option('out')} a folder that is new, empty, or an earlier result."
             )
         if local and (Path(path).is_mount() or Path(path) == Path.cwd()):
-            raise SetupError(f"A result replaces its folder, and {path} is in use. Give --out a folder inside it.")
+            raise SetupError(
+                f"A result replaces its folder, and {path} is in use. Give {option('out')} a folder inside it."
+            )
         return present
 
     def check_apart_from(self, inputs: Sequence[str]) -> None:
@@ -64,8 +66,8 @@ class Stage:
         for location in inputs:
             if _is_inside(location, self.destination):
                 raise SetupError(
-                    f"{location} is an input, and the result would replace it in {self.destination}. "
-                    "Choose another --out."
+                    f"{location} is an input, and the result would replace it in {self.destination}. Choose another "
+                    f"{option('out')}."
                 )
 
     def open(self) -> None:
@@ -75,7 +77,7 @@ class Stage:
             self.folder.mkdir(mode=0o700 if is_remote(self.destination) else 0o777, parents=True)
         except (PermissionError, NotADirectoryError, FileExistsError, FileNotFoundError) as error:
             raise SetupError(
-                f"{self.destination} cannot be written: {error.strerror}. Choose another --out."
+                f"{self.destination} cannot be written: {error.strerror}. Choose another {option('out')}."
             ) from error
         if not is_remote(self.destination) and Path(self.destination).is_dir():
             shutil.copymode(self.destination, self.folder)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from eigenline.errors import SetupError
+from eigenline.errors import SetupError, option
 from eigenline.progress import progress
 from eigenline.sinks.dialects.postgresql import PostgresWriter
 from eigenline.sinks.dialects.sqlite import SqliteWriter
@@ -132,8 +132,8 @@ def _our_table(writer: Writer, name: str, address: str) -> TableName:
     found = find_table(name, tables) or find_table(new.sql, tables)
     if found and not found.ours:
         raise SetupError(
-            f"{address} has a table {quoted(found.name)} that Eigenline did not create, so nothing was written. "
-            "Give --to-table a new name."
+            f"{address} has a table {quoted(found.name)} that Eigenline did not create, so nothing was written. Give "
+            f"{option('to_table')} a new name."
         )
     return found or new
 

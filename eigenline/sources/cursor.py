@@ -9,7 +9,7 @@ import pyarrow as pa
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Mask
-from eigenline.errors import SetupError
+from eigenline.errors import SetupError, option
 from eigenline.sources.columns.profile import ColumnProfile
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import to_numbers
@@ -51,8 +51,8 @@ class Scale:
             order, doubtful = dates.order_shown(cells) if is_text(cells.type) else (None, "")
             if doubtful and "dates" not in settled:
                 raise SetupError(
-                    f"{where}, column {quoted(name)}: {quoted(doubtful)} can be read in more than one order. "
-                    "Pass --dates day-first, month-first or year-first."
+                    f"{where}, column {quoted(name)}: {quoted(doubtful)} can be read in more than one order. Use "
+                    f"{option('dates', 'day-first')}, month-first or year-first."
                 )
             return cls(
                 True, zone if has_zone(head.cells) else "", order or (settled["dates"] if doubtful else ""), decimal
@@ -80,14 +80,14 @@ class Scale:
         has_mark = (values > lowest) & (values < highest)
         return np.where(has_mark, values, 0), has_mark
 
-    def mark_of(self, typed: str, option: str, name: str) -> float:
+    def mark_of(self, typed: str, name: str) -> float:
         """Return the mark of a value that a user typed. A time with no zone is in the column's own."""
         cell = pa.array([typed])
         scale = evolve(self, order="", decimal=".", ticks=self.ticks if typed.isdigit() else 0)
         marks, has_mark = scale.marks(cell)
         if not has_mark[0]:
             kind = "a time such as 2026-03-21 14:00" if self.dated else "a number"
-            raise SetupError(f"{option} {quoted(typed)} is no value of {quoted(name)}. Give {kind}.")
+            raise SetupError(f"{option('after')} {quoted(typed)} is no value of {quoted(name)}. Give {kind}.")
         if self.zone and not scale.ticks and not _ZONED.search(typed):
             marks = marks - (self._on_the_wall(marks) - marks // 1)
         return marks[0].item()

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.core import AnyArray
-from eigenline.errors import InputError, SetupError
+from eigenline.errors import InputError, SetupError, option
 from eigenline.schemas.settings import Settings
 from eigenline.sources.columns.names import Lookup, check_width, folded
 from eigenline.sources.columns.profile import ColumnProfile
@@ -136,14 +136,16 @@ class Widened(Frame):
         first = sources[0]
         where = first.where + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
         lookup, long = Lookup(first.names, first.where), _Rows(sources, where)
-        names_from = first.names[lookup.require(settings.names_from, "--names-from")]
-        values_from = first.names[lookup.require(settings.values_from, "--values-from")]
+        names_from = first.names[lookup.require(settings.names_from, option("names_from"))]
+        values_from = first.names[lookup.require(settings.values_from, option("values_from"))]
         names, values = long.columns.pop(names_from).cast(pa.large_string()), long.columns.pop(values_from)
         if (nameless := pc.index(pc.and_(names.is_null(), values.is_valid()), True).as_py()) >= 0:
             raise InputError(f"{where}, {long.place(nameless)} has a value and no {quoted(names_from)}. Add it.")
         origin = np.flatnonzero(names.is_valid().to_numpy(zero_copy_only=False))
         if not len(origin):
-            raise InputError(f"{where}: the column {quoted(names_from)} (--names-from) is empty. Choose another.")
+            raise InputError(
+                f"{where}: the column {quoted(names_from)} ({option('names_from')}) is empty. Choose another."
+            )
         names = names.drop_null().dictionary_encode()
         column_of, headings = names.indices.to_numpy(), names.dictionary.to_pylist()
         check_width(len(headings), f"{where}, made wide,")
@@ -169,8 +171,9 @@ class Widened(Frame):
         self._key = {name: long.columns[name].take(origin[firsts]) for name in key}
         if len(firsts) > 0.9 * len(origin) > 2 * len(headings) > 2 and not expected:
             raise InputError(
-                f"{where}: hardly two rows have the same {listing(map(quoted, key))}, so each value would get a row of "
-                "its own. Round times to a common step, or --exclude a column that does not name the rows."
+                f"{where}: hardly two rows have the same {listing(map(quoted, key))}, so each value would get a row "
+                f"of its own. Round times to a common step, or give {option('exclude')} a column that does not "
+                "name the rows."
             )
         _check_fits(len(firsts) * len(headings) * 24, where)
         cell_of = np.full((len(headings), len(firsts)), -1)

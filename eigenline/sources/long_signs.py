@@ -1,12 +1,11 @@
 """Telling a long table that came without --names-from, whose PCA would be of a clock and a mixture of units."""
 
 import re
-import shlex
 from collections.abc import Mapping
 
 import numpy as np
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.settings import Settings
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.columns.profile import ColumnProfile, in_full
@@ -62,13 +61,13 @@ def refuse_long(
         )
         if crossed and (by_name or all(own.name in (*key, each.name) for at, own in measured.items() if at != value)):
             values = profiles[value].name
-            otherwise = "" if expected else f", or --include {shlex.quote(values)} to take it as it is"
+            otherwise = "" if expected else f", or {option('include', values)} to take it as it is"
             if not expected and not named and not (profiles[value].present % 1).any():
-                otherwise += f". If it says how many rows each one stands for, pass --count {shlex.quote(values)}"
+                otherwise += f". If it says how many rows each one stands for, use {option('count', values)}"
             raise InputError(
-                f"{source.where} is a long table: {quoted(values)} holds a value for each {quoted(each.name)}, and PCA "
-                f"needs those side by side. Pass --names-from {shlex.quote(each.name)} --values-from "
-                f"{shlex.quote(values)}{otherwise}."
+                f"{source.where} is a long table: {quoted(values)} holds a value for each {quoted(each.name)}, and "
+                f"PCA needs those side by side. Use {option('names_from', each.name)} "
+                f"{option('values_from', values)}{otherwise}."
             )
 
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from eigenline import __version__
 from eigenline.core.threads import in_parallel, mark_as_worker, thread_count
-from eigenline.errors import ServiceError, SetupError
+from eigenline.errors import ServiceError, SetupError, option
 from eigenline.progress import progress
 from eigenline.sources.block import Block
 from eigenline.sources.table import Piece
@@ -81,7 +81,7 @@ def visitor_for(address: str) -> Iterator[Visitor]:
         yield Visitor()
         return
     if not importlib.util.find_spec("distributed"):
-        raise SetupError("--dask needs Dask. Install Eigenline with its dask extra.")
+        raise SetupError(f"{option('dask')} needs Dask. Install Eigenline with its dask extra.")
     from distributed import Client, LocalCluster
 
     with ExitStack() as stack:
@@ -99,7 +99,7 @@ def visitor_for(address: str) -> Iterator[Visitor]:
             raise
         except ValueError as error:
             raise SetupError(
-                f"--dask {address} is no scheduler address ({error}). Try tcp://HOST:8786 or local."
+                f"{option('dask', address)} is no scheduler address ({error}). Try tcp://HOST:8786 or local."
             ) from error
         except OSError as error:
             raise ServiceError(f"No Dask scheduler with a worker answers at {address}: {error}") from error

@@ -34,4 +34,4 @@ def write_scores(url: str, table: str, dataset: str, result: str) -> None:
     try:
         sql.replace_rows(Database(url, read_secret), table, dataset, None, sql.scores_of(result))
     except (SetupError, Interrupted) as error:
-        raise type(error)(f"{error} The result is complete, in {result}.") from None
+        raise type(error)(f"{error.message} The result is complete, in {result}.") from None

@@ -252,7 +252,7 @@ def test_several_sheets_with_data_need_the_option(tmp_path):
     path = workbook(
         tmp_path / "book.xlsx", one=[["a", "b"], [1, 2], [3, 5]], two=[["a", "b"], [7, 2], [3, "x"], [1, 1]]
     )
-    with pytest.raises(InputError, match=r"'one' and 'two'\. Pass --sheet"):
+    with pytest.raises(InputError, match=r"'one' and 'two'\. Give --sheet"):
         read(path)
     assert read(path, sheet="1").rows == 2
     with pytest.raises(InputError, match="sheet 'two', row 3, column 'b': 'x'"):

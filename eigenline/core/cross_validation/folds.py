@@ -11,7 +11,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Indices
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 
 FOLDS = 5
 LEAST_FOLDS = 3  # an inner cross-validation needs two
@@ -72,7 +72,7 @@ def grouped(groups: Indices, classes: Indices | None, folds: int = FOLDS) -> Pla
     """Folds that keep each group whole. Groups are dealt out largest first, within their commonest class."""
     sizes = np.bincount(groups)
     if len(sizes) < LEAST_FOLDS:
-        raise InputError(f"Grouped folds need at least {LEAST_FOLDS} groups, and --group gives {len(sizes)}.")
+        raise InputError(f"Grouped folds need at least {LEAST_FOLDS} groups, and {option('group')} gives {len(sizes)}.")
     main_class = np.zeros(len(sizes), np.intp)
     if classes is not None:
         tally = np.zeros((len(sizes), classes.max() + 1))
@@ -95,7 +95,9 @@ def forward(times: AnyArray, groups: Indices | None = None, folds: int = FOLDS) 
     cell_of_row = np.unique(earlier * (folds + 1) // len(times), return_inverse=True)[1]
     cells = int(cell_of_row.max()) + 1
     if cells <= LEAST_FOLDS:
-        raise InputError(f"Folds forward in time need at least {LEAST_FOLDS + 1} periods, and --time gives {cells}.")
+        raise InputError(
+            f"Folds forward in time need at least {LEAST_FOLDS + 1} periods, and {option('time')} gives {cells}."
+        )
     splits = [Split(tuple(range(cell)), (cell,)) for cell in range(1, cells)]
     return Plan(cell_of_row, splits, [splits[:position] for position in range(len(splits))], "forward in time")
 

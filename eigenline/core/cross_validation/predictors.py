@@ -9,7 +9,7 @@ from attrs import frozen
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.cross_validation.logistic import log_probabilities
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 
 
 class Predicted(NamedTuple):
@@ -55,7 +55,9 @@ class _ScikitLearn:
             probabilities = np.zeros((self.classes, len(features)))
             probabilities[self.estimator.classes_] = self.estimator.predict_proba(features).T
         except ValueError as error:
-            raise InputError(f"{self.name} cannot predict these rows: {error} Fit another --model.") from error
+            raise InputError(
+                f"{self.name} cannot predict these rows: {error} Fit another {option('model')}."
+            ) from error
         return Predicted(values, np.log(np.maximum(probabilities, np.finfo(float).tiny)))
 
 
@@ -117,7 +119,7 @@ def named_estimator(name: str, classes: int) -> Any:
     except (KeyError, TypeError):
         example = "SVC or RandomForestClassifier" if classes else "Ridge or RandomForestRegressor"
         raise InputError(
-            f"--model {name} is no scikit-learn {kind} that works with its defaults. Try {example}."
+            f"{option('model', name)} is no scikit-learn {kind} that works with its defaults. Try {example}."
         ) from None
     return estimator.set_params(random_state=0) if "random_state" in estimator.get_params() else estimator
 
@@ -136,5 +138,8 @@ def fit_estimator(estimator: Any, features: Array, target: AnyArray, weights: Ar
     if weights is None:
         return estimator.fit(features, target)
     if not has_fit_parameter(estimator, "sample_weight"):
-        raise InputError(f"{type(estimator).__name__} takes no row weights. Choose another --model, or drop --weight.")
+        raise InputError(
+            f"{type(estimator).__name__} takes no row weights. Choose another {option('model')}, or drop "
+            f"{option('weight')}."
+        )
     return estimator.fit(features, target, sample_weight=weights)

@@ -9,7 +9,7 @@ from attrs import Factory, define, evolve
 
 from eigenline.datasets.arrivals.sendings import Front, Sending
 from eigenline.datasets.store import key_of
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.formats.ledger import Ledger, Part
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.excerpts import Origin, open_file, tables_of
@@ -71,7 +71,7 @@ class Inbox(Front):
             if self.dataset.since and has_no_rows(files[new[0]]):  # as a log has just after a rotation
                 return None
             # Without a column to cut by, the night reads the files itself, and says what is wrong.
-            sending, part.fault = None, str(error) if self.dataset.since or self.dataset.time else ""
+            sending, part.fault = None, error.message if self.dataset.since or self.dataset.time else ""
         except FileNotFoundError as error:
             raise Changed(f"{source} was moved while it was being read.") from error
         check_unchanged([file for file in files.values() if file.size and file.location not in self.copies])
@@ -83,7 +83,7 @@ class Inbox(Front):
         """Return the first cells of `since` in the first file that has rows, and that file's location."""
         files = (file for _, batch_files in self._listed() for file in batch_files if not has_no_rows(file))
         for table, origin in (piece for file in filter(self._can_be_read_now, files) for piece in self._pieces(file)):
-            at = Lookup(table.column_names, origin.where).require(self.dataset.since, "--since")
+            at = Lookup(table.column_names, origin.where).require(self.dataset.since, option("since"))
             return table.column(at).combine_chunks(), origin.where
         return pa.array([]), self.dataset.inbox
 
@@ -94,7 +94,7 @@ class Inbox(Front):
             origin = evolve(Origin.of(source), location=file.location, where=file.location)
             yield from ((table, origin) for table in tables_of(source))
         except InputError as error:
-            raise InputError(str(error).replace(copy.location, file.location)) from None
+            raise InputError(error.message.replace(copy.location, file.location)) from None
         self.ledger.settled |= source.settled
 
     def _name(self, file: File) -> str:

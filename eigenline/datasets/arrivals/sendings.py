@@ -10,6 +10,7 @@ from attrs import Factory, define, evolve, frozen
 from eigenline.core import AnyArray, Mask
 from eigenline.core.threads import in_parallel
 from eigenline.datasets.store import DataSetStore
+from eigenline.errors import option
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Part
 from eigenline.schemas.dataset import DataSet
@@ -57,7 +58,7 @@ class Front(ABC):
         cells, where = self.first_marks()
         scale = self.scale_of(self.dataset.since, cells, where)
         if self.dataset.after and len(cells):
-            scale.mark_of(self.dataset.after, "--after", self.dataset.since)
+            scale.mark_of(self.dataset.after, self.dataset.since)
         return scale.dated
 
     def set_aside(self, part: Part, pieces: Iterable[tuple[pa.Table, Origin]]) -> Sending | None:
@@ -67,7 +68,7 @@ class Front(ABC):
         for (piece, origin), piece_hashes in in_parallel(lambda pair: (pair, row_hashes(pair[0])), pieces):
             for name, cells in cursors.items():
                 cells += piece.column(
-                    Lookup(piece.column_names, origin.where).require(name, "--since or --time")
+                    Lookup(piece.column_names, origin.where).require(name, f"{option('since')} or {option('time')}")
                 ).chunks
             held.add(piece, origin)
             hashes.append(piece_hashes)
@@ -102,7 +103,7 @@ class Front(ABC):
             scale = self.scale_of(name, cells := pa.concat_arrays(chunks), where)
             column_marks, has_mark = scale.marks(cells)
             if name == self.dataset.since and self.dataset.after:
-                chosen = ~has_mark | (column_marks > scale.mark_of(self.dataset.after, "--after", name))
+                chosen = ~has_mark | (column_marks > scale.mark_of(self.dataset.after, name))
             has_days = scale.dated and bool((np.abs(column_marks) >= DAY).any())  # and not only times of day
             if has_days or name == self.dataset.since:
                 unmarked = int((chosen & ~has_mark).sum())

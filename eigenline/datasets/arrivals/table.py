@@ -66,7 +66,7 @@ class Table(Front):
         if not self.dataset.after or not len(cells := table.head(HEAD_ROWS).drop_null()):
             return None
         scale = self.scale_of(self.dataset.since, cells, table.where)
-        mark, cell = scale.mark_of(self.dataset.after, "--after", self.dataset.since), cells[0].as_py()
+        mark, cell = scale.mark_of(self.dataset.after, self.dataset.since), cells[0].as_py()
         if isinstance(cell, int | float) and (scale.ticks or not scale.dated):
             return int(mark // 1) * (scale.ticks or 1)
         return str(date(1970, 1, 1) + timedelta(mark // DAY - 1)) if _SORTS_AS_A_TIME.match(str(cell)) else None

@@ -12,7 +12,7 @@ from attrs import asdict, evolve, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.ranking.composite import Consistency, consistency, cronbach_alpha
-from eigenline.errors import InputError, SetupError
+from eigenline.errors import InputError, SetupError, option
 from eigenline.model.index import CompositeIndex, Structure
 from eigenline.model.model import Model
 from eigenline.pipeline.fit.decomposition import AllRows
@@ -85,8 +85,8 @@ def only_indicators(
     usable = [*inputs, *(each.name for each in kept)]
     if worded := [name for name in structure.indicators if name not in (*usable, *columns.empty)]:
         raise InputError(
-            f"{where}: an indicator needs numbers or ordered answers, and {listing(map(quoted, worded))} "
-            "cannot be read so. Give the levels their order with --order, or take it out of the index."
+            f"{where}: an indicator needs numbers or ordered answers, and {listing(map(quoted, worded))} cannot be "
+            f"read so. Give the levels their order with {option('order')}, or take it out of the index."
         )
     narrowed = evolve(
         columns,

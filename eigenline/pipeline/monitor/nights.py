@@ -190,7 +190,7 @@ def known_columns(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     try:
         return [own[Lookup(own, "The table").require(name, "to be muted")] for name in wanted]
     except InputError as error:  # the setting's fault, for which no batch may be rejected
-        raise SetupError(str(error)) from None
+        raise SetupError(error.message) from None
 
 
 def for_nights(settings: Settings) -> Settings:

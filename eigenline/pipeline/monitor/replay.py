@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.pipeline.monitor import nights
 from eigenline.pipeline.monitor.watched import WatchedTable
 from eigenline.pipeline.score.naming import Naming
@@ -41,7 +41,7 @@ def replay(
     settings, memory = nights.for_nights(settings), Memory()
     in_a_database = is_in_a_database(paths, settings)
     if in_a_database and not settings.time:
-        raise InputError("A database's table has no nights of its own. Pass --time with the column to cut it by.")
+        raise InputError(f"A database's table has no nights of its own. Give {option('time')} the column to cut it by.")
     origin = fetch(paths, settings, secrets) if in_a_database else paths
     for arrival, step in _periods(origin, settings, every, whole_nights) if settings.time else _files(paths, settings):
         night = step(nights.Past(memory, arrival, options))
@@ -52,7 +52,9 @@ def replay(
 def _files(paths: list[str], settings: Settings) -> Iterator[tuple[Arrival, Step]]:
     files, reader = find(paths), nights.Reader(settings)
     if len(files) < 2:
-        raise InputError("One file is one night. Pass --time with the column to cut it by, or give a file a night.")
+        raise InputError(
+            f"One file is one night. Give {option('time')} the column to cut it by, or give a file a night."
+        )
     for number, file in enumerate(files):
         reader, checked = reader.read([file.location])
         # These periods sort before any of a data set that starts from here.

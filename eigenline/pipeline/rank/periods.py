@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from attrs import frozen
 
 from eigenline.core import AnyArray, Indices
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.pipeline.score.naming import Naming
 from eigenline.pipeline.score.scoring import END_ROWS, Scored, lists_every_row
 from eigenline.pipeline.validate.validation import Checked
@@ -40,8 +40,9 @@ def periods_of(checked: Checked, scored: Scored, own_fit: bool) -> Periods | Non
     cells, name = pa.chunked_array(scored.periods).combine_chunks(), checked.columns.side["period"]
     if own_fit and 2 * len(cells.dictionary) > len(cells):
         raise InputError(
-            f"{checked.table.where}: {quoted(name)} (--period) has {len(cells.dictionary):,} values in {len(cells):,} "
-            "rows, which leaves hardly two to rank together. Choose a column such as the year, or pass it as --time."
+            f"{checked.table.where}: {quoted(name)} ({option('period')}) has {len(cells.dictionary):,} values in "
+            f"{len(cells):,} rows, which leaves hardly two to rank together. Choose a column such as the year, or "
+            f"pass it as {option('time')}."
         )
     latest_first = np.array(_in_time(cells.dictionary, checked.table.settled.get("dates")))[::-1]
     return Periods(name, cells.dictionary.take(latest_first), np.argsort(latest_first)[cells.indices.to_numpy()])

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from eigenline.errors import InputError, SetupError
+from eigenline.errors import InputError, SetupError, option
 from eigenline.pipeline.validate.validation import Checked
 from eigenline.schemas.settings import Settings
 from eigenline.schemas.urls import is_database
@@ -22,7 +22,7 @@ def fetch(
 ) -> Snapshot:
     """The rows of the table or query that the settings name, kept in ``folder`` for the passes to come."""
     if len(paths) > 1:
-        raise SetupError("A database is read by itself. Give one URL, and join tables in --query.")
+        raise SetupError(f"A database is read by itself. Give one URL, and join tables in {option('query')}.")
     order = settings.time if settings.lags else ""  # a table's rows have no order of their own
     snapshot = take_snapshot(
         Database(paths[0], secrets), settings.table, settings.query, order_by=order, folder=folder, shared=shared

@@ -44,7 +44,7 @@ def read_structure(location: str, columns: Sequence[str], table: str) -> Structu
     try:
         lines = _lines(location)
     except InputError as error:
-        raise SetupError(f"The index file cannot be used. {error}") from None
+        raise SetupError(f"The index file cannot be used. {error.message}") from None
     if not 2 <= len(lines) <= MOST_INDICATORS:
         raise SetupError(
             f"{location}: an index takes 2 to {MOST_INDICATORS:,} indicators, and this has {len(lines):,}."
@@ -115,7 +115,7 @@ def _indicators(lines: Sequence[_Line], columns: Sequence[str], table: str) -> l
         try:
             name = columns[lookup.require(line.cells["indicator"], "an indicator")]
         except InputError as error:
-            raise line.fault("indicator", str(error)) from None
+            raise line.fault("indicator", error.message) from None
         if name in names:
             raise line.fault("indicator", f"{quoted(name)} is listed twice. Keep one line for it.")
         names.append(name)

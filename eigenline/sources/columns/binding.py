@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from attrs import evolve
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.columns import decided
@@ -140,6 +140,6 @@ def _date_order(source: Source, position: int, settings: Settings, settled: Sett
     if doubtful and "dates" not in settled:
         raise InputError(
             f"{source.where}, column {quoted(source.names[position])}: {quoted(doubtful)} is ambiguous, as it can be "
-            "read in more than one order. Pass --dates day-first, month-first or year-first."
+            f"read in more than one order. Use {option('dates', 'day-first')}, month-first or year-first."
         )
     return settled.get("dates")

@@ -11,6 +11,7 @@ from attrs import frozen
 
 from eigenline.core import Array, Mask
 from eigenline.core.lags import with_lags
+from eigenline.errors import option
 from eigenline.schemas.contract import LARGEST_VALUE, Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block, spelled_out
@@ -27,9 +28,9 @@ from eigenline.words import quoted
 _NO_LABEL = {text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")}
 _DEMANDS = {
     "time": "finite numbers.",
-    "target": "finite numbers. If it holds classes, pass --task classification.",
+    "target": f"finite numbers. If it holds classes, use {option('task', 'classification')}.",
     "weight": "finite numbers, 0 or more.",
-    "count": "whole numbers from 0 to a trillion. For fractions, pass --weight.",
+    "count": f"whole numbers from 0 to a trillion. For fractions, use {option('weight')}.",
 }
 _LARGEST_COUNT = 1e12
 _STRAYS = 20  # cells of a block's column that are kept to judge it by
@@ -215,12 +216,18 @@ class Binding:
 
     def _check(self, cells: Cells, bad: dict[int, Mask], findings: ReadLog) -> None:
         for position, mask in bad.items():
-            remedy = "Correct or empty it, pass --missing if it means no value, or --exclude the column."
+            remedy = (
+                f"Correct or empty it, use {option('missing')} if it means no value, or name the column in "
+                f"{option('exclude')}."
+            )
             strays = [str(cell) for cell in cells.column(position).take(np.flatnonzero(mask)[:_STRAYS]).to_pylist()]
             if strays:
                 findings.strays.setdefault(self.source.names[position], set()).update(strays)
             if strays and looks_numeric(strays[0]):
-                remedy = "Write it as the rest of the column is written, or pass --decimal point or --decimal comma."
+                remedy = (
+                    f"Write it as the rest of the column is written, or use {option('decimal', 'point')} or "
+                    f"{option('decimal', 'comma')}."
+                )
             self._fault(cells, position, mask, "is not a number like the rest", remedy, findings)
             if is_text((column := cells.column(position)).type):
                 limits = pc.sum(pc.match_substring_regex(column, f"^ *[{LIMITS}]")).as_py()
@@ -249,7 +256,7 @@ class Binding:
             self._fault(cells, position, rows, f"is not {failure.demand}", remedy, findings)
 
     def _check_totals(self, cells: Cells, values: Array, findings: ReadLog) -> None:
-        remedy = "Remove the totals that stand between other rows, or pass --totals-row keep."
+        remedy = f"Remove the totals that stand between other rows, or use {option('totals_row', 'keep')}."
         naming = sorted(
             {*sorted(self.watched)[:2], *(at for role, at in self.side.items() if role in ("id", "label", "group"))}
         )
@@ -264,7 +271,7 @@ class Binding:
 
     def _check_order(self, cells: Cells, times: Array, latest: float, findings: ReadLog) -> None:
         """Lags need the rows in time order."""
-        steps, remedy = np.diff(times, prepend=latest), "Sort the rows by time for --lags."
+        steps, remedy = np.diff(times, prepend=latest), f"Sort the rows by time for {option('lags')}."
         self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
         if (steps == 0).any():
             findings.skipped.append("some rows share a time, and a lag takes the row above for each one's past")

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.words import listing, quoted
 
 MOST_COLUMNS = 200_000
@@ -32,7 +32,7 @@ def unique(names: Sequence[str], number_duplicates: bool, where: str) -> list[st
             if not number_duplicates:
                 raise InputError(
                     f"{where}: columns {trimmed.index(name) + 1} and {position + 1} have the duplicate name "
-                    f"{quoted(name)}. Rename one, or pass --duplicate-names number."
+                    f"{quoted(name)}. Rename one, or use {option('duplicate_names', 'number')}."
                 )
             while (numbered := f"{name} ({seen[name]})") in taken:
                 seen[name] += 1
@@ -76,10 +76,10 @@ class Lookup:
             for name, position in zip(names, found, strict=True)
         ]
 
-    def require(self, name: str, option: str) -> int:
+    def require(self, name: str, purpose: str) -> int:
         position = self.find(name)
         if position is None:
             close = difflib.get_close_matches(name, list(self._exact)[:5000], 1)
             hint = f"Did you mean {quoted(close[0])}?" if close else f"It has {listing(map(quoted, self._exact), 12)}."
-            raise InputError(f"{self._where} has no column {quoted(name)} ({option}). {hint}")
+            raise InputError(f"{self._where} has no column {quoted(name)} ({purpose}). {hint}")
         return position

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import charset_normalizer
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.sources.files.opening import opened
 from eigenline.words import size
 
@@ -30,7 +30,7 @@ def encoding_of(location: str, earlier: str | None) -> str:
     readings = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS, threshold=1.0)
     possible = [name for reading in readings for name in reading.could_be_from_charset]
     if not possible:
-        raise InputError(f"{location} is not text in a known encoding. If it is a table, pass --encoding.")
+        raise InputError(f"{location} is not text in a known encoding. If it is a table, use {option('encoding')}.")
     return next(name for name in ("utf_8", earlier, *possible) if name in possible)
 
 
@@ -71,14 +71,14 @@ def chunks_of(
                     yield lines if lines.isascii() else lines.decode().encode(), not ahead and stop == sys.maxsize
         except UnicodeError as error:
             raise InputError(
-                f"{location} is not {encoding.replace('_', '-')} throughout. Pass --encoding with the right one."
+                f"{location} is not {encoding.replace('_', '-')} throughout. Give {option('encoding')} the right one."
             ) from error
 
 
 def _check(data: bytes, location: str) -> None:
     if b"\x00" in data:
         raise InputError(
-            f"{location} holds NUL bytes, so it is damaged or is no table. Save it again, or pass --encoding."
+            f"{location} holds NUL bytes, so it is damaged or is no table. Save it again, or use {option('encoding')}."
         )
     position = 0
     while position + LONGEST_LINE < len(data):

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from attrs import frozen
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.sources.columns.names import folded
 from eigenline.sources.files.opening import File, opened
 from eigenline.sources.messy.numbers import looks_numeric
@@ -45,13 +45,14 @@ def read_sheet(file: File, asked: str, earlier: str | None) -> Contents:
             wanted = wanted or [name for number, name in enumerate(names, 1) if str(number) == asked]
         if not wanted:
             raise InputError(
-                f"{file.location} has no sheet {quoted(asked)} (--sheet). It has {listing(map(quoted, names))}."
+                f"{file.location} has no sheet {quoted(asked)} ({option('sheet')}). It has "
+                f"{listing(map(quoted, names))}."
             )
         contents = {name: _values(book, name) for name in wanted}
         tables = [name for name, values in contents.items() if _holds_data(values)]
         if len(tables) > 1 and earlier not in tables:
             raise InputError(
-                f"{file.location} has data on the sheets {listing(map(quoted, tables))}. Pass --sheet with one."
+                f"{file.location} has data on the sheets {listing(map(quoted, tables))}. Give {option('sheet')} one."
             )
         chosen = max(contents, key=lambda name: (name in tables, name == earlier, len(contents[name])))
         return Contents(chosen, contents[chosen], _inspect(content, chosen, file))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenline.core import Array
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.sources.messy.shape import Numbered, Row, Shape, is_comment
 
 
@@ -29,7 +29,7 @@ def header_position(rows: list[Numbered], shape: Shape, asked: str, where: str) 
         for at, (line, _) in enumerate(rows):
             if line == int(asked):
                 return at
-        raise InputError(f"{where}: line {asked} (--header) is empty or past the start of the table.")
+        raise InputError(f"{where}: line {asked} ({option('header')}) is empty or past the start of the table.")
     if not shape.numeric:
         return _header_of_words(rows, shape)
 
@@ -150,7 +150,7 @@ def _numbers_name_columns(shape: Shape, line: int, where: str) -> bool:
     if titled or (numbered and len(top) > 2 and (shape.textual or top[0] == 0 or len(top) > 4)):
         raise InputError(
             f"{where}, line {line}: the numbers {', '.join(first[c] for c in columns[:3])}, ... could be column names "
-            f"or data. Pass --header {line} or --header none."
+            f"or data. Use {option('header', line)} or {option('header', 'none')}."
         )
     return False
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from attrs import frozen
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.settings import Reading
 from eigenline.sources.columns.names import check_width, unique
 from eigenline.sources.messy.header import has_row_names, header_position, two_levels
@@ -90,5 +90,5 @@ def _names(
             unnamed |= {position} if is_index else set()
         leading = leading and not names[position]
     if not any(names):
-        raise InputError(f"{where} has no named column with anything in it. Pass --header with the header's line.")
+        raise InputError(f"{where} has no named column with anything in it. Give {option('header')} the header's line.")
     return names, frozenset(unnamed)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.settings import Reading
 from eigenline.sources.messy.layout import Layout
 from eigenline.sources.messy.numbers import looks_like_amount, looks_numeric
@@ -52,7 +52,8 @@ def regular_cells(numbered: Sequence[Numbered], layout: Layout, settings: Readin
                 cause = "the file may be cut off" if last and line == rows[-1][0] else "its values may be misplaced"
                 raise InputError(
                     f"{where}, {layout.word} {line} has {count(len(row), 'field')} where {layout.needed} are "
-                    f"expected, so {cause}. Mend it, or pass --short-rows drop or --short-rows fill."
+                    f"expected, so {cause}. Mend it, or use {option('short_rows', 'drop')} or "
+                    f"{option('short_rows', 'fill')}."
                 )
             short += 1
             if settings.short_rows == "drop":

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from eigenline.core import Array
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.sources.messy.arithmetic import ROUNDING, Tally, agree
 from eigenline.sources.messy.numbers import looks_numeric
 from eigenline.sources.source import Cells
@@ -76,8 +76,8 @@ def rows_at_the_foot(cells: Cells, values: Array, earlier: Tally, where: str) ->
             f"{called}, and is half the sum of the rows above, so those hold subtotals. Save the table without them."
         )
     raise InputError(
-        f"{called}, but its numbers are not the sums or means of the rows above. "
-        "Pass --totals-row drop or --totals-row keep."
+        f"{called}, but its numbers are not the sums or means of the rows above. Use {option('totals_row', 'drop')} "
+        f"or {option('totals_row', 'keep')}."
     )
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 from attrs import frozen
 
+from eigenline.errors import option
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.sql.connection import Connection, identifier
 from eigenline.sources.sql.database import Database
@@ -19,7 +20,7 @@ def blocks_of(database: Database, table: str, query: str, column: str) -> Iterat
     with database.transaction() as connection:
         sql, _, _, where = relation_of(connection, database, table, query)
         names = connection.names(sql)
-        yield Blocks(connection, sql, names, names[Lookup(names, where).require(column, "--since")], where)
+        yield Blocks(connection, sql, names, names[Lookup(names, where).require(column, option("since"))], where)
 
 
 @frozen

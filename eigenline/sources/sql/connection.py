@@ -7,8 +7,12 @@ from typing import Any
 import pyarrow as pa
 from attrs import frozen
 
+from eigenline.errors import option
+
 OUR_MARK = "Scores written by Eigenline"
-TOO_WIDE = "A row of the table cannot hold so many scores. Pass a smaller --k, or read them from scores.parquet."
+TOO_WIDE = (
+    f"A row of the table cannot hold so many scores. Pass a smaller {option('k')}, or read them from scores.parquet."
+)
 
 
 def identifier(name: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from eigenline.errors import SetupError
+from eigenline.errors import SetupError, option
 from eigenline.schemas.urls import (
     is_database,
     options_of,
@@ -35,7 +35,10 @@ class Database:
     def __init__(self, location: str, secrets: Secrets = no_secrets) -> None:
         self._secrets, self.scheme = secrets, scheme_of(location) or "sqlite"
         if "://" in without_secret(location) and not is_database(location):
-            raise SetupError("--table and --query are for a postgresql:// or sqlite:/// URL, and this is neither.")
+            raise SetupError(
+                f"{option('table')} and {option('query')} are for a postgresql:// or sqlite:/// URL, and "
+                "this is neither."
+            )
         self.path = sqlite_path(location) if self.scheme == "sqlite" else None
         self.url = f"sqlite:///{self.path}" if self.path else f"{self.scheme}://{location.partition('://')[2]}"
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import Any, cast
 
-from eigenline.errors import SetupError
+from eigenline.errors import SetupError, option
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.snapshot import Snapshot
 from eigenline.sources.sql.connection import Connection, TableName, identifier
@@ -78,7 +78,7 @@ def relation_of(connection: Connection, database: Database, table: str, query: s
 def _only_a_select(query: str) -> str:
     """For a clear message. What keeps a query from writing is the read-only transaction."""
     if _FIRST_WORD.findall(query)[0].upper() not in ("SELECT", "WITH", "VALUES", "TABLE"):
-        raise SetupError(f"--query takes one SELECT, and the database is only read. This is {quoted(query)}.")
+        raise SetupError(f"{option('query')} takes one SELECT, and the database is only read. This is {quoted(query)}.")
     return _FINAL_SEMICOLON.sub("", query)
 
 
@@ -89,7 +89,9 @@ def _require_table(name: str, tables: Sequence[TableName], address: str) -> Tabl
     close = [table.spellings[0] for table in tables if table.name == name] or difflib.get_close_matches(name, names, 1)
     has = f"It has {listing(map(quoted, names), 12) or 'no tables'}."
     if not name:
-        raise SetupError(f"{address} is a database. Say what to read with --table or --query. {has}")
+        raise SetupError(
+            f"{address} is a database. Say what to read with {option('table')} or {option('query')}. {has}"
+        )
     raise SetupError(
         f"{address} has no table {quoted(name)}. " + (f"Did you mean {quoted(close[0])}?" if close else has)
     )
