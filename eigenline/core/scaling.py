@@ -1,5 +1,7 @@
 """Centring and scaling, with the divisor n-1."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from attrs import Factory, frozen
 
@@ -21,6 +23,15 @@ class Coding:
 
     indicators: Indices = Factory(lambda: np.empty(0, np.intp))  # of a category's levels, weighted as in FAMD
     pairs: Indices = Factory(lambda: np.empty((0, 2), np.intp))  # a sine and a cosine, which share one unit
+    vectors: Sequence[Indices] = ()  # the elements of each, which share one unit
+
+    def shared(self, deviation: Array) -> Array:
+        """Return each column's deviation, with the root mean square of a vector's for each element that varies."""
+        shared = deviation.copy()
+        for elements in self.vectors:
+            varying = elements[deviation[elements] > 0]
+            shared[varying] = np.linalg.norm(deviation[varying]) / np.sqrt(max(len(varying), 1))
+        return shared
 
     def linear(self, columns: int) -> Mask:
         """Return a mask of the columns that are neither indicators nor angles, so that more and less mean something."""
@@ -41,7 +52,7 @@ class Scaling:
     def fit(cls, digest: Digest, standardize: bool = True, coding: Coding | None = None) -> "Scaling":
         """Return the scaling for the digest's rows. A constant column gets the scale 1."""
         deviation, coding = np.where(is_constant(digest), 0.0, np.sqrt(digest.variance)), coding or Coding()
-        scale = deviation.copy() if standardize else np.ones_like(deviation)
+        scale = coding.shared(deviation) if standardize else np.ones_like(deviation)
         shares = np.maximum(digest.mean.value[coding.indicators], 0)
         scale[coding.indicators] = np.sqrt(shares * digest.count / max(digest.count - 1, 1))
         scale[coding.pairs] = np.linalg.norm(deviation[coding.pairs], axis=1, keepdims=True)

@@ -28,6 +28,14 @@ class Output:
     names: list[str]
     weights: Array | None = None
     columns: Indices | None = None
+    whitened_by: Array | None = None  # each sum's standard deviation, by which its weights have been divided
+
+    def whitened(self, spectrum: Spectrum) -> "Output":
+        """Return the same sums, each with unit variance in the rows that have this spectrum."""
+        assert self.weights is not None
+        on_components = spectrum.loadings.T @ self.weights
+        deviations = np.sqrt(spectrum.eigenvalues[: len(on_components)] @ on_components**2)
+        return evolve(self, weights=self.weights / deviations, whitened_by=deviations)
 
     def of(self, values: Array, scaling: Scaling) -> Array:
         if self.weights is not None:
@@ -36,7 +44,9 @@ class Output:
         return np.where(np.isnan(kept), scaling.mean.value[self.columns], kept)
 
     def scaled(self, outputs: Array, scaling: Scaling) -> Array:
-        """What a learner is given: the first k outputs, with features that were kept as they are scaled too."""
+        """Return what a learner is given: the first k outputs before any whitening, with kept features scaled too."""
+        if self.whitened_by is not None:
+            return (outputs * self.whitened_by)[:, : self.k]
         if self.columns is None:
             return outputs[:, : self.k]
         return (outputs - scaling.mean.value[self.columns]) / scaling.scale[self.columns]

@@ -1,6 +1,6 @@
 """Which of the user's columns a model reads, and which features each of them becomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.contract import Contract
 from eigenline.sources.block import Block
 from eigenline.sources.columns.roles import Roles
+from eigenline.sources.vectors import element_names
+from eigenline.words import listing
 
 EMPTY = "empty"  # why a column with no value is excluded
 
@@ -37,6 +39,9 @@ class Columns:
     categories: Sequence[Category] = ()
     transforms: Mapping[str, str] = Factory(dict)  # column to kind
     telling_gaps: Sequence[str] = ()  # the columns in which being empty is a feature too
+    vectors: Mapping[str, int] = Factory(
+        dict
+    )  # the length of each column of lists, whose elements are among the inputs
 
     def without_constants(self, stats: TableStats) -> "Columns":
         """With every feature that varies in these rows, and the constant columns set aside."""
@@ -45,7 +50,8 @@ class Columns:
         reasons = {name: f"constant at {value:g}" for name, value in constants.items()}
         transforms = {name: kind for name, kind in self.transforms.items() if name not in constants}
         columns = evolve(self, constants=constants, excluded=self.excluded | reasons, transforms=transforms)
-        varying = [name for name, feature in columns.layout.items() if feature.column not in constants]
+        still_slots = set(np.flatnonzero(np.tile(still[: len(self.inputs)], self.lags + 1)).tolist())
+        varying = [name for name, feature in columns.layout.items() if feature.slot not in still_slots]
         return evolve(columns, features=varying)
 
     @property
@@ -63,8 +69,35 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
-        """The user's columns that features come from."""
+        """The columns that features come from, with each element of a vector by itself."""
         return [*self.inputs, *(category.name for category in self.categories)]
+
+    @cached_property
+    def elements(self) -> dict[str, tuple[str, int]]:
+        """Return the vector of each element, and its place in that."""
+        return {
+            element: (name, index)
+            for name, length in self.vectors.items()
+            for index, element in enumerate(element_names(name, length))
+        }
+
+    def column_of(self, name: str) -> str:
+        """Return the user's column that holds this one: an element's vector, and any other column itself."""
+        return self.elements[name][0] if name in self.elements else name
+
+    def as_given(self, names: Iterable[str]) -> list[str]:
+        """Return these columns as the user knows them, with a vector once for all its elements."""
+        return list(dict.fromkeys(map(self.column_of, names)))
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """Return why each column is no feature, with the elements of a vector together."""
+        reasons = {name: reason for name, reason in self.excluded.items() if name not in self.elements}
+        for name, length in self.vectors.items():
+            own = [self.excluded[each] for each in element_names(name, length) if each in self.excluded]
+            title = name if len(own) == length else f"{len(own):,} of the {length:,} numbers in {name}"
+            reasons |= {title: listing(dict.fromkeys(own), 2, "or")} if own else {}
+        return reasons
 
     @property
     def read_names(self) -> list[str]:
@@ -91,7 +124,7 @@ class Columns:
 
     @cached_property
     def layout(self) -> dict[str, Feature]:
-        names, origins = self.read_names, [(name, "") for name in self.inputs * (self.lags + 1)]
+        names, origins = self.read_names, [(self.column_of(name), "") for name in self.inputs * (self.lags + 1)]
         for slot in self.circles:
             names[slot], cosine = f"{names[slot]} (sin)", f"{names[slot]} (cos)"
             names, origins = [*names, cosine], [*origins, origins[slot]]
@@ -126,13 +159,26 @@ class Columns:
         return {each.name: np.flatnonzero(of_level == each.name) for each in self.categories if each.steps is None}
 
     @cached_property
+    def labels(self) -> list[str]:
+        """Return what a sentence calls each feature: by its own name, or an element by its vector's."""
+        pairs = zip(self.features, self.origins, strict=True)
+        return [origin.column if origin.column in self.vectors else name for name, origin in pairs]
+
+    @cached_property
+    def vector_groups(self) -> dict[str, Indices]:
+        """Return the features of each vector that has any."""
+        groups = {name: np.flatnonzero([label == name for label in self.labels]) for name in self.vectors}
+        return {name: features for name, features in groups.items() if len(features)}
+
+    @cached_property
     def coding(self) -> Coding:
+        vectors = list(self.vector_groups.values())
         if self.are_plain:
-            return Coding()
+            return Coding(vectors=vectors)
         width, at = len(self.inputs) * (self.lags + 1), self.feature_positions
         pairs = [np.flatnonzero(np.isin(at, (slot, width + n))) for n, slot in enumerate(self.circles) if slot in at]
         indicators = np.concatenate([np.empty(0, np.intp), *self.level_groups.values()])
-        return Coding(indicators, np.array(pairs, np.intp).reshape(-1, 2))
+        return Coding(indicators, np.array(pairs, np.intp).reshape(-1, 2), vectors)
 
     def gaps(self, block: Block) -> AnyArray:
         """Rows by `names`: where the user's cell is missing."""

@@ -178,7 +178,9 @@ class Fitting(BaseModel):
         default=[], description="none, log, rank, power, snv or circle: for all numbers, or for one as in sales=log."
     )
     k: Annotated[str, SHAPES_FIT] = Field(
-        default="auto", title="k", description="Components to keep: a number, a share of the variance (0.8), or a rule."
+        default="auto",
+        title="k",
+        description="Components to keep: a number, a share of the variance (0.8), a rule, or neighbours=0.9.",
     )
     standardize: Annotated[bool, SHAPES_FIT] = Field(default=True, description="Give every column the same variance.")
     task: Annotated[Literal["auto", "classification", "regression"], SHAPES_FIT] = Field(
@@ -248,6 +250,7 @@ class Presenting(BaseModel):
     rotate: Annotated[Literal["none", "varimax", "promax"], SHAPES_FIT] = Field(
         default="none", description="Also give the kept components rotated. promax lets them correlate."
     )
+    whiten: Annotated[bool, SHAPES_FIT] = Field(default=False, description="Give each score unit variance.")
     component_name: Annotated[list[str], SHAPES_FIT] = Field(
         default=[], description="Your name for PC1; repeat it for PC2 and so on."
     )
@@ -277,6 +280,8 @@ class Settings(Reading, Delivering, Presenting, Fitting):
             )
         if self.index and self.lags:
             raise ValueError("--index scores each row by itself, and --lags joins several; leave one out")
+        if self.whiten and self.method not in ("pca", "pls"):
+            raise ValueError(f"--whiten is for components, and --method {self.method} keeps columns; leave one out")
         if self.lags and self.count:
             raise ValueError("--lags follows the rows one by one, and --count says each is several; leave one out")
         if self.lags and self.group:

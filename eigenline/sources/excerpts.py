@@ -18,6 +18,7 @@ from eigenline.sources.hashing import as_text
 from eigenline.sources.snapshot import Snapshot
 from eigenline.sources.source import Settled, Source
 from eigenline.sources.table import SOURCES
+from eigenline.sources.vectors import holds_numbers
 
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4")
 _ORIGIN = b"eigenline.origin"
@@ -171,7 +172,7 @@ def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
         return pa.int64()
     if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
         return pa.float64()
-    return pa.string()
+    return pa.list_(pa.float64()) if all(map(holds_numbers, kinds)) else pa.string()
 
 
 def open_file(file: File, settings: Settings, earlier: Settled) -> Source:

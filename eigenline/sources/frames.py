@@ -1,4 +1,4 @@
-"""A table that is in memory already: a pandas or Polars frame, an Arrow table, or an array."""
+"""A table that is in memory already: a pandas or Polars frame, an Arrow table, or a dense or sparse array."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,17 +9,23 @@ import pyarrow as pa
 
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
-from eigenline.sources.files.typed import Typed, arrow_column, block_rows
+from eigenline.sources.files.npy import as_lists, name_for_a_matrix
+from eigenline.sources.files.typed import PART_CELLS, Typed, arrow_column, block_rows
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
+from eigenline.sources.vectors import vectors_in
 
 
 class Frame(Typed):
     """A pandas index that names the rows is read as a column, as it would be after ``to_parquet``."""
 
+    has_exact_rows = True
+
     def __init__(
         self, frame: Any, settings: Reading, earlier: Settled, where: str = "The table", kind: str = "a frame in memory"
     ) -> None:
         self.location = self.where = where
+        if _is_a_matrix(frame) and vectors_in(earlier):  # new rows for a model of one vector
+            frame = pa.table({name_for_a_matrix(earlier): as_lists(frame)})
         names, columns = _columns_of(frame)
         self._table = by_position(columns)
         self.rows_estimate = len(self._table)
@@ -31,10 +37,36 @@ class Frame(Typed):
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
         step = block_rows(len(wanted))
-        return (self._rows(start, step) for start in range(0, len(self._table), step))
+        return (self._rows(start, step) for start in range(0, self.rows_estimate, step))
 
     def _rows(self, start: int, count: int) -> Cells:
         return Cells(self._table.slice(start, count), places("row", range(start + 1, start + count + 1)))
+
+
+class SparseMatrix(Frame):
+    """A SciPy sparse matrix, which is read as the dense array would be. Only a block at a time is made dense."""
+
+    def __init__(self, matrix: Any, settings: Reading, earlier: Settled) -> None:
+        self.location = self.where = "The table"
+        if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
+            raise InputError(
+                f"The sparse table has the shape {matrix.shape} and the type {matrix.dtype}. "
+                "Give real numbers in rows and columns."
+            )
+        self._matrix, (self.rows_estimate, columns) = matrix.tocsr(), matrix.shape
+        self._describe([f"x{number}" for number in range(columns)], "a sparse matrix", settings, earlier)
+
+    def head(self) -> Cells:
+        """Return the first rows, and fewer of a very wide matrix."""
+        return self._rows(0, min(HEAD_ROWS, PART_CELLS // max(len(self.names), 1)))
+
+    def _rows(self, start: int, count: int) -> Cells:
+        dense = self._matrix[start : start + count].astype(float).toarray("F")
+        return Cells(by_position(map(pa.array, dense.T)), places("row", range(start + 1, start + count + 1)))
+
+
+def _is_a_matrix(frame: Any) -> bool:
+    return isinstance(frame, np.ndarray) and frame.ndim == 2 and frame.dtype.kind in "fiub"
 
 
 def _columns_of(frame: Any) -> tuple[list[str], list[pa.Array | pa.ChunkedArray]]:

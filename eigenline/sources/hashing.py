@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenline.core import AnyArray
+from eigenline.core import AnyArray, sampling
 from eigenline.sources.columns.names import folded
+from eigenline.sources.vectors import holds_numbers, lengths_of, numbers_of
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _EXACT_IN_A_FLOAT = 2**53
@@ -22,6 +23,8 @@ _AS_TIMES = [[pa.timestamp("us", zone), pa.int64(), pa.float64()] for zone in (N
 def cell_hashes(column: pa.Array | pa.ChunkedArray) -> AnyArray:
     """Return a hash of each cell, and 0 for an empty one. A number or time has one hash, whatever its type."""
     cells = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if holds_numbers(cells.type):
+        return _list_hashes(cells)
     numbers = as_numbers(cells)
     hashes = pd.util.hash_array(numbers + 0.0) + np.uint64(1)  # -0.0 is 0.0, and neither is an empty cell
     is_text = ~(np.abs(numbers) < _EXACT_IN_A_FLOAT)
@@ -30,6 +33,16 @@ def cell_hashes(column: pa.Array | pa.ChunkedArray) -> AnyArray:
         spellings = texts.dictionary.to_numpy(zero_copy_only=False)
         known = np.where(spellings == "", 0, pd.util.hash_array(spellings, categorize=False))
         hashes[is_text] = known[texts.indices.to_numpy()]
+    return hashes
+
+
+def _list_hashes(lists: pa.Array) -> AnyArray:
+    """Return a hash of each list of numbers, in which their order counts."""
+    lengths = lengths_of(lists)
+    hashes = np.zeros(len(lists), np.uint64)
+    for length in np.unique(lengths[lengths > 0]):
+        numbers = numbers_of(lists.filter(lengths == length)).reshape(-1, length)
+        hashes[lengths == length] = sampling.row_hashes(numbers.astype(float))
     return hashes
 
 

@@ -17,7 +17,7 @@ from eigenline.progress import progress
 from eigenline.schemas.settings import Reading
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import filesystem, is_remote
-from eigenline.sources.files.typed import PART_CELLS, Typed
+from eigenline.sources.files.typed import PART_CELLS, Typed, cells_in
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
 from eigenline.words import quoted
 
@@ -95,6 +95,11 @@ class Snapshot:
         return [stored.rows for stored in self._stored]
 
     @property
+    def bytes_before(self) -> list[int]:
+        """Return, for each batch, the size of the batches before it."""
+        return [stored.start for stored in self._stored]
+
+    @property
     def rows(self) -> int:
         return sum(self.batch_rows)
 
@@ -134,13 +139,14 @@ def _widened(column: pa.Array, kind: pa.DataType) -> pa.Array:
 class SnapshotSource(Typed):
     """Its parts are runs of batches."""
 
+    has_exact_rows = True
     _known_by: int | None = None
 
     def __init__(self, snapshot: Snapshot, settings: Reading, earlier: Settled) -> None:
         self.snapshot, self.location, self.where = snapshot, snapshot.location, snapshot.where
         starts, self._parts = [0, *accumulate(snapshot.batch_rows)], dict[int, list[int]]()
-        for number, start in enumerate(starts[:-1]):
-            self._parts.setdefault(start * len(snapshot.names) // PART_CELLS, []).append(number)
+        for number, (start, size) in enumerate(zip(starts, snapshot.bytes_before, strict=False)):
+            self._parts.setdefault(cells_in(start, len(snapshot.names), size) // PART_CELLS, []).append(number)
         self.first_rows, self.rows_estimate = [starts[part[0]] for part in self._parts.values()], starts[-1]
         self._describe(snapshot.names, snapshot.kind, settings, earlier, snapshot.index)
         *codes, self._known_by = Lookup(self.names, self.where).find_all([*snapshot.codes, snapshot.known_by])

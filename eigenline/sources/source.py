@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +55,10 @@ class Source(ABC):
     names: list[str]  # empty for a field that is no column
     indexes: frozenset[int] = frozenset()  # columns that were saved as the rows' labels
     partitions: frozenset[int] = frozenset()  # columns that come from the folders' names
+    vectors: Mapping[int, range] = MappingProxyType(
+        {}
+    )  # for a column of lists, the columns that its numbers have become
+    has_exact_rows = False  # whether `rows_estimate` is their number
     primary_key: int | None = None  # the column that a database says names the rows
     facts: list[str]  # how it was read
     settled: dict[str, str]
@@ -69,6 +74,11 @@ class Source(ABC):
     @property
     def head_is_whole(self) -> bool:
         return self.head().last if self.hand_made else len(self.head().table) >= self.rows_estimate
+
+    @property
+    def elements(self) -> set[int]:
+        """Return the positions of the columns that are the elements of a vector."""
+        return {at for elements in self.vectors.values() for at in elements}
 
     @abstractmethod
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:

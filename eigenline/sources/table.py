@@ -16,19 +16,21 @@ from eigenline.sources.columns.binding import bind
 from eigenline.sources.columns.convert import Binding
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.columns.profile import ColumnProfile, profiles_of
-from eigenline.sources.columns.roles import Roles, assign_roles, notes_on_roles
+from eigenline.sources.columns.roles import SIDE_ROLES, Roles, assign_roles, notes_on_roles
 from eigenline.sources.files.delimited import Delimited
 from eigenline.sources.files.grid import Sheet, Transposed
+from eigenline.sources.files.npy import Npy
 from eigenline.sources.files.opening import File, find, kind_of
 from eigenline.sources.files.partitions import with_partitions
 from eigenline.sources.files.statistical import READERS, statistical_file
 from eigenline.sources.files.typed import Feather, JsonLines, Parquet
-from eigenline.sources.frames import Frame
+from eigenline.sources.frames import Frame, SparseMatrix
 from eigenline.sources.long import Widened, is_long
 from eigenline.sources.long_signs import refuse_long
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
 from eigenline.sources.source import Settled, Source, is_text
+from eigenline.sources.vectors import vectors_in, with_known_vectors, with_vectors_found
 from eigenline.words import listing, quoted
 
 SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
@@ -37,6 +39,7 @@ SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
     "parquet": Parquet,
     "feather": Feather,
     "json": JsonLines,
+    "npy": Npy,
     **dict.fromkeys(READERS, statistical_file),
 }
 _PAGES_OF_A_COLUMN = 3_000_000  # bytes: Parquet's dictionary, and a page both packed and unpacked
@@ -151,6 +154,8 @@ def open_table(
     roles, snapshot = expected, origin if isinstance(origin, Snapshot) else None
     settled |= snapshot.settled if snapshot else {}
     sources = list(_sources(files or [None], origin, settings, settled))
+    if not settings.names_from:
+        sources = _with_vectors(sources, settings, expected, settled)
     as_opened = sources[0].settled  # with the types that the source declares
     if settings.names_from and (not expected or is_long(sources[0], settings)):
         sources = [Widened(sources, settings, settled, expected)]
@@ -189,11 +194,21 @@ def open_table(
 
 
 def _sources(files: Sequence[File | None], frame: Any, settings: Settings, settled: Settled) -> Iterator[Source]:
-    whole = SnapshotSource if isinstance(frame, Snapshot) else Frame
+    whole = SnapshotSource if isinstance(frame, Snapshot) else SparseMatrix if hasattr(frame, "tocsr") else Frame
     for file in files:
         source = SOURCES[kind_of(file)](file, settings, settled) if file else whole(frame, settings, settled)
         settled = {**source.settled, **settled}
-        yield Transposed(source, settings) if settings.transpose else with_partitions(source)
+        is_on_its_side = settings.transpose and not isinstance(source, Npy)  # which turns itself
+        yield Transposed(source, settings) if is_on_its_side else with_partitions(source)
+
+
+def _with_vectors(sources: list[Source], settings: Settings, expected: Roles | None, settled: Settled) -> list[Source]:
+    """Return the sources with the elements of their vectors. A model says which those are, or else the first file."""
+    if expected:
+        return [with_known_vectors(each, vectors_in(settled), expected.numeric) for each in sources]
+    roles = [name for role in SIDE_ROLES if (name := getattr(settings, role))]
+    first = with_vectors_found(sources[0], [*roles, *settings.exclude])
+    return [first, *(with_known_vectors(each, vectors_in(first.settled), first.names) for each in sources[1:])]
 
 
 def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from attrs import frozen
+from attrs import Factory, frozen
 
 from eigenline.core import Array, Indices
 from eigenline.core.cross_validation.folds import Cells, Plan
@@ -11,7 +11,7 @@ from eigenline.core.cross_validation.learners import Learner, Linear, ScikitLear
 from eigenline.core.cross_validation.study import Outcome, Study
 from eigenline.core.cross_validation.target import Scores, Target, number_scores
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
-from eigenline.core.scaling import Scaling
+from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.threads import in_parallel, one_blas_thread
 
@@ -39,6 +39,7 @@ class Scope:
     most: int
     baselines: bool
     refit: Refit | None = None  # where the features themselves are learned from the rows
+    coding: Coding = Factory(Coding)
 
 
 def study_components(values: Array, target: Target, plan: Plan, learner: Learner, scope: Scope) -> Study:
@@ -57,7 +58,7 @@ def study_components(values: Array, target: Target, plan: Plan, learner: Learner
         if scope.refit:
             return scope.refit(plan.rows(train))
         merged = merge([digests[cell] for cell in train])
-        return Fold(merged, Scaling.fit(merged, scope.standardize), values)
+        return Fold(merged, Scaling.fit(merged, scope.standardize, scope.coding), values)
 
     def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
         fold = prepared(train)
@@ -95,7 +96,7 @@ def _sizes(rank: int, rows: int, scope: Scope) -> list[int]:
 
 def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[Outcome]:
     features = train.select(np.arange(len(train.scatter) - 1))
-    scaling = Scaling.fit(features, scope.standardize)
+    scaling = Scaling.fit(features, scope.standardize, scope.coding)
     spectrum = decompose(features, scaling)
     weights = spectrum.loadings / scaling.scale[:, None]
     # The components are uncorrelated, so each one's coefficient is the same whatever k is.

@@ -50,7 +50,7 @@ class Detector:
     @property
     def least_variance(self) -> float:
         """Return the floor on a direction's variance, below which variation counts as rounding."""
-        varying = self.scaling.spread[self.scaling.spread > 0]
+        varying = self.scaling.coding.shared(self.scaling.spread)[self.scaling.spread > 0]
         return _LEAST_VARIANCE * float(varying.min() ** 2 if len(varying) else 1)
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from attrs import frozen
+from attrs import Factory, frozen
 
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.cross_validation.components import Fold, Refit
@@ -13,7 +13,7 @@ from eigenline.core.cross_validation.study import Outcome, Study
 from eigenline.core.cross_validation.target import Scores, Target
 from eigenline.core.moments import digest
 from eigenline.core.reducers.base import Budget, Reducer
-from eigenline.core.scaling import Scaling
+from eigenline.core.scaling import Coding, Scaling
 from eigenline.core.threads import one_blas_thread
 
 RECONSTRUCTION = "neg_reconstruction_rmse"
@@ -34,13 +34,14 @@ class Contest:
     standardize: bool
     refit: Refit | None = None
     observed: Mask | None = None  # the cells of ``values`` that are no fills
+    coding: Coding = Factory(Coding)
 
     def prepared(self, training: Indices) -> Fold:
         """Return the table as prepared and scaled from the ``training`` rows alone."""
         if self.refit:
             return self.refit(training)
         summary = digest(self.values[training])
-        return Fold(summary, Scaling.fit(summary, self.standardize), self.values)
+        return Fold(summary, Scaling.fit(summary, self.standardize, self.coding), self.values)
 
 
 def sizes_up_to(most: int) -> list[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from eigenline.core.rules import auto, classic, noise
 from eigenline.core.rules.evidence import Answer, Evidence
+from eigenline.core.rules.neighbours import ByNeighbours
 from eigenline.errors import InputError
 
 RULES: dict[str, Callable[[Evidence], Answer]] = {
@@ -21,7 +22,7 @@ RULES: dict[str, Callable[[Evidence], Answer]] = {
     "onatski": noise.onatski,
 }
 
-Request = int | float | str  # a number of components, a share of the variance, or a rule's name
+Request = int | float | str | ByNeighbours  # a number of components, a share of the variance, or a rule's name
 
 
 def parse_request(value: object) -> Request:
@@ -31,13 +32,13 @@ def parse_request(value: object) -> Request:
         return name
     if re.fullmatch(r"[0-9]{1,9}", text) and int(text) > 0:
         return int(text)
-    if re.fullmatch(r"[0-9]*\.?[0-9]+%?", text):
-        share = float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+    if found := re.fullmatch(r"(?P<neighbours>neighbou?rs *= *)?(?P<share>[0-9]*\.?[0-9]+)%?", text):
+        share = float(found["share"]) / (100 if text.endswith("%") else 1)
         if 0 < share <= 1:
-            return share
+            return ByNeighbours(share) if found["neighbours"] else share
     raise InputError(
         f"k cannot be {value!r}. Give a number of components (3), a share of the variance (0.9), "
-        f"or a rule: {', '.join(RULES)}."
+        f"a share of each row's nearest neighbours to keep (neighbours=0.9), or a rule: {', '.join(RULES)}."
     )
 
 
@@ -51,6 +52,8 @@ def answer(request: Request, evidence: Evidence) -> Answer:
             varies = evidence.spectrum.rank
             evidence.answers[request] = RULES[request](evidence) if varies else Answer(0, "no column varies")
         found = evidence.answers[request]
+    elif isinstance(request, ByNeighbours):
+        found = request.answer(evidence)
     elif isinstance(request, float):
         found = classic.cumulative(evidence, request)
     else:

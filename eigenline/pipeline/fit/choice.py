@@ -46,7 +46,7 @@ def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectr
 def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
     """The k of a rule, a share of the variance or a number. Where nothing is shared, every component is kept."""
     found, rank = rules.answer(request, evidence), evidence.spectrum.rank
-    rule = request if isinstance(request, str) else "fixed" if isinstance(request, int) else "cumulative"
+    rule = {int: "fixed", float: "cumulative"}.get(type(request), str(request))
     if not (k := rules.insist(request, found)) and rank:
         reason = "no shared structure was found, so every component is kept"
         return Choice(rank, rule, reason, evidence, [Note(Topic.NO_STRUCTURE, figures={"rule": rule, "k": rank})])

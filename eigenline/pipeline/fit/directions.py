@@ -15,7 +15,7 @@ def declared_directions(columns: Columns, lower: Sequence[str], higher: Sequence
     """1 where more was said to be better, -1 where less was, and 0 elsewhere. A level or a bearing has no direction."""
     if not lower and not higher:
         return np.zeros(len(columns.features))
-    names = columns.names
+    names = columns.as_given(columns.names)
     lookup, everything = Lookup(names, where), Lookup([*names, *columns.excluded], where)
     declared: dict[str, int] = {}
     default = set()

@@ -57,13 +57,14 @@ def fit_model(
         features.nights,
         features.sample.times,
     )
+    output = _output(spectrum, choice, names, towards, settings)
     model = Model(
         preparation=preparation.ready_for_gaps(settings.fill, spectrum, features.sample.values),
         spectrum=spectrum,
         k=k,
         k_rule=choice.rule,
         k_reason=choice.reason,
-        output=(output := _output(spectrum, choice, names, towards, settings)),
+        output=output.whitened(spectrum) if settings.whiten else output,
         mixture=mixture,
         directions=directions,
         monitor=monitor,

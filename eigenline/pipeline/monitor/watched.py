@@ -45,7 +45,7 @@ class WatchedTable:
         """Return the table with every column but its time. Of several files, those columns that they all have."""
         bindings = checked.table.bindings
         first = bindings[0]
-        read = {*first.numeric.values(), *first.text.values(), first.side.get("time")}
+        read = {*first.source.elements, *first.numeric.values(), *first.text.values(), first.side.get("time")}
         others = [
             name for at, name in enumerate(first.source.names) if at not in read and _is_watched(first.source, at)
         ]

@@ -68,7 +68,7 @@ class CrossValidation:
         """The held-out scores of up to ``most`` components, and the rows behind them."""
         contest, labelled = self.contest, self.labelled
         assert contest.target and contest.learner and labelled
-        scope, plan = Scope(contest.standardize, most, nested, contest.refit), contest.plan
+        scope, plan = Scope(contest.standardize, most, nested, contest.refit, contest.coding), contest.plan
         if self.uses_moments:
             plan = folds.each_fold_once(np.arange(folds.FOLDS), plan.kind)
             return study_moments(labelled.folds, plan if nested else plan.without_inner(), scope), labelled.count
@@ -178,7 +178,7 @@ def contest_of(
     refit = partial(preparation.for_fold, rows, outcomes) if preparation.changes(rows) else None
     observed = ~np.isnan(preparation.encoding.encode(rows)) if refit else None
     standardize = preparation.scaling.standardize
-    return Contest(features, target, learner, plan, standardize, refit, observed), metric
+    return Contest(features, target, learner, plan, standardize, refit, observed, preparation.scaling.coding), metric
 
 
 def _deal(sample: Block, groups: Indices | None, classes: Indices | None) -> folds.Plan:

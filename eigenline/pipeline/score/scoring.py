@@ -174,7 +174,7 @@ class _Scorer:
         model = self.model
         outputs = model.output.of(values, model.scaling)
         if model.output.method == "pca" and len(model.mixture) <= model.k:
-            return outputs, outputs[:, : len(model.mixture)] @ model.mixture
+            return outputs, model.output.scaled(outputs, model.scaling)[:, : len(model.mixture)] @ model.mixture
         return outputs, model.scaling.project(values, model.ranking_weights[:, None])[:, 0]
 
     def _blame(self, verdicts: RowFlags, observed: Array, expected: Array) -> list[pa.Array]:

@@ -23,6 +23,7 @@ from eigenline.sources.block import Block
 from eigenline.sources.columns import decided
 from eigenline.sources.columns.names import Lookup, folded
 from eigenline.sources.table import Table
+from eigenline.sources.vectors import with_their_elements
 from eigenline.words import listing, quoted
 
 _BEARING = re.compile(
@@ -35,7 +36,9 @@ def choose_columns(
     read: Columns, stats: TableStats, settings: Settings, table: Table, index: Structure | None = None
 ) -> tuple[Columns, list[Category], list[Note]]:
     """Return a model's columns among those ``read``, the categories that only describe it, and the notes on both."""
-    included = set(map(folded, [*settings.include, *(index.indicators if index else ())]))
+    included = set(
+        map(folded, [*with_their_elements(settings.include, read.vectors), *(index.indicators if index else ())])
+    )
     outcomes = None if index else outcomes_of(stats, Question.of(settings, table.settled))
     telling, giveaways = outcomes.telling_gaps(read.inputs) if outcomes else ([], [])
     copies = [*copies_of_target(read.inputs, stats), *giveaways]
@@ -62,6 +65,7 @@ def choose_columns(
     varying = int((~is_constant(stats.digest))[: len(numbers.inputs)].sum()) + len(ordered)
     shape = {"all": True, "none": False, "auto": bool(settings.target) or len(unordered) > varying or varying < 2}
     chosen = (unordered if shape[settings.categories] else {}) | (ordered if settings.categories != "none" else {})
+    telling = list({read.column_of(name): name for name in telling}.values())  # one element speaks for its vector
     columns = evolve(
         numbers,
         categories=[chosen[name] for name in tallies if name in chosen],
@@ -79,7 +83,9 @@ def choose_columns(
         Topic.CODED_CATEGORIES: [name for name in coded if name in columns.inputs and folded(name) not in included],
         Topic.MAY_BE_COUNTS: _may_be_counts(columns, stats.sample),
     }
-    findings = [Note(topic, names, {"cap": settings.max_missing}) for topic, names in noted.items() if names]
+    findings = [
+        Note(topic, read.as_given(names), {"cap": settings.max_missing}) for topic, names in noted.items() if names
+    ]
     return columns, [each for each in unordered.values() if each.name not in chosen and each.steps is None], findings
 
 
@@ -149,9 +155,11 @@ def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where:
 
 def transforms_of(read: Columns, asked: Sequence[str], stats: TableStats, where: str) -> dict[str, str]:
     """Each is a kind for all the numeric columns, or ``COLUMN=KIND``, which wins."""
-    pairs = [text.rpartition("=")[::2] for text in asked]
+    given = (text.rpartition("=")[::2] for text in asked)
+    pairs = [(name, kind) for column, kind in given for name in _inputs_in(column, read)]
     kinds = {name: kind for column, kind in pairs if not column for name in read.inputs}
-    kinds |= {name: CIRCLE for at, name in enumerate(read.inputs) if _is_bearing(name, stats.sample, at)}
+    plain = ((at, name) for at, name in enumerate(read.inputs) if name not in read.elements)
+    kinds |= {name: CIRCLE for at, name in plain if _is_bearing(name, stats.sample, at)}
     if other := next((column for column, _ in pairs if column in read.excluded), None):
         raise InputError(f"--transform is for features, and {quoted(other)} is {read.excluded[other]}. Leave it out.")
     lookup = Lookup(read.inputs, f"{where}, among its numbers,") if any(column for column, _ in pairs) else None
@@ -159,6 +167,11 @@ def transforms_of(read: Columns, asked: Sequence[str], stats: TableStats, where:
     if read.lags and "snv" in kinds.values():
         raise InputError("--transform snv works across one row, and --lags joins several. Leave one out.")
     return {name: kinds[name] for name in read.inputs if kinds.get(name, "none") != "none"}
+
+
+def _inputs_in(column: str, read: Columns) -> list[str]:
+    """Return the elements that are read of a vector, and any other name as it is."""
+    return [name for name in with_their_elements([column], read.vectors)[1:] if name in read.inputs] or [column]
 
 
 def _is_bearing(name: str, sample: Block, at: int) -> bool:

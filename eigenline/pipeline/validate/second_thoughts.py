@@ -9,11 +9,12 @@ from eigenline.sources.columns.codes import find_codes
 from eigenline.sources.columns.names import folded
 from eigenline.sources.columns.profile import ColumnProfile
 from eigenline.sources.table import Table
+from eigenline.sources.vectors import vector_of_element, vectors_in
 
 
 def second_thoughts(table: Table, scan: Scan, settings: Settings) -> dict[str, str]:
     """Return new entries for ``settled``: the columns that are text after all, and those that hold missing codes."""
-    included = set(map(folded, settings.include))
+    included = set(map(folded, [*settings.include, *vector_of_element(vectors_in(table.settled))]))
     worded = [name for name in _worded_further_down(table, scan) if folded(name) not in included]
     known = decided.recalled(decided.CODES, table.settled)
     codes = {

@@ -30,11 +30,9 @@ from eigenline.schemas.settings import Check, Settings
 from eigenline.sources.block import Block
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import content_key, sha256
-from eigenline.sources.files.typed import Parquet
-from eigenline.sources.frames import Frame
-from eigenline.sources.snapshot import SnapshotSource
 from eigenline.sources.source import Settled
 from eigenline.sources.table import Table, open_table, too_few_columns
+from eigenline.sources.vectors import vectors_in
 from eigenline.sources.visiting import Visitor
 from eigenline.words import count, listing, quoted, size
 
@@ -68,7 +66,9 @@ class Checked:
         """The missing cells of each column that has any."""
         missing = [*(self.rows - self.lines.digest.observed[: len(self.columns.inputs)])]
         missing += [sum(self._spellings(category, MISSING).values()) for category in self.columns.categories]
-        return {name: int(cells) for name, cells in zip(self.columns.names, missing, strict=True) if cells}
+        pairs = sorted(zip(missing, self.columns.names, strict=True))  # so that a vector has its emptiest element's
+        by_column = {self.columns.column_of(name): int(cells) for cells, name in pairs if cells}
+        return {name: by_column[name] for name in self.columns.as_given(self.columns.names) if name in by_column}
 
     @cached_property
     def unseen(self) -> dict[str, dict[str | None, int]]:
@@ -117,9 +117,8 @@ def validate(
     excluded = dict(roles.excluded)
     if not known:
         excluded |= {name: EMPTY for name, cells in present.items() if not cells and not faults[name]}
-    read = Columns(
-        [name for name in roles.numeric if known or name not in excluded], [], {}, roles.side, excluded, table.lags
-    )
+    inputs = [name for name in roles.numeric if known or name not in excluded]
+    read = Columns(inputs, [], {}, roles.side, excluded, table.lags, vectors=vectors_in(table.settled))
     optional = None if settings.target else roles.side.get("target")  # a cell such as TBD is a row with no target
     problems = scan.findings.messages(
         name for name in faults if (name in read.inputs or name not in present) and name != optional
@@ -128,7 +127,9 @@ def validate(
     if not problems and present and not any(present.values()) and known:
         problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")
     if not problems and known and "max_missing" in settings.model_fields_set and rows >= _LEAST_ROWS_FOR_CAP:
-        problems += _too_sparse(table, {name: 1 - present[name] / rows for name in read.inputs}, settings.max_missing)
+        problems += _too_sparse(
+            table, {read.column_of(name): 1 - present[name] / rows for name in read.inputs}, settings.max_missing
+        )
     if problems:
         raise InputError("\n".join(problems))
 
@@ -140,8 +141,9 @@ def validate(
         columns, supplementary, findings = choose_columns(read, stats, settings, table, structure)
         if structure:
             columns, supplementary = only_indicators(columns, supplementary, structure, table.where)
-        if len({feature.column for feature in columns.origins}) < 2:
-            raise too_few_columns(table.where, columns.features[:1], columns.excluded)
+        is_one_column = len({feature.column for feature in columns.origins}) < 2 and not columns.vector_groups
+        if is_one_column or len(columns.features) < 2:
+            raise too_few_columns(table.where, columns.features[:1], columns.left_out)
         declared_directions(columns, settings.lower_is_better, settings.higher_is_better, table.where)
     notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
     stats = stats.select(columns.read_names, columns.roles.text)
@@ -211,7 +213,7 @@ def _scanner(table: Table, settings: Settings) -> Scanner:
     target, sources = table.target_head, [binding.source for binding in table.bindings]
     numbers = target.numbers if target and table.bindings[0].side_kinds["target"] == "number" else None
     regression = settings.task == "regression" or (numbers is not None and not looks_like_classes(numbers))
-    counted = all(isinstance(source, Parquet | Frame | SnapshotSource) for source in sources)
+    counted = all(source.has_exact_rows for source in sources)
     linear = bool(target) and regression and not settings.time
     return Scanner(len(table.columns), sum(source.rows_estimate for source in sources), counted, linear)
 

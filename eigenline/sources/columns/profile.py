@@ -156,7 +156,7 @@ def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, ColumnProfi
     return {
         at: ColumnProfile(name, head.column(at)[:rows], source.decimal, decimal_is_given)
         for at, name in enumerate(source.names)
-        if name
+        if name and at not in source.vectors
     }
 
 

@@ -18,6 +18,7 @@ from eigenline.sources.columns.names import Lookup
 from eigenline.sources.columns.profile import ColumnProfile, in_full
 from eigenline.sources.messy.numbers import DURATIONS, HOURS_AND_MINUTES
 from eigenline.sources.source import Settled, Source
+from eigenline.sources.vectors import holds_numbers
 from eigenline.words import listing, quoted
 
 SIDE_ROLES = ("id", "label", "target", "group", "time", "weight", "count", "period")
@@ -55,6 +56,7 @@ def assign_roles(
     if both := included & set(excluded):
         name = source.names[min(both)]
         raise InputError(f"{quoted(name)} is in --include, but is also {excluded[min(both)]}. Give it one role.")
+    included |= source.elements  # which their type declares to be measurements
     free = {at: profile for at, profile in profiles.items() if at not in excluded and at not in included}
     asked = {lookup.require(name, "--category") for name in settings.category}
     if both := asked & included:
@@ -63,7 +65,7 @@ def assign_roles(
     as_text |= {at for at in lookup.find_all(list(decided.recalled(decided.TEXT, settled))) if at is not None}
     kinds = _keys(sources, free, profiles)
     kinds |= {at: Key.TEXT for at in as_text & free.keys() if at in asked or kinds.get(at, Key.TEXT) not in _KEPT}
-    excluded |= {at: f"of type {each.cells.type}" for at, each in free.items() if each.kind == "other"}
+    excluded |= {at: _why_unread(each.cells.type) for at, each in free.items() if each.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if at not in asked and _may_name_rows(profiles[at], key)]
     if "id" not in given and "period" in given and (units := _panel_units(profiles, kinds, given["period"])):
@@ -85,6 +87,10 @@ def assign_roles(
     text = [source.names[at] for at in repeating if at not in given.values()]
     unsure = frozenset(source.names[at] for at in words if at not in as_text and not profiles[at].has_numbers)
     return Roles(numeric, side, {source.names[at]: excluded[at] for at in sorted(excluded)}, text, unsure)
+
+
+def _why_unread(kind: pa.DataType) -> str:
+    return "lists too short or uneven to be vectors" if holds_numbers(kind) else f"of type {kind}"
 
 
 def declared_categories(lookup: Lookup, settings: Settings, settled: Settled) -> set[int]:

@@ -29,6 +29,7 @@ _TEMPORARY = re.compile(
 _SIGNATURES = {
     "parquet": rb"PAR1",
     "feather": rb"ARROW1",
+    "npy": rb"\x93NUMPY",
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "json": rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"',
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",

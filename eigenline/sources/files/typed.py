@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import accumulate, chain, count
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -35,6 +36,11 @@ def block_rows(columns: int, texts: int = 0) -> int:
     if columns > MOST_COLUMNS_FOR_MOMENTS:
         return _WIDE_BLOCK_ROWS
     return max(BLOCK_CELLS // (columns + _LEVELS * texts or 1), 2 * columns)
+
+
+def cells_in(rows: int, columns: int, size: int) -> int:
+    """Return about how many numbers some rows of ``size`` bytes are worth, where one cell may hold a list of them."""
+    return max(rows * columns, size // 8)
 
 
 class Typed(Source):
@@ -99,22 +105,24 @@ class Typed(Source):
 class Parquet(Typed):
     """Its parts are runs of row groups."""
 
+    has_exact_rows = True
+
     def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
         self.location = self.where = file.location
         with self._stream() as stream:
             parquet = pq.ParquetFile(stream)
             schema = parquet.schema_arrow
             self._stored, index = schema.names, _saved_index(schema)
-            sizes = [parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups)]
-        starts = [0, *accumulate(sizes)]
+            groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+        starts = [0, *accumulate(group.num_rows for group in groups)]
+        cells = [0, *accumulate(cells_in(each.num_rows, len(self._stored), each.total_byte_size) for each in groups)]
         self._groups: list[list[int]] = [[]]
-        for group in range(len(sizes)):
-            taken = starts[group] - starts[(self._groups[-1] or [group])[0]]
-            if taken * len(self._stored) >= PART_CELLS:
+        for group in range(len(groups)):
+            if cells[group] - cells[(self._groups[-1] or [group])[0]] >= PART_CELLS:
                 self._groups.append([])
             self._groups[-1].append(group)
         self.first_rows, self.rows_estimate = (
-            [starts[groups[0]] if groups else 0 for groups in self._groups],
+            [starts[part[0]] if part else 0 for part in self._groups],
             starts[-1],
         )
         self._describe(self._stored, "Parquet", settings, earlier, index, _saved_categories(schema))
@@ -254,6 +262,8 @@ def arrow_column(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, UnicodeError):
+        if any(isinstance(value, np.ndarray) for value in values):  # of several precisions
+            return arrow_column([value.tolist() if isinstance(value, np.ndarray) else value for value in values])
         return pa.array(
             [None if value is None else str(value).encode(errors="replace") for value in values], pa.string()
         )

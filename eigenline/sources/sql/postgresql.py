@@ -30,6 +30,8 @@ _FINITE = "CASE WHEN {0} >= '0002-01-01' AND {0} < '9999-01-01' THEN {0} END"
 _SELECTED_AS = {
     **dict.fromkeys((*_AS_THEY_ARE, "time without time zone"), "{0}"),
     **dict.fromkeys(("date", "timestamp without time zone", "timestamp with time zone"), _FINITE),
+    **dict.fromkeys(("smallint[]", "integer[]", "bigint[]", "real[]", "double precision[]"), "{0}"),
+    "numeric[]": "{0}::float8[]",
     "money": "{0}::numeric",
     "interval": "extract(epoch FROM {0})::float8",
 }
