@@ -19,6 +19,7 @@ def main() -> None:
     from eigenline.runtime import environment, startup, tuning
 
     tuning.before_imports()
+    environment.use_own_defaults()
     os.environ.update(
         environment.PRIVATE | ({} if arguments.verbose or arguments.command == "up" else environment.QUIET)
     )

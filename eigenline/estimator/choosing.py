@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from eigenline.core import rules
 from eigenline.core.rules import sparse as sparse_rules
-from eigenline.estimator.inputs import AS_NUMBERS, as_block, as_sparse, examine, sparse_rows
+from eigenline.estimator.inputs import AS_NUMBERS, as_block, as_sparse, fit_of, sparse_rows
 
 
 def choose_k(X: Any, rule: str | float = "auto", standardize: bool = True) -> int:
@@ -19,5 +19,5 @@ def choose_k(X: Any, rule: str | float = "auto", standardize: bool = True) -> in
     values = check_array(X, ensure_min_samples=2, **AS_NUMBERS)
     if issparse(values):
         return rules.insist(request, sparse_rules.answer(request, sparse_rows(as_sparse(values)), standardize)[0])
-    evidence = examine(as_block(values), standardize, "model", request)[2]
+    evidence = fit_of(as_block(values), standardize, "model", request).evidence
     return rules.insist(request, rules.answer(request, evidence))

@@ -10,13 +10,11 @@ from scipy.sparse import csr_array
 from eigenline.core import AnyArray, Array, rules, sparse
 from eigenline.core.cross_validation import folds
 from eigenline.core.gaps.incomplete import MOST_FACTORS
-from eigenline.core.rules.evidence import Evidence
-from eigenline.pipeline.fit.choice import evidence_of
-from eigenline.pipeline.fit.decomposition import AllRows, decompose_table
+from eigenline.pipeline.fit.assembly import Fit
+from eigenline.pipeline.fit.decomposition import AllRows
 from eigenline.pipeline.validate.scanning import Scanner
 from eigenline.prepare.columns import Columns
-from eigenline.prepare.preparation import Preparation
-from eigenline.prepare.stats import TableStats
+from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.visiting import Visitor
@@ -61,18 +59,14 @@ def beside(y: AnyArray, groups: Any) -> dict[str, pa.Array]:
     return {"target": target} | ({} if groups is None else {"group": pa.array(np.asarray(groups).astype(str))})
 
 
-def examine(
-    table: Block, standardize: bool, fill: str, request: rules.Request, linear_target: bool = False
-) -> tuple[TableStats, Preparation, Evidence]:
-    """The pipeline's first steps. Constant columns stay, with no weight, so that every shape follows ``X``."""
+def fit_of(table: Block, standardize: bool, fill: str, request: rules.Request, linear_target: bool = False) -> Fit:
+    """Return the pipeline's fit of an array. Constant columns stay, with no weight, so that shapes follow ``X``."""
     rows, columns = table.values.shape
-    names, everything = [f"x{number}" for number in range(columns)], AllRows(table, Visitor())
+    names = [f"x{number}" for number in range(columns)]
     with np.errstate(invalid="ignore", over="ignore"):
         stats = Scanner(columns, rows, True, linear_target).scan(table.blocks(), ReadLog()).stats(names)
         if not np.isfinite(stats.digest.variance).all():
             raise ValueError(NOT_FINITE)
-    preparation, features = Preparation.fit(Columns(names, names), stats, standardize, fill, everything.digest)
+    settings = Settings.model_validate({"standardize": bool(standardize), "fill": fill, "k": str(request)})
     most = max(request, MOST_FACTORS) if isinstance(request, int) else None
-    spectrum = decompose_table(preparation, features, request, everything, most)
-    preparation = preparation.ready_for_gaps(fill, spectrum, features.sample.values)
-    return stats, preparation, evidence_of(preparation, features, spectrum)
+    return Fit(Columns(names, names), stats, settings, AllRows(table, Visitor()), most_components=most)

@@ -19,7 +19,7 @@ from eigenline.core.orientation import anchoring_signs
 from eigenline.core.rules import sparse as sparse_rules
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import PARTIAL_COMPONENTS, Spectrum
-from eigenline.estimator.inputs import AS_NUMBERS, NOT_FINITE, as_block, as_sparse, beside, examine, sparse_rows
+from eigenline.estimator.inputs import AS_NUMBERS, NOT_FINITE, as_block, as_sparse, beside, fit_of, sparse_rows
 from eigenline.estimator.splits import deal
 from eigenline.pipeline.fit.choice import by_rule, reason_by_target
 from eigenline.pipeline.predict.prediction import CrossValidation, Question, contest_of, make_folds
@@ -204,9 +204,9 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _fit_dense(self, bare: Block, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
         table = evolve(bare, side=side)
         scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
-        stats, self._preparation, evidence = examine(
-            scanned, self.standardize, self.fill, request, self._is_linear(table)
-        )
+        fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table))
+        stats, evidence = fit.stats, fit.evidence
+        self._preparation = fit.preparation.ready_for_gaps(self.fill, fit.spectrum, fit.features.sample.values)
         if not (rank := evidence.spectrum.rank):
             raise ValueError(_NOTHING_VARIES)
         if not side:

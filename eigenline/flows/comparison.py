@@ -9,6 +9,7 @@ from eigenline.pipeline.predict import comparison
 from eigenline.report.sentences.comparison import of_comparison
 from eigenline.report.summary import Summary
 from eigenline.schemas.settings import Comparing, Settings
+from eigenline.tasks import standardize, validate
 from eigenline.tasks.comparing import deal_folds, try_method, write_reduced
 from eigenline.tasks.publishing import publish, report_comparison, track
 
@@ -19,6 +20,7 @@ def compare(path: FilePath, settings: Comparing = Comparing(), more_paths: MoreP
     """Score PCA against the other ways to reduce a table, on the same folds."""
     whole = Settings(**settings.model_dump(exclude={"budget"}))
     with on_demand([path, *more_paths], whole) as (analysis, record):
+        standardize(validate(analysis))
         preparation = analysis.preparation
         problem, limits = deal_folds(analysis)
         reasons = {method: comparison.why_not(method, problem, preparation.scaling) for method in REDUCERS}

@@ -23,7 +23,8 @@ from eigenline.errors import InputError
 from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.runtime.liveness import Liveness, abandoned
 from eigenline.sinks.folder import Stage
-from eigenline.tracking.tracker import ON_DEMAND, Tracker, try_again
+from eigenline.tracking.faults import try_again
+from eigenline.tracking.tracker import ON_DEMAND, Tracker
 
 PROCESS_TAG = "eigenline.process"
 _KILLED = "The process was killed before it finished."

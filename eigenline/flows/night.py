@@ -12,8 +12,8 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import Rejected
 from eigenline.flows.on_demand import slug
 from eigenline.flows.recording import recorded, with_verdict_as_state
+from eigenline.flows.steps import analysis_in, take_steps
 from eigenline.report.summary import Summary
-from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import publish, report, track
 from eigenline.tasks.step import without_tasks
 from eigenline.tasks.tonight import Tonight
@@ -44,9 +44,9 @@ def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summa
         with (
             without_tasks() if backfilled else nullcontext(),
             recorded(store.name, title, inputs["origin"], tonight.dataset.settings(), stage, tags) as record,
-            analysis_in_tasks(stage=stage, **inputs) as analysis,
+            analysis_in(stage, **inputs) as analysis,
         ):
-            summary = tonight.analyze(analysis) | record.links
+            summary = tonight.analyze(analysis, take_steps) | record.links
             report(analysis, summary, record, tonight.trend(summary), place=tonight.place, pictures=not backfilled)
             track(summary, record, with_files=not backfilled)
             if backfilled:

@@ -14,6 +14,7 @@ from pydantic import Field
 from eigenline.flows.crashes import PROCESS_TAG, crash_recorded
 from eigenline.flows.forms import given_name_or
 from eigenline.flows.recording import FLOW_TAG, recorded, with_verdict_as_state
+from eigenline.flows.steps import analysis_in, take_steps
 from eigenline.formats.fitted_rows import read_fitted_rows
 from eigenline.formats.model import read_contract, read_model
 from eigenline.model.reference import Reference
@@ -27,7 +28,6 @@ from eigenline.schemas.urls import is_database, without_secret
 from eigenline.sinks.folder import Stage, local_model
 from eigenline.sources.files.opening import absolute
 from eigenline.tasks.databases import check_database, write_scores
-from eigenline.tasks.pipeline import analysis_in_tasks
 from eigenline.tasks.publishing import Record, publish, report, track
 from eigenline.tracking.tracker import ON_DEMAND
 
@@ -67,7 +67,7 @@ def on_demand(
         tags = {PROCESS_TAG: liveness.token, FLOW_TAG: flow_run.flow_name}
         with (
             recorded(ON_DEMAND, title, located, settings, stage, tags) as record,
-            analysis_in_tasks(located, settings, stage, reference=reference) as analysis,
+            analysis_in(stage, located, settings, reference=reference) as analysis,
         ):
             if settings.to:
                 check_database(settings.to, settings.to_table, stage)
@@ -82,7 +82,8 @@ def on_demand(
 def run(path: FilePath, settings: Settings = Settings(), more_paths: MorePaths = []) -> Summary:
     """Reduce one table with PCA: validate, standardize, decompose, choose k, score and rank."""
     with on_demand([path, *more_paths], settings) as (analysis, record):
-        summary = of_analysis(analysis.complete()) | record.links
+        take_steps(analysis)
+        summary = of_analysis(analysis) | record.links
         report(analysis, summary, record)
         track(summary, record, with_model=True)
         publish(summary, record)
@@ -103,7 +104,8 @@ def apply(
     from_form = settings.model_fields_set == set(Applying.model_fields)  # which sends every field, touched or not
     given = settings.model_dump(exclude={"reconstruct"}, exclude_unset=True, exclude_defaults=from_form)
     with on_demand([path, *more_paths], settings_for(model, given), reference) as (analysis, record):
-        summary = of_analysis(analysis.complete()) | record.links
+        take_steps(analysis)
+        summary = of_analysis(analysis) | record.links
         report(analysis, summary, record, reconstruct=settings.reconstruct)
         track(summary, record)
         publish(summary, record)

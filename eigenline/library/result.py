@@ -3,15 +3,13 @@
 import copy
 import html
 import os
-import pickle
 from abc import ABC, abstractmethod
 from contextlib import closing
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
-from attrs import evolve
 
 from eigenline.errors import InputError
 from eigenline.formats.fitted_rows import read_fitted_rows
@@ -77,10 +75,8 @@ class Result(ABC):
 
     def apply(self, table: Any, /, **settings: Any) -> "Result":
         """Score, rank and check new rows with this result's model. The keywords are the options of `apply`."""
-        asked, (model, contract, fitted) = build(Applying, settings, "apply"), self._model
-        merged = applying.settings_for(model, asked.model_dump(exclude={"reconstruct"}, exclude_unset=True))
-        reference = applying.as_reference(model, contract, fitted)
-        return _started(Analysis(origin_of(table), merged, reference), asked.reconstruct)
+        asked = build(Applying, settings, "apply")
+        return _started(applied(self, table, asked), asked.reconstruct)
 
     @property
     @abstractmethod
@@ -113,14 +109,24 @@ def load(folder: str | os.PathLike[str]) -> Result:
     return _Saved(absolute(without_secret(os.fspath(folder))))
 
 
+def applied(result: Result, table: Any, asked: Applying) -> Analysis:
+    """Return the analysis, yet to start, of new rows under a result's model."""
+    model, contract, fitted = result._model
+    settings = applying.settings_for(model, asked.model_dump(exclude={"reconstruct"}, exclude_unset=True))
+    return Analysis(origin_of(table), settings, applying.as_reference(model, contract, fitted))
+
+
 def origin_of(table: Any) -> Any:
+    """Return what a user passed as a table in the form that `Analysis` takes: a list of locations, or a frame."""
     paths = table if isinstance(table, list | tuple) else [table]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
         return [absolute(without_secret(os.fspath(path))) for path in paths]
     if isinstance(table, pd.Series) or (isinstance(table, dict) and all(map(pd.api.types.is_scalar, table.values()))):
         return pd.DataFrame([table])  # one row
-    # With copy-on-write this costs nothing, and later edits of the frame do not reach the parts still to come.
-    return pd.DataFrame(table).copy(deep=False) if isinstance(table, pd.DataFrame | list | tuple | dict) else table
+    if not isinstance(table, pd.DataFrame | list | tuple | dict):
+        return table
+    # Later edits of the frame must not reach the parts still to come. Since pandas 3 that costs no copy.
+    return pd.DataFrame(table).copy(deep=pd.__version__.startswith("2."))
 
 
 def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
@@ -128,7 +134,8 @@ def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
         sql.check_writable(Database(analysis.settings.to), analysis.settings.to_table)
     with visitor_for(analysis.settings.dask) as analysis.visitor:
         _ = analysis.complete().checked.sha256() if analysis.settings.dask else analysis.checked
-    analysis.visitor, result = Visitor(), _Computed(analysis, reconstruct)
+    analysis.visitor, result = Visitor(), Computed(analysis, reconstruct)
+    analysis.fit.rows = analysis.all_rows  # which no longer go through the cluster
     if analysis.settings.out:
         result.save(analysis.settings.out)
     if analysis.settings.to:
@@ -139,20 +146,23 @@ def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
     return result
 
 
-class _Computed(Result):
-    """The report's modules are imported on first use, since scores alone need none of them."""
+class Computed(Result):
+    """The result of an analysis in this process. Scores alone need none of the report's modules, so those wait."""
 
-    def __init__(self, analysis: Analysis, reconstruct: bool) -> None:
+    def __init__(self, analysis: Analysis, reconstruct: bool = False) -> None:
         self._analysis, self._reconstruct = analysis, reconstruct
         self._title = next((file.name for file in analysis.checked.table.files), analysis.settings.table or "Table")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds every step's result, and so needs neither the input files nor this process."""
-        import cloudpickle  # for the functions that a source keeps to say where a row is
+    def __copy__(self) -> "Computed":
+        """A copy has a summary of its own, since `save` notes the folder there."""
+        twin = Computed(self._analysis, self._reconstruct)
+        twin.summary = copy.deepcopy(self.summary)
+        return twin
 
-        analysis = copy.copy(self._analysis.complete())
-        analysis.checked = evolve(analysis.checked, sha256=partial(str, analysis.checked.sha256()))
-        return _unpickled, (cloudpickle.dumps(vars(self) | {"_analysis": analysis}),)
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds every step's result, and so needs neither the input files nor this process."""
+        self._analysis.complete()
+        return vars(self)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -198,12 +208,6 @@ class _Computed(Result):
         self.summary["result"] = stage.destination
         with closing(painter):
             write_result(self._analysis, self.summary, stage, self._title, reconstruct=self._reconstruct)
-
-
-def _unpickled(state: bytes) -> _Computed:
-    result = _Computed.__new__(_Computed)
-    vars(result).update(pickle.loads(state))
-    return result
 
 
 class _Saved(Result):

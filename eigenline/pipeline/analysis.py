@@ -1,20 +1,21 @@
 """The pipeline's steps and their order, for `run`, `apply`, a night and the library alike."""
 
+import pickle
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
 from attrs import Factory, define, evolve
 
-from eigenline.core import rules
 from eigenline.core.diagnostics import Adequacy, adequacy
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.model import Model
 from eigenline.model.reference import FittedRows, Reference
-from eigenline.pipeline.fit import choice, decomposition, description, fitting, indexing, segmenting
+from eigenline.pipeline.fit import decomposition, description, indexing, segmenting
+from eigenline.pipeline.fit.assembly import Fit
+from eigenline.pipeline.fit.choice import Choice
 from eigenline.pipeline.monitor import changes, flagging, nights
-from eigenline.pipeline.predict.prediction import Question
 from eigenline.pipeline.rank import moves, periods, ranking, row_ranks
 from eigenline.pipeline.score import scoring
 from eigenline.pipeline.validate import fetching, validation
@@ -24,9 +25,6 @@ from eigenline.schemas.settings import Check, Settings
 from eigenline.sinks.parts import Ranks, Spool
 from eigenline.sources.sql.database import Secrets, no_secrets
 from eigenline.sources.visiting import Visitor
-
-# Takes a step's name and its function, and gives what to call. The flows make Prefect tasks of them.
-Runner = Callable[[str, Callable[..., Any]], Callable[..., Any]]
 
 
 @define(eq=False, slots=False)
@@ -45,107 +43,110 @@ class Analysis:
     past: Callable[[validation.Checked], nights.Past] | None = None  # a data set's, for its watch
     visitor: Visitor = Factory(Visitor)
     spool: Spool = Factory(Spool)
-    runner: Runner = lambda name, function: function
     secrets: Secrets = no_secrets
 
     def complete(self) -> "Analysis":
-        """Take every step now, in this order."""
+        """Take every step now, in this order, and return the analysis."""
         for part in ("checked", "preparation", "spectrum", "choice", "model", "scored", "ranking", "monitoring"):
             getattr(self, part)
         return self
 
+    def with_k(self, settings: Settings) -> "Analysis":
+        """Return the analysis under settings that differ in k alone. The table is not read again."""
+        other = evolve(self, settings=settings)
+        other.checked, other.fit = self.checked, self.fit.with_k(settings)
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the steps that have been taken."""
+        import cloudpickle  # for the functions that a source keeps to say where a row is
+
+        checked = evolve(self.checked, sha256=partial(str, self.checked.sha256()))
+        return _unpickled, (cloudpickle.dumps(vars(self) | {"checked": checked}),)
+
     @cached_property
     def checked(self) -> validation.Checked:
-        step = self.runner("validate", validation.validate)
-        settings, predictor = self.settings, self.reference.model.predictor if self.reference else None
+        """The table, read once and held to its contract."""
+        origin, settings = self.origin, self.settings
+        if fetching.is_in_a_database(origin, settings):
+            origin = fetching.fetch(origin, settings, self.secrets, self.spool.folder, self.visitor.distributed)
+        predictor = self.reference.model.predictor if self.reference else None
         if predictor and predictor.classes:  # so that a new class among numbered ones may be a word
             settings = settings.model_copy(update={"task": "classification"})
         if self.only_applies:  # and so demands nothing of the target
             settings = settings.model_copy(update={"target": ""})
-        return step(self._fetched, settings, self.reference, self.checks, self.visitor, self.key)
+        return validation.validate(origin, settings, self.reference, self.checks, self.visitor, self.key)
 
     @cached_property
-    def _fetched(self) -> Any:
-        if not fetching.is_in_a_database(self.origin, self.settings):
-            return self.origin
-        step = self.runner("fetch", fetching.fetch)
-        return step(self.origin, self.settings, self.secrets, self.spool.folder, self.visitor.distributed)
-
-    @cached_property
-    def _standardized(self) -> tuple[Preparation, TableStats]:
-        checked, settings, over_all_rows = self.checked, self.settings, self.all_rows.digest
-        if self.reference:
-            return self.runner("standardize", self.reference.model.preparation.rescaled_to)(
-                checked.stats, over_all_rows
-            )
-        step = self.runner("standardize", Preparation.fit)
-        return step(checked.columns, checked.stats, settings.standardize, settings.fill, over_all_rows)
+    def fit(self) -> Fit:
+        """This table's own fit, which is also made where a reference scores the rows."""
+        checked = self.checked
+        # A night chooses k as its reference did. Rows that are only applied have no groups to deal folds by.
+        stats = evolve(checked.stats, labelled=None) if self.only_applies else checked.stats
+        return Fit(
+            checked.columns,
+            stats,
+            self.settings,
+            self.all_rows,
+            checked.table.settled,
+            checked.structure,
+            held_against=self.reference.model if self.reference else None,
+        )
 
     @property
     def preparation(self) -> Preparation:
-        """Scaled to this table, whether or not the model is."""
-        return self._standardized[0]
+        """What turns rows into features. It is scaled to this table, even where the model is not."""
+        return self.fit.preparation
 
     @property
     def features(self) -> TableStats:
-        return self._standardized[1]
+        """The table's statistics after encoding and filling."""
+        return self.fit.features
 
-    @cached_property
+    @property
     def spectrum(self) -> Spectrum:
-        """This table's own."""
-        step = self.runner("decompose", decomposition.decompose_table)
-        return step(self.preparation, self.features, rules.parse_request(self.settings.k), self.all_rows)
+        """This table's own eigenvalues and loadings."""
+        return self.fit.spectrum
 
-    @cached_property
-    def choice(self) -> choice.Choice:
-        """What this table keeps by itself."""
-        evidence = choice.evidence_of(self.preparation, self.features, self.spectrum)
-        request, question = rules.parse_request(self.settings.k), Question.of(self.settings, self.checked.table.settled)
-        if self.reference:
-            # A night chooses as its reference did. Rows that are only applied have no groups to deal folds by.
-            stats = evolve(self.checked.stats, labelled=None) if self.only_applies else self.checked.stats
-            return self.runner("choose_k", choice.own_choice)(stats, self.preparation, evidence, request, question)
-        step = self.runner("choose_k", choice.choose_k)
-        return step(self.checked.stats, self.preparation, evidence, request, question, self.settings.method)
+    @property
+    def choice(self) -> Choice:
+        """How many components this table keeps by itself, and why."""
+        return self.fit.choice
 
-    @cached_property
+    @property
     def model(self) -> Model:
-        if self.reference:
-            return self.reference.model
-        step, checked, index = self.runner("calibrate", fitting.fit_model), self.checked, None
-        if checked.structure:
-            rows = checked.stats.sample if checked.stats.is_complete else self.all_rows
-            fit_index = self.runner("standardize", indexing.fit_index)
-            index = fit_index(checked.structure, self.settings.normalize, self.preparation.encoding, rows)
-        return step(self.preparation, self.features, self.choice, self.settings, checked.table.settled, index=index)
+        """The model that scores the rows: the reference's, or else this table's own."""
+        return self.fit.model
 
     @cached_property
     def night(self) -> nights.WatchedNight | None:
         """The watch's verdict, if the table is a night of a data set."""
         if self.past is None:
             return None
-        return self.runner("watch", nights.watch_table)(self.checked, self.past(self.checked), self.visitor)
+        return nights.watch_table(self.checked, self.past(self.checked), self.visitor)
 
     @cached_property
     def scored(self) -> scoring.Scored:
-        return self.runner("score", scoring.score)(
-            self.checked, self.model, self.spool, self.visitor, not self.own_fit, self.night and self.night.blame
-        )
+        """Every row's scores and flags, in the spool."""
+        judge = self.night.blame if self.night else None
+        return scoring.score(self.checked, self.model, self.spool, self.visitor, not self.own_fit, judge)
 
     @cached_property
     def periods(self) -> periods.Periods | None:
+        """The periods of a panel's rows, if the table is one."""
         return periods.periods_of(self.checked, self.scored, self.own_fit)
 
     @cached_property
     def ranks(self) -> Ranks:
-        """Of every row, in input order."""
+        """The rank of every row, in input order."""
         period_of = self.periods.of_rows if self.periods else None
         return row_ranks.rank_rows(self.scored.scores, period_of, self.spool, self.visitor)
 
     @cached_property
     def ranking(self) -> ranking.Ranking:
-        step, previous = self.runner("rank", ranking.rank), self.previous(self.checked.stats)
-        table = step(
+        """The rows in order, with their moves since the period or night before."""
+        previous = self.previous(self.checked.stats)
+        table = ranking.rank(
             self.checked,
             self.features.sample,
             self.model,
@@ -161,17 +162,14 @@ class Analysis:
 
     @cached_property
     def monitoring(self) -> flagging.Monitoring:
-        def watch() -> flagging.Monitoring:
-            rows, night = flagging.watch_rows(self.checked, self.model, self.scored, self.night), self.night
-            if night and (self.reference or night.earlier_nights):
-                return changes.with_drift(rows, night.verdict.findings, self.checked, self.model, self.choice, night)
-            if self.reference:
-                findings = changes.against_the_model(rows, self.checked, self.model, self.reference.fitted)
-                return changes.with_drift(rows, findings, self.checked, self.model, self.choice, None)
-            return rows
-
-        _ = self.scored, self.choice  # steps of their own, not to be taken inside this one
-        return watch() if self.night else self.runner("watch", watch)()
+        """The flagged rows, and how the table differs from its reference or its earlier nights."""
+        rows, night = flagging.watch_rows(self.checked, self.model, self.scored, self.night), self.night
+        if night and (self.reference or night.earlier_nights):
+            return changes.with_drift(rows, night.verdict.findings, self.checked, self.model, self.choice, night)
+        if self.reference:
+            findings = changes.against_the_model(rows, self.checked, self.model, self.reference.fitted)
+            return changes.with_drift(rows, findings, self.checked, self.model, self.choice, None)
+        return rows
 
     @cached_property
     def fitted_rows(self) -> FittedRows | None:
@@ -180,6 +178,7 @@ class Analysis:
 
     @property
     def own_fit(self) -> bool:
+        """Whether the model is fitted to this table."""
         return self.reference is None
 
     @property
@@ -189,25 +188,36 @@ class Analysis:
 
     @property
     def all_rows(self) -> decomposition.AllRows:
+        """A way to pass over the rows again."""
         pieces = zip(self.checked.table.pieces, self.checked.rows_by_piece, strict=True)
         return decomposition.AllRows([piece for piece, rows in pieces if rows], self.visitor)
 
     @cached_property
     def categories(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        """The tables that describe the categories, if there are any."""
         return description.describe_categories(self.checked, self.model)
 
     @cached_property
     def pillars(self) -> list[indexing.Pillar | None]:
+        """How well each pillar of an index holds together."""
         index, encoding = self.model.index, self.model.preparation.encoding
         return indexing.pillars_of(index.structure, encoding, self.checked.sample) if index else []
 
     @cached_property
     def segment_profiles(self) -> pd.DataFrame | None:
+        """What sets each segment apart, if there are segments."""
         return segmenting.profiles(self.model, self.checked.sample, self.checked.supplementary)
 
     @cached_property
     def adequacy(self) -> Adequacy | None:
+        """KMO and Bartlett's test, unless the correlations are singular or too many."""
         evidence = self.choice.evidence
         if evidence.correlation is None or evidence.standardized.rank < len(self.model.columns.features):
             return None
         return adequacy(evidence.correlation, evidence.standardized, self.checked.stats.digest.count)
+
+
+def _unpickled(state: bytes) -> Analysis:
+    analysis = Analysis.__new__(Analysis)
+    vars(analysis).update(pickle.loads(state))
+    return analysis

@@ -26,9 +26,26 @@ PRIVATE = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
 }
+# MLflow's own retries would wait two minutes for a server that is down, and a quarter of an hour for one that hangs.
+_MLFLOW_CLIENT = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
 QUIET = dict.fromkeys(
     ("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "PREFECT_INTERNAL_LOGGING_LEVEL", "MLFLOW_LOGGING_LEVEL"), "CRITICAL"
 )
+
+
+def use_own_defaults() -> None:
+    """Turn telemetry off and shorten MLflow's waits, where the user has not said otherwise.
+
+    This is for a process that runs our command or our flows, before it imports MLflow. The public tasks never call it.
+    """
+    for name, value in (PRIVATE | _MLFLOW_CLIENT).items():
+        os.environ.setdefault(name, value)
 
 
 def use_own_prefect(port: int) -> None:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, ParamSpec, TypeVar, cast
 
-from prefect import task
+from prefect import Task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.runtime import flow_run
 from prefect.states import Failed, State
 from prefect.utilities.annotations import quote
@@ -25,40 +25,54 @@ RETRY_SECONDS = [1.0, 5.0]
 _plain = ContextVar("plain", default=False)
 
 
-def step(doing: str, retry: bool = False, name: str | None = None) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a task that hashes and stores nothing, as its inputs are large. ``retry`` is for passing I/O faults."""
+class Step(Task[P, R]):
+    """A Prefect task that raises the error of a refusal, and that is a plain call `without_tasks`."""
 
-    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+    def __call__(self, *arguments: Any, **keywords: Any) -> R:  # type: ignore[override]
+        """Run the task now, and return its result."""
+        if _plain.get():
+            return self.fn(*arguments, **keywords)
+        outcome: Any = super().__call__(*map(_unwalked, arguments), **keywords)
+        refused = isinstance(outcome, State) and not keywords.get("return_state")
+        return cast(R, outcome.result() if refused else outcome)
+
+
+def step(doing: str, retry: bool = False) -> Callable[[Callable[P, R]], Step[P, R]]:
+    """Return a decorator that makes a task which hashes and stores nothing, as its inputs are large.
+
+    ``doing`` is what the terminal says meanwhile, and ``retry`` is for passing faults of a disk or a network.
+    """
+
+    def decorate(function: Callable[P, R]) -> Step[P, R]:
         @functools.wraps(function)
-        def run(*arguments: P.args, **keywords: P.kwargs) -> R | State[Any]:
-            progress.begin(doing)
-            if (context := TaskRunContext.get()) and context.task_run.id not in startup.started_tasks[-1:]:
-                startup.started_tasks.append(context.task_run.id)
-            try:
-                return function(*arguments, **keywords)
-            except InputError as error:  # if it were raised, Prefect would call it unexpected
-                return refusal(error)
+        def run(*arguments: P.args, **keywords: P.kwargs) -> Any:
+            return _run(doing, functools.partial(function, *arguments, **keywords))
 
         # Prefect logs a traceback when a task has no retries left, and none when a condition declines one.
-        as_task = task(
-            name=name,
+        return Step(
+            run,
             cache_policy=NO_CACHE,
             persist_result=False,
             retries=len(RETRY_SECONDS),
             retry_delay_seconds=RETRY_SECONDS,
-            retry_condition_fn=lambda _task, _run, state: retry and _may_pass(state.data),
+            retry_condition_fn=lambda task, task_run, state: retry and _may_pass(state.data),
         )
 
-        @functools.wraps(function)
-        def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-            if _plain.get():
-                return function(*arguments, **keywords)
-            outcome: Any = as_task(run)(*map(_unwalked, arguments), **keywords)
-            return cast(R, outcome.result() if isinstance(outcome, State) else outcome)
-
-        return call
-
     return decorate
+
+
+def _run(doing: str, work: Callable[[], R]) -> R | State[Any]:
+    """Return a step's result. In our own flows it also shows progress, and bad input ends it in a state."""
+    task, flow = TaskRunContext.get(), FlowRunContext.get()
+    if not (task and flow and flow.flow and flow.flow.fn.__module__.startswith("eigenline.flows.")):
+        return work()
+    progress.begin(doing)
+    if task.task_run.id not in startup.started_tasks[-1:]:
+        startup.started_tasks.append(task.task_run.id)
+    try:
+        return work()
+    except InputError as error:  # if it were raised, Prefect would call it unexpected
+        return refusal(error)
 
 
 def _unwalked(argument: Any) -> Any:

@@ -1,7 +1,7 @@
 """A night's part in its data set: what it is held against, what is kept of it, and its entry in the ledger."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -78,14 +78,15 @@ class Tonight:
         """What its summary says of it, even if it is rejected."""
         return {"dataset": self.store.name, "night": self.number, "batch": self.batch.title}
 
-    def analyze(self, analysis: Analysis) -> Summary:
+    def analyze(self, analysis: Analysis, take_steps: Callable[[Analysis], object] = Analysis.complete) -> Summary:
         """Return the night's summary, and keep what the history, later nights and `promote` need."""
         batch = self.batch
         if not batch.paths or batch.parts[-1].fault or self.optional:
             keeping = analysis.spool.folder, analysis.visitor.distributed
             analysis.origin = with_columns(batch.snapshot(*keeping), self.optional, *keeping)
         with inbox.unchanged(batch.paths, self.ledger, self.dataset.inbox):
-            summary = of_analysis(analysis.complete()) | self.names
+            take_steps(analysis)
+            summary = of_analysis(analysis) | self.names
             new_columns = with_new_columns(analysis)
             summary["time_zone"] = _zone_of_times(analysis, self.dataset)
         summary["reference"], summary["date"] = self.ledger.reference or 1, batch.period.date or None

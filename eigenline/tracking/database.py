@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from mlflow import MlflowClient
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -23,6 +24,12 @@ _PATH_COLUMNS = (
 def artifact_root() -> str:
     """The URI of the folder that holds every run's files."""
     return home.folder("mlflow", "artifacts").as_uri()
+
+
+def own_folder(location: str) -> Path | None:
+    """Return the folder of an artifact URI if it is in the home, and None if it is in somebody else's store."""
+    root = home.home() / "mlflow" / "artifacts"
+    return root / unquote(location[len(root.as_uri()) + 1 :]) if location.startswith(f"{root.as_uri()}/") else None
 
 
 def embedded_uri() -> str:

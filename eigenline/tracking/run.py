@@ -2,16 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from eigenline.errors import ServiceError
-from eigenline.report.sentences.predictions import with_score
 from eigenline.tracking import metrics
 from eigenline.tracking.tracker import Tracker, run_url
-
-_TAGS = ("status", "reason", "input_sha256", "result", "k_rule", "k_reason")
 
 
 class TrackedRun:
@@ -42,9 +38,9 @@ class TrackedRun:
         if not (tracker := self._tracker):
             return
         with self._noting_faults():
-            points = metrics.of_run(summary) if "shares" in summary and "methods" not in summary else ()
-            measured = datetime.fromisoformat(summary["finished"]).timestamp() if "finished" in summary else 0
-            tracker.log(self.id, points, measured, **self._tags_of(summary))
+            # MLflow gives every finished run a green tick, so an alarm is also in the name.
+            renamed = {"mlflow.runName": f"ALARM: {self._name}"[:250]} if summary["status"] == "alarm" else {}
+            tracker.log_summary(self.id, summary, **renamed)
             for method in summary.get("methods", ()):
                 tags = self._tags | {"mlflow.parentRunId": self.id}
                 child = tracker.start(method["name"], tags, {"method": method["name"]})
@@ -55,14 +51,6 @@ class TrackedRun:
                 tracker.log_files(self.id, folder)
             if folder and with_model:
                 tracker.log_model(folder / "model", self.id)
-
-    def _tags_of(self, summary: Mapping[str, Any]) -> dict[str, Any]:
-        """Return a summary's tags. MLflow gives every finished run a green tick, so an alarm is also in the name."""
-        tags = {name: summary[name] for name in _TAGS if summary.get(name) is not None}
-        tags["verdict"] = with_score(summary)
-        if summary["status"] == "alarm":
-            tags["mlflow.runName"] = f"ALARM: {self._name}"[:250]
-        return tags
 
     def finish(self, status: str) -> None:
         """End the run as FINISHED, FAILED or KILLED."""

@@ -135,7 +135,7 @@ def test_it_needs_no_server_writes_nothing_and_works_out_only_what_is_asked(tmp_
     script = (
         "import sys, numpy, eigenline\n"
         "result = eigenline.analyze(numpy.random.default_rng(0).normal(size=(99, 4)))\n"
-        "assert 'spectrum' not in vars(result._analysis)\n"
+        "assert 'spectrum' not in vars(result._analysis.fit)\n"
         "assert len(result.scores) == 99 and not {'ranking', 'monitoring'} & set(vars(result._analysis))\n"
         "assert result._repr_html_().startswith('<iframe sandbox')\n"
         "assert not {'prefect', 'mlflow', 'dask'} & set(sys.modules)"

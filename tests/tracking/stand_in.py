@@ -2,6 +2,7 @@
 
 import json
 import threading
+import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -25,7 +26,7 @@ class StandIn:
             case "experiments/get-by-name":
                 return {"experiment": {"experiment_id": "1", "lifecycle_stage": "active"}}
             case "runs/create":
-                run_id = f"{len(self.runs):032}"
+                run_id = uuid.uuid4().hex
                 info = {"run_id": run_id, "status": "RUNNING", "lifecycle_stage": "active"}
                 info["artifact_uri"] = f"mlflow-artifacts:/{run_id}"
                 self.runs[run_id] = {"info": info, "data": {"tags": asked.get("tags", []), "metrics": [], "params": []}}

@@ -45,13 +45,13 @@ def test_a_server_that_hangs_is_waited_for_once(mlflow, summary, tmp_path, monke
     assert mlflow.refused == 1
 
 
-@pytest.mark.parametrize(("failing", "cause"), [(None, "needs MLflow 3"), ("", "403"), ("mlflow-artifacts", "403")])
-def test_a_run_is_published_and_says_what_mlflow_missed(run, plain_steps, mlflow, save, failing, cause):
+@pytest.mark.parametrize("failing", ["", "mlflow-artifacts"])
+def test_a_run_is_published_and_says_what_mlflow_missed(run, plain_steps, mlflow, save, failing):
     mlflow.failing = failing
     summary = run(save(factor_table()))
     saved = eigenline.load(summary["result"])
     assert (len(saved.scores), Path(summary["result"], "report.html").exists()) == (200, True)
-    assert cause in saved.summary["notes"][-1] == summary["notes"][-1]
+    assert "403" in saved.summary["notes"][-1] == summary["notes"][-1]
     assert [each["info"]["status"] for each in mlflow.runs.values()] == ([] if failing == "" else ["FINISHED"])
 
 

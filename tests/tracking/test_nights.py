@@ -22,4 +22,4 @@ def test_nights_go_on_and_are_logged_once_mlflow_is_back(flows, mlflow, tmp_path
     assert {key: run["info"]["status"] for key, run in mlflow.runs.items()} == {first: "FINISHED", second: "FAILED"}
     assert (mlflow.logged(first, "metrics")["rows"], mlflow.logged(second, "tags")["status"]) == (60, "rejected")
     assert mlflow.files.count(f"{first}/report.html") == 1
-    assert "needs MLflow 3" in site.state.message
+    assert any(name.endswith("/MLmodel") for name in mlflow.files)

@@ -44,11 +44,16 @@ def _merged(first: Digest, second: Digest) -> Digest:
 
 
 def decompose_table(
-    preparation: Preparation, features: TableStats, request: rules.Request, rows: AllRows, most: int | None = None
+    preparation: Preparation,
+    features: TableStats,
+    request: rules.Request,
+    rows: AllRows | None,
+    most: int | None = None,
 ) -> Spectrum:
     """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
     spectrum = decompose(features.digest, preparation.scaling, most)
-    if not needs_rows(spectrum, request) or features.effective_rows:  # weights and fills are in the moments alone
+    # Weights and fills are in the moments alone.
+    if not rows or not needs_rows(spectrum, request) or features.effective_rows:
         return spectrum
     root = rows.fold(partial(_root_of, preparation), _stacked_root)
     return from_root(root, preparation.scaling, features.digest.count)

@@ -2,18 +2,14 @@
 
 from attrs import evolve
 
-from eigenline.core.rules import parse_request
-from eigenline.core.spectrum import decompose
 from eigenline.errors import InputError
 from eigenline.model.model import Model
 from eigenline.pipeline.fit import indexing
-from eigenline.pipeline.fit.choice import choose_k, evidence_of
-from eigenline.pipeline.fit.fitting import fit_model
+from eigenline.pipeline.fit.assembly import Fit
 from eigenline.pipeline.predict.prediction import Question
 from eigenline.pipeline.validate.features import transforms_of, with_averages_of
 from eigenline.prepare.categories import nominal
 from eigenline.prepare.columns import Columns
-from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Settings
 from eigenline.sources.columns.names import Lookup, folded
@@ -33,13 +29,8 @@ def refit(earlier: Model, stats: TableStats, settings: Settings, name: str) -> M
     if settings.target and not stats.labelled:
         raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
     stats = stats.select(columns.read_names, columns.roles.text)
-    question = Question.of(settings, earlier.settled)
-    columns = with_averages_of(columns, stats, question)
-    preparation, features = Preparation.fit(columns, stats, settings.standardize, settings.fill)
-    evidence = evidence_of(preparation, features, decompose(features.digest, preparation.scaling))
-    choice = choose_k(stats, preparation, evidence, parse_request(settings.k), question, settings.method)
-    index = indexing.fit_index(structure, settings.normalize, preparation.encoding, stats.sample) if structure else None
-    return fit_model(preparation, features, choice, settings, earlier.settled, earlier, index)
+    columns = with_averages_of(columns, stats, Question.of(settings, earlier.settled))
+    return Fit(columns, stats, settings, settled=earlier.settled, structure=structure, earlier=earlier).model
 
 
 def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:
