@@ -30,7 +30,7 @@ def _prefect(arguments: Namespace) -> Iterator[None]:
 
 
 def _call(name: str, *parameters: Any) -> tuple[Any, str]:
-    """What a flow gave, be it a result or an exception, and its state's message."""
+    """Run the named flow, and return its result or exception, with its state's message."""
     from eigenline import flows
     from eigenline.flows.crashes import marked_as_ours
 
@@ -60,10 +60,12 @@ pause = resume = datasets.pause
 
 
 def apply(arguments: Namespace) -> None:
+    """Score a table with a saved result's model, and print the summary."""
     _one_table(arguments, without_secret(arguments.result))
 
 
 def check(arguments: Namespace) -> None:
+    """Validate a table, without Prefect or a fit, and print how it would be read."""
     settings, paths = settings_from(arguments), list(map(without_secret, arguments.paths))
     with terminal.showing_progress(enabled=not arguments.verbose):
         with tuning.importing():
@@ -79,6 +81,7 @@ def check(arguments: Namespace) -> None:
 
 
 def nightly(arguments: Namespace) -> None:
+    """Handle a data set's pending batches now, and print each verdict. Raises if one was rejected or the run failed."""
     from eigenline.datasets.store import DataSetStore
 
     DataSetStore(arguments.name).check_exists()  # before a server starts; an invalid file is for the flow to notify of
@@ -98,6 +101,7 @@ def nightly(arguments: Namespace) -> None:
 
 
 def status(arguments: Namespace) -> None:
+    """Print the last nights of one data set or of all, or write the overview with --html."""
     from eigenline.datasets.overview import status_of
     from eigenline.datasets.store import DataSetStore
 
@@ -118,6 +122,7 @@ def status(arguments: Namespace) -> None:
 
 
 def up(arguments: Namespace) -> None:
+    """Serve Prefect, MLflow, the overview and the schedules until interrupted."""
     from eigenline.runtime import supervisor
 
     try:
@@ -130,6 +135,7 @@ def up(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
+    """Run the sample tables and nights, and print what came of each."""
     with _prefect(arguments):
         from eigenline.cli import demo
 

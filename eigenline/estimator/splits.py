@@ -12,7 +12,7 @@ from eigenline.sources.block import Block
 
 
 def deal(table: Block, cv: Any, task: str) -> tuple[Indices, Target, folds.Plan]:
-    """The rows that have a target, their target, and their folds."""
+    """Return the positions of the rows that have a target, that target, and their folds."""
     known = np.flatnonzero(table.side["target"].is_valid())
     if cv is None:
         known = known[np.argsort(table.values[known, 0])]

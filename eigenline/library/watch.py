@@ -20,6 +20,8 @@ from eigenline.watch.memory import Memory
 
 @frozen(eq=False)
 class Verdict:
+    """What `Watch` says of one night: whether it alarms, why, and which rows it flagged."""
+
     status: str  # "alarm" if something new began on this night, else "ok"
     verdict: str  # in one sentence
     columns: list[str]  # most to blame first
@@ -57,13 +59,15 @@ class Watch:
 
     @property
     def incidents(self) -> list[dict[str, Any]]:
-        """Return those that are open."""
+        """Return the open incidents, each as a dict like those of summary.json."""
         counters = self._memory.nights[-1].counters if self._memory.nights else ()
-        return alarms.described((each for each in self._memory.incidents if each.is_open), counters=counters)
+        return alarms.described(
+            (incident for incident in self._memory.incidents if incident.is_open), counters=counters
+        )
 
     def ack(self, incident: int | None = None) -> None:
         """Accept an open incident, by its id, as the new normal. By default all of them."""
-        ids = [each["id"] for each in self.incidents if incident in (None, each["id"])]
+        ids = [entry["id"] for entry in self.incidents if incident in (None, entry["id"])]
         if incident is not None and not ids:
             raise InputError(f"No incident {incident} is open. `Watch.incidents` lists those that are.")
         self._memory = self._memory.accepting(ids)

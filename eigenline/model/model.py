@@ -38,6 +38,7 @@ class Output:
         return evolve(self, weights=self.weights / deviations, whitened_by=deviations)
 
     def of(self, values: Array, scaling: Scaling) -> Array:
+        """Return the output columns for rows of features (rows by `names`). A gap counts as its column's mean."""
         if self.weights is not None:
             return scaling.project(values, self.weights)
         kept = values[:, self.columns]
@@ -54,6 +55,8 @@ class Output:
 
 @frozen(eq=False)
 class Model:
+    """A whole fit: the preparation, components, ranking, outlier limits, and any predictor, index or segments."""
+
     preparation: Preparation
     spectrum: Spectrum  # with its signs fixed
     k: int
@@ -72,28 +75,30 @@ class Model:
 
     @property
     def columns(self) -> Columns:
+        """Return the columns that the model reads, and the features that they become."""
         return self.preparation.columns
 
     @property
     def scaling(self) -> Scaling:
+        """Return the centring and scaling of the features."""
         return self.preparation.scaling
 
     def with_columns(self, columns: Columns) -> "Model":
-        """The same model, reading other columns beside its features."""
+        """Return the same model, reading other side columns beside its features."""
         encoding = evolve(self.preparation.encoding, columns=columns)
         return evolve(self, preparation=evolve(self.preparation, encoding=encoding))
 
     def scores(self, block: Block) -> Array:
-        """Rows by ``output.names``."""
+        """Return the block's reduced columns (rows by ``output.names``)."""
         return self.output.of(self.preparation.features(block), self.scaling)
 
     def predict(self, outputs: Array) -> Predicted:
-        """The target, from rows of `scores`."""
+        """Return the predicted target for rows of `scores`."""
         assert self.predictor
         return self.predictor.fitted.predict(self.output.scaled(outputs, self.scaling))
 
     def kept_scores(self, features: Array) -> Array:
-        """On the first k components, whatever the output is."""
+        """Return the rows' scores on the first k components (rows by k), whatever the output's method is."""
         return self.scaling.project(features, self.spectrum.loadings[:, : self.k])
 
     def segment_scores(self, features: Array) -> Array:
@@ -104,10 +109,11 @@ class Model:
 
     @property
     def placing_names(self) -> list[str]:
-        return [*(self.index.structure.score_names if self.index else ()), *[SEGMENT] * bool(self.segments)]
+        """Return the names of the columns that `placings` gives."""
+        return [*(self.index.structure.score_names if self.index else ()), *([SEGMENT] if self.segments else ())]
 
     def placings(self, block: Block, features: Array) -> dict[str, AnyArray]:
-        """Each row's pillars, index and segment, as far as the model has those, by `placing_names`."""
+        """Return each row's pillars, index and segment, as far as the model has those, by `placing_names`."""
         scores = (
             self.index.scores(self.index.structure.directed(self.preparation.encoding, block)) if self.index else {}
         )
@@ -115,10 +121,11 @@ class Model:
 
     @cached_property
     def ranking_weights(self) -> Array:
+        """Return each scaled feature's weight in the ranking's score."""
         return self.spectrum.loadings[:, : len(self.mixture)] @ self.mixture
 
     def ranking_doubt(self, block: Block) -> Array:
-        """For each row, the standard deviation that its gaps leave in the ranking's score."""
+        """Return, for each row, the standard deviation that its gaps leave in the ranking's score."""
         absent, doubt = np.isnan(self.preparation.encoding.encode(block)), np.zeros(len(block))
         gappy, spectrum = absent.any(1), self.spectrum
         if gappy.any() and (imputer := self.preparation.imputer):
@@ -129,12 +136,12 @@ class Model:
         return doubt
 
     def component(self, index: int) -> str:
-        """``PC1``, or ``PC1 (overall speed)``."""
+        """Return the name of the component at this index from 0: ``PC1``, or ``PC1 (overall speed)``."""
         names = self.settings["component_name"]
         return f"PC{index + 1}" + (f" ({names[index]})" if index < len(names) and names[index] else "")
 
     def reconstruct(self, block: Block) -> Array:
-        """The numeric columns rebuilt from k components, in original units. A constant stays what it was."""
+        """Return the numeric columns rebuilt from k components, in original units. A constant stays what it was."""
         kept = self.spectrum.loadings[:, : self.k]
         return self.as_inputs(self.scaling.undo(self.scaling.project(self.preparation.features(block), kept) @ kept.T))
 

@@ -67,6 +67,7 @@ class Category:
 
     @property
     def feature_names(self) -> list[str]:
+        """Return the names of the features that it becomes, such as "colour = red" for each level."""
         if self.steps is None:
             return [f"{self.name} = {level}" for level in self.levels]
         return [f"{self.name} (for {label})" for label in self.predicts] if len(self.predicts) > 1 else [self.name]
@@ -78,36 +79,40 @@ class Category:
         return codes | {level: code for code, level in enumerate(self.levels)}  # two levels may share a key
 
     def code(self, text: str | None) -> int:
-        """A level's position, one past the last for a rare level, MISSING or UNSEEN."""
+        """Return a level's position; or one past the last for a rare level, or MISSING, or UNSEEN."""
         if text is None or (self.steps is not None and level_key(text) in _NO_ANSWER - self._code_of.keys()):
             return MISSING
         return self._code_of.get(text, self._code_of.get(level_key(text), UNSEEN))
 
     def codes(self, text: pa.Array) -> Indices:
+        """Return the `code` of each cell."""
         distinct = text.dictionary_encode()
         known = np.array([*map(self.code, distinct.dictionary.to_pylist()), MISSING], np.intp)
         return known.take(distinct.indices.fill_null(-1).to_numpy())
 
     def encode(self, text: pa.Array) -> Array:
-        """Rows by features, NaN where missing. A level with no column of its own is pooled, or else is the average."""
+        """Return the cells as features (rows by features), with NaN where missing.
+
+        A level with no column of its own is pooled, or else is the average.
+        """
         if self.steps is not None:
             steps = self.steps.reshape(len(self.levels), -1)
             return np.pad(steps, ((0, 3), (0, 0)), constant_values=np.nan)[self.codes(text)]
-        own = np.eye(len(self.levels))
-        other = own[-1] if self.levels[-1] == POOLED else self.shares
-        return np.vstack([own, other, other, np.nan * other]).T.take(self.codes(text), 1).T
+        indicators = np.eye(len(self.levels))
+        other = indicators[-1] if self.levels[-1] == POOLED else self.shares
+        return np.vstack([indicators, other, other, np.nan * other]).T.take(self.codes(text), 1).T
 
 
 def nominal(name: str, counts: Counts) -> Category | None:
-    """The column as a category, unless it has one level or most of its rows are in rare ones."""
+    """Return the column as an unordered category; None if it has one level or most rows are in rare ones."""
     sizes, spelling = _by_level(counts)
     rows = sizes.total()
     common = sorted(key for key, size in sizes.items() if size >= max(RARE_SHARE * rows, 2))
     rest = rows - sum(sizes[key] for key in common)
-    pooled = [POOLED] * (rest >= RARE_SHARE * rows)
+    pooled = [POOLED] if rest >= RARE_SHARE * rows else []
     if 2 * rest > rows or len(common) + len(pooled) < 2:
         return None
-    shares = np.array([*(sizes[key] for key in common), *[rest] * len(pooled)], float)
+    shares = np.array([*(sizes[key] for key in common), *([rest] if pooled else [])], float)
     rare = sorted(spelling[key] for key in sizes.keys() - set(common))
     return Category(name, [*map(spelling.__getitem__, common), *pooled], rare, shares / shares.sum())
 
@@ -120,12 +125,12 @@ def spellings(counts: Counts, least_rows: int) -> tuple[list[str], list[str]]:
 
 
 def declared(name: str, levels: Sequence[str]) -> Category:
-    """An order that the user gave, lowest first, as the numbers 1, 2, 3..."""
+    """Return the category for an order that the user gave, lowest first, as the numbers 1, 2, 3..."""
     return Category(name, list(levels), [], np.empty(0), np.arange(1.0, len(levels) + 1))
 
 
 def known_scales(columns: Mapping[str, Counts]) -> dict[str, Category]:
-    """The columns that hold a common scale of agreement or frequency.
+    """Return an ordered category for each column that holds a common scale, such as of agreement or frequency.
 
     The steps that any of a scale's columns use are numbered 1, 2, 3..., so that the items of a questionnaire agree.
     A few slips such as ``Agre`` do not undo a scale: they count as gaps.
@@ -134,7 +139,11 @@ def known_scales(columns: Mapping[str, Counts]) -> dict[str, Category]:
     found: dict[str, Category] = {}
     for scale in _SCALES:
         step_of = {word: step for step, words in enumerate(scale) for word in words}
-        names = [name for name, own in sizes.items() if name not in found and _is_on_scale(own, step_of.keys())]
+        names = [
+            name
+            for name, level_sizes in sizes.items()
+            if name not in found and _is_on_scale(level_sizes, step_of.keys())
+        ]
         if used := sorted({step_of[word] for name in names for word in sizes[name] if word in step_of}):
             steps = np.interp(list(step_of.values()), [-1, *used, len(scale)], np.arange(len(used) + 2))
             found |= {name: Category(name, list(step_of), [], np.empty(0), steps) for name in names}
@@ -148,9 +157,9 @@ def _is_on_scale(sizes: Counter[str], words: Set[str]) -> bool:
 
 
 def _by_level(counts: Counts) -> tuple[Counter[str], dict[str, str]]:
-    """The rows of each level, and its commonest spelling."""
+    """Return the number of rows of each level, and its commonest spelling, both by `level_key`."""
     spelled: dict[str, list[str]] = defaultdict(list)
     for text in sorted(text for text in counts if text is not None):
         spelled[level_key(text)].append(text)
-    sizes = Counter({key: sum(counts[text] for text in own) for key, own in spelled.items()})
-    return sizes, {key: max(own, key=counts.__getitem__) for key, own in spelled.items()}
+    sizes = Counter({key: sum(counts[text] for text in texts) for key, texts in spelled.items()})
+    return sizes, {key: max(texts, key=counts.__getitem__) for key, texts in spelled.items()}

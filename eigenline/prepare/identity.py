@@ -18,7 +18,10 @@ _BEYOND_CHANCE = 20  # times as many of a row as independent columns would give
 
 
 def sampling_keys(block: Block) -> Array:
-    """A seeded key in [0, 1) for each row. Many rows alike go by their position, or all would be sampled or none."""
+    """Return a seeded key in [0, 1) for each row, from what it holds.
+
+    Many rows alike go by their position, or all would be sampled or none.
+    """
     columns = evenly_spaced(np.arange(block.values.shape[1]), _SAMPLED_BY)
     hashes = row_hashes(block.values[:, columns])
     hashes = hashes if len(columns) > 1 else _with_text(hashes, block)
@@ -60,13 +63,16 @@ def with_copies_merged(block: Block) -> Block:
 
 
 def _beside(block: Block) -> list[Indices]:
-    """The place of each cell among its column's values, for the roles that shape a fit."""
+    """Return, for each side column that shapes a fit, the place of each cell among that column's values."""
     roles = (role for role in ("target", "weight", "group", "time", "period") if role in block.side)
     return [pd.factorize(block.beside(role), sort=True)[0] for role in roles]
 
 
 def copies(block: Block) -> Indices:
-    """A number for each row, which its copies share. Rows that agree by chance, in a few coarse columns, do not."""
+    """Return a number for each row, which its copies share.
+
+    Rows that agree by chance, in a few coarse columns, do not.
+    """
     codes = pd.factorize(_with_text(row_hashes(block.values), block))[0]
     sizes = np.bincount(codes)[codes]
     repeated = np.flatnonzero((sizes > 1) & (sizes <= len(block) / FOLDS))

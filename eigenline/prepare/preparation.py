@@ -33,24 +33,26 @@ class Encoding:
 
     @classmethod
     def fit(cls, columns: Columns, sample: Array) -> "Encoding":
+        """Return the encoding for these columns, with its transforms fitted to the sample."""
         kinds = sorted(TRANSFORMS.keys() & set(columns.transforms.values()))
         return cls(columns, [TRANSFORMS[kind].fit(columns.slots_of(kind), sample) for kind in kinds])
 
     def encode(self, block: Block) -> Array:
+        """Return the block's features (rows by features), with NaN for gaps."""
         columns, values = self.columns, block.values
         if not columns.are_plain:
             angles = np.radians(values[:, columns.circles])
             levels = (category.encode(block.text[category.name]) for category in columns.categories)
             gaps = [columns.names.index(name) for name in columns.telling_gaps]
             empty = columns.gaps(block)[:, gaps] if gaps else angles[:, :0]
-            values = np.vstack([each.T for each in (np.asfortranarray(values), np.cos(angles), *levels, empty)]).T
+            values = np.vstack([part.T for part in (np.asfortranarray(values), np.cos(angles), *levels, empty)]).T
             values[:, columns.circles] = np.sin(angles)
             for transform in self.transforms:
                 values[:, transform.columns] = transform.apply(values[:, transform.columns])
         return values if len(columns.features) == values.shape[1] else values[:, columns.feature_positions]
 
     def in_own_units(self, features: Array) -> Array:
-        """Rows of features with each transform undone."""
+        """Return rows of features with each transform undone."""
         features, position = features.copy(), {slot: at for at, slot in enumerate(self.columns.feature_positions)}
         for transform in self.transforms:
             at = [position[slot] for slot in transform.columns]
@@ -60,6 +62,8 @@ class Encoding:
 
 @frozen(eq=False)
 class Preparation:
+    """The fitted steps from a block to scaled features: encoding, filling gaps, and scaling."""
+
     encoding: Encoding
     imputer: Imputer | None  # None leaves the gaps, which scaling puts at the mean
     scaling: Scaling
@@ -68,7 +72,9 @@ class Preparation:
     def fit(
         cls, columns: Columns, stats: TableStats, standardize: bool, fill: str, over_all_rows: Pass | None = None
     ) -> tuple["Preparation", TableStats]:
-        """The preparation, and the table's statistics as features. Without a pass, a sample stands for the rows.
+        """Return the fitted preparation, and the table's statistics as features.
+
+        Without a pass, a sample stands for the rows.
 
         Whole, plain columns get their imputer later, from `ready_for_gaps`: their spectrum has all that it needs.
         """
@@ -81,19 +87,21 @@ class Preparation:
         return cls(encoding, imputer, Scaling.fit(features.digest, standardize, columns.coding)), features
 
     def ready_for_gaps(self, fill: str, spectrum: Spectrum, sample: Array) -> "Preparation":
-        """With the imputer that `fit` left for later, if it did. ``sample`` holds features."""
+        """Return the preparation with the imputer that `fit` left for later, if it did. ``sample`` holds features."""
         if self.imputer or fill != "model":
             return self
         return evolve(self, imputer=Imputer.of_spectrum(spectrum, self.scaling, *ranges_of(sample)))
 
     def rescaled_to(self, stats: TableStats, over_all_rows: Pass | None = None) -> tuple["Preparation", TableStats]:
-        """As `fit`, for new rows that are encoded and filled as the fitted ones were."""
+        """Return the preparation rescaled to new rows, and their statistics. Encoding and filling stay as fitted."""
         stats = stats.in_canonical_order()
         features = _as_features(self.encoding, self.imputer, stats, self.encoding.encode(stats.sample), over_all_rows)
         return evolve(self, scaling=self.scaling.refit(features.digest)), features
 
     def for_fold(self, block: Block, outcomes: Outcomes | None, training: Indices) -> Fold:
-        """The same features of every row, with all that is learned from data learned from the ``training`` rows."""
+        """Return a fold: every row's features, with all that is learned from data learned from the ``training``
+        rows.
+        """
         train = block.take(training)
         encoding = Encoding.fit(self.columns, train.values)
         encoded = encoding.encode(block)
@@ -106,20 +114,23 @@ class Preparation:
 
     @property
     def columns(self) -> Columns:
+        """Return the columns that it reads, and the features that they become."""
         return self.encoding.columns
 
     def changes(self, block: Block) -> bool:
-        """Whether it does more to these rows than choose and scale columns."""
+        """Return whether it does more to these rows than choose and scale columns."""
         return _changes(self.columns, block, self.imputer is not None and bool(np.isnan(block.values.sum())))
 
     def features(self, block: Block) -> Array:
-        """Encoded and filled, but not scaled."""
+        """Return the block's features, encoded and filled but not scaled (rows by features)."""
         return self.fill(self.encoding.encode(block))
 
     def fill(self, encoded: Array) -> Array:
+        """Return encoded rows with their gaps filled, or as they are if there is no imputer."""
         return _filled(self.columns, self.imputer, encoded)
 
     def scaled(self, block: Block) -> Array:
+        """Return the block's features as PCA decomposes them: encoded, filled and scaled."""
         return self.scaling.apply(self.features(block))
 
 
@@ -132,7 +143,10 @@ def _filled(columns: Columns, imputer: Imputer | None, encoded: Array) -> Array:
 
 
 def _as_chances(columns: Columns, values: Array, filled: Array) -> Array:
-    """The fills of a missing category add up to 1, as its indicators do. Keeping each in range may have spoilt that."""
+    """Return the filled rows with each missing category's fills rescaled to add up to 1, as its indicators do.
+
+    Keeping each fill in range may have spoilt that.
+    """
     for levels in columns.level_groups.values() if filled is not values else ():
         chances = filled[cells := np.ix_(np.isnan(values[:, levels[0]]), levels)]
         filled[cells] = chances / np.maximum(chances.sum(1, keepdims=True), 1e-9)
@@ -147,7 +161,7 @@ def _imputer(encoded: Array, weights: Array | None) -> Imputer:
 def _as_features(
     encoding: Encoding, imputer: Imputer | None, stats: TableStats, encoded: Array, over_all_rows: Pass | None
 ) -> TableStats:
-    """``encoded`` is the sample's rows."""
+    """Return the table's statistics in terms of its features. ``encoded`` is the sample's rows."""
     columns, rows = encoding.columns, stats.digest.count
     if not _changes(columns, stats.sample, imputer is not None and stats.has_gaps):
         return stats.select(columns.features)
@@ -173,7 +187,7 @@ def _digest_of_block(encoding: Encoding, imputer: Imputer | None, table_rows: in
 
 
 def _digest(columns: Columns, imputer: Imputer | None, table_rows: int, values: Array, weights: Array | None) -> Digest:
-    """The moments that encoded rows would have had with no gap: those of their fills, and what they are unsure of."""
+    """Return the digest that encoded rows would have had with no gap: that of their fills, plus the fills' variance."""
     if weights is None and stays_rows(table_rows, values.shape[1]):
         return Rows((_filled(columns, imputer, values),))
     if values.shape[1] > MOST_COLUMNS_FOR_MOMENTS:

@@ -27,8 +27,8 @@ def thinned(block: Block, capacity: int) -> Block:
     if counts.sum() <= capacity:
         return block if (counts == 1).all() else block.take(np.repeat(np.arange(len(block)), counts.astype(int)))
     order = content_order(block)
-    marks = (np.arange(capacity) + 0.5) * (counts.sum() / capacity)
-    return block.take(np.sort(order[np.searchsorted(np.cumsum(counts[order]), marks)]))
+    points = (np.arange(capacity) + 0.5) * (counts.sum() / capacity)
+    return block.take(np.sort(order[np.searchsorted(np.cumsum(counts[order]), points)]))
 
 
 @define
@@ -62,7 +62,9 @@ class Shortlist:
 
 def joined_lists(first: dict[str, Shortlist], second: dict[str, Shortlist]) -> dict[str, Shortlist]:
     """Return new lists that have seen the rows of both."""
-    joined = {name: evolve(own, blocks=list(own.blocks), keys=list(own.keys)) for name, own in first.items()}
+    joined = {
+        name: evolve(earlier, blocks=list(earlier.blocks), keys=list(earlier.keys)) for name, earlier in first.items()
+    }
     for name, later in second.items():
         for block, keys in zip(later.blocks, later.keys, strict=True):
             joined[name].offer(block, keys)
@@ -147,5 +149,5 @@ class Sampler:
 
 
 def _has_no_copies(block: Block) -> bool:
-    """Whether rows differ so freely that merging the table's copies would save nothing. A merged block has had some."""
+    """Return whether rows differ so freely that merging copies would save nothing. A merged block has had some."""
     return block.beside("count").max() == 1 and len(block) > 100 and pd.Index(row_hashes(block.values)).is_unique

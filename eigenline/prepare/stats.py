@@ -44,15 +44,16 @@ class TableStats:
 
     @property
     def is_complete(self) -> bool:
+        """Return whether the sample holds every row."""
         return len(self.sample) == self.digest.count
 
     @property
     def has_gaps(self) -> bool:
-        """Whether a number is missing."""
+        """Return whether any numeric cell is missing."""
         return bool((self.digest.observed < self.digest.count).any())
 
     def select(self, names: Sequence[str], text: Sequence[str] | None = None) -> "TableStats":
-        """Some of the numeric columns, and some of the text columns or else all."""
+        """Return the statistics of these numeric columns, with the named ``text`` columns or else all of those."""
         position = {name: index for index, name in enumerate(self.names)}
         at = np.array([position[name] for name in names], np.intp)
         kept = list(self.sample.text if text is None else text)
@@ -69,7 +70,10 @@ class TableStats:
         return TableStats(list(names), digest, part(self.sample), part(self.head), labelled, self.nights, tallies)
 
     def in_canonical_order(self) -> "TableStats":
-        """With no time column the order of the rows means nothing, so nothing may depend on it."""
+        """Return the statistics with the sample in an order set by its content, unless there is a time column.
+
+        Without one the order of the rows means nothing, so nothing may depend on it.
+        """
         if "time" in self.sample.side:
             return self
         order = canonical_order(self.sample)
@@ -89,16 +93,16 @@ def tally(text: pa.Array, counts: Array | None = None) -> Tally:
 
 
 def pool(nights: Sequence[TableStats], with_target: bool) -> TableStats:
-    """Several nights as one table, on the columns that they all have."""
+    """Return the statistics of several nights as one table, on the columns that they all have."""
     everywhere = set.intersection(*(set(night.names) for night in nights))
     names = [name for name in nights[0].names if name in everywhere]
-    each = [night.select(names) for night in nights]
-    sides = [dict(night.sample.side) for night in each]
+    aligned = [night.select(names) for night in nights]
+    sides = [dict(night.sample.side) for night in aligned]
     if any("target" in side for side in sides):  # a night may come before its targets are known
-        for night, side in zip(each, sides, strict=True):
+        for night, side in zip(aligned, sides, strict=True):
             side.setdefault("target", pa.nulls(len(night.sample), pa.string()))
     roles = set.intersection(*map(set, sides))
-    texts = [name for name in each[0].sample.text if all(name in night.sample.text for night in each)]
+    texts = [name for name in aligned[0].sample.text if all(name in night.sample.text for night in aligned)]
     samples = [
         Block(
             night.sample.values,
@@ -106,7 +110,7 @@ def pool(nights: Sequence[TableStats], with_target: bool) -> TableStats:
             {role: sides[number][role] for role in roles},
             {name: night.sample.text[name] for name in texts},
         )
-        for number, night in enumerate(each)
+        for number, night in enumerate(aligned)
     ]
     sample = thinned(join(samples), sample_capacity(len(names), with_target))
     labelled = None
@@ -115,9 +119,9 @@ def pool(nights: Sequence[TableStats], with_target: bool) -> TableStats:
         labelled = Labelled(known, len(known))
     return TableStats(
         names,
-        merge([night.digest for night in each]),
+        merge([night.digest for night in aligned]),
         sample,
-        max((night.select(names, texts).head for night in each), key=len),
+        max((night.select(names, texts).head for night in aligned), key=len),
         labelled,
         sample.position >> FILE_SHIFT,
         {name: tally(cells) for name, cells in sample.text.items()},

@@ -63,7 +63,7 @@ class Outcomes:
         """
         gaps = {names[at]: np.isnan(self.rows.values[:, at]) for at in _with_gaps(self.rows.values[:, : len(names)])}
         gaps |= {name: cells.is_null().to_numpy(False) for name, cells in self.rows.text.items() if cells.null_count}
-        shares = {name: _explained(own.astype(np.intp), self.values, len(gaps)) for name, own in gaps.items()}
+        shares = {name: _explained(is_empty.astype(np.intp), self.values, len(gaps)) for name, is_empty in gaps.items()}
         telling = [name for name, share in shares.items() if 0 < share < _COPY]
         return telling, [name for name, share in shares.items() if share >= _COPY]
 
@@ -85,7 +85,7 @@ class Outcomes:
 
     @cached_property
     def _parts(self) -> Indices:
-        """A number for each row, drawn at random. Copies share one, since each would give the other's target away."""
+        """Return a random fold number for each row. Copies share one, since each would give the other's target away."""
         return (scramble(copies(self.rows)) * FOLDS).astype(np.intp)
 
     def relearn(self, columns: Columns, features: Array, training: Indices) -> None:
@@ -94,15 +94,15 @@ class Outcomes:
         A training row gets its level's average in other training rows, as a new row will, and never its own target.
         """
         outcomes, place = self.values[training], {name: at for at, name in enumerate(columns.features)}
-        for category in (each for each in columns.categories if each.predicts):
+        for category in (known for known in columns.categories if known.predicts):
             at, codes = [place[name] for name in category.feature_names], _level_codes(category, self.rows)
-            own, parts = codes[training], self._parts[training]
-            if not _explained(own, outcomes):
+            trained, parts = codes[training], self._parts[training]
+            if not _explained(trained, outcomes):
                 features[:, at] = outcomes.mean(0)
                 continue
-            features[:, at] = _looked_up(codes, own, outcomes)
+            features[:, at] = _looked_up(codes, trained, outcomes)
             for part in (parts == number for number in range(FOLDS)):
-                features[np.ix_(training[part], at)] = _looked_up(own[part], own[~part], outcomes[~part])
+                features[np.ix_(training[part], at)] = _looked_up(trained[part], trained[~part], outcomes[~part])
         for gap in (place[name] for name in columns.gap_features):
             if not _explained(features[training, gap].astype(np.intp), outcomes):
                 features[:, gap] = 0
@@ -113,13 +113,13 @@ def _with_gaps(values: Array) -> Indices:
 
 
 def _level_codes(category: Category, rows: Block) -> Indices:
-    """Each row's level, or MISSING if it has none of its own."""
+    """Return each row's level, or MISSING if it has none of its own."""
     codes = category.codes(rows.text[category.name])
     return np.where((codes >= 0) & (codes < len(category.levels)), codes, MISSING)
 
 
 def _sums(codes: Indices, outcomes: Array, levels: int) -> tuple[Array, Array, Array, Array]:
-    """Each level's rows and mean distance from the overall mean, and the sums of squares between and within levels."""
+    """Return each level's size and mean offset, and the sums of squares between and within the levels."""
     known: Mask = codes >= 0
     codes, centred = codes[known], outcomes[known] - outcomes[known].mean(0)
     sizes = np.bincount(codes, minlength=levels).astype(float)
@@ -129,7 +129,7 @@ def _sums(codes: Indices, outcomes: Array, levels: int) -> tuple[Array, Array, A
 
 
 def _explained(codes: Indices, outcomes: Array, tries: int = 1) -> float:
-    """The share of the outcomes' variance that lies between the levels; 0 if chance could give it in so many tries."""
+    """Return the share of the outcomes' variance between the levels; 0 if chance could give it in so many tries."""
     levels, rows = np.count_nonzero(np.bincount(codes[codes >= 0])), np.count_nonzero(codes >= 0)
     if not 1 < levels < rows:
         return 0.0
@@ -141,7 +141,7 @@ def _explained(codes: Indices, outcomes: Array, tries: int = 1) -> float:
 
 
 def _averages(codes: Indices, outcomes: Array, levels: int) -> Array:
-    """Levels by outcomes: each level's mean, drawn towards the overall mean the fewer rows it has (empirical Bayes)."""
+    """Return each level's mean outcomes, drawn to the overall mean the fewer rows it has (empirical Bayes)."""
     if not (codes >= 0).any():
         return np.tile(outcomes.mean(0), (levels, 1))
     sizes, means, between, within = _sums(codes, outcomes, levels)
@@ -153,6 +153,6 @@ def _averages(codes: Indices, outcomes: Array, levels: int) -> Array:
 
 
 def _looked_up(wanted: Indices, codes: Indices, outcomes: Array) -> Array:
-    """The average outcomes of the ``wanted`` levels among other rows; the overall mean for a row with no level."""
+    """Return the average outcomes of the ``wanted`` levels among other rows; the overall mean for no level."""
     averages = _averages(codes, outcomes, max(wanted.max(initial=0), codes.max()) + 1)
     return np.vstack([averages, outcomes.mean(0)])[wanted]

@@ -39,7 +39,7 @@ def _explain(error: ValidationError, model: type[BaseModel], source: str) -> str
         message = cause.message if isinstance(cause, InputError) else problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             close = difflib.get_close_matches(name, model.model_fields, 1)
-            message = "no such setting" + "".join(f"; the nearest is {each}" for each in close)
+            message = "no such setting" + "".join(f"; the nearest is {known}" for known in close)
         elif problem["type"] == "string_pattern_mismatch":
             message = f"{problem['input']!r} is not allowed. {model.model_fields[name].description}"
         setting = name if source or not name else option(name)

@@ -33,11 +33,16 @@ class Failure:
 
 @frozen
 class Contract:
+    """What each column must satisfy, as pandera's stored description of that column, by name."""
+
     columns: Mapping[str, Mapping[str, Any]]
 
     @classmethod
     def of(cls, numeric: Iterable[str], categories: Iterable[str] = (), side: Mapping[str, str] = {}) -> "Contract":
-        """Numbers are finite or missing. A column's description holds its roles."""
+        """Return the contract that every table has.
+
+        Numbers are finite or missing. A column's description holds its roles.
+        """
         columns: dict[str, Mapping[str, Any]] = dict.fromkeys(numeric, _NUMBER)
         columns |= {name: {"description": "category", "nullable": True} for name in categories}
         for name in side.values():
@@ -47,17 +52,17 @@ class Contract:
 
     @classmethod
     def from_json(cls, text: str) -> "Contract":
-        """A stored contract. One of format 1 leaves unsaid that numbers are finite."""
+        """Return the contract in a contract.json. One of format 1 leaves unsaid that numbers are finite."""
         columns = json.loads(text)["columns"]
         return cls({name: _NUMBER | own if own.get("dtype") == "float64" else own for name, own in columns.items()})
 
     def to_json(self) -> str:
-        """What ``pandera.pandas.DataFrameSchema.from_json`` loads."""
+        """Return the contract as JSON that ``pandera.pandas.DataFrameSchema.from_json`` loads."""
         indent = 1 if len(self.columns) <= 1000 else None  # nobody reads a longer one, and indenting is slow
         return json.dumps({"schema_type": "dataframe", "api": "pandas", "columns": self.columns}, indent=indent)
 
     def with_checks(self, checks: Mapping[str, Check]) -> "Contract":
-        """With these ranges and uniqueness in place of those that a data set's file gave before."""
+        """Return the contract with these checks in place of those that a data set's file gave before."""
         columns = {name: _without_checks(own) for name, own in self.columns.items()}
         for name, check in checks.items():
             own = columns.setdefault(name, {"nullable": True})
@@ -73,19 +78,23 @@ class Contract:
 
     @cached_property
     def demanding(self) -> list[str]:
-        """The columns of which more is asked than finite numbers, so that no quick screen can clear them."""
+        """Return the columns of which more is asked than finite numbers, so that no quick screen can clear them."""
         return [name for name, own in self.columns.items() if own != _NUMBER and _has_demands(own)]
 
     @property
     def unique(self) -> list[str]:
+        """Return the columns in which no value may repeat."""
         return [name for name, own in self.columns.items() if own.get("unique")]
 
     def failures(self, frame: pd.DataFrame) -> list[Failure]:
-        """Check a block of rows, whose columns are some of the contract's. Uniqueness is left to `repeats`."""
+        """Return the failures in a block of rows, whose columns are some of the contract's.
+
+        Uniqueness is left to `repeats`.
+        """
         return _validate({name: {**self.columns[name], "unique": False} for name in frame}, frame)
 
     def repeats(self, name: str, column: pd.Series) -> Sequence[int]:
-        """The first few rows of a whole column whose value an earlier row already has."""
+        """Return the first few rows of a whole column whose value an earlier row already has."""
         suspects = column[column.duplicated(keep=False) & column.notna()].head(1000).to_frame(name)
         found = _validate(
             {name: {"unique": self.columns[name]["unique"], "report_duplicates": "exclude_first"}}, suspects

@@ -12,14 +12,17 @@ from typing import Any
 
 @cache
 def _croniter() -> Any:
-    """Loaded from its file: importing Prefect takes a second, and fixes Prefect's settings before we have made them."""
+    """Return Prefect's cron parser class, loaded from its file.
+
+    Importing Prefect would take a second, and fix its settings before we have made them.
+    """
     path, module = distribution("prefect").locate_file("prefect/_vendor/croniter/croniter.py"), ModuleType("croniter")
     SourceFileLoader(module.__name__, str(path)).exec_module(module)
     return module.croniter
 
 
 def check_cron(expression: str) -> str:
-    """The expression if Prefect can run it; otherwise a ValueError that says what is wrong."""
+    """Return the expression if Prefect can run it, and otherwise raise a ValueError that says what is wrong."""
     example = "'0 2 * * *' is 02:00 every day"
     if len(expression.split()) > 5:  # some schedulers put the seconds first, and Prefect puts them last
         raise ValueError(f"give five fields, without seconds or years; {example}")
@@ -33,12 +36,12 @@ def check_cron(expression: str) -> str:
 
 
 def due_times_before(expression: str, moment: datetime) -> Iterator[datetime]:
-    """The schedule's times before a moment, latest first, by the wall clock of the moment's time zone."""
+    """Yield the schedule's times before a moment, latest first, by the wall clock of the moment's time zone."""
     times = _croniter()(expression, moment.replace(tzinfo=None))
     while True:
         yield times.get_prev(datetime).replace(tzinfo=moment.tzinfo)
 
 
 def due_time_after(expression: str, moment: datetime) -> datetime:
-    """The schedule's first time after a moment, by the same clock."""
+    """Return the schedule's first time after a moment, by the wall clock of the moment's time zone."""
     return _croniter()(expression, moment.replace(tzinfo=None)).get_next(datetime).replace(tzinfo=moment.tzinfo)

@@ -51,7 +51,7 @@ class Schedule(Watching):
     @field_validator("after", mode="before")
     @classmethod
     def _as_text(cls, value: object) -> str:
-        """TOML reads an unquoted date as one."""
+        """Return the value as text, since TOML reads an unquoted date as a date."""
         return str(value)
 
     @field_validator("cron")
@@ -91,10 +91,12 @@ class DataSet(Schedule):
 
     @property
     def in_a_database(self) -> bool:
+        """Return whether its rows come from a database, and not from files."""
         return bool(self.table or self.query or is_database(self.inbox))
 
     @property
     def zone(self) -> str:
+        """Return the name of its time zone, which is this machine's unless one was set."""
         from tzlocal import get_localzone_name
 
         return self.timezone or get_localzone_name()

@@ -8,7 +8,7 @@ pa.DataFrameSchema.register_default_backends(pd.DataFrame)  # imports, which bel
 
 
 def _scores_are_finite(frame: pd.DataFrame) -> bool:
-    """But for the id, what only a flagged row has, and the parts of an index, which skips gaps."""
+    """Return whether every number is finite, but for the id, flagged rows' details and an index's parts."""
     may_lack = frame.columns.str.fullmatch("observed|expected|score|(pillar|subindex): .*")
     return _all_finite(frame.loc[:, ~may_lack].iloc[:, 1:])
 

@@ -39,18 +39,24 @@ def is_sqlite(location: str) -> bool:
 
 
 def sqlite_path(url: str, folder: Path = Path()) -> Path:
-    """As in SQLAlchemy, three slashes lead a relative path and four an absolute one."""
+    """Return the file that an SQLite URL names.
+
+    As in SQLAlchemy, three slashes lead a relative path, four an absolute.
+    """
     return (folder / Path(re.sub(r"(?i)^sqlite(\+\w+)?:///?", "", url)).expanduser()).absolute()
 
 
 def options_of(url: str) -> dict[str, str]:
-    """What follows the question mark. As in libpq, a plus sign is no space."""
+    """Return the options after a URL's question mark. As in libpq, a plus sign is no space."""
     pairs = (option.partition("=") for option in url.partition("?")[2].split("&") if option)
     return {unquote(key): unquote(value) for key, _, value in pairs}
 
 
 def without_secret(location: str) -> str:
-    """Locations are logged, so one that carries credentials is refused without being repeated."""
+    """Return the location as it is, or raise InputError if it carries credentials.
+
+    Locations are logged, so the message does not repeat it.
+    """
     if is_sqlite(location):
         return location
     if is_database(location) or re.search(r"(^|[\s;])password\s*=.*", location, re.IGNORECASE):

@@ -40,7 +40,9 @@ class Origin:
         """Return the origin of a file's rows, or of a query's."""
         if isinstance(source, Snapshot):
             return cls(source.location, source.where, source.kind, source.index)
-        index, codes = ([source.names[at] for at in sorted(own)] for own in (source.indexes, source.partitions))
+        index, codes = (
+            [source.names[at] for at in sorted(positions)] for positions in (source.indexes, source.partitions)
+        )
         return cls(source.location, source.where, source.facts[0], index, codes, source.settled)
 
 
@@ -52,22 +54,22 @@ class Excerpt:
 
     @property
     def files(self) -> list[Path]:
-        """The pieces, in the order in which they were added."""
+        """Return the paths of the pieces, in the order in which they were added."""
         return sorted(self.folder.glob("*.arrow"))
 
     @property
     def marks(self) -> AnyArray:
-        """Each row's time or serial number, or 0 where there is no such column."""
+        """Return each row's time or serial number, or 0 where there is no such column."""
         return self.load("marks")
 
     @property
     def hashes(self) -> AnyArray:
-        """Of each row's cells."""
+        """Return a hash of each row's cells."""
         return self.load("hashes")
 
     @property
     def locations(self) -> set[str]:
-        """The files or the table that the rows came from."""
+        """Return the files or the table that the rows came from."""
         return {_origin_in(schema).location for schema in _schemas([self])}
 
     def load(self, name: str) -> AnyArray:

@@ -16,7 +16,10 @@ from eigenline.sources.vectors import vectors_in
 
 
 class Frame(Typed):
-    """A pandas index that names the rows is read as a column, as it would be after ``to_parquet``."""
+    """A table in memory as a source.
+
+    A pandas index that names the rows is read as a column, as it would be after ``to_parquet``.
+    """
 
     has_exact_rows = True
 
@@ -33,9 +36,11 @@ class Frame(Typed):
         self._describe(names, kind, settings, earlier, index)
 
     def head(self) -> Cells:
+        """Return the frame's first `HEAD_ROWS` rows."""
         return self._rows(0, HEAD_ROWS)
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Return all the rows in slices, with every column. A frame has one part."""
         step = block_rows(len(wanted))
         return (self._rows(start, step) for start in range(0, self.rows_estimate, step))
 

@@ -51,7 +51,7 @@ def as_numbers(cells: pa.Array | pa.ChunkedArray) -> AnyArray:
     is_time = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
     for steps in _AS_TIMES if is_time else ([pa.float64()], *_AS_TIMES):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return np.asarray(reduce(lambda own, kind: own.cast(kind, safe=False), steps, cells))
+            return np.asarray(reduce(lambda array, kind: array.cast(kind, safe=False), steps, cells))
     texts = as_text(cells)
     return np.asarray(pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64()))
 

@@ -27,7 +27,7 @@ _BYTES_A_CELL = 40  # of a long table, while it is turned
 
 
 def codes_of(column: pa.Array | pa.ChunkedArray) -> AnyArray:
-    """Each cell's number among the distinct ones, in order of appearance. A gap counts as one of them."""
+    """Return each cell's number among the distinct values, in order of appearance. A gap counts as one of them."""
     whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_null(whole.type) or pa.types.is_nested(whole.type):
         return np.zeros(len(whole), np.int32)
@@ -37,7 +37,7 @@ def codes_of(column: pa.Array | pa.ChunkedArray) -> AnyArray:
 
 
 def combined(columns: Sequence[AnyArray], rows: int) -> AnyArray:
-    """The codes of several columns together."""
+    """Return one code for each row, which rows share if their codes agree in all these columns."""
     columns = sorted((column for column in columns if column.any()), key=np.max, reverse=True)
     codes = columns[0] if columns else np.zeros(rows, np.int32)
     for column in columns[1:] if codes.max() < rows - 1 else ():
@@ -46,7 +46,7 @@ def combined(columns: Sequence[AnyArray], rows: int) -> AnyArray:
 
 
 def cells_filled(rows: AnyArray, names: AnyArray) -> int:
-    """How many distinct pairs the two codes make."""
+    """Return the number of distinct (row, name) pairs, which is how many cells of the wide table get a value."""
     height, width = int(rows.max()) + 1, int(names.max()) + 1
     if height == len(rows):
         return height
@@ -55,7 +55,7 @@ def cells_filled(rows: AnyArray, names: AnyArray) -> int:
 
 
 def row_key(others: Mapping[str, AnyArray], names: AnyArray, needed: Collection[str] = ()) -> list[str]:
-    """The fewest columns that say which row of the wide table a value belongs in.
+    """Return the fewest columns that say which row of the wide table a value belongs in.
 
     tidyr takes them all, so that a unit or a serial number gives every value a row of its own. Here a column is let
     go if few values clash without it, beside the rows that it would split.
@@ -75,7 +75,7 @@ def row_key(others: Mapping[str, AnyArray], names: AnyArray, needed: Collection[
 
 
 def is_long(source: Source, settings: Settings) -> bool:
-    """A model that was fitted to a long table takes wide ones too."""
+    """Return whether a source has the names or values column. A model fitted to a long table takes wide ones too."""
     return any(
         at is not None
         for at in Lookup(source.names, source.where).find_all([settings.names_from, settings.values_from])
@@ -97,7 +97,7 @@ class _Rows:
                 for cells in source.read(part, positions, ()):
                     for name, position in zip(names, positions, strict=True):
                         pieces[name].append(cells.column(position))
-                    self._places.append((f"{source.where}, " * (len(sources) > 1), cells.place))
+                    self._places.append((f"{source.where}, " if len(sources) > 1 else "", cells.place))
                     sizes.append(len(cells.table))
                     self.notes += cells.notes
         if not sum(sizes):
@@ -111,7 +111,7 @@ class _Rows:
 
 
 def _joined(pieces: list[pa.Array]) -> pa.Array:
-    """One column of files that may disagree on its type. Text is trimmed, and null if that leaves nothing."""
+    """Return one column from files that may disagree on its type. Text is trimmed, and null if that leaves nothing."""
     kinds = {piece.type for piece in pieces} - {pa.null()}
     numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
     kind = next(iter(kinds)) if len(kinds) == 1 else pa.float64() if numbers else pa.string()
@@ -199,7 +199,7 @@ class Widened(Frame):
                 wide |= dict.fromkeys(absent, pa.nulls(len(firsts), pa.float64()))
         self._notes = long.notes
         self._notes += [f"left out for differing within a row of the wide table: {listing(varying)}"] if varying else []
-        shown = {name: own for source in reversed(sources) for name, own in source.settled.items()}
+        shown = {name: shown_value for source in reversed(sources) for name, shown_value in source.settled.items()}
         read_as = settings.model_copy(update={"decimal": _common_decimal(sources)})
         super().__init__(pa.table(beside | wide), read_as, earlier, where)
         made = f"long, with a column for each {names_from} and a row for each {listing(key) or 'table'}"
@@ -221,11 +221,11 @@ class Widened(Frame):
 def _apart_in_the_repeated_hour(
     row_of: AnyArray, column_of: AnyArray, key: Sequence[pa.Array], origin: AnyArray
 ) -> AnyArray:
-    """The rows of the wide table, with rows of their own for local times that come twice when the clocks go back."""
+    """Return each value's wide row, with new rows for local times that come twice when the clocks go back."""
     if cells_filled(row_of, column_of) == len(row_of):
         return row_of
     repeats = pd.DataFrame({"row": row_of, "column": column_of}).duplicated().to_numpy()
-    for cells in (own.cast(pa.string()) if is_text(own.type) else own for own in key):
+    for cells in (column.cast(pa.string()) if is_text(column.type) else column for column in key):
         if ColumnProfile("", cells[:HEAD_ROWS]).kind == "date" and not pa.types.is_time(cells.type):
             order = dates.order_shown(cells)[0] if is_text(cells.type) else None
             second = dates.second_passes(dates.to_seconds(cells.take(origin), order), repeats)

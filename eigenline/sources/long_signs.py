@@ -33,45 +33,49 @@ def refuse_long(
     lacking = expected and None in Lookup(source.names, source.where).find_all(expected.numeric)
     if not lacking and (expected or settings.include or settings.target):
         return
-    numeric = {each.name for each in profiles.values() if each.kind == "number"} if expected else set(roles.numeric)
-    measured = {at: each for at, each in profiles.items() if each.name in numeric and len(each.present)}
+    numeric = (
+        {profile.name for profile in profiles.values() if profile.kind == "number"} if expected else set(roles.numeric)
+    )
+    measured = {at: profile for at, profile in profiles.items() if profile.name in numeric and len(profile.present)}
     if not 0 < len(measured) <= _MOST_NUMERIC or len(profiles) > _MOST_COLUMNS:
         return
-    named = [at for at, each in measured.items() if _VALUES.fullmatch(each.name)]
-    loose = [at for at, each in measured.items() if not _is_stepped(each)]
+    named = [at for at, profile in measured.items() if _VALUES.fullmatch(profile.name)]
+    loose = [at for at, profile in measured.items() if not _is_stepped(profile)]
     if len(named) != 1 and len(loose) > 1:
         return
     value = named[0] if len(named) == 1 else loose[0] if loose else max(measured)
-    others = {at: each for at, each in profiles.items() if at != value}
+    others = {at: profile for at, profile in profiles.items() if at != value}
     if not source.head_is_whole and source.rows_estimate <= _MOST_ROWS:  # one name's rows may fill the head
-        whole = in_full([source], profiles, [at for at, each in others.items() if not each.is_yes_or_no])
-        others = whole if len({len(each.cells) for each in whole.values()}) == 1 else others
-    codes = {each.name: codes_of(each.cells) for each in others.values()}
-    likely = [each for each in others.values() if each.kind == "text" or _NAMES.fullmatch(each.name)]
-    for each in sorted(likely, key=lambda each: bool(_NAMES.fullmatch(each.name)))[::-1]:
-        names, rest = codes[each.name], {name: own for name, own in codes.items() if name != each.name}
+        whole = in_full([source], profiles, [at for at, profile in others.items() if not profile.is_yes_or_no])
+        others = whole if len({len(profile.cells) for profile in whole.values()}) == 1 else others
+    codes = {profile.name: codes_of(profile.cells) for profile in others.values()}
+    likely = [profile for profile in others.values() if profile.kind == "text" or _NAMES.fullmatch(profile.name)]
+    for profile in sorted(likely, key=lambda profile: bool(_NAMES.fullmatch(profile.name)))[::-1]:
+        names, rest = codes[profile.name], {name: other for name, other in codes.items() if name != profile.name}
         if not rest or not 0 < names.max(initial=0) < len(names) / 2:
             continue
         key = row_key(rest, names)
         rows = combined([rest[name] for name in key], len(names))
         cells, grid = cells_filled(rows, names), (int(rows.max()) + 1) * (int(names.max()) + 1)
-        by_name = bool(named) and bool(_NAMES.fullmatch(each.name))
+        by_name = bool(named) and bool(_NAMES.fullmatch(profile.name))
         crossed = (
             cells >= 0.95 * len(names) and cells > (0.2 if by_name else 0.7) * grid and cells > 1.5 * (rows.max() + 1)
         )
-        if crossed and (by_name or all(own.name in (*key, each.name) for at, own in measured.items() if at != value)):
+        if crossed and (
+            by_name or all(other.name in (*key, profile.name) for at, other in measured.items() if at != value)
+        ):
             values = profiles[value].name
             otherwise = "" if expected else f", or {option('include', values)} to take it as it is"
             if not expected and not named and not (profiles[value].present % 1).any():
                 otherwise += f". If it says how many rows each one stands for, use {option('count', values)}"
             raise InputError(
-                f"{source.where} is a long table: {quoted(values)} holds a value for each {quoted(each.name)}, and "
-                f"PCA needs those side by side. Use {option('names_from', each.name)} "
+                f"{source.where} is a long table: {quoted(values)} holds a value for each {quoted(profile.name)}, and "
+                f"PCA needs those side by side. Use {option('names_from', profile.name)} "
                 f"{option('values_from', values)}{otherwise}."
             )
 
 
 def _is_stepped(column: ColumnProfile) -> bool:
-    """Whether it could be a clock or a number that was handed out."""
+    """Return whether a column's values are whole or evenly spaced, as a clock's or a serial number's are."""
     steps = np.diff(np.unique(column.present))
     return not (column.present % 1).any() or bool(np.allclose(steps, steps[:1], rtol=1e-3))

@@ -49,7 +49,10 @@ class Snapshot:
         folder: str = "",
         shared: bool = False,
     ) -> None:
-        """``location`` is for the summary, ``where`` for messages, and ``index`` the columns that are a key."""
+        """Write the batches to disk.
+
+        ``location`` is for the summary and ``where`` for messages, and ``index`` names the columns that are a key.
+        """
         self.names, self.location, self.where, self.kind, self.index = list(names), location, where, kind, index
         self.types, self._stored = [pa.null()] * len(names), list[_Stored]()
         self._path, self._descriptor, self._content = "", -1, b""
@@ -85,13 +88,14 @@ class Snapshot:
         stream.flush()
 
     def __getstate__(self) -> dict[str, Any]:
-        """No other process can open a file that has no name, so a pickle holds its content."""
+        """Return the state to pickle, with the file's content if it has no name that another process could open."""
         if self._descriptor < 0:
             return vars(self)
         return vars(self) | {"_descriptor": -1, "_content": b"".join(map(self._bytes, self._stored))}
 
     @property
     def batch_rows(self) -> list[int]:
+        """Return the number of rows in each stored batch."""
         return [stored.rows for stored in self._stored]
 
     @property
@@ -101,10 +105,11 @@ class Snapshot:
 
     @property
     def rows(self) -> int:
+        """Return the number of rows in all the batches."""
         return sum(self.batch_rows)
 
     def batches(self, numbers: Iterable[int] | None = None) -> Iterator[pa.Table]:
-        """Those batches, or all, with each column in its widest type."""
+        """Yield the batches with these numbers, or all, with each column in its widest type."""
         for stored in self._stored if numbers is None else (self._stored[number] for number in numbers):
             batch = pa.ipc.read_record_batch(pa.py_buffer(self._bytes(stored)), stored.schema)
             columns = [
@@ -114,6 +119,7 @@ class Snapshot:
             yield pa.table(columns, names=self.names)
 
     def sha256(self) -> str:
+        """Return the SHA-256 of the column names and the stored batches, in hex."""
         digest = hashlib.sha256(repr(self.names).encode())
         for stored in self._stored:
             digest.update(self._bytes(stored))
@@ -137,7 +143,7 @@ def _widened(column: pa.Array, kind: pa.DataType) -> pa.Array:
 
 
 class SnapshotSource(Typed):
-    """Its parts are runs of batches."""
+    """A snapshot as a source. Its parts are runs of batches."""
 
     has_exact_rows = True
     _known_by: int | None = None
@@ -154,6 +160,7 @@ class SnapshotSource(Typed):
         self.primary_key = next((snapshot.names.index(name) for name in snapshot.index), None)
 
     def head(self) -> Cells:
+        """Return the first `HEAD_ROWS` rows, from as many batches as that takes."""
         tables = list[pa.Table]()
         for table in self.snapshot.batches():
             tables.append(by_position(table.columns))
@@ -162,6 +169,7 @@ class SnapshotSource(Typed):
         return Cells(pa.concat_tables(tables).slice(0, HEAD_ROWS), places("row", range(1, HEAD_ROWS + 1)))
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Yield each batch of one part, with every column."""
         first = self.first_rows[part] + 1
         for table in self.snapshot.batches(list(self._parts.values())[part]):
             yield Cells(by_position(table.columns), self._places(table, first))

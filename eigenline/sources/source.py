@@ -31,6 +31,7 @@ class Cells:
     _distinct: dict[int, pa.DictionaryArray] = field(factory=dict, init=False)
 
     def column(self, position: int) -> pa.Array:
+        """Return the column at this position in the file as one array, with durations as seconds."""
         chunks = self.table.column(str(position))
         array = spelled_out(chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks())
         if pa.types.is_duration(array.type):
@@ -38,12 +39,13 @@ class Cells:
         return array.cast(pa.string()) if is_text(array.type) else array
 
     def distinct(self, position: int) -> pa.DictionaryArray:
-        """A column as text, with each spelling once."""
+        """Return a column as dictionary-encoded text, so that each spelling is there once. It is cached."""
         if position not in self._distinct:
             self._distinct[position] = self.column(position).cast(pa.string()).dictionary_encode()
         return self._distinct[position]
 
     def take(self, rows: Indices) -> "Cells":
+        """Return the rows at these positions, which still know their places in the file."""
         return Cells(self.table.take(rows), lambda row: self.place(int(rows[row])), self.last, self.notes)
 
 
@@ -69,10 +71,11 @@ class Source(ABC):
 
     @abstractmethod
     def head(self) -> Cells:
-        """The first rows, unconverted."""
+        """Return the first rows, unconverted."""
 
     @property
     def head_is_whole(self) -> bool:
+        """Return whether `head` holds all of the file's rows."""
         return self.head().last if self.hand_made else len(self.head().table) >= self.rows_estimate
 
     @property
@@ -82,7 +85,10 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
-        """At least the ``wanted`` columns of one part. The ``plain`` ones may come as numbers."""
+        """Yield the rows of one part, in runs, with at least the ``wanted`` columns.
+
+        The ``plain`` ones may come as numbers.
+        """
 
     def settle_decimal(self, marks: Marks, given: str, earlier: Settled, point_is_usual: bool) -> None:
         """Take the decimal mark from the option, the cells, an earlier file or custom, in that order."""
@@ -103,13 +109,14 @@ class Source(ABC):
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Return whether an Arrow type is one of the string types."""
     return kind.id in _TEXT_TYPES
 
 
 def marks_of(cells: Cells) -> Marks:
-    """The evidence of the text columns, as far as it takes to be sure."""
+    """Return what the text columns show of the decimal mark, reading only as many as it takes to be sure."""
     marks = Marks()
-    others = (int(each.name) for each in cells.table.schema if not pa.types.is_primitive(each.type))
+    others = (int(declared.name) for declared in cells.table.schema if not pa.types.is_primitive(declared.type))
     for column in (column for column in map(cells.column, others) if is_text(column.type)):
         if any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".,"):
             marks = Marks.total([marks, marks_in(column)])
@@ -119,15 +126,17 @@ def marks_of(cells: Cells) -> Marks:
 
 
 def by_position(columns: Iterable[pa.Array | pa.ChunkedArray]) -> pa.Table:
+    """Return a table of these columns named "0", "1" and so on, as `Cells` holds them."""
     arrays = list(columns)
     return pa.Table.from_arrays(arrays, [str(position) for position in range(len(arrays))])
 
 
 def strings_table(rows: Sequence[Sequence[str]], width: int) -> pa.Table:
-    """Rows of equal width as text columns, with empty cells null."""
+    """Return rows of equal width as a table of text columns, with empty cells null."""
     flat = pa.array([cell or None for column in zip(*rows, strict=True) for cell in column], pa.string())
     return by_position(flat.slice(column * len(rows), len(rows)) for column in range(width))
 
 
 def places(word: str, numbers: Sequence[int] | np.ndarray) -> Callable[[int], str]:
+    """Return a function that words a row's place for a message, such as "line 12", from the rows' ``numbers``."""
     return lambda row: f"{word} {numbers[row]}"

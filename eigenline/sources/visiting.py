@@ -26,15 +26,16 @@ _HELD_BY_ALL_READERS = 300_000_000  # bytes
 
 
 class Visitor:
-    """Visits on this machine."""
+    """Runs work on a table's pieces with this machine's threads."""
 
     distributed = False
 
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Return ``work(item)`` for each item, in order, computed on all cores."""
         return list(in_parallel(work, list(items)))
 
     def reduce(self, work: Callable[[Piece], R], combine: Callable[[R, R], R], pieces: Sequence[Piece]) -> R:
-        """Combine the results in the pieces' order.
+        """Return the results of ``work`` on the pieces, combined in the pieces' order.
 
         Large pieces take turns and share the cores among their blocks, so that memory does not grow with the cores.
         """
@@ -48,7 +49,10 @@ class Visitor:
 
 
 class DaskVisitor(Visitor):
-    """Workers read their own pieces. If one dies, Dask runs its pieces again on another."""
+    """Runs the work on a Dask cluster.
+
+    Workers read their own pieces. If one dies, Dask runs its pieces again on another.
+    """
 
     distributed = True
 
@@ -59,9 +63,11 @@ class DaskVisitor(Visitor):
         return [self._client.submit(_on_worker, functools.partial(work, item), pure=False) for item in items]
 
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        """Return ``work(item)`` for each item, in order, computed on the workers."""
         return list(self._client.gather(self._submit(work, items)))
 
     def reduce(self, work: Callable[[Piece], R], combine: Callable[[R, R], R], pieces: Sequence[Piece]) -> R:
+        """Return the pieces' results combined on the workers, in neighbouring pairs so that their order holds."""
         level = self._submit(work, pieces)
         while len(level) > 1:
             pairs = zip(level[::2], level[1::2], strict=False)
@@ -77,6 +83,7 @@ def _on_worker(work: Callable[[], R]) -> R:
 
 @contextmanager
 def visitor_for(address: str) -> Iterator[Visitor]:
+    """Yield the visitor for a --dask address: threads if it is empty, and a new cluster if it is "local"."""
     if not address:
         yield Visitor()
         return
@@ -89,8 +96,8 @@ def visitor_for(address: str) -> Iterator[Visitor]:
             cluster = address
             if address == "local":
                 options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
-                own = LocalCluster(n_workers=thread_count(), threads_per_worker=1, scheduler_kwargs=_QUIET, **options)
-                cluster = stack.enter_context(own)
+                local = LocalCluster(n_workers=thread_count(), threads_per_worker=1, scheduler_kwargs=_QUIET, **options)
+                cluster = stack.enter_context(local)
             client = stack.enter_context(Client(cluster, timeout=15, set_as_default=False))
             if address != "local":
                 _check_versions(client, address)
@@ -134,7 +141,7 @@ _QUIET = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}  # its HTTP po
 
 
 def each_block(work: Callable[[Block], R], blocks: Iterator[Block]) -> Iterator[tuple[Block, R]]:
-    """Each block with the result of its arithmetic, which runs on the free cores while the next block is read."""
+    """Yield each block with the result of ``work``, which runs on the free cores while the next block is read."""
     for block, result in in_parallel(lambda block: (block, work(block)), blocks):
         yield block, result
         progress.advance(len(block))

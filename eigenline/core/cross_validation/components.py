@@ -43,6 +43,7 @@ class Scope:
 
 
 def study_components(values: Array, target: Target, plan: Plan, learner: Learner, scope: Scope) -> Study:
+    """Return the held-out scores for k = 1 to ``scope.most``, on every split of the plan."""
     smallest_training = min(sum(len(plan.members[cell]) for cell in split.train) for split in plan.splits)
     columns = values.shape[1]
     if (
@@ -64,7 +65,7 @@ def study_components(values: Array, target: Target, plan: Plan, learner: Learner
         fold = prepared(train)
         rows = [plan.rows(cells) for cells in (train, *tests)]
         baselines = scope.baselines and any(train == split.train for split in plan.splits)
-        return _on_rows(fold, [(fold.values[own], target.take(own)) for own in rows], learner, scope, baselines)
+        return _on_rows(fold, [(fold.values[part], target.take(part)) for part in rows], learner, scope, baselines)
 
     if values.size > _THREADED_CELLS and not isinstance(learner, ScikitLearn):
         return Study.run(plan, trial, threaded=True)
@@ -73,12 +74,12 @@ def study_components(values: Array, target: Target, plan: Plan, learner: Learner
 
 
 def with_target(values: Array, numbers: Array) -> Moments:
-    """The moments of some rows with the target as one more column."""
+    """Return the moments of some rows, with the target as one more column."""
     return moments_of(np.column_stack([values, numbers]))
 
 
 def study_moments(cells: Sequence[Moments], plan: Plan, scope: Scope) -> Study:
-    """Linear regression from each cell's moments alone: one eigendecomposition gives every k."""
+    """Return the study of a linear regression from each cell's moments alone. One decomposition gives every k."""
 
     def pooled(which: Cells) -> Moments:
         merged = merge([cells[cell] for cell in which])
@@ -90,7 +91,10 @@ def study_moments(cells: Sequence[Moments], plan: Plan, scope: Scope) -> Study:
 
 
 def _sizes(rank: int, rows: int, scope: Scope) -> list[int]:
-    """The components in use at k = 1, 2, ... A fold with fewer than the whole table has repeats its last."""
+    """Return the number of components in use at k = 1, 2, ...
+
+    A fold with fewer than the whole table has repeats its last.
+    """
     return [min(k, rank) for k in range(1, max(min(scope.most, rows - 1), 1) + 1)]
 
 
@@ -106,11 +110,11 @@ def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[
     for test in tests:
         scatter = test.scatter_about(train.mean)
         products, gains = steps.T @ scatter[:-1, :-1] @ steps, scatter[-1, :-1] @ steps
-        own = np.diag(products) - 2 * gains
-        cumulative = np.cumsum(np.append(0, own + 2 * np.tril(products, -1).sum(1)))
+        alone = np.diag(products) - 2 * gains
+        cumulative = np.cumsum(np.append(0, alone + 2 * np.tril(products, -1).sum(1)))
         changes = {
             "curve": cumulative[sizes],
-            "alone": np.pad(own, (0, len(sizes)))[: len(sizes)],
+            "alone": np.pad(alone, (0, len(sizes)))[: len(sizes)],
             "all": cumulative[-1:],
             "dummy": cumulative[:1],
         }
@@ -120,7 +124,7 @@ def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[
 
 
 def _thinned(rows: Array, target: Target) -> tuple[Array, Target]:
-    """Enough rows to fit one component, with the rarest class still well seen."""
+    """Return enough of the rows to fit one component, with the rarest class still well seen."""
     rarest = np.bincount(target.values).min() if target.classes else len(rows)
     step = min(len(rows) // _ROWS_FOR_ONE, rarest // _ROWS_OF_A_CLASS)
     kept = np.arange(0, len(rows), max(step, 1))
@@ -154,7 +158,7 @@ def _on_rows(
         few = [_thinned(*projected[0]), *projected[1:]]
         alone = [run(few, slice(j, j + 1), [1]) if j < sizes[-1] else parts["dummy"] for j in range(len(sizes))]
         parts["alone"] = [
-            {metric: np.concatenate([each[metric] for each in of_test]) for metric in of_test[0]}
+            {metric: np.concatenate([single[metric] for single in of_test]) for metric in of_test[0]}
             for of_test in zip(*alone, strict=True)
         ]
     return [{part: scores[test] for part, scores in parts.items()} for test in range(len(sets) - 1)]

@@ -21,6 +21,8 @@ Cells = tuple[int, ...]
 
 @frozen
 class Split:
+    """The cells that train and the cells that test, in one round of cross-validation."""
+
     train: Cells
     test: Cells
 
@@ -36,19 +38,22 @@ class Plan:
 
     @cached_property
     def members(self) -> list[Indices]:
+        """Return the positions of each cell's rows."""
         sizes = np.bincount(self.cell_of_row)
         order = np.argsort(self.cell_of_row.astype(np.min_scalar_type(len(sizes))), kind="stable")
         return np.split(order, np.cumsum(sizes)[:-1])
 
     def rows(self, cells: Cells) -> Indices:
+        """Return the positions of the rows in these cells, cell by cell."""
         return np.concatenate([self.members[cell] for cell in cells])
 
     def without_inner(self) -> "Plan":
+        """Return the same splits with no inner ones, for when no nested score is needed."""
         return Plan(self.cell_of_row, self.splits, [[] for _ in self.splits], self.kind)
 
 
 def each_fold_once(fold_of_row: Indices, kind: str) -> Plan:
-    """Test on each fold in turn; inside, on each of the others."""
+    """Return the plan that tests on each fold in turn, and inside that on each of the other folds."""
     folds = tuple(range(int(fold_of_row.max()) + 1))
 
     def leave_one_out(cells: Cells) -> list[Split]:
@@ -59,7 +64,7 @@ def each_fold_once(fold_of_row: Indices, kind: str) -> Plan:
 
 
 def shuffled(rows: int, classes: Indices | None, folds: int = FOLDS) -> Plan:
-    """Seeded random folds, each with the same mix of classes."""
+    """Return a plan of seeded random folds, each with the same mix of classes."""
     order = np.random.default_rng(0).permutation(rows)
     if classes is not None:
         order = order[np.argsort(classes[order], kind="stable")]
@@ -69,7 +74,10 @@ def shuffled(rows: int, classes: Indices | None, folds: int = FOLDS) -> Plan:
 
 
 def grouped(groups: Indices, classes: Indices | None, folds: int = FOLDS) -> Plan:
-    """Folds that keep each group whole. Groups are dealt out largest first, within their commonest class."""
+    """Return a plan whose folds keep each group whole.
+
+    Groups are dealt out largest first, within their commonest class.
+    """
     sizes = np.bincount(groups)
     if len(sizes) < LEAST_FOLDS:
         raise InputError(f"Grouped folds need at least {LEAST_FOLDS} groups, and {option('group')} gives {len(sizes)}.")
@@ -85,7 +93,10 @@ def grouped(groups: Indices, classes: Indices | None, folds: int = FOLDS) -> Pla
 
 
 def forward(times: AnyArray, groups: Indices | None = None, folds: int = FOLDS) -> Plan:
-    """Train on the past and test on what follows. Equal times stay together, and a group goes with its last row."""
+    """Return a plan that trains on the past and tests on what follows.
+
+    Equal times stay together, and a group goes with its last row.
+    """
     moments = np.unique(times, return_inverse=True)[1]
     if groups is not None:
         last = np.zeros(groups.max() + 1, np.intp)
@@ -103,7 +114,7 @@ def forward(times: AnyArray, groups: Indices | None = None, folds: int = FOLDS) 
 
 
 def from_indices(pairs: Iterable[tuple[Indices, Indices]], rows: int) -> Plan:
-    """The splits of a scikit-learn splitter, with no inner ones."""
+    """Return the plan for a scikit-learn splitter's (train, test) pairs, with no inner splits."""
     cell_of_row, roles = np.zeros(rows, np.intp), []
     for train, test in pairs:
         role = np.zeros(rows, np.int8)

@@ -28,6 +28,7 @@ class Residuals:
         return Residuals(self.rows + other.rows, merged)
 
     def scores(self) -> dict[str, float]:
+        """Return the negated RMSE and, if the observed numbers vary, R², by scikit-learn's names."""
         scatter, weight = self.moments.scatter, self.moments.count
         found = number_scores(scatter[1, 1] + weight * self.moments.mean.value[1] ** 2, scatter[0, 0], weight)
         return {name: float(found[name]) for name in NUMBER_METRICS[: 2 if scatter[0, 0] > 0 else 1]}  # R² needs spread
@@ -44,6 +45,7 @@ class Confusion:
 
     @property
     def rows(self) -> int:
+        """Return the number of rows counted, unweighted."""
         return int(self.counts.sum())
 
     def __add__(self, other: "Confusion") -> "Confusion":
@@ -51,7 +53,10 @@ class Confusion:
         return Confusion(self.counts + other.counts, self.weighted + other.weighted, both, self.ranked + other.ranked)
 
     def scores(self) -> dict[str, float]:
-        """An unknown class counts as a miss, and has no part in log loss or AUC."""
+        """Return accuracy, balanced accuracy and, where they are defined, negated log loss and AUC.
+
+        An unknown class counts as a miss, and has no part in log loss or AUC.
+        """
         hits, sizes = np.diag(self.weighted), self.weighted.sum(1)
         found = {"accuracy": hits.sum() / sizes.sum()}
         found["balanced_accuracy"] = (np.append(hits, 0)[sizes > 0] / sizes[sizes > 0]).mean()
@@ -68,16 +73,19 @@ Performance = Residuals | Confusion
 
 
 def performance(truth: Target, predicted: Predicted) -> Performance:
-    """In ``truth``, the code one past the last stands for a class that the learner does not have."""
+    """Return the sums that say how well these rows were predicted.
+
+    In ``truth``, the code one past the last stands for a class that the learner does not have.
+    """
     observed, classes, weights = truth.values, truth.classes, truth.weights
     if not classes:
         return Residuals(len(observed), moments_of(np.column_stack([observed, predicted.values - observed]), weights))
     cells, size = observed * classes + predicted.values, (classes + 1) * classes
-    counts, weighted = (np.bincount(cells, own, size).reshape(-1, classes) for own in (None, weights))
+    counts, weighted = (np.bincount(cells, by, size).reshape(-1, classes) for by in (None, weights))
     if (logs := predicted.log_probabilities) is None:
         return Confusion(counts, weighted.astype(float), None, [])
     known = truth.take(rows := np.flatnonzero(observed < classes))
-    own = np.maximum(logs[known.values, rows], LEAST_LOG_PROBABILITY)
+    of_truth = np.maximum(logs[known.values, rows], LEAST_LOG_PROBABILITY)
     ranked = [((logs[1] - logs[0])[rows], known.values == 1, known.weights)] if classes == 2 else []
-    total = own.sum() if known.weights is None else own @ known.weights
+    total = of_truth.sum() if known.weights is None else of_truth @ known.weights
     return Confusion(counts, weighted.astype(float), float(total), ranked)

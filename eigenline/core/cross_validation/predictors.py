@@ -13,6 +13,8 @@ from eigenline.errors import InputError, option
 
 
 class Predicted(NamedTuple):
+    """A prediction for each row, with each class's log-probability if the model has those."""
+
     values: AnyArray  # numbers, or class codes
     log_probabilities: Array | None = None  # classes by rows
 
@@ -26,9 +28,11 @@ class Coefficients:
 
     @property
     def has_probabilities(self) -> bool:
+        """Return whether it predicts classes, which always come with probabilities."""
         return bool(self.classes)
 
     def predict(self, features: Array) -> Predicted:
+        """Return each row's number, or its likeliest class with the log-probabilities."""
         sums = self.weights[0][:, None] + self.weights[1:].T @ features.T
         if not self.classes:
             return Predicted(sums[0])
@@ -71,13 +75,13 @@ class PackedEstimator(_ScikitLearn):
 
     @cached_property
     def estimator(self) -> Any:
-        """Unpacked when it is first used. Only scikit-learn's own types are trusted."""
+        """Return the estimator, which is unpacked when it is first used. Only scikit-learn's own types are trusted."""
         import skops.io
 
         data = self.packed.tobytes()
         try:
-            own = [kind for kind in skops.io.get_untrusted_types(data=data) if kind.startswith("sklearn.")]
-            return skops.io.loads(data, trusted=own)
+            trusted = [kind for kind in skops.io.get_untrusted_types(data=data) if kind.startswith("sklearn.")]
+            return skops.io.loads(data, trusted=trusted)
         except (TypeError, ValueError, KeyError, AttributeError, ImportError, zipfile.BadZipFile) as error:
             raise InputError(f"The model's {self.name} cannot be loaded ({error}). Fit the model again.") from error
 
@@ -94,14 +98,17 @@ class TrainingRows(_ScikitLearn):
 
     @cached_property
     def estimator(self) -> Any:
+        """Return the estimator, which is fitted to the stored rows when it is first used."""
         return fit_estimator(named_estimator(self.name, self.classes), self.features, self.target, self.weights)
 
     def for_storing(self) -> "PackedEstimator | TrainingRows":
         """Return the fitted estimator without the rows, unless it holds rows by its nature, as neighbours do."""
         import skops.io
 
-        arrays = [own for own in vars(self.estimator).values() if isinstance(own, np.ndarray) and own.ndim == 2]
-        by_rows = any(len(own) == len(self.features) for own in arrays) or hasattr(self.estimator, "support_vectors_")
+        arrays = [array for array in vars(self.estimator).values() if isinstance(array, np.ndarray) and array.ndim == 2]
+        by_rows = any(len(array) == len(self.features) for array in arrays) or hasattr(
+            self.estimator, "support_vectors_"
+        )
         if by_rows or self.name.startswith("GaussianProcess"):
             return self
         packed = skops.io.dumps(self.estimator, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
@@ -112,7 +119,10 @@ Fitted = Coefficients | PackedEstimator | TrainingRows
 
 
 def named_estimator(name: str, classes: int) -> Any:
-    """Only scikit-learn's own classes can be named, since a setting must not import code of its choosing."""
+    """Return a new, seeded scikit-learn estimator of the named class.
+
+    No other class can be named, since a setting must not import code of its choosing.
+    """
     kind = "classifier" if classes else "regressor"
     try:
         estimator = _estimator_classes(kind)[name.rpartition(".")[2]]()
@@ -126,13 +136,17 @@ def named_estimator(name: str, classes: int) -> Any:
 
 @cache
 def _estimator_classes(kind: str) -> dict[str, type]:
-    """Listed once, before any fold's thread asks: the listing imports modules, and is not safe in threads."""
+    """Return scikit-learn's classifiers or regressors by name.
+
+    They are listed once, before any fold's thread asks, as the listing imports modules and is not safe in threads.
+    """
     from sklearn.utils import all_estimators
 
     return dict(all_estimators(kind))
 
 
 def fit_estimator(estimator: Any, features: Array, target: AnyArray, weights: Array | None) -> Any:
+    """Fit a scikit-learn estimator and return it. Raises InputError if there are weights and it takes none."""
     from sklearn.utils.validation import has_fit_parameter
 
     if weights is None:

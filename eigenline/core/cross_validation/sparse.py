@@ -15,6 +15,8 @@ _TOLERANCE = 1e-2  # components that stand out converge far beyond it, and the o
 
 
 def study_sparse(table: Sparse, target: Target, plan: Plan, learner: Learner, standardize: bool, most: int) -> Study:
+    """Return the held-out scores of a sparse table's first 1 to ``most`` components, on every split."""
+
     def trial(train: Cells, tests: Sequence[Cells]) -> list[Outcome]:
         fitted = SparseRows((table[plan.rows(train)],))
         scaling = Scaling.fit(fitted, standardize)
@@ -23,6 +25,6 @@ def study_sparse(table: Sparse, target: Target, plan: Plan, learner: Learner, st
         scores = project(table, scaling, loadings if loadings.size else np.zeros((len(loadings), 1)))
         first, *rest = [(scores[rows], target.take(rows)) for rows in map(plan.rows, (train, *tests))]
         found = learner.scores(first, rest, sizes.tolist())
-        return [{"curve": {metric: curve[back] for metric, curve in each.items()}} for each in found]
+        return [{"curve": {metric: curve[back] for metric, curve in of_test.items()}} for of_test in found]
 
     return Study.run(plan, trial)

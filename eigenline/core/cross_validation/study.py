@@ -25,15 +25,17 @@ class Estimate:
 
     @property
     def mean(self) -> Array:
+        """Return the mean score over the splits, at each position on the curve."""
         return self.by_split.mean(0)
 
     @property
     def error(self) -> Array:
+        """Return the standard error of `mean`, which is 0 with a single split."""
         splits = len(self.by_split)
         return self.by_split.std(0, ddof=1) / np.sqrt(splits) if splits > 1 else np.zeros_like(self.mean)
 
     def smallest_good_enough(self) -> int:
-        """The first position within one standard error of the best.
+        """Return the first position whose score is within one standard error of the best.
 
         Folds that differ in difficulty swell that error without making the comparison any less sure. So where the
         choice loses much, and does so fold after fold, the error is that of its difference from the best.
@@ -49,7 +51,7 @@ class Estimate:
         return first
 
     def beats(self, other: "Estimate") -> bool:
-        """Whether the advantage, split by split, is more than two standard errors."""
+        """Return whether its advantage over the other, split by split, is more than two standard errors."""
         advantage = Estimate(self.by_split - other.by_split)
         return bool((advantage.mean > 2 * advantage.error + 1e-12).all())
 
@@ -63,6 +65,7 @@ class Study:
 
     @classmethod
     def run(cls, plan: Plan, trial: Trial, threaded: bool = False) -> "Study":
+        """Return the study of a plan's outer and inner splits. Each distinct training set is fitted once."""
         tests: dict[Cells, list[Cells]] = defaultdict(list)
         for split in dict.fromkeys([*plan.splits, *(split for splits in plan.inner for split in splits)]):
             tests[split.train].append(split.test)
@@ -75,18 +78,18 @@ class Study:
         return cls(plan, outcomes)
 
     def estimate(self, part: str, metric: str, splits: Sequence[Split] | None = None) -> Estimate:
-        """Scores over the outer splits, or the given ones, as far as every one of them reaches."""
+        """Return one metric over the outer splits, or the given ones, as far along as all of them reach."""
         rows = [self.outcomes[split][part][metric] for split in splits or self.plan.splits]
         reach = min(map(len, rows))
         return Estimate(np.array([row[:reach] for row in rows]))
 
     @property
     def nested_splits(self) -> list[Split]:
-        """The outer splits with training rows enough to choose inside."""
+        """Return the outer splits that have training rows enough to choose k inside."""
         return [split for split, inner in zip(self.plan.splits, self.plan.inner, strict=True) if inner]
 
     def inner_choices(self, metric: str, limits: dict[Split, int] | None = None) -> list[int]:
-        """The position on the curve that each outer split chooses from its own training rows."""
+        """Return the position on the curve that each outer split chooses from its own training rows."""
         choices = []
         for split, inner in zip(self.plan.splits, self.plan.inner, strict=True):
             if inner:
@@ -95,6 +98,6 @@ class Study:
         return choices
 
     def nested(self, metric: str, choices: Sequence[int]) -> Estimate:
-        """The score of each outer split at its own choice."""
+        """Return the score of each outer split at its own choice of k."""
         curves = [self.outcomes[split]["curve"][metric] for split in self.nested_splits]
         return Estimate(np.array([[curve[min(at, len(curve) - 1)]] for curve, at in zip(curves, choices, strict=True)]))

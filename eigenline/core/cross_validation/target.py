@@ -17,7 +17,7 @@ _MOST_NUMBERED_CLASSES = 20
 
 
 def looks_like_classes(numbers: Array) -> bool:
-    """Whether a target is two values, or a few whole numbers that repeat and do not thin out as a count does."""
+    """Return whether a target is two values, or a few whole numbers that repeat and do not thin out as counts do."""
     if len(np.unique(numbers[:2000])) > _MOST_NUMBERED_CLASSES:
         return False
     distinct, rows = np.unique(numbers, return_counts=True)
@@ -39,42 +39,45 @@ class Target:
 
     @classmethod
     def of_classes(cls, labels: AnyArray) -> "Target":
+        """Return the target for these class labels, which are coded in sorted order."""
         distinct, codes = np.unique(labels, return_inverse=True)
         return cls(codes, distinct)
 
     @property
     def classes(self) -> int:
+        """Return the number of classes, or 0 for a numeric target."""
         return 0 if self.labels is None else len(self.labels)
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        """The metric that chooses k, the one shown beside it, and the other that needs no estimator."""
+        """Return the metric that chooses k, the one shown beside it, and a third that needs no estimator."""
         return CLASS_METRICS if self.classes else NUMBER_METRICS
 
     def take(self, rows: Indices) -> "Target":
+        """Return the target of these rows, with the same classes."""
         return Target(self.values[rows], self.labels, None if self.weights is None else self.weights[rows])
 
     def as_matrix(self) -> Array:
-        """The numbers as one column, or a 0/1 column for each class."""
+        """Return the numbers as one column, or a 0/1 column for each class."""
         return np.eye(self.classes)[self.values] if self.classes else self.values[:, None]
 
     def mean(self, values: AnyArray) -> AnyArray:
-        """Of values that have a row for each of the target's."""
+        """Return the weighted mean over the rows of ``values``, which has a row for each of the target's."""
         return values.mean(0) if self.weights is None else self.weights @ values / self.weights.sum()
 
     def score_numbers(self, predicted: Array) -> Scores:
-        """The scores of each column of predictions."""
+        """Return the scores of each column of predictions."""
         spread = self.mean((self.values - self.mean(self.values)) ** 2)
         return number_scores(self.mean((predicted - self.values[:, None]) ** 2), float(spread), 1)
 
     def score_classes(self, predicted: Array, with_auc: bool = False) -> dict[str, float]:
-        """The scores of log-probabilities (classes by rows)."""
-        own = predicted.ravel()[self._own_cells]
+        """Return the scores of predicted log-probabilities (classes by rows), by metric."""
+        of_truth = predicted.ravel()[self._own_cells]
         hits = (predicted[1] > predicted[0] if self.classes == 2 else predicted.argmax(0)) == self.values
         sizes = self._sizes
         recalled = np.bincount(self.values, hits if self.weights is None else hits * self.weights)
         found = (
-            self.mean(np.maximum(own, LEAST_LOG_PROBABILITY)),
+            self.mean(np.maximum(of_truth, LEAST_LOG_PROBABILITY)),
             recalled.sum() / sizes.sum(),
             (recalled[sizes > 0] / sizes[sizes > 0]).mean(),
         )
@@ -91,7 +94,10 @@ class Target:
 
 
 def area_under_roc(margins: Array, positive: Mask, weights: Array | None = None) -> float:
-    """The chance that a positive row has a larger margin than a negative one; a tie is half. NaN with one class."""
+    """Return the chance that a positive row has a larger margin than a negative one, with a tie as half.
+
+    NaN with one class.
+    """
     if positive.all() or not positive.any():
         return np.nan
     order = np.argsort(margins[~positive])
@@ -102,11 +108,12 @@ def area_under_roc(margins: Array, positive: Mask, weights: Array | None = None)
 
 
 def number_scores(squared_error: Array, spread: float, rows: float) -> Scores:
-    """The scores of sums of squared errors, given the sum of squares of the true values about their mean."""
+    """Return RMSE, R² and MSE from sums of squared errors. ``spread`` is the true values' centred sum of squares."""
     error = np.maximum(squared_error, 0)
     r2 = 1 - error / spread if spread > 0 else np.zeros_like(error)
     return dict(zip(NUMBER_METRICS, (-np.sqrt(error / rows), r2, -error / rows), strict=True))
 
 
-def stack(each: list[dict[str, float]]) -> Scores:
-    return {metric: np.array([scores[metric] for scores in each]) for metric in each[0]}
+def stack(models: list[dict[str, float]]) -> Scores:
+    """Return the scores of several models as one array for each metric."""
+    return {metric: np.array([scores[metric] for scores in models]) for metric in models[0]}

@@ -18,7 +18,7 @@ _LARGEST_SIDE, _MOST_LOW_RANK_ROWS, _MOST_ROWS_AS_VARIABLES = 1000, 4000, 200
 
 
 def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCovariance]:
-    """The mean and covariance by EM, with a ridge that generalized cross-validation sets at each step."""
+    """Return the mean and covariance by EM, with a ridge that generalized cross-validation sets at each step."""
     count, width = rows.shape
     effective_rows, mean = count**2 / (weights @ weights), np.zeros(width)
     gappy = absent.any(1)
@@ -41,13 +41,13 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
         covariance = (whole_scatter + _scatter(filled, weights) + unseen) / count - np.outer(mean, mean)
         covariance = _bridged(covariance, together, effective_rows)
         model = with_ridge(covariance, effective_rows)
-        if _settled(model, covariance - previous, mean - previous_mean, missing / count, effective_rows):
+        if _has_converged(model, covariance - previous, mean - previous_mean, missing / count, effective_rows):
             break
     return mean, model
 
 
 def fit_low_rank(rows: Array, absent: Mask, weights: Array) -> tuple[Array, LowRankCovariance]:
-    """The mean, and a covariance of a few factors plus noise, for a table that is too wide for ``fit_full``."""
+    """Return the mean, and a covariance of a few factors plus noise, for a table too wide for `fit_full`."""
     most = _LARGEST_SIDE if rows.shape[1] > _LARGEST_SIDE else _MOST_LOW_RANK_ROWS
     chosen = sample_positions(len(rows), most) if len(rows) > most else slice(None)
     rows, absent, weights = rows[chosen], absent[chosen], weights[chosen] / weights[chosen].mean()
@@ -58,7 +58,7 @@ def fit_low_rank(rows: Array, absent: Mask, weights: Array) -> tuple[Array, LowR
 
 
 def _from_factors(rows: Array, absent: Mask, weights: Array) -> Array:
-    """Fills by regressing each column's observed cells on the rows' scores, which then come from the filled rows."""
+    """Return fills from regressing each column's observed cells on the rows' scores, which are then renewed."""
     missing = absent.sum(0)
     # Scores from columns with a block of gaps would have a factor for the block, and keep it.
     basis = rows[:, missing <= np.quantile(missing, 0.2)]
@@ -73,7 +73,7 @@ def _from_factors(rows: Array, absent: Mask, weights: Array) -> Array:
 
 
 def _from_other_rows(rows: Array, absent: Mask) -> Array:
-    """Fills by EM on the transposed table, where a row is a variable and so cannot lean on its own last fills."""
+    """Return fills by EM on the transposed table, where a row is a variable and cannot lean on its own last fills."""
     cases, gaps = np.ascontiguousarray(rows.T), GapLayout.of(np.ascontiguousarray(absent.T))
     (count, width), weights = cases.shape, np.ones(len(cases))
     covariance, together = _pairwise(cases, gaps.absent, weights)
@@ -82,7 +82,7 @@ def _from_other_rows(rows: Array, absent: Mask) -> Array:
         covariance = centring @ _bridged(covariance, together, count) @ centring
         model = with_ridge(covariance + 10, count)  # a large variance in common leaves each column's mean free
         fills, unseen = model.condition(cases, gaps, weights)
-        if _settled(model, covariance - previous, np.zeros(width), gaps.absent.mean(0), count):
+        if _has_converged(model, covariance - previous, np.zeros(width), gaps.absent.mean(0), count):
             break
         previous, covariance = covariance, (_scatter(cases + fills, weights) + unseen) / count
     return fills.T
@@ -91,7 +91,7 @@ def _from_other_rows(rows: Array, absent: Mask) -> Array:
 def _factors(
     rows: Array, weights: Array, only_clear: bool = False, most: int = MOST_FACTORS
 ) -> tuple[Array, LowRankCovariance]:
-    """Probabilistic PCA of complete rows, through the smaller of their two square matrices."""
+    """Return the mean and probabilistic PCA of complete rows, through the smaller of their two square matrices."""
     count, width = rows.shape
     mean = weights @ rows / count
     root = rows - mean
@@ -105,7 +105,10 @@ def _factors(
 
 
 def clear_factors(values: Array, count: int, width: int, most: int, only_clear: bool = False) -> tuple[int, float]:
-    """How many of a table's eigenvalues to take for factors, and the noise. With few rows the unclear ones help too."""
+    """Return how many of a table's eigenvalues to take for factors, and the noise variance.
+
+    With few rows the unclear ones help too, unless ``only_clear``.
+    """
     rank = min(most, MOST_FACTORS, len(values) * 3 // 4)
     if only_clear or count > _MOST_ROWS_AS_VARIABLES:
         edge = np.median(values) * (1 + np.sqrt(len(values) / max(count, width))) ** 2
@@ -119,21 +122,21 @@ def _scatter(rows: Array, weights: Array) -> Array:
 
 
 def _pairwise(rows: Array, absent: Mask, weights: Array) -> tuple[Array, Mask]:
-    """A start for EM from the rows that each two columns share, and which columns share any."""
+    """Return a first covariance for EM, from the rows that each two columns share; and which pairs share any."""
     observed = (~absent).astype(np.float64)
     shared, squares = _scatter(observed, weights), (rows**2).T @ (observed * weights[:, None])
-    own = np.maximum(np.diag(shared), 1e-300)
+    counts = np.maximum(np.diag(shared), 1e-300)
     # Each column's variance over the shared rows is brought to its variance over all of its rows.
-    stretch = np.sqrt(np.diag(squares) / own)[:, None] / np.sqrt(np.where(squares > 0, squares, np.inf))
+    stretch = np.sqrt(np.diag(squares) / counts)[:, None] / np.sqrt(np.where(squares > 0, squares, np.inf))
     scatter = _scatter(rows, weights)
     covariance = scatter * stretch * stretch.T
     # EM hardly moves a column that is seldom there, so it starts with little more than the clear factors.
     values, vectors = np.linalg.eigh(covariance)
-    clear = values > values.mean() * (1 + np.sqrt(len(own) / len(rows))) ** 2
+    clear = values > values.mean() * (1 + np.sqrt(len(counts) / len(rows))) ** 2
     common = (vectors[:, clear] * values[clear]) @ vectors[:, clear].T
-    doubt = len(own) * (1 - shared / np.maximum.outer(own, own)) ** 4
+    doubt = len(counts) * (1 - shared / np.maximum.outer(counts, counts)) ** 4
     covariance = common + (covariance - common) * shared / (shared + doubt)
-    if len(rows) > len(own) + 1:  # columns that are exactly dependent, like a category's indicators, stay so
+    if len(rows) > len(counts) + 1:  # columns that are exactly dependent, like a category's indicators, stay so
         values, vectors = np.linalg.eigh(scatter)
         varying = vectors[:, values > _NULL * len(rows)]
         covariance = varying @ (varying.T @ covariance @ varying) @ varying.T
@@ -141,7 +144,7 @@ def _pairwise(rows: Array, absent: Mask, weights: Array) -> tuple[Array, Mask]:
 
 
 def _bridged(covariance: Array, together: Mask, count: float) -> Array:
-    """Relate the columns that were never observed together by the factors that they share with the others.
+    """Return the covariance with columns that were never observed together related through the others' factors.
 
     The data say nothing of such a pair, and any other value would make a component out of the gaps.
     """
@@ -156,7 +159,7 @@ def _bridged(covariance: Array, together: Mask, count: float) -> Array:
 
 
 def _bridge(covariance: Array, left: Indices, links: Indices, right: Indices, count: float) -> Array:
-    """The covariance of the left columns with the right ones, from that of each with the linking columns."""
+    """Return the covariance of the left columns with the right ones, from that of each with the linking columns."""
 
     def block(first: Indices, second: Indices) -> Array:
         return covariance[np.ix_(first, second)]
@@ -180,7 +183,7 @@ def _bridge(covariance: Array, left: Indices, links: Indices, right: Indices, co
 
 
 def with_ridge(covariance: Array, count: float) -> FullCovariance:
-    """Add the ridge with which each column is best predicted from the others."""
+    """Return the covariance, as its inverse, with the ridge added that best predicts each column from the others."""
     values, vectors = np.linalg.eigh(covariance)
     values = np.abs(values)  # pairwise estimates have negative ones, of the size of their errors
     # A category's indicators predict each other exactly, which is of no use, as they go missing together.
@@ -197,8 +200,8 @@ def with_ridge(covariance: Array, count: float) -> FullCovariance:
     return FullCovariance((vectors / (values + ridge)) @ vectors.T, ridge)
 
 
-def _settled(model: FullCovariance, step: Array, mean_step: Array, missing: Array, count: float) -> bool:
-    """Whether the last step has hardly changed the regressions of the columns with gaps.
+def _has_converged(model: FullCovariance, step: Array, mean_step: Array, missing: Array, count: float) -> bool:
+    """Return whether the last step has hardly changed the regressions of the columns with gaps.
 
     ``missing`` is each column's share of gaps.
     """
@@ -218,7 +221,7 @@ def _steps(gaps: GapLayout) -> int:
 
 
 def representative_rows(absent: Mask, among: Indices, about: int) -> Indices:
-    """A sample of the rows ``among``, with more where a column would otherwise be seldom observed."""
+    """Return about that many of the rows ``among``, with more where a column would be seldom observed."""
     if len(among) <= about:
         return among
     chosen = among[sample_positions(len(among), about)]

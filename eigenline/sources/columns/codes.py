@@ -38,7 +38,7 @@ def find_codes(sample: Array, ranges: Array) -> dict[int, list[float]]:
     """
     suspects = np.flatnonzero(np.isin(_single(ranges), _single(_CODES)).any(0)).tolist()
     cells = {at: _single(np.append(sample[:, at], np.setdiff1d(ranges[:, at], sample[:, at]))) for at in suspects}
-    far = {at: _far_codes(own[np.isfinite(own)]) for at, own in cells.items()}
+    far = {at: _far_codes(column[np.isfinite(column)]) for at, column in cells.items()}
     columns_with = Counter(code for codes in far.values() for code in codes)
 
     def is_code(at: int, code: float) -> bool:
@@ -62,8 +62,8 @@ def without_codes(values: Array, codes: Codes) -> tuple[Array, Counter[tuple[int
     """Return the values with NaN for each code, and the cells of each column and code. ``values`` is not changed."""
     found = Counter[tuple[int, float]]()
     lowest, highest = _single(ranges_of(values)) if codes else ([], [])
-    for at, own in codes.items():
-        for code in (code for code in own if lowest[at] <= np.float32(code) <= highest[at]):
+    for at, listed in codes.items():
+        for code in (code for code in listed if lowest[at] <= np.float32(code) <= highest[at]):
             if (rows := _single(values[:, at]) == np.float32(code)).any():
                 values = values if found else values.copy("K")
                 values[rows, at], found[at, code] = np.nan, int(rows.sum())
@@ -100,12 +100,12 @@ def widest(first: Array, second: Array) -> Array:
 
 @np.errstate(over="ignore")
 def _single(values: Array) -> AnyArray:
-    """In single precision, as a file may have stored 999.9."""
+    """Return the values in single precision, since a file may have stored a code such as 999.9 so."""
     return values.astype(np.float32)
 
 
 def _far_codes(cells: AnyArray) -> list[float]:
-    """The codes that a column holds, by its own values alone."""
+    """Return the codes that a column holds, judged by its own values alone."""
     suspect = np.isin(cells, _single(_CODES))
     present, levels = _CODES[np.isin(_single(_CODES), cells[suspect])].tolist(), np.unique(cells[~suspect])
     if not len(levels):
@@ -121,7 +121,7 @@ def _far_codes(cells: AnyArray) -> list[float]:
 
 
 def _gives_a_reason(others: Array, rows: Mask, distance: float) -> bool:
-    """Whether the ``rows`` stand apart in the other columns, enough to account for a value that many ranges away."""
+    """Return whether the ``rows`` stand apart enough in other columns to explain a value ``distance`` ranges away."""
     if not rows.any() or not others.shape[1]:
         return False
     ranks = pd.DataFrame(evenly_spaced(others.T, _WITNESSES).T).rank()

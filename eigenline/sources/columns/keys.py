@@ -61,16 +61,17 @@ _SERIAL_DAYS, _UNIX_SECONDS = (32_874, 54_789), (6e8, 2.5e9)  # both from about 
 
 
 def is_id_name(name: str) -> bool:
+    """Return whether a column's name says that it holds ids, as id, customer_id and userID do."""
     return bool(_ID_NAME.fullmatch(name))
 
 
 def may_name_groups(name: str) -> bool:
-    """Whether rows that share a value here would be of one person or thing."""
+    """Return whether a column's name suggests that rows which share a value are of one person or thing."""
     return is_id_name(name) or bool(_GROUP_NAME.fullmatch(name))
 
 
 def needs_every_row(column: ColumnProfile, rows: int) -> bool:
-    """Whether the first rows look drawn from a numbering of about that many rows, which only all of them can prove."""
+    """Return whether a column's first rows look like part of a numbering, which only all its rows can prove."""
     values = column.present
     if len(values) < _LEAST_BY_VALUES or _off_the_grid(values, 0.5):
         return False
@@ -81,7 +82,10 @@ def needs_every_row(column: ColumnProfile, rows: int) -> bool:
 
 
 def key_of(column: ColumnProfile, first: bool, others: Collection[ColumnProfile]) -> Key | None:
-    """What a column of numbers is, if no measurement. It may be the rank of one of the ``others``."""
+    """Return what kind of key a column of numbers is, or None if it is a measurement.
+
+    It may be the rank of one of the ``others``.
+    """
     name, values = column.name, column.present
     if not len(values):
         return Key.ID if is_id_name(name) else None
@@ -113,7 +117,7 @@ def key_of(column: ColumnProfile, first: bool, others: Collection[ColumnProfile]
 
 
 def is_doubtful(column: ColumnProfile) -> bool:
-    """Whether a column that is taken for a measurement may well be none."""
+    """Return whether a column that is taken for a measurement may well be a code or a date."""
     values = column.present
     if column.style.unit or _off_the_grid(values, 1) or len(levels := np.unique(values)) < 3:
         return False
@@ -123,12 +127,15 @@ def is_doubtful(column: ColumnProfile) -> bool:
 
 
 def _off_the_grid(values: Array, step: float) -> bool:
-    """The first value mostly tells, which matters with many thousand columns."""
+    """Return whether any value is no multiple of ``step``. The first mostly tells, which is quick in a wide table."""
     return bool(len(values) and (values[0] % step or (values % step).any()))
 
 
 def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> bool:
-    """Numbers that are handed out leave few gaps, or are long and alike. The weaker the name, the more must show."""
+    """Return whether a column's name and values show numbers that were handed out, such as order numbers.
+
+    Numbers that are handed out leave few gaps, or are long and alike. The weaker the name, the more must show.
+    """
     thing = _THING_NAME.fullmatch(name)
     if not (thing or _KEY_NAME.fullmatch(name) or _COUNTER_NAME.fullmatch(name)):
         return False
@@ -145,7 +152,10 @@ def _is_numbering(name: str, values: Array, levels: Array, counts: AnyArray) -> 
 
 
 def _is_rank(column: ColumnProfile, levels: Array, counts: AnyArray, others: Iterable[ColumnProfile]) -> bool:
-    """Each tie is followed by a gap of its size, or the numbers start at 1 and put another column in order."""
+    """Return whether a column holds ranks.
+
+    Each tie is followed by a gap of its size, or the numbers start at 1 and put another column in order.
+    """
     rows, named = len(column.present), bool(_RANK_NAME.fullmatch(column.name))
     if levels[0] < 1 or len(levels) < _LEAST_WITH_A_HINT or not (named or levels[0] <= counts[0]):
         return False
@@ -158,6 +168,7 @@ def _is_rank(column: ColumnProfile, levels: Array, counts: AnyArray, others: Ite
 
 
 def orders_another(column: ColumnProfile, others: Iterable[ColumnProfile]) -> bool:
+    """Return whether sorting the rows by this column also sorts one of the others, as its rank would."""
     return any(_orders(column, other) for other in others if other is not column)
 
 
@@ -169,7 +180,7 @@ def _orders(ranks: ColumnProfile, other: ColumnProfile) -> bool:
 
 
 def _is_date(name: str, values: Array) -> bool:
-    """20260131, a spreadsheet's count of days, or seconds since 1970."""
+    """Return whether numbers are dates: 20260131, a spreadsheet's count of days, or seconds since 1970."""
     low, high = values.min(), values.max()
     if low < 1000 or high > 2 * low:
         return False

@@ -13,16 +13,18 @@ MOST_COLUMNS = 200_000
 
 
 def folded(name: str) -> str:
+    """Return a name without its spaces, letter case or Unicode variants, for loose matching."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def check_width(columns: int, where: str) -> None:
+    """Raise InputError if a table has more than `MOST_COLUMNS` columns."""
     if columns > MOST_COLUMNS:
         raise InputError(f"{where} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer columns.")
 
 
 def unique(names: Sequence[str], number_duplicates: bool, where: str) -> list[str]:
-    """Trimmed names. An empty one stays empty."""
+    """Return the names trimmed and distinct. Duplicates are numbered or refused, and an empty name stays empty."""
     check_width(len(names), where)
     trimmed = [" ".join(filter(None, map(str.strip, name.splitlines()))) for name in names]
     taken, seen, result = set(trimmed), Counter[str](), []
@@ -56,6 +58,10 @@ class Lookup:
         return loose
 
     def find(self, name: str) -> int | None:
+        """Return the position of the column with this name, exactly or else loosely; None if there is none.
+
+        Raises InputError if several match loosely.
+        """
         if name in self._exact:
             return self._exact[name]
         alike = self._loose.get(folded(name), [])
@@ -67,7 +73,7 @@ class Lookup:
         return self._exact[alike[0]] if alike else None
 
     def find_all(self, names: Sequence[str]) -> list[int | None]:
-        """A position for each name, never the same one for two."""
+        """Return each name's position, or None where it has none. No two names get the same position."""
         exact = {self._exact[name] for name in names if name in self._exact}
         found = [self.find(name) for name in names]
         claims = Counter(found)
@@ -77,6 +83,7 @@ class Lookup:
         ]
 
     def require(self, name: str, purpose: str) -> int:
+        """Return a column's position, or raise InputError naming the ``option`` that asked for it and a near match."""
         position = self.find(name)
         if position is None:
             close = difflib.get_close_matches(name, list(self._exact)[:5000], 1)

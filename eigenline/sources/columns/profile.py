@@ -25,6 +25,8 @@ _LEAST_CODE_DIGITS = 4
 
 @frozen(eq=False)
 class ColumnProfile:
+    """Some or all of one column's cells, with what they show of its kind and its way of writing numbers."""
+
     name: str
     cells: pa.Array
     decimal: str = "."
@@ -32,12 +34,13 @@ class ColumnProfile:
 
     @cached_property
     def texts(self) -> list[str]:
+        """Return the cells that are not missing, as trimmed text."""
         texts = pc.cast(self.cells.drop_null(), pa.string()).to_pylist()
         return [text.strip() for text in texts if not is_missing(text)]
 
     @cached_property
     def numbers(self) -> Array | None:
-        """The cells that are not null, if they are all plain numbers."""
+        """Return the cells that are not null if they are all plain numbers, and otherwise None."""
         if pa.types.is_float64(self.cells.type) and not self.cells.null_count:
             return self.cells.to_numpy()
         try:
@@ -47,23 +50,26 @@ class ColumnProfile:
 
     @cached_property
     def style(self) -> Style:
+        """Return how the column writes numbers: its decimal mark, and any unit."""
         if not is_text(self.cells.type) or (self.numbers is not None and self.decimal == "."):
             return Style(self.decimal)
         return numbers.style_of(self.name, self.cells, self.decimal, self.decimal_is_given)
 
     @cached_property
     def values(self) -> Array:
-        """A number for each cell, NaN where it holds none."""
+        """Return a number for each cell, read in the column's style, with NaN where it holds none."""
         if self.numbers is not None and len(self.numbers) == len(self.cells) and self.style == Style():
             return self.numbers
         return numbers.to_numbers(self.cells, self.style)[0]
 
     @cached_property
     def present(self) -> Array:
+        """Return the finite numbers among `values`."""
         return self.values[np.isfinite(self.values)]
 
     @cached_property
     def kind(self) -> Literal["number", "text", "date", "empty", "other"]:
+        """Return what the column mostly holds. Yes and no, and durations, count as numbers."""
         kind = self.cells.type
         if pa.types.is_temporal(kind):
             return "date"
@@ -80,7 +86,7 @@ class ColumnProfile:
         return "date" if 2 * sum(map(dates.looks_like_date, self.texts)) > len(self.texts) else "text"
 
     def _is_mostly_numbers(self) -> bool:
-        """Numbers with stray cells or a word such as "offline", and not codes or classes of which some are digits."""
+        """Return whether the cells are numbers with strays such as "offline", and not codes or classes with digits."""
         counts = Counter(self.texts)
         amounts = {text for text in counts if numbers.looks_like_amount(text)}
         limits = {text for text in amounts if text[0] in numbers.LIMITS}
@@ -96,7 +102,7 @@ class ColumnProfile:
         return 2 * worded <= len(self.texts) or len(amounts) > len(words)
 
     def is_code_like(self, words: Collection[str]) -> bool:
-        """Whether the column's digits and these ``words`` are codes.
+        """Return whether the column's digits and these ``words`` are codes.
 
         One word shows that if it is a number of the usual length with letters on it, as 84970S is beside 85123.
         Beside numbers of any length it takes several that start with a letter, as c168 does.
@@ -115,6 +121,7 @@ class ColumnProfile:
 
     @property
     def is_yes_or_no(self) -> bool:
+        """Return whether the column is text that says only yes, no, true or false, perhaps among 0 and 1."""
         if not is_text(self.cells.type) or self.numbers is not None:
             return False
         said = {text.lower() for text in self.texts} - {"0", "1"}
@@ -122,27 +129,29 @@ class ColumnProfile:
 
     @property
     def has_numbers(self) -> bool:
-        """Enough of them that more, further down, would tell nothing new."""
+        """Return whether so many cells are numbers that finding more, further down, would tell nothing new."""
         found, words = numbers.count_numbers(self.cells.cast(pa.string()))
         return 3 * found > words
 
     @property
     def is_distinct(self) -> bool:
+        """Return whether at least nine in ten of the cells are different, so that they could name the rows."""
         return len(set(self.texts)) >= max(0.9 * len(self.cells), 1)
 
     @property
     def has_letter_codes(self) -> bool:
-        """Whether the cells are short and in capitals, as EMEA and DE are, so that NA is one of them."""
+        """Return whether the cells are short and in capitals, as EMEA and DE are, so that NA is one of them."""
         coded = sum(bool(re.fullmatch("[A-Z]{2,5}", text)) for text in self.texts) if is_text(self.cells.type) else 0
         return coded > 0.9 * len(self.texts) and not self.is_yes_or_no
 
     @property
     def has_leading_zeros(self) -> bool:
+        """Return whether any cell is text such as 007, which suggests a code."""
         return is_text(self.cells.type) and bool(pc.any(pc.match_substring_regex(self.cells, r"^0\d")).as_py())
 
     @property
     def has_worded_classes(self) -> bool:
-        """Few values, some of them words that are no stray cell, such as yes and no."""
+        """Return whether there are few values, and some are words that are no stray cell, such as yes and no."""
         values = Counter(self.texts)
         words = [text for text in values if text.isalpha() or not looks_numeric(text)]
         is_class = (values[word] > 1 or len(values) <= 2 or 2 * len(words) > len(values) for word in words)
@@ -150,7 +159,7 @@ class ColumnProfile:
 
 
 def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, ColumnProfile]:
-    """Of each named column's first cells, by position."""
+    """Return the profile of each named column's first cells, by position."""
     head = source.head()
     rows = _above_the_foot(head)
     return {
@@ -163,25 +172,28 @@ def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, ColumnProfi
 def in_full(
     sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], wanted: Sequence[int]
 ) -> dict[int, ColumnProfile]:
-    """Those columns through every file, in one pass. Of a column of yes and no, only the spellings are kept."""
+    """Return the profiles of the ``wanted`` columns over all the rows of every file, read in one pass.
+
+    Of a column of yes and no, only the spellings are kept.
+    """
     spelled = {at for at in wanted if profiles[at].is_yes_or_no}
     pieces = {at: [profiles[at].cells] if at in spelled else [] for at in wanted}
-    plain = [at for at, each in profiles.items() if at not in pieces and each.numbers is not None]  # for speed
+    plain = [at for at, head in profiles.items() if at not in pieces and head.numbers is not None]  # for speed
     for source in sources if wanted else ():
         found = Lookup(source.names, source.where).find_all([profiles[at].name for at in wanted])
-        positions = {at: own for at, own in zip(wanted, found, strict=True) if own is not None}
+        positions = {at: position for at, position in zip(wanted, found, strict=True) if position is not None}
         for part in range(len(source.first_rows)):
             for cells in source.read(part, list(positions.values()), plain if source.names == sources[0].names else ()):
                 rows = _above_the_foot(cells)
-                for at, own in positions.items():
-                    column = cells.column(own)[:rows]
+                for at, position in positions.items():
+                    column = cells.column(position)[:rows]
                     if column.type == profiles[at].cells.type:
                         pieces[at].append(pc.unique(column) if at in spelled else column)
-    return {at: evolve(profiles[at], cells=pa.concat_arrays(own)) for at, own in pieces.items()}
+    return {at: evolve(profiles[at], cells=pa.concat_arrays(arrays)) for at, arrays in pieces.items()}
 
 
 def _above_the_foot(cells: Cells) -> int:
-    """A totals row must not make a serial number look like a measurement."""
+    """Return how many rows lie above any totals rows, which could make a serial number look like a measurement."""
     rows = len(cells.table)
     if not cells.last:
         return rows

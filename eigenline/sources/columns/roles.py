@@ -65,7 +65,7 @@ def assign_roles(
     as_text |= {at for at in lookup.find_all(list(decided.recalled(decided.TEXT, settled))) if at is not None}
     kinds = _keys(sources, free, profiles)
     kinds |= {at: Key.TEXT for at in as_text & free.keys() if at in asked or kinds.get(at, Key.TEXT) not in _KEPT}
-    excluded |= {at: _why_unread(each.cells.type) for at, each in free.items() if each.kind == "other"}
+    excluded |= {at: _why_unread(column.cells.type) for at, column in free.items() if column.kind == "other"}
     excluded |= {at: key.value for at, key in kinds.items()}
     naming = [at for at, key in kinds.items() if at not in asked and _may_name_rows(profiles[at], key)]
     if "id" not in given and "period" in given and (units := _panel_units(profiles, kinds, given["period"])):
@@ -103,28 +103,28 @@ def declared_categories(lookup: Lookup, settings: Settings, settled: Settled) ->
 def _keys(
     sources: Sequence[Source], free: Mapping[int, ColumnProfile], everything: Mapping[int, ColumnProfile]
 ) -> dict[int, Key]:
-    """Of the columns that no option speaks of, those that are no measurement."""
-    source, rows = sources[0], sum(each.rows_estimate for each in sources)
+    """Return the kind of key of each ``free`` column (one that no option names) that is no measurement."""
+    source, rows = sources[0], sum(file.rows_estimate for file in sources)
     if len(sources) > 1 or not source.head_is_whole:
-        numeric = {at: each for at, each in free.items() if each.kind == "number"}
-        open_ = [at for at, each in numeric.items() if each.is_yes_or_no or keys.needs_every_row(each, rows)]
+        numeric = {at: column for at, column in free.items() if column.kind == "number"}
+        open_ = [at for at, column in numeric.items() if column.is_yes_or_no or keys.needs_every_row(column, rows)]
         free = {**free, **in_full(sources, free, open_)}
     first = next((at for at in everything if at not in source.indexes), None)
-    numeric = {at: each for at, each in {**everything, **free}.items() if each.kind == "number"}
+    numeric = {at: column for at, column in {**everything, **free}.items() if column.kind == "number"}
     found: dict[int, Key | None] = {}
-    for at, each in free.items():
-        is_index = at in source.indexes or _SAVED_INDEX.fullmatch(each.name)
-        if is_index and each.kind != "date" and (each.kind != "text" or each.is_distinct):
+    for at, column in free.items():
+        is_index = at in source.indexes or _SAVED_INDEX.fullmatch(column.name)
+        if is_index and column.kind != "date" and (column.kind != "text" or column.is_distinct):
             found[at] = Key.INDEX
-        elif at in source.partitions and each.kind != "text":
+        elif at in source.partitions and column.kind != "text":
             found[at] = Key.CODE
         elif at in numeric:
-            found[at] = keys.key_of(each, at == first, numeric.values())
+            found[at] = keys.key_of(column, at == first, numeric.values())
         else:
-            found[at] = {"text": Key.TEXT, "date": Key.DATE}.get(each.kind)
+            found[at] = {"text": Key.TEXT, "date": Key.DATE}.get(column.kind)
     ranks = [at for at, key in found.items() if key in (Key.RANK, Key.SERIAL) and free[at].present.min() < 2]
     if len(ranks) > 2:  # no table has so many serial numbers: they are scores given as ranks, such as by each judge
-        others = [each for at, each in numeric.items() if at not in ranks]
+        others = [column for at, column in numeric.items() if at not in ranks]
         in_order = {at for at in ranks if (np.diff(free[at].present) == 1).all() and at == first}
         found |= {at: None for at in ranks if at not in in_order and not keys.orders_another(free[at], others)}
     return {at: key for at, key in found.items() if key}
@@ -136,7 +136,7 @@ def _may_name_rows(column: ColumnProfile, key: Key) -> bool:
 
 
 def _panel_units(profiles: Mapping[int, ColumnProfile], kinds: Mapping[int, Key], period: int) -> list[int]:
-    """The columns that come once in each period and again in the next, as a country does."""
+    """Return the columns whose values come once in each period and again in the next, as a country does."""
     periods = _as_series(profiles[period])
     return [
         at
@@ -148,14 +148,14 @@ def _panel_units(profiles: Mapping[int, ColumnProfile], kinds: Mapping[int, Key]
 
 
 def _order_as_id(column: ColumnProfile, key: Key) -> tuple[bool, int]:
-    """The least names the rows best."""
+    """Return a sort key for id candidates. The column with the lowest key names the rows."""
     is_id = keys.is_id_name(column.name) or (key is Key.INDEX and column.kind != "number")
     repeats = not column.is_distinct and column.name.lower() != "id" and key is not Key.INDEX
     return repeats, 0 if is_id else list(Key).index(key)
 
 
 def _usable_groups(column: ColumnProfile, target: ColumnProfile) -> int:
-    """How many groups the column makes of the rows with a target; 0 if it repeats nothing, or would spoil the folds."""
+    """Return how many groups the column makes of rows with a target; 0 if it never repeats or would spoil the folds."""
     if "other" in (column.kind, target.kind):
         return 0
     rows = pd.DataFrame({"group": _as_series(column), "target": _as_series(target)}).dropna()
@@ -172,17 +172,17 @@ def _as_series(profile: ColumnProfile) -> pd.Series:
 
 
 def notes_on_roles(roles: Roles, profiles: Mapping[int, ColumnProfile], settings: Settings) -> Iterator[str]:
-    """The guesses that the user may want to overrule."""
+    """Yield a sentence on each guess about the columns that the user may want to overrule."""
     features = set(roles.numeric) - set(settings.include)
-    measured = [each for each in profiles.values() if each.name in features]
-    if doubtful := [each.name for each in measured if keys.is_doubtful(each)]:
+    measured = [column for column in profiles.values() if column.name in features]
+    if doubtful := [column.name for column in measured if keys.is_doubtful(column)]:
         yield (
             f"Used as measured, but possibly a code or a date: {listing(doubtful)}. "
             "If so, name it in --category, or exclude it."
         )
-    durations = [each for each in measured if each.style.unit in DURATIONS]
+    durations = [column for column in measured if column.style.unit in DURATIONS]
     for in_hours, seconds in ((False, "90"), (True, "5,400")):
-        if names := [each.name for each in durations if (each.style.unit == HOURS_AND_MINUTES) == in_hours]:
+        if names := [column.name for column in durations if (column.style.unit == HOURS_AND_MINUTES) == in_hours]:
             yield f"Read as durations in seconds, with 1:30 as {seconds}: {listing(names)}."
     if "group" in roles.side and not settings.group:
         yield (

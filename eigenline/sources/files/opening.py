@@ -62,11 +62,12 @@ class File:
 
     @property
     def name(self) -> str:
+        """Return the file's name without its folder."""
         return posixpath.basename(self.location)
 
 
 def filesystem(location: str) -> tuple[Any, str]:
-    """The fsspec file system of a location, and the path inside it."""
+    """Return the fsspec file system of a location, and the path inside it."""
     try:
         if "://" not in location:  # not through fsspec's URL syntax, which gives :: a meaning
             local = url_to_fs("/")[0]
@@ -86,9 +87,9 @@ class _RemoteSystem:
         self._system, self._location = system, location
 
     def __getattribute__(self, name: str) -> Any:  # __class__ too, so that pandas and Arrow take it for the real one
-        own = object.__getattribute__(self, "__dict__")
-        found = getattr(own["_system"], name)
-        return as_os_errors(own["_location"])(found) if inspect.isroutine(found) else found
+        state = object.__getattribute__(self, "__dict__")
+        found = getattr(state["_system"], name)
+        return as_os_errors(state["_location"])(found) if inspect.isroutine(found) else found
 
 
 @contextmanager
@@ -110,15 +111,17 @@ def as_os_errors(location: str) -> Iterator[None]:
 
 
 def is_remote(location: str) -> bool:
+    """Return whether a location is a URL other than file://."""
     return "://" in location and not location.startswith("file://")
 
 
 def absolute(location: str) -> str:
+    """Return a local location as an absolute path, or a URL without its trailing slash."""
     return location.rstrip("/") if is_remote(location) else filesystem(location)[1]
 
 
 def entries(folder: str) -> list[tuple[str, File | None]]:
-    """What a folder holds, hidden and temporary things aside: each location, with its file unless it is a folder."""
+    """Return (location, file) for each entry of a folder but hidden and temporary ones. A folder's file is None."""
     system, path = filesystem(folder)
     try:
         listed = system.ls(path, detail=True)
@@ -145,7 +148,7 @@ def entries(folder: str) -> list[tuple[str, File | None]]:
 
 
 def _leads_back(link: Path) -> bool:
-    """Whether a link points at a folder through which it was reached, so that following it would never end."""
+    """Return whether a link points at a folder through which it was reached, so that following it never ends."""
     return any(folder.resolve().is_relative_to(link.resolve()) for folder in link.parents)
 
 
@@ -154,7 +157,7 @@ def _denied(location: str) -> Unreadable:
 
 
 def find(locations: Sequence[str]) -> list[File]:
-    """The given files, and those in the given folders in the natural order of their names."""
+    """Return the given files, and those under the given folders in the natural order of their names."""
     files: list[File] = []
     for location in locations:
         system, path = filesystem(location)
@@ -174,6 +177,7 @@ def find(locations: Sequence[str]) -> list[File]:
 
 
 def files_in(folder: str) -> list[File]:
+    """Return the files under a folder, at any depth, without hidden and temporary ones."""
     return [found for location, file in entries(folder) for found in ([file] if file else files_in(location))]
 
 
@@ -189,19 +193,23 @@ def _file(location: str, info: dict[str, Any]) -> File | None:
 
 
 def _seconds(moment: datetime | str | float) -> float:
-    """A file system's time as seconds since 1970. FTP gives text, in UTC."""
+    """Return a file system's time as seconds since 1970. FTP gives text, in UTC."""
     if isinstance(moment, str):
         moment = parse_date(moment.partition(".")[0])
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if isinstance(moment, datetime) else float(moment)
 
 
 def natural(name: str) -> list[str | int]:
+    """Return a sort key that orders the numbers in a name by value, so that part2 comes before part10."""
     return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"([0-9]+)", name))]
 
 
 @contextmanager
 def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
-    """A file's bytes, unpacked if it is gzipped."""
+    """Yield a file as a binary stream, unpacked if it is gzipped.
+
+    Raises InputError if it is damaged or closed to us.
+    """
     system, path = filesystem(location)
     if not is_remote(location) and not Path(path).is_file():
         raise Unreadable(f"{location} is not a regular file. A table is read twice, so save it to a file first.")
@@ -220,12 +228,13 @@ def opened(location: str, unpack: bool = True) -> Iterator[BinaryIO]:
 
 
 def is_packed(location: str) -> bool:
+    """Return whether a file is gzipped, by its first bytes."""
     with opened(location, unpack=False) as stream:
         return stream.read(2) == _GZIP
 
 
 def kind_of(file: File) -> str:
-    """The format, by content: ``text`` unless it has a signature."""
+    """Return a file's format, by its first bytes: a key of `table.SOURCES`, and ``text`` if it has no signature."""
     with opened(file.location) as stream:
         start = stream.read(64)
     if start.startswith(b"SQLite format 3"):
@@ -234,12 +243,13 @@ def kind_of(file: File) -> str:
 
 
 def sha256(file: File) -> str:
+    """Return the SHA-256 of a file's bytes as stored, in hex."""
     with opened(file.location, unpack=False) as stream:
         return hashlib.file_digest(cast(Any, stream), "sha256").hexdigest()
 
 
 def content_key(hashes: Sequence[str]) -> str:
-    """One file's SHA-256, or for several the hash of their sorted hashes, so that names do not count."""
+    """Return one file's SHA-256, or for several the hash of their sorted hashes, so that names do not count."""
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(sorted(hashes)).encode()).hexdigest()
 
 

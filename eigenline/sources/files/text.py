@@ -19,7 +19,11 @@ _FIRST_LINES = 30
 
 
 def encoding_of(location: str, earlier: str | None) -> str:
-    """Of the encodings that can read the first text beyond ASCII: UTF-8, an earlier file's, or the likeliest."""
+    """Return the name of a text file's encoding.
+
+    Of those that can read its first text beyond ASCII, that is UTF-8, or else an ``earlier`` file's, or else the
+    likeliest.
+    """
     with opened(location) as stream:
         start = stream.read(START_BYTES) + stream.readline(LONGEST_LINE)
         while start.isascii() and b"\x00" not in start and (more := stream.read(START_BYTES)):
@@ -35,13 +39,16 @@ def encoding_of(location: str, earlier: str | None) -> str:
 
 
 def is_utf8(encoding: str) -> bool:
+    """Return whether an encoding's name, however it is spelled, means UTF-8."""
     return codecs.lookup(encoding).name == "utf-8"
 
 
 def chunks_of(
     location: str, encoding: str, chunk_bytes: int, start: int = 0, stop: int = sys.maxsize
 ) -> Iterator[tuple[bytes, bool]]:
-    """Lines that end in a line feed, and whether they are the last. The first chunk has enough to show the layout.
+    """Yield chunks of whole lines in UTF-8, each with whether it is the last.
+
+    The first chunk has enough to show the layout.
 
     Of UTF-8 it can read just the bytes from ``start`` to ``stop``.
     """
@@ -88,7 +95,7 @@ def _check(data: bytes, location: str) -> None:
 
 
 def _end_of_lines(data: bytes) -> int:
-    """Just past the last line break that is not inside quotes."""
+    """Return the offset just past the last line break that is not inside quotes."""
     last = end = data.rfind(b"\n") + 1
     quotes = data.count(b'"', 0, end) if b'"' in data else 0
     for _ in range(100):

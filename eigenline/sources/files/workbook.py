@@ -23,13 +23,15 @@ _FORMULA = re.compile(rb'<c r="(\w+)"([^<>]*)><f\b(?:[^<>]*/>|[^<]*</f>)(?:<v>([
 
 @frozen
 class Contents:
+    """One sheet's name, its cells row by row, and remarks on how it was read."""
+
     name: str
     values: list[list[Any]]  # a cell that is merged over several rows stands in each
     notes: list[str]
 
 
 def read_sheet(file: File, asked: str, earlier: str | None) -> Contents:
-    """The sheet that is ``asked`` for, or else the one with data, or else the one of an ``earlier`` file."""
+    """Return the sheet that is ``asked`` for, or else the one with data, or else that of an ``earlier`` file."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with opened(file.location) as stream:
@@ -84,20 +86,20 @@ def _values(book: Any, name: str) -> list[list[Any]]:
 
 
 def _holds_data(values: list[list[Any]]) -> bool:
-    """Two rows with two numbers each, which a sheet of notes does not have."""
+    """Return whether a sheet has two rows with two numbers each, which a sheet of notes does not."""
     numeric = (row for row in values if sum(looks_numeric(str(cell)) for cell in row if cell != "") > 1)
     return len(list(islice(numeric, 2))) == 2
 
 
 def _inspect(content: io.BytesIO, name: str, file: File) -> list[str]:
-    """What an xlsx sheet's cells do not show: refuse formulas that were never worked out, and note hidden rows."""
+    """Return a note on an xlsx sheet's hidden rows, if any. Raises InputError for formulas with no stored result."""
     if content.getbuffer()[:2] != b"PK" or "xl/workbook.xml" not in (archive := zipfile.ZipFile(content)).namelist():
         return []
     book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    own = [sheet.attrib for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == name]
-    link = {value for attributes in own for key, value in attributes.items() if key.endswith("}id")}
-    targets = (each.get("Target", "") for each in links if each.get("Id") in link)
+    entries = [sheet.attrib for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == name]
+    link = {value for attributes in entries for key, value in attributes.items() if key.endswith("}id")}
+    targets = (relation.get("Target", "") for relation in links if relation.get("Id") in link)
     xml = b"".join(archive.read(path[1:] if path.startswith("/") else f"xl/{path}") for path in targets)
     formulas = _FORMULA.findall(xml) if b"<f" in xml else []
     stale = [cell for cell, attributes, value in formulas if not value and b't="str"' not in attributes]
@@ -109,11 +111,11 @@ def _inspect(content: io.BytesIO, name: str, file: File) -> list[str]:
             f"cell {stale[0].decode()}. Open it in a spreadsheet program, recalculate, and save it."
         )
     hidden = len(re.findall(rb'<row [^<>]*hidden="(?:1|true)"', xml))
-    return [f"{count(hidden, 'hidden row')} read like the others"] * bool(hidden)
+    return [f"{count(hidden, 'hidden row')} read like the others"] if hidden else []
 
 
 def _check_size(content: io.BytesIO, file: File) -> None:
-    """Refuse from the archive's directory and each sheet's stated range, before anything is unpacked."""
+    """Refuse a workbook that is too large, by its directory and its sheets' stated ranges, before unpacking it."""
     unpacked, cells = max(file.size, content.getbuffer().nbytes), 0
     if content.getbuffer()[:2] == b"PK":
         with zipfile.ZipFile(content) as archive:

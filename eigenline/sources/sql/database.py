@@ -46,7 +46,9 @@ class Database:
     def address(self) -> str:
         """Return the URL without the options that only say how to connect."""
         which = [
-            f"{key}={own}" for key, own in options_of(self.url).items() if key in ("host", "port", "dbname", "service")
+            f"{key}={value}"
+            for key, value in options_of(self.url).items()
+            if key in ("host", "port", "dbname", "service")
         ]
         return self.url if self.path else "?".join(filter(None, [self.url.partition("?")[0], "&".join(which)]))
 

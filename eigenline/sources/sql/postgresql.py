@@ -114,9 +114,11 @@ class Postgres(Connection):
         self.cursor = cursor
 
     def execute(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        """Run a statement with $1, $2... bound to these values, and return its rows."""
         return list(self.cursor.execute(sql, values or None).fetchall())
 
     def tables(self) -> list[TableName]:
+        """Return the tables and views outside the system schemas, those on the search path first."""
         found = self.execute(
             "SELECT nspname::text, relname::text, pg_table_is_visible(c.oid), "
             f"coalesce(obj_description(c.oid, 'pg_class'), '') LIKE '%{OUR_MARK}%' OR {_HAS_OUR_INDEX} "
@@ -126,6 +128,7 @@ class Postgres(Connection):
         return [TableName(*row) for row in found]
 
     def primary_key(self, table: TableName) -> list[str]:
+        """Return the names of the columns of the table's primary index."""
         found = self.execute(
             "SELECT attname::text FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY(indkey) "
             "WHERE indisprimary AND indrelid = $1::regclass",
@@ -134,9 +137,11 @@ class Postgres(Connection):
         return [name for (name,) in found]
 
     def names(self, query: str) -> list[str]:
+        """Return the names of a query's columns, without fetching a row."""
         return list(self.cursor.execute(f"SELECT * FROM ({query}\n) q LIMIT 0").fetch_arrow_table().column_names)
 
     def batches(self, query: str, order: int | None = None) -> Iterator[pa.RecordBatch]:
+        """Yield a query's rows with columns named c0, c1 and so on. A type that Arrow lacks comes as text."""
         columns = [f"c{at}" for at in range(len(self.names(query)))]
         relation = f"({query}\n) q({', '.join(columns)})"
         # One row of nulls shows the types. COALESCE turns a domain into the type under it.
@@ -151,8 +156,8 @@ class Postgres(Connection):
         sql = f"SELECT {selected} FROM {relation}" + ("" if order is None else f" ORDER BY q.c{order}")
         for batch in self.cursor.execute(sql).fetch_record_batch():
             arrays = [
-                _as_numbers(own.storage) if kind in ("numeric", "money") else own
-                for own, kind in zip(batch.columns, types, strict=True)
+                _as_numbers(array.storage) if kind in ("numeric", "money") else array
+                for array, kind in zip(batch.columns, types, strict=True)
             ]
             yield pa.record_batch(arrays, names=columns)
 
@@ -161,11 +166,15 @@ class Postgres(Connection):
         return "E'" + str(value).replace("'", "''").replace("\\", "\\\\") + "'"
 
     def checksums(self, names: Sequence[str]) -> list[str]:
+        """Return one aggregate, which sums a hash of each whole row."""
         return ["sum(hashtextextended(encode(record_send(q.*), 'base64'), 0))::text"]
 
 
 def _as_numbers(digits: pa.Array) -> pa.Array:
-    """The driver gives ``numeric`` as text. Whole numbers stay exact, since they may be ids."""
+    """Return a ``numeric`` column, which the driver gives as text, as numbers.
+
+    Whole ones stay exact: they may be ids.
+    """
     if digits.null_count == len(digits):
         return pa.nulls(len(digits))
     if not pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(digits, "-"))).as_py():

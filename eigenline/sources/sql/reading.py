@@ -51,7 +51,7 @@ def take_snapshot(
 
 def rows_between(connection: Connection, sql: str, column: str, start: Bound, end: Bound) -> str:
     """Return the FROM and WHERE of a query's rows whose ``column`` is from ``start`` up to, but not with, ``end``."""
-    limits = [f"{sign} {connection.literal(own)}" for sign, own in ((">=", start), ("<", end)) if own is not None]
+    limits = [f"{sign} {connection.literal(bound)}" for sign, bound in ((">=", start), ("<", end)) if bound is not None]
     tests = " AND ".join(f"{identifier(column)} {test}" for test in ("IS NOT NULL", *limits))
     return f"FROM ({sql}\n) q WHERE {tests}"
 
@@ -76,7 +76,10 @@ def relation_of(connection: Connection, database: Database, table: str, query: s
 
 
 def _only_a_select(query: str) -> str:
-    """For a clear message. What keeps a query from writing is the read-only transaction."""
+    """Return the query without a final semicolon, or raise SetupError if it is no SELECT.
+
+    This is only for a clear message: what keeps a query from writing is the read-only transaction.
+    """
     if _FIRST_WORD.findall(query)[0].upper() not in ("SELECT", "WITH", "VALUES", "TABLE"):
         raise SetupError(f"{option('query')} takes one SELECT, and the database is only read. This is {quoted(query)}.")
     return _FINAL_SEMICOLON.sub("", query)
