@@ -1,5 +1,11 @@
-"""Periods for the nights of a ledger of format 1 or 2, which hold no rows and have only a name, a date or a span."""
+"""What the nights of a ledger of format 1 or 2 mean today. They hold no rows, and have a name, a date or a span.
 
+A night of format 2 also has an ``extent``, by which a file or table was seen to have grown. That is a text file's size
+and SHA-256, or for any other source its number of rows and the sum of their hashes.
+"""
+
+import hashlib
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,8 +19,13 @@ from eigenline.errors import InputError
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Night, Part, Period, Source
 from eigenline.formats.model import read_model
+from eigenline.schemas.settings import Settings
+from eigenline.sources.excerpts import Excerpt, joined, open_file, tables_of
 from eigenline.sources.files.batch_names import date_in, sender_of
-from eigenline.sources.files.opening import content_key, opened
+from eigenline.sources.files.opening import content_key, find, opened
+from eigenline.sources.source import is_text
+
+_SHA256_DIGITS = 64
 
 
 def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -> None:
@@ -76,3 +87,28 @@ def _marks_of(night: Night, folder: Path, results: str, time_column: str) -> tup
     with suppress(OSError, ValueError, EOFError):
         return span["column"], np.load(folder / "marks" / f"{night.number:05}.npy")
     return span["column"], np.array([span["first"], span["last"]])
+
+
+def rows_of_extent(extent: tuple[int, str], location: str, rows: Excerpt, settings: Settings) -> int:
+    """Return how many first rows the extent stands for, or 0 if the file at ``location``, or the rows, differ there."""
+    size, digest = extent
+    if len(digest) < _SHA256_DIGITS:
+        return size if _sum_of_hashes(pa.concat_tables(joined([rows])).slice(0, size)) == digest else 0
+    if not location:
+        return 0
+    with opened(location, unpack=False) as stream, tempfile.TemporaryDirectory(prefix="eigenline-") as folder:
+        if hashlib.sha256(start := stream.read(size)).hexdigest() != digest:
+            return 0
+        (copy := Path(folder, "start")).write_bytes(start)
+        return sum(map(len, tables_of(open_file(find([str(copy)])[0], settings, {}))))
+
+
+def _sum_of_hashes(table: pa.Table) -> str:
+    total = 0
+    for at, column in enumerate(table.columns):
+        if pa.types.is_primitive(column.type) or pa.types.is_decimal(column.type) or is_text(column.type):
+            is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+            cells = column.cast(pa.float64(), safe=False) if is_number else column.cast(pa.string())
+            hashes = pd.util.hash_array(pd.util.hash_array(cells.to_numpy()) + np.uint64(at))
+            total += int(hashes[cells.is_valid().to_numpy()].sum())
+    return f"{total % 2**64:016x}"

@@ -14,8 +14,8 @@ from attrs import Factory, define
 from eigenline.core import AnyArray, Indices
 from eigenline.datasets.arrivals.merging import Merger
 from eigenline.datasets.arrivals.sendings import Sending
-from eigenline.formats.extents import rows_of_extent
 from eigenline.formats.ledger import Ledger, Part, Period
+from eigenline.formats.periods_upgrade import rows_of_extent
 from eigenline.sources.files.batch_names import date_in, is_namesake, revises, sender_of
 from eigenline.sources.hashing import fingerprint
 from eigenline.sources.versions import overlap
