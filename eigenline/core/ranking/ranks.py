@@ -62,7 +62,8 @@ class RankedRows:
 
     def places(self, scores: Array, others: Array) -> Array:
         """Return the listed rows' ranks, given their scores and the others', with a row for each way of scoring."""
-        ranks, sampled = np.array([ranks_of(row) for row in scores], dtype=np.float64), np.sort(others, axis=1)
+        tie = widest_tie(scores[0])  # the rows have one scale, and finding this takes longer than ranking a few scores
+        ranks, sampled = np.array([ranks_of(row, tie) for row in scores], dtype=np.float64), np.sort(others, axis=1)
         if len(self.others):
             above = [len(rest) - np.searchsorted(rest, row, "right") for rest, row in zip(sampled, scores, strict=True)]
             ranks += np.array(above) * (self.rows - len(self.listed)) / len(self.others)
