@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
+from threadpoolctl import threadpool_limits
 
+from eigenline.core.threads import thread_count
 from eigenline.errors import Unfinished
-from tests.in_process import InProcessCli
+from tests.in_process import InProcessCli, without_engine
 from tests.postgres import PASSWORD, running_postgres
 from tests.support import REFERENCE, Cli
 
@@ -28,6 +30,14 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI must not skip: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_blas_thread():
+    """Keep BLAS and OpenMP from competing with the other test process. Eigenline's own threads stay as they are."""
+    thread_count()  # which remembers its answer
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -87,7 +97,7 @@ def summary_of(flow, *arguments):
 
 
 @pytest.fixture(scope="session")
-def run(flows):
+def run_in_prefect(flows):
     """A function that runs the `run` flow on paths, with settings as keywords, and returns the summary."""
     from eigenline.schemas.settings import Settings
 
@@ -95,11 +105,21 @@ def run(flows):
 
 
 @pytest.fixture(scope="session")
+def run(run_in_prefect):
+    """As `run_in_prefect`, but without Prefect's engine. The result folder and the MLflow run are real."""
+    return without_engine()(run_in_prefect)
+
+
+@pytest.fixture(scope="session")
 def apply(flows):
-    """A function that runs the `apply` flow with the model of an earlier summary, and returns the new summary."""
+    """As `run`, for the `apply` flow. It takes the summary of the run whose model is applied, and a path."""
     from eigenline.schemas.settings import Applying
 
-    return lambda summary, path, **settings: summary_of(flows.apply, summary["result"], str(path), Applying(**settings))
+    @without_engine()
+    def apply(summary, path, **settings):
+        return summary_of(flows.apply, summary["result"], str(path), Applying(**settings))
+
+    return apply
 
 
 @pytest.fixture

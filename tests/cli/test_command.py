@@ -1,6 +1,7 @@
 """The installed command, as a user meets it."""
 
 import json
+import os
 import re
 import signal
 import stat
@@ -10,10 +11,34 @@ import urllib.request
 import pytest
 
 from tests.in_process import InProcessCli
-from tests.support import Cli, factor_table, wait_for
+from tests.support import ROOT, Cli, factor_table, wait_for
 
 
-def test_a_run_prints_a_summary_and_records_every_task(cli, save):
+def record_hosts(cli, folder):
+    """Make every Python process of a command note the hosts that it asks for, in the file that is returned.
+
+    Any but loopback is refused. The environment asks for telemetry, which the command must switch off.
+    """
+    (folder / "sitecustomize.py").write_text(
+        "import sys\n"
+        "def note(event, arguments):\n"
+        "    if event == 'socket.getaddrinfo' or (event == 'socket.connect' and isinstance(arguments[1], tuple)):\n"
+        "        host = arguments[0] if event == 'socket.getaddrinfo' else arguments[1][0]\n"
+        f"        print(host, file=open({str(folder / 'hosts')!r}, 'a'), flush=True)\n"
+        "        if host != '127.0.0.1': raise OSError('outside')\n"
+        "sys.addaudithook(note)\n"
+    )
+    cli.environment |= {"PYTHONPATH": f"{folder}{os.pathsep}{ROOT}", "CI": "", "PYTEST_CURRENT_TEST": ""}
+    cli.environment |= {
+        "DO_NOT_TRACK": "",
+        "MLFLOW_DISABLE_TELEMETRY": "false",
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "true",
+    }
+    return folder / "hosts"
+
+
+def test_a_run_prints_a_summary_records_every_task_and_stays_on_the_machine(cli, save, tmp_path_factory):
+    hosts = record_hosts(cli, tmp_path_factory.mktemp("hook"))
     table = factor_table().rename(columns={"x0": "[red]a\x1b[2J"}).assign(name=[f"[bold]n{n}" for n in range(200)])
     done = cli("run", save(table), "--k", 8, "--out", "result")
     warnings = [line for line in done.stderr.splitlines() if not line.startswith("... ")]  # a slow run tells its step
@@ -30,6 +55,7 @@ def test_a_run_prints_a_summary_and_records_every_task(cli, save):
     assert cli.processes() == []
     assert not list(cli.home.glob("running/*"))
     assert sorted(path.name for path in cli.home.parent.iterdir()) == ["home", "result", "table.csv"]
+    assert set(hosts.read_text().split()) == {"127.0.0.1"}
 
 
 def test_two_runs_at_once_on_a_new_home(tmp_path, save):
@@ -109,24 +135,3 @@ def test_an_interrupted_run_leaves_nothing_behind_and_its_api_needed_a_password(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["home", "table.csv"]
     assert cli.query("mlflow", "SELECT count(*) FROM runs WHERE status = 'RUNNING'") == [(0,)]
     assert cli.query("prefect", "SELECT count(*) FROM flow_run WHERE state_type = 'RUNNING'") == [(0,)]
-
-
-def test_no_process_of_a_run_looks_outside_the_machine(cli, save, tmp_path):
-    """Every Python process of the run records the hosts that it resolves or connects to."""
-    hook = (
-        "import sys\n"
-        "def note(event, arguments):\n"
-        "    if event == 'socket.getaddrinfo' or (event == 'socket.connect' and isinstance(arguments[1], tuple)):\n"
-        "        host = arguments[0] if event == 'socket.getaddrinfo' else arguments[1][0]\n"
-        f"        print(host, file=open({str(tmp_path / 'hosts')!r}, 'a'), flush=True)\n"
-        "        if host != '127.0.0.1': raise OSError('outside')\n"
-        "sys.addaudithook(note)\n"
-    )
-    cli.environment |= {"PYTHONPATH": save(hook, "hook/sitecustomize.py").parent, "CI": "", "PYTEST_CURRENT_TEST": ""}
-    cli.environment |= {
-        "DO_NOT_TRACK": "",
-        "MLFLOW_DISABLE_TELEMETRY": "false",
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "true",
-    }
-    assert cli("run", save(factor_table())).returncode == 0
-    assert set((tmp_path / "hosts").read_text().split()) == {"127.0.0.1"}

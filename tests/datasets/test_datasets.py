@@ -15,13 +15,14 @@ from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, Unfinished
 from eigenline.schemas.dataset import DataSet
 from tests.datasets.feeds import Feed
+from tests.in_process import InProcessCli, without_engine
 from tests.support import Plant, drop, factor_table, output
 
 
 class Site:
-    """A data set whose nights are run by the real flow, with steps that are tasks if ``in_tasks`` is set."""
+    """A data set whose nights are run by the real flow, which is a plain call unless ``in_prefect`` is set."""
 
-    in_tasks = False
+    in_prefect = False
 
     def __init__(self, flows, folder):
         self.flows, self.inbox, self.store = flows, folder / "inbox", DataSetStore(folder.name)
@@ -38,9 +39,7 @@ class Site:
         return self._run()
 
     def _run(self):
-        from eigenline.tasks.step import without_tasks
-
-        with nullcontext() if self.in_tasks else without_tasks():
+        with nullcontext() if self.in_prefect else without_engine():
             self.state = self.flows.nightly(self.store.name, return_state=True)
         outcome = self.state.result(raise_on_failure=False)
         return outcome.handled if isinstance(outcome, Unfinished) else outcome
@@ -71,7 +70,7 @@ def batches(handled):
 
 
 def test_each_batch_is_handled_once_by_its_content_oldest_first(site):
-    site.in_tasks = True
+    site.in_prefect = True
     plant = Plant(rows=150)
     drop(plant.night(), site.inbox / "z.csv", 90)
     drop("s00,s01\n1,2\n", site.inbox / "bad.csv", 80)
@@ -289,12 +288,10 @@ def test_only_the_last_results_are_kept_if_asked(site):
     assert site.nightly() == []
 
 
-def test_the_commands_add_promote_go_back_and_follow_a_moved_home(quick_cli, tmp_path):
+def test_the_commands_add_promote_go_back_and_follow_a_moved_home(command, tmp_path):
     import mlflow
 
-    from tests.support import Cli
-
-    cli, plant = quick_cli, Plant(rows=200)
+    cli, plant = command, Plant(rows=200)
     nights = [plant.night(), plant.night() + 5, plant.night() + 5]
     for number, night in enumerate(nights):
         drop(night, tmp_path / "inbox" / f"{number}.csv", 50 - number)
@@ -302,7 +299,7 @@ def test_the_commands_add_promote_go_back_and_follow_a_moved_home(quick_cli, tmp
     assert cli("add", "공장 1", "inbox").returncode == 2
     assert [summary["status"] for summary in cli.json("nightly", "공장 1")] == ["ok", "alarm", "ok"]
     assert cli.json("promote", "공장 1", "--last", 2) == {"reference": 2, "nights": [2, 3], "rows": 400, "k": 3}
-    cli = Cli(cli.home.rename(tmp_path / "moved"))
+    cli = InProcessCli(cli.home.rename(tmp_path / "moved"))
     drop(tonight := plant.night() + 5, tmp_path / "inbox" / "3.csv")
     drop("nothing", tmp_path / "inbox" / "4.csv", 4)
     summary, _ = cli.json("nightly", "공장 1", status=2)

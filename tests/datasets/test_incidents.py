@@ -72,27 +72,27 @@ def test_a_night_sent_again_replaces_the_first_and_an_acceptance_outlasts_the_st
     assert (summary["status"], summary["incidents"], summary["drift"]["normal_nights"]) == ("ok", [], 3)
 
 
-def test_the_commands_replay_start_from_a_history_show_accept_and_mute(cli, tmp_path, save):
+def test_the_commands_replay_start_from_a_history_show_accept_and_mute(command, tmp_path, save):
     stream = Sensors(rows=48)
     nights = [stream.night() for _ in range(12)]
     nights[9]["b"] *= 10
     history = save(pd.concat(nights).iloc[:-30], "history.parquet")
-    replayed = cli.json("replay", history, "--time", "time")
+    replayed = command.json("replay", history, "--time", "time")
     assert [(each["night"], each["columns"]) for each in replayed if each["status"] == "alarm"] == [
         ("2026-03-11", ["b"]),
         ("2026-03-13", []),
     ]
     drop(nights[11].assign(c=30.0, d=np.nan).fillna({"d": nights[11].d[:20]}), tmp_path / "inbox" / "1.csv")
-    cli.json("add", "plant", tmp_path / "inbox", "--time", "time", "--history", history, "--max-missing", "1")
-    (night,) = cli.json("nightly", "plant")
+    command.json("add", "plant", tmp_path / "inbox", "--time", "time", "--history", history, "--max-missing", "1")
+    (night,) = command.json("nightly", "plant")
     assert (night["alarm_columns"], night["drift"]["calibrating"]) == (["c", "d"], False)
-    assert "Open since 2026-03-13: incident 2, c stuck" in cli("status", "plant").stdout
+    assert "Open since 2026-03-13: incident 2, c stuck" in command("status", "plant").stdout
 
-    definition = cli.home / "datasets" / "plant.toml"
+    definition = command.home / "datasets" / "plant.toml"
     definition.write_text('# Ours\nmute = [\n "a",\n]\n' + definition.read_text())
-    assert cli.json("ack", "plant", "2", "--mute", "D") == {"accepted": [2, 3], "muted": ["a", "d"]}
+    assert command.json("ack", "plant", "2", "--mute", "D") == {"accepted": [2, 3], "muted": ["a", "d"]}
     assert definition.read_text().startswith("# Ours\n")
-    ledger = json.loads((cli.home / "datasets" / "plant" / "ledger.json").read_text())
+    ledger = json.loads((command.home / "datasets" / "plant" / "ledger.json").read_text())
     assert [each["state"] for each in ledger["incidents"]] == ["accepted", "accepted"]
 
 

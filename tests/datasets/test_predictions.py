@@ -15,6 +15,7 @@ def test_nights_predict_and_promotion_fits_the_learner_again(flows, tmp_path):
     site, table = Site(flows, tmp_path), factor_table(300)
     table["y"] = np.where(table["x0"] > 0, 7, 3)
     later = table[150:].assign(y=lambda rows: 10 - rows["y"])  # the classes have changed places
+    site.in_prefect = True
     site.define(target="y")
     first, second = site.nightly(table[:150], later)
     assert first["prediction"]["in_sample"]

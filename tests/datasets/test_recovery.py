@@ -164,13 +164,13 @@ def test_a_batch_that_this_machine_cannot_take_blocks_no_other(used, monkeypatch
     assert batches(used.nightly())[0][0] == "huge.csv", "its rows were kept"
 
 
-def test_a_login_in_the_prefect_url_is_stored_nowhere(run, save):
+def test_a_login_in_the_prefect_url_is_stored_nowhere(run_in_prefect, save):
     from prefect.settings import PREFECT_UI_URL, temporary_settings
 
     from eigenline.tracking.tracker import ON_DEMAND, Tracker
 
     with temporary_settings({PREFECT_UI_URL: "http://me:hu@sh@127.0.0.1:1"}):  # as Prefect derives it from the API's
-        summary = run(save(factor_table(30)))
+        summary = run_in_prefect(save(factor_table(30)))
     tags = Tracker(ON_DEMAND).client.get_run(summary["mlflow_run_id"]).data.tags
     assert tags["prefect.url"].startswith("http://127.0.0.1:1/")
     assert "sh@" not in str(tags)

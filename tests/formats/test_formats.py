@@ -14,9 +14,9 @@ STORED = ROOT / "tests" / "formats" / "1"
 
 
 @pytest.fixture
-def stored(quick_cli):
-    shutil.copytree(STORED, quick_cli.home, dirs_exist_ok=True)
-    return quick_cli
+def stored(command):
+    shutil.copytree(STORED, command.home, dirs_exist_ok=True)
+    return command
 
 
 def test_a_result_of_format_1_gives_its_scores_again(apply):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +11,6 @@ import pandas as pd
 import pytest
 
 from eigenline import analyze
-from eigenline.datasets.arrivals.inbox import SETTLE_SECONDS
 from eigenline.errors import InputError
 from eigenline.pipeline.rank import row_ranks
 from eigenline.sources.files import cuts, delimited, typed
@@ -177,16 +175,17 @@ def s3(tmp_path):
         )
 
 
-def test_reading_from_and_writing_to_s3(s3, quick_cli, run, save):
-    (system, credentials), cli = s3, quick_cli
+def test_reading_from_and_writing_to_s3(s3, command, quick_cli, run, save, monkeypatch):
+    (system, credentials), cli = s3, command
+    monkeypatch.setattr(type(system), "cachable", False)  # or it would keep an earlier test's endpoint
     cli.environment |= credentials
+    quick_cli.environment |= credentials
     table = awkward_table(4000)
     for name, part in (("1.parquet", table[:2000]), ("2.csv", table[2000:])):
         system.put_file(save(part, f"parts/{name}"), f"plant/inbox/night/{name}")
-    settled = time.monotonic() + SETTLE_SECONDS
     local = output(run(cli.home.parent / "parts"), "scores.parquet")["PC1"]
-    for options in ([], ["--dask", "local"]):
-        summary = cli.json("run", "s3://plant/inbox/night", "--out", "s3://plant/result", *options)
+    for way, options in ((cli, []), (quick_cli, ["--dask", "local"])):
+        summary = way.json("run", "s3://plant/inbox/night", "--out", "s3://plant/result", *options)
         assert [name.removeprefix("plant/result/") for name in system.find("plant/result")] == summary["files"]
         np.testing.assert_allclose(
             pd.read_parquet("plant/result/scores.parquet", filesystem=system)["PC1"], local, atol=1e-9
@@ -194,7 +193,7 @@ def test_reading_from_and_writing_to_s3(s3, quick_cli, run, save):
     assert cli.json("apply", "s3://plant/result", "s3://plant/inbox/night/2.csv")["status"] == "ok"
 
     assert cli("add", "plant", "s3://plant/inbox", "--out", "s3://plant/nights").returncode == 0
-    time.sleep(max(settled - time.monotonic(), 0))  # S3 lets no one backdate a file
+    monkeypatch.setattr("eigenline.datasets.arrivals.inbox.SETTLE_SECONDS", 0)  # S3 lets no one backdate a file
     (night,) = cli.json("nightly", "plant")
     assert night["result"] == f"s3://plant/nights/{system.cat('plant/nights/latest.txt').decode().strip()}"
     assert not [path for path in cli.home.rglob("*") if path.is_file() and b"the-secret" in path.read_bytes()]

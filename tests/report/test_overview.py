@@ -14,7 +14,7 @@ from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.formats.ledger import Incident, Ledger, Night
 from eigenline.runtime import home
 from eigenline.schemas.dataset import DataSet
-from tests.support import Cli
+from tests.in_process import InProcessCli
 
 MARKUP = "<img src=x onerror=\"document.title='run'\"></p>&amp;'" + "w" * 120
 DAY = 86400
@@ -139,7 +139,7 @@ def test_none_and_then_fifty_data_sets_on_a_laptop_and_a_phone(served, browser, 
         page.goto(url)
         assert page.locator("h1").inner_text() == "There is no data set yet"
         fill()
-        assert Cli(home.home())("status", "--html", tmp_path / "page.html").returncode == 0
+        assert InProcessCli(home.home())("status", "--html", tmp_path / "page.html").returncode == 0
         for address, width in ((url, 1280), (url, 375), ((tmp_path / "page.html").as_uri(), 375)):
             page.set_viewport_size({"width": width, "height": 700})
             page.goto(address)

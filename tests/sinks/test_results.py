@@ -18,12 +18,12 @@ def table():
 
 
 @pytest.fixture(scope="module")
-def summary(run, table, tmp_path_factory):
+def summary(run_in_prefect, table, tmp_path_factory):
     table.to_csv(path := tmp_path_factory.mktemp("fitted") / "table.csv", index=False)
-    return run(path)
+    return run_in_prefect(path)
 
 
-def test_a_large_file_is_stored_once_and_outlives_its_result(run, save, tmp_path, plain_steps):
+def test_a_large_file_is_stored_once_and_outlives_its_result(run, save, tmp_path):
     from eigenline.tracking.tracker import ON_DEMAND, Tracker
 
     first = run(save(factor_table()), out=str(out := tmp_path / "out"))
@@ -65,7 +65,7 @@ def test_mlflow_holds_the_run_and_a_model_that_scores_alike(summary, table):
     pd.testing.assert_frame_equal(scores, output(summary, "scores.parquet")[["PC1", "PC2"]], atol=1e-12)
 
 
-def test_apply_matches_columns_by_name(summary, table, apply, save, plain_steps):
+def test_apply_matches_columns_by_name(summary, table, apply, save):
     applied = apply(summary, save(table.iloc[:, ::-1].assign(extra=1)))
     pd.testing.assert_frame_equal(output(applied, "scores.parquet"), output(summary, "scores.parquet"), atol=1e-12)
     assert (applied["status"], applied["notes"][0]) == ("ok", "Ignored as not part of the model: extra.")
@@ -73,7 +73,7 @@ def test_apply_matches_columns_by_name(summary, table, apply, save, plain_steps)
         apply(summary, save(table.drop(columns="yield %")))
 
 
-def test_the_reconstruction_is_in_original_units(summary, table, apply, save, plain_steps):
+def test_the_reconstruction_is_in_original_units(summary, table, apply, save):
     rebuilt = output(apply(summary, save(table), reconstruct=True), "reconstruction.parquet")
     features = table.iloc[:, :8]
     peer = PCA(2).fit(scaled := (features - features.mean()) / features.std())
@@ -81,18 +81,18 @@ def test_the_reconstruction_is_in_original_units(summary, table, apply, save, pl
     np.testing.assert_allclose(rebuilt[list(table)], np.column_stack([wanted, table["setpoint"]]), atol=1e-9)
 
 
-def test_a_constant_that_moves_is_an_alarm(summary, table, apply, save, plain_steps):
+def test_a_constant_that_moves_is_an_alarm(summary, table, apply, save):
     applied = apply(summary, save(table.assign(setpoint=150)))
     assert (applied["status"], applied["drift"]["columns"]) == ("alarm", ["setpoint"])
 
 
-def test_every_row_with_a_gap_is_kept_and_marked(run, save, plain_steps):
+def test_every_row_with_a_gap_is_kept_and_marked(run, save):
     scores = output(run(save("a,b,c\n,2,3\n1,,4\n2,3,\n,5,7\n4,,8\n5,6,")), "scores.parquet")
     assert scores["filled_cells"].tolist() == [1] * 6
 
 
 @pytest.mark.parametrize("theirs", ["notes.txt", "summary.json", "deep/ranking.csv"])
-def test_out_never_overwrites_what_is_not_ours(run, save, theirs, tmp_path, plain_steps):
+def test_out_never_overwrites_what_is_not_ours(run, save, theirs, tmp_path):
     precious = save('{"mine": 1}', f"out/{theirs}")
     with pytest.raises(InputError, match="not part of an Eigenline result"):
         run(save(factor_table()), out=str(tmp_path / "out"))
@@ -100,7 +100,7 @@ def test_out_never_overwrites_what_is_not_ours(run, save, theirs, tmp_path, plai
     assert precious.read_text() == '{"mine": 1}'
 
 
-def test_out_replaces_an_earlier_result_only_with_a_whole_one(run, save, tmp_path, plain_steps):
+def test_out_replaces_an_earlier_result_only_with_a_whole_one(run, save, tmp_path):
     out = tmp_path / "out"
     run(save(factor_table()), out=str(out), rotate="varimax")
     with pytest.raises(InputError):
@@ -112,7 +112,7 @@ def test_out_replaces_an_earlier_result_only_with_a_whole_one(run, save, tmp_pat
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "table.csv"]
 
 
-def test_an_interrupted_upload_can_be_repeated(run, save, monkeypatch, plain_steps):
+def test_an_interrupted_upload_can_be_repeated(run, save, monkeypatch):
     from fsspec.implementations.memory import MemoryFileSystem
 
     path, copy = save(factor_table()), MemoryFileSystem.cp_file
@@ -128,7 +128,7 @@ def test_an_interrupted_upload_can_be_repeated(run, save, monkeypatch, plain_ste
     assert MemoryFileSystem().find("/bucket/result") == [f"/bucket/result/{name}" for name in summary["files"]]
 
 
-def test_a_passing_fault_is_retried_and_bad_data_is_not(run, save, monkeypatch):
+def test_a_passing_fault_is_retried_and_bad_data_is_not(run_in_prefect, save, monkeypatch):
     from eigenline.pipeline.validate import validation
 
     calls, real = [], validation.open_table
@@ -140,7 +140,7 @@ def test_a_passing_fault_is_retried_and_bad_data_is_not(run, save, monkeypatch):
         return real(*arguments)
 
     monkeypatch.setattr(validation, "open_table", flaky)
-    assert (run(save(factor_table()))["status"], len(calls)) == ("ok", 2)
+    assert (run_in_prefect(save(factor_table()))["status"], len(calls)) == ("ok", 2)
     with pytest.raises(InputError):
-        run(save("a,b\n"))
+        run_in_prefect(save("a,b\n"))
     assert len(calls) == 3

@@ -228,7 +228,7 @@ def test_a_connection_that_drops_midway_never_gives_a_short_table(postgres):
         read(postgres.url, query=ending)
 
 
-def test_a_flow_tries_again_and_stores_the_secret_nowhere(postgres, run, monkeypatch, caplog):
+def test_a_flow_tries_again_and_stores_the_secret_nowhere(postgres, run_in_prefect, monkeypatch, caplog):
     from prefect.blocks.system import Secret
 
     from eigenline.runtime import home
@@ -237,7 +237,9 @@ def test_a_flow_tries_again_and_stores_the_secret_nowhere(postgres, run, monkeyp
     monkeypatch.delenv("PGPASSWORD")
     Secret(value=PASSWORD).save("warehouse", overwrite=True)
     with cut_off(postgres, 200_000) as (url, cuts):
-        summary = run(f"{url}?secret_block=warehouse", table="readings", to=f"{postgres.url}?secret_block=warehouse")
+        summary = run_in_prefect(
+            f"{url}?secret_block=warehouse", table="readings", to=f"{postgres.url}?secret_block=warehouse"
+        )
     assert (summary["rows"], len(cuts)) == (5000, 1)
     written, scores = postgres.frame('SELECT * FROM eigenline_scores ORDER BY "row"'), output(summary, "scores.parquet")
     assert list(written) == ["dataset", "night", *scores]
@@ -247,7 +249,7 @@ def test_a_flow_tries_again_and_stores_the_secret_nowhere(postgres, run, monkeyp
     assert not [path for path in files if b"qu1nce" in path.read_bytes()]
     assert "qu1nce" not in caplog.text
     with pytest.raises(SetupError, match="no secret block absent"):
-        run(f"{postgres.url}?secret_block=absent", table="readings")
+        run_in_prefect(f"{postgres.url}?secret_block=absent", table="readings")
 
 
 def test_workers_can_read_a_shared_snapshot(tmp_path):
