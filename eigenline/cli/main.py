@@ -14,6 +14,7 @@ DONE, FAILED, BAD_INPUT = 0, 1, 2
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and exit with 0 if it was done, 2 for bad input, or 1 for any other failure."""
     arguments = parser().parse_args()
     from eigenline.cli import commands, terminal
     from eigenline.runtime import environment, startup, tuning

@@ -11,7 +11,7 @@ from eigenline.estimator.inputs import AS_NUMBERS, as_block, as_sparse, fit_of, 
 
 
 def choose_k(X: Any, rule: str | float = "auto", standardize: bool = True) -> int:
-    """The number of components in ``X`` (rows by columns) by a named rule or a share of the variance.
+    """Return the number of components in ``X`` (rows by columns), by a named rule or a share of the variance.
 
     The answer is 0 when the columns share no structure. A rule that cannot apply raises ``ValueError``.
     """

@@ -25,11 +25,15 @@ AS_NUMBERS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": False, "
 
 
 def as_block(values: Array) -> Block:
+    """Return an array as a `Block`, with its rows numbered from 0."""
     return Block(values, np.arange(len(values)))
 
 
 def as_sparse(values: Any, missing: Any = None) -> sparse.Sparse:
-    """With each cell stored once, and NaN for the codes. The caller's arrays stay as they are."""
+    """Return a CSR array with each cell stored once, and NaN for the ``missing`` codes.
+
+    The caller's arrays stay as they are.
+    """
     table = csr_array(values, copy=missing is not None or not values.has_canonical_format)
     table.sum_duplicates()
     if missing is not None:
@@ -40,6 +44,7 @@ def as_sparse(values: Any, missing: Any = None) -> sparse.Sparse:
 
 
 def sparse_rows(table: sparse.Sparse) -> sparse.SparseRows:
+    """Return the digest of a sparse table. Raises ValueError if it holds an infinity."""
     rows = sparse.SparseRows((table,))
     with np.errstate(invalid="ignore", over="ignore"):
         if not np.isfinite(rows.variance).all():
@@ -48,7 +53,7 @@ def sparse_rows(table: sparse.Sparse) -> sparse.SparseRows:
 
 
 def beside(y: AnyArray, groups: Any) -> dict[str, pa.Array]:
-    """The target as numbers or as text, and the groups as text, as a file's are read."""
+    """Return the side columns for ``y`` and ``groups``, as numbers or text in the way that a file's are read."""
     target = pa.array(y, from_pandas=True)
     is_text = pa.types.is_string(target.type) or pa.types.is_large_string(target.type)
     target = target.cast(pa.string() if is_text else pa.float64(), safe=False)

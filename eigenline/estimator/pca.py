@@ -107,11 +107,11 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         return self
 
     def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Array:
-        """As `fit` and then `transform`, with one look for missing codes."""
+        """Fit on ``X`` and return its scores, as `fit` and `transform` would, with one look for missing codes."""
         return self._scores(self._fit(X, y, groups))
 
     def _fit(self, X: Any, y: Any, groups: Any) -> Block | sparse.Sparse:
-        """Gives the rows as they were fitted."""
+        """Fit, and return the rows as they were fitted."""
         request = rules.parse_request(self.n_components)
         if self.max_components is not None and self.max_components < 1:
             raise ValueError(f"max_components must be at least 1, not {self.max_components}.")
@@ -146,7 +146,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         return rows
 
     def transform(self, X: Any) -> Array:
-        """The scores of the rows."""
+        """Return the rows' scores, with shape (n_samples, n_components_)."""
         check_is_fitted(self)
         values = validate_data(self, X, reset=False, **AS_NUMBERS)
         return self._scores(as_sparse(values, self.missing) if issparse(values) else self._without_codes(values))
@@ -163,12 +163,12 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         return scores
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows that these scores stand for, in original units."""
+        """Return the rows that these scores stand for, in original units, with shape (n_samples, n_features)."""
         check_is_fitted(self)
         return self._preparation.scaling.undo(check_array(X, dtype=np.float64) * self._score_units @ self.components_)
 
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:
-        """``PC1``, ``PC2``, ..."""
+        """Return the names of the scores' columns: ``PC1``, ``PC2``, ..."""
         check_is_fitted(self)
         _check_feature_names_in(self, input_features)
         return np.array([f"PC{number}" for number in range(1, self.n_components_ + 1)], dtype=object)
@@ -183,7 +183,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         return np.sqrt(self.explained_variance_) if self.whiten else np.ones(self.n_components_)
 
     def _without_codes(self, values: Array) -> Block:
-        """The rows with NaN for each code that was given, or that the fit found."""
+        """Return the rows with NaN for each code that was given, or that the fit found."""
         if self.missing is not None and np.size(self.missing):
             values = np.where(np.isin(values, self.missing), np.nan, values)
         return as_block(without_codes(values, self._codes)[0])

@@ -36,33 +36,36 @@ class Result(ABC):
     @property
     @abstractmethod
     def summary(self) -> dict[str, Any]:
-        """The dict of summary.json."""
+        """Return the content of summary.json, as a dict."""
 
     @property
     @abstractmethod
     def scores(self) -> pd.DataFrame:
-        """Every row in input order, with the index of a pandas frame."""
+        """Return every row's scores, rank and flags, in input order. A pandas frame keeps its index."""
 
     @property
     def loadings(self) -> pd.DataFrame:
+        """Return each feature's loading on each kept component, as in loadings.csv."""
         return self.table("loadings")
 
     @property
     def spectrum(self) -> pd.DataFrame:
+        """Return each component's eigenvalue and share of the variance, as in spectrum.csv."""
         return self.table("spectrum")
 
     @property
     def ranking(self) -> pd.DataFrame:
+        """Return the rows in rank order, with their scores and rank intervals, as in ranking.csv."""
         return self.table("ranking")
 
     @abstractmethod
     def table(self, name: str) -> pd.DataFrame:
-        """Any CSV file of the folder by its stem, such as ``flagged`` or ``column_quality``."""
+        """Return any CSV file of the result by its stem, such as ``flagged``. Raises KeyError if it has none such."""
 
     @property
     @abstractmethod
     def report(self) -> str:
-        """The page of report.html."""
+        """Return the HTML of report.html."""
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the folder that ``run --out`` writes. It must be new, empty or an earlier result."""
@@ -74,7 +77,10 @@ class Result(ABC):
             stage.discard()
 
     def apply(self, table: Any, /, **settings: Any) -> "Result":
-        """Score, rank and check new rows with this result's model. The keywords are the options of `apply`."""
+        """Return the result of scoring, ranking and checking new rows with this result's model.
+
+        The keywords are the options of `apply`.
+        """
         asked = build(Applying, settings, "apply")
         return _started(applied(self, table, asked), asked.reconstruct)
 
@@ -95,7 +101,9 @@ class Result(ABC):
 
 
 def analyze(table: Any, /, **settings: Any) -> Result:
-    """Validate a table now, and work out each part of its PCA when that is asked for. Nothing is written until `save`.
+    """Return the PCA of a table.
+
+    The table is validated now, and each part is worked out when it is asked for. Nothing is written until `save`.
 
     ``table`` is a path or a list of them, a database's URL, a pandas or Polars frame, or an Arrow table. The keywords
     are the options of ``eigenline run``, with underscores. Bad input raises ``ValueError`` with the column, the row and
@@ -105,7 +113,7 @@ def analyze(table: Any, /, **settings: Any) -> Result:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """The result in a folder that ``run``, ``apply``, a night or `Result.save` wrote."""
+    """Return the result in a folder that ``run``, ``apply``, a night or `Result.save` wrote."""
     return _Saved(absolute(without_secret(os.fspath(folder))))
 
 

@@ -58,7 +58,7 @@ class Analysis:
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the steps that have been taken."""
+        """Return how to pickle the analysis, with the steps that have been taken."""
         import cloudpickle  # for the functions that a source keeps to say where a row is
 
         checked = evolve(self.checked, sha256=partial(str, self.checked.sha256()))
@@ -66,7 +66,7 @@ class Analysis:
 
     @cached_property
     def checked(self) -> validation.Checked:
-        """The table, read once and held to its contract."""
+        """Return the table, read once and held to its contract."""
         origin, settings = self.origin, self.settings
         if fetching.is_in_a_database(origin, settings):
             origin = fetching.fetch(origin, settings, self.secrets, self.spool.folder, self.visitor.distributed)
@@ -79,7 +79,7 @@ class Analysis:
 
     @cached_property
     def fit(self) -> Fit:
-        """This table's own fit, which is also made where a reference scores the rows."""
+        """Return this table's own fit, which is also made where a reference scores the rows."""
         checked = self.checked
         # A night chooses k as its reference did. Rows that are only applied have no groups to deal folds by.
         stats = evolve(checked.stats, labelled=None) if self.only_applies else checked.stats
@@ -95,56 +95,56 @@ class Analysis:
 
     @property
     def preparation(self) -> Preparation:
-        """What turns rows into features. It is scaled to this table, even where the model is not."""
+        """Return what turns rows into features. It is scaled to this table, even where the model is not."""
         return self.fit.preparation
 
     @property
     def features(self) -> TableStats:
-        """The table's statistics after encoding and filling."""
+        """Return the table's statistics after encoding and filling."""
         return self.fit.features
 
     @property
     def spectrum(self) -> Spectrum:
-        """This table's own eigenvalues and loadings."""
+        """Return this table's own eigenvalues and loadings."""
         return self.fit.spectrum
 
     @property
     def choice(self) -> Choice:
-        """How many components this table keeps by itself, and why."""
+        """Return how many components this table keeps by itself, and why."""
         return self.fit.choice
 
     @property
     def model(self) -> Model:
-        """The model that scores the rows: the reference's, or else this table's own."""
+        """Return the model that scores the rows: the reference's, or else this table's own."""
         return self.fit.model
 
     @cached_property
     def night(self) -> nights.WatchedNight | None:
-        """The watch's verdict, if the table is a night of a data set."""
+        """Return the watch's verdict, or None unless the table is a night of a data set."""
         if self.past is None:
             return None
         return nights.watch_table(self.checked, self.past(self.checked), self.visitor)
 
     @cached_property
     def scored(self) -> scoring.Scored:
-        """Every row's scores and flags, in the spool."""
+        """Return every row's scores and flags, which wait in the spool."""
         judge = self.night.blame if self.night else None
         return scoring.score(self.checked, self.model, self.spool, self.visitor, not self.own_fit, judge)
 
     @cached_property
     def periods(self) -> periods.Periods | None:
-        """The periods of a panel's rows, if the table is one."""
+        """Return the periods of a panel's rows, or None if the table is no panel."""
         return periods.periods_of(self.checked, self.scored, self.own_fit)
 
     @cached_property
     def ranks(self) -> Ranks:
-        """The rank of every row, in input order."""
+        """Return the rank of every row, piece by piece in input order."""
         period_of = self.periods.of_rows if self.periods else None
         return row_ranks.rank_rows(self.scored.scores, period_of, self.spool, self.visitor)
 
     @cached_property
     def ranking(self) -> ranking.Ranking:
-        """The rows in order, with their moves since the period or night before."""
+        """Return the rows in rank order, with their moves since the period or night before."""
         previous = self.previous(self.checked.stats)
         table = ranking.rank(
             self.checked,
@@ -162,7 +162,7 @@ class Analysis:
 
     @cached_property
     def monitoring(self) -> flagging.Monitoring:
-        """The flagged rows, and how the table differs from its reference or its earlier nights."""
+        """Return the flagged rows, and how the table differs from its reference or its earlier nights."""
         rows, night = flagging.watch_rows(self.checked, self.model, self.scored, self.night), self.night
         if night and (self.reference or night.earlier_nights):
             return changes.with_drift(rows, night.verdict.findings, self.checked, self.model, self.choice, night)
@@ -173,44 +173,44 @@ class Analysis:
 
     @cached_property
     def fitted_rows(self) -> FittedRows | None:
-        """Some of the rows that the model was fitted to, if they are at hand."""
+        """Return some of the rows that the model was fitted to, or None if they are not at hand."""
         return self.reference.fitted if self.reference else changes.fitted_rows(self.checked, self.model)
 
     @property
     def own_fit(self) -> bool:
-        """Whether the model is fitted to this table."""
+        """Return whether the model is fitted to this table, and is not a reference's."""
         return self.reference is None
 
     @property
     def only_applies(self) -> bool:
-        """Whether a saved model scores these rows outside any data set."""
+        """Return whether a saved model scores these rows outside any data set, as in `apply`."""
         return self.reference is not None and self.past is None
 
     @property
     def all_rows(self) -> decomposition.AllRows:
-        """A way to pass over the rows again."""
+        """Return a way to pass over the rows again."""
         pieces = zip(self.checked.table.pieces, self.checked.rows_by_piece, strict=True)
         return decomposition.AllRows([piece for piece, rows in pieces if rows], self.visitor)
 
     @cached_property
     def categories(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-        """The tables that describe the categories, if there are any."""
+        """Return the tables that describe the categories and their levels, or None if there are none."""
         return description.describe_categories(self.checked, self.model)
 
     @cached_property
     def pillars(self) -> list[indexing.Pillar | None]:
-        """How well each pillar of an index holds together."""
+        """Return how well each pillar of an index holds together; an empty list if there is no index."""
         index, encoding = self.model.index, self.model.preparation.encoding
         return indexing.pillars_of(index.structure, encoding, self.checked.sample) if index else []
 
     @cached_property
     def segment_profiles(self) -> pd.DataFrame | None:
-        """What sets each segment apart, if there are segments."""
+        """Return the table of what sets each segment apart, or None if there are no segments."""
         return segmenting.profiles(self.model, self.checked.sample, self.checked.supplementary)
 
     @cached_property
     def adequacy(self) -> Adequacy | None:
-        """KMO and Bartlett's test, unless the correlations are singular or too many."""
+        """Return KMO and Bartlett's test, or None if the correlations are singular or too many."""
         evidence = self.choice.evidence
         if evidence.correlation is None or evidence.standardized.rank < len(self.model.columns.features):
             return None

@@ -10,16 +10,19 @@ _DESCRIBED = 10  # components
 
 
 def describe_categories(checked: Checked, model: Model) -> tuple[pd.DataFrame, pd.DataFrame] | None:
-    """For each category the share of each component that it explains (η²), and for each level its mean scores."""
+    """Return a table of each category's share of each component (η²), and one of each level's mean scores.
+
+    It is None if there are no categories.
+    """
     groups, sample = model.columns.level_groups, checked.sample
-    categories = [*(each for each in model.columns.categories if each.name in groups), *checked.supplementary]
+    categories = [*(known for known in model.columns.categories if known.name in groups), *checked.supplementary]
     if not categories:
         return None
     loadings = model.spectrum.loadings[:, : min(model.k, _DESCRIBED)]
     scores, names = model.preparation.scaled(sample) @ loadings, [f"PC{j + 1}" for j in range(loadings.shape[1])]
     weights = sample.weights_or_ones
     scores -= np.average(scores, 0, weights)
-    whole, each_level = [], []
+    whole, by_level = [], []
     for category in categories:
         members = np.nan_to_num(category.encode(sample.text[category.name])) == 1
         sizes = np.maximum(weights @ members, 1e-300)
@@ -28,9 +31,12 @@ def describe_categories(checked: Checked, model: Model) -> tuple[pd.DataFrame, p
         parts = 100 * (loadings[groups.get(category.name, [])] ** 2).sum(0)
         whole.append([category.name, category.name in groups, *explained, *parts])
         shares = sizes / weights.sum()
-        each_level += [[category.name, *row, *own] for *row, own in zip(category.levels, shares, means, strict=True)]
+        by_level += [
+            [category.name, *row, *scores_of_level]
+            for *row, scores_of_level in zip(category.levels, shares, means, strict=True)
+        ]
     headings = [f"{measure}_{name}" for measure in ("eta2", "contribution") for name in names]
     return (
         pd.DataFrame(whole, columns=["column", "feature", *headings]),
-        pd.DataFrame(each_level, columns=["column", "level", "share", *names]),
+        pd.DataFrame(by_level, columns=["column", "level", "share", *names]),
     )

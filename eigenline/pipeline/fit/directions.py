@@ -12,7 +12,10 @@ from eigenline.words import quoted
 
 
 def declared_directions(columns: Columns, lower: Sequence[str], higher: Sequence[str], where: str) -> Array:
-    """1 where more was said to be better, -1 where less was, and 0 elsewhere. A level or a bearing has no direction."""
+    """Return, for each feature, 1 where more was said to be better, -1 where less was, and 0 elsewhere.
+
+    A level or a bearing has no direction.
+    """
     if not lower and not higher:
         return np.zeros(len(columns.features))
     names = columns.as_given(columns.names)

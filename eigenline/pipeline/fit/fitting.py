@@ -31,7 +31,10 @@ def fit_model(
     earlier: Model | None = None,
     index: CompositeIndex | None = None,
 ) -> Model:
-    """With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did."""
+    """Return the model for a choice of k: with its signs, ranking score, output, limits, predictor and segments.
+
+    With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did.
+    """
     columns, scaling, spectrum, k = preparation.columns, preparation.scaling, choice.evidence.spectrum, choice.k
     directions = declared_directions(columns, settings.lower_is_better, settings.higher_is_better, "The table")
     if index:

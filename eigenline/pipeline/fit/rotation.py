@@ -9,7 +9,7 @@ from eigenline.model.model import Model
 
 
 def rotated_weights(spectrum: Spectrum, k: int, method: str, names: AnyArray, towards: Array) -> Array:
-    """The weights of the scaled features in the rotated scores, which have unit variance."""
+    """Return the weights of the scaled features in the rotated scores (features by k), which have unit variance."""
     vectors, deviations = spectrum.loadings[:, :k], np.sqrt(spectrum.eigenvalues[:k])
     rotation = {"varimax": varimax, "promax": promax}[method](vectors * deviations)
     rotation *= anchoring_signs(vectors * deviations @ rotation, names, towards, range(k))
@@ -17,7 +17,10 @@ def rotated_weights(spectrum: Spectrum, k: int, method: str, names: AnyArray, to
 
 
 def rotated_loadings(model: Model) -> Array | None:
-    """The pattern matrix, on the scale of eigenvectors times the square roots of their eigenvalues."""
+    """Return the rotated pattern matrix (features by k), or None if the model has no rotation.
+
+    It is on the scale of eigenvectors times the square roots of their eigenvalues.
+    """
     if (mixing := _mixing(model)) is None:
         return None
     return (
@@ -26,13 +29,13 @@ def rotated_loadings(model: Model) -> Array | None:
 
 
 def factor_correlations(model: Model) -> Array | None:
-    """Between the rotated scores, where the rotation lets them correlate."""
+    """Return the correlations between the rotated scores (k by k), or None unless the rotation is promax."""
     mixing = _mixing(model) if model.settings["rotate"] == "promax" else None
     return None if mixing is None else mixing.T @ mixing
 
 
 def _mixing(model: Model) -> Array | None:
-    """How the rotated scores are made of the kept ones, each with unit variance."""
+    """Return how the rotated scores are made of the kept ones, each with unit variance; None with no rotation."""
     if model.output.weights is None or len(model.output.names) == model.output.k:
         return None
     kept = model.spectrum.loadings[:, : model.k] * np.sqrt(model.spectrum.eigenvalues[: model.k])

@@ -16,7 +16,10 @@ _WORSE = 4.0  # times its severity in the reference, which is twice as far out
 
 
 def find(monitor: Monitor, sample: Block, earlier: Mapping[str, float]) -> dict[str, float]:
-    """The highest severity of each id whose rows are mostly gross outliers. ``earlier`` speaks for unsampled ids."""
+    """Return the highest severity of each id whose rows are mostly gross outliers.
+
+    ``earlier`` speaks for unsampled ids.
+    """
     if "id" not in sample.side or not (monitor.set_aside or earlier):
         return {}
     rows = pd.DataFrame({"gross": gross_outliers(sample.values), "severity": monitor.measure(sample.values)[1]})
@@ -26,7 +29,7 @@ def find(monitor: Monitor, sample: Block, earlier: Mapping[str, float]) -> dict[
 
 
 def among(block: Block, severity: Array, known: Mapping[str, float]) -> Mask:
-    """Which rows are known outliers, and not much worse than they were."""
+    """Return a mask of the rows that are known outliers, and not much worse than they were."""
     if not known or "id" not in block.side:
         return np.zeros(len(block), bool)
     return severity <= _WORSE * _ids(block).map(known).to_numpy(float)

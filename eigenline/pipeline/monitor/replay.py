@@ -81,7 +81,7 @@ def _periods(
 
 
 def _seconds(every: str) -> float:
-    """The length of a period such as ``1d``, ``6h``, ``30min`` or ``1w``."""
+    """Return the length in seconds of a period such as ``1d``, ``6h``, ``30min`` or ``1w``."""
     number, unit = every.lower().rstrip("dhminw"), every.lower().lstrip("0123456789")
     if unit not in _UNITS or not number.isdecimal() or not int(number):
         raise InputError(f"--every {quoted(every)} is no length of time. Give one such as 1d, 6h, 30min or 1w.")

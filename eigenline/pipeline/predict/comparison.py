@@ -46,7 +46,10 @@ class MethodResult:
 
 
 def limits_for(problem: CrossValidation, request: rules.Request) -> Limits:
-    """Reconstruction only improves with k, so there the rule in ``--k`` sets one ceiling for all the methods."""
+    """Return the values of k to score, and the largest that may be chosen.
+
+    Reconstruction only improves with k, so without a target the rule in ``--k`` sets one ceiling for all the methods.
+    """
     contest = problem.contest
     plan = contest.plan
     trainings = [split.train for splits in (plan.splits, *plan.inner) for split in splits]
@@ -66,6 +69,7 @@ def limits_for(problem: CrossValidation, request: rules.Request) -> Limits:
 
 
 def why_not(method: str, problem: CrossValidation, scaling: Scaling) -> str:
+    """Return why a method does not suit the problem, or an empty string if it does."""
     if REDUCERS[method].needs_target and not problem.contest.target:
         return "it needs a target"
     return REDUCERS[method].why_not(scaling.apply(problem.contest.values))
@@ -74,6 +78,10 @@ def why_not(method: str, problem: CrossValidation, scaling: Scaling) -> str:
 def evaluate_method(
     method: str, problem: CrossValidation, limits: Limits, preparation: Preparation, seconds: float
 ) -> MethodResult:
+    """Return a method's nested held-out score, its chosen k, and its reducer fitted to all the rows.
+
+    A slow method may take about ``seconds`` over all its fits.
+    """
     scaling, names = preparation.scaling, preparation.columns.features
     started, contest, kind = time.perf_counter(), problem.contest, REDUCERS[method]
     sizes, budget = kind.sizes_among(limits.sizes), Budget(seconds / _FITS)
@@ -113,7 +121,7 @@ def evaluate_method(
 
 
 def reduced(entry: MethodResult, preparation: Preparation, block: Block) -> Array:
-    """A method's reduced table. Columns that are kept stay in their own units."""
+    """Return a block as the method reduces it (rows by k). Columns that are kept stay in their own units."""
     k, scaling, values = entry.facts["k"], preparation.scaling, preparation.features(block)
     if (columns := entry.reducer.columns(k)) is not None:
         return Output(entry.facts["name"], k, entry.names, columns=columns).of(values, scaling)
@@ -121,7 +129,10 @@ def reduced(entry: MethodResult, preparation: Preparation, block: Block) -> Arra
 
 
 def recommend(methods: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """Of the methods within one standard error of the best, that with the smallest k; of those, the plainest."""
+    """Return the method with the smallest k, and then the simplest, within one standard error of the best.
+
+    It is None if even the best does not beat a guess.
+    """
     best = max(methods, key=lambda method: method["score"])
     close = [method for method in methods if method["score"] >= best["score"] - best["error"] - 1e-9]
     simplest = min(close, key=lambda method: (method["k"], list(REDUCERS).index(method["name"])))

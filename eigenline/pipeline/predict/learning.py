@@ -39,7 +39,10 @@ class HeldOut:
 
 
 def held_out(problem: CrossValidation, method: str, sizes: list[int], known: dict[str, float]) -> HeldOut:
-    """Each fold with its own number of outputs. The ``known`` scores, of a study of the same fits, stand."""
+    """Return the predictions of each outer fold's test rows, with that fold's number of outputs in ``sizes``.
+
+    The ``known`` scores, from a study of the same fits, take the place of those worked out here.
+    """
     contest = problem.contest
     if problem.uses_moments and method == "pca":  # the scores are known from all rows, and a chart needs few
         contest = _thinned(contest, max(_CHART_ROWS, _CHART_ROWS_A_COLUMN * contest.values.shape[1]))
@@ -60,13 +63,13 @@ def held_out(problem: CrossValidation, method: str, sizes: list[int], known: dic
         return test, problem.kept_learner.fit(outputs[train], target.take(train)).predict(outputs[test])
 
     rows, predicted = zip(*in_parallel(predict, list(zip(splits, sizes, strict=False))), strict=True)
-    each = [performance(target.take(own), found) for own, found in zip(rows, predicted, strict=True)]
-    by_fold = [own.scores() for own in each]
+    performances = [performance(target.take(tested), found) for tested, found in zip(rows, predicted, strict=True)]
+    by_fold = [of_fold.scores() for of_fold in performances]
     names = dict.fromkeys(name for scores in by_fold for name in scores)
     means = {name: float(np.mean([scores[name] for scores in by_fold if name in scores])) for name in names}
     known = {"auc" if name == AUC else name: float(score) for name, score in known.items() if np.isfinite(score)}
-    values = np.concatenate([own.values for own in predicted])
-    return HeldOut(target.values[np.concatenate(rows)], values, reduce(add, each), means | known)
+    values = np.concatenate([of_fold.values for of_fold in predicted])
+    return HeldOut(target.values[np.concatenate(rows)], values, reduce(add, performances), means | known)
 
 
 def _thinned(contest: Contest, most: int) -> Contest:
@@ -76,12 +79,13 @@ def _thinned(contest: Contest, most: int) -> Contest:
 
 
 def nested(problem: CrossValidation, method: str, study: dict[str, Any]) -> HeldOut:
-    """Each fold at the size that its own training rows chose in a ``study``, as `CrossValidation.describe` gives it."""
+    """Return the held-out predictions with each fold at the k that its own training rows chose in the ``study``."""
     known = {problem.metric: study["nested_score"], problem.companion: study[f"nested_{problem.companion}"]}
     return held_out(problem, method, study["nested_k"], known)
 
 
 def at_fixed_size(problem: CrossValidation, cv: dict[str, Any], k: int) -> HeldOut:
+    """Return the held-out predictions of the first k components in every fold."""
     curves = {problem.metric: cv["curve"], problem.companion: cv[f"curve_{problem.companion}"]}
     known = {name: curve[k - 1] for name, curve in curves.items() if k <= len(curve)}
     return held_out(problem, "pca", [k] * len(problem.contest.plan.splits), known)
@@ -90,7 +94,10 @@ def at_fixed_size(problem: CrossValidation, cv: dict[str, Any], k: int) -> HeldO
 def fit_predictor(
     problem: CrossValidation | None, tried: HeldOut | None, output: Output, scaling: Scaling
 ) -> Predictor | None:
-    """On the outputs of the sampled rows that have a target or, from their moments, of all of them."""
+    """Return the predictor that the model keeps, or None without a target.
+
+    It is fitted to the outputs of the sampled rows that have a target or, from their moments, of all of them.
+    """
     if not problem or not tried:
         return None
     target, learner, labelled = problem.contest.target, problem.kept_learner, problem.labelled
@@ -109,7 +116,10 @@ def fit_predictor(
 
 
 def _from_moments(moments: Moments, output: Output, scaling: Scaling) -> Coefficients:
-    """``moments`` has the target last. Gaps stand at the model's mean, as they do when rows are scored."""
+    """Return the linear regression of the target on the outputs.
+
+    ``moments`` has the target last. Gaps stand at the model's mean, as they do when rows are scored.
+    """
     origin = Mean(np.append(scaling.mean.origin, moments.mean.value[-1]), np.append(scaling.mean.offset, 0))
     scatter, shift = moments.scatter_about(origin), moments.mean.minus(origin) * moments.observed / moments.count
     scatter -= moments.count * np.outer(shift, shift)

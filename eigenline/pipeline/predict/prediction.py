@@ -65,7 +65,7 @@ class CrossValidation:
     labelled: Labelled | None
 
     def study(self, most: int, nested: bool = True) -> tuple[Study, int]:
-        """The held-out scores of up to ``most`` components, and the rows behind them."""
+        """Return the held-out scores of up to ``most`` components, and the number of rows behind them."""
         contest, labelled = self.contest, self.labelled
         assert contest.target and contest.learner and labelled
         scope, plan = Scope(contest.standardize, most, nested, contest.refit, contest.coding), contest.plan
@@ -77,25 +77,27 @@ class CrossValidation:
 
     @property
     def uses_moments(self) -> bool:
-        """Whether the regression is worked out from the moments of all rows, where the sample has only some."""
+        """Return whether the regression is worked out from the moments of all rows, as the sample has only some."""
         labelled, contest = self.labelled, self.contest
         sampled = labelled is not None and bool(labelled.folds) and len(labelled.sample) < labelled.count
         return sampled and isinstance(contest.learner, Linear) and not contest.refit
 
     @cached_property
     def kept_learner(self) -> Learner:
-        """The model's. It is the contest's, unless only an unusual scorer made that one scikit-learn's."""
+        """Return the learner for the model to keep: the built-in one, even if an unusual scorer needed
+        scikit-learn's.
+        """
         target = self.contest.target
         assert target
         return select_learner(target, _estimator(self.question.model, target))[0]
 
     @property
     def companion(self) -> str:
-        """The metric that is shown beside the one that chooses."""
+        """Return the name of the metric that is shown beside the one that chooses."""
         return self.contest.target.metrics[1] if self.contest.target else self.metric
 
     def describe(self, study: Study, choices: list[int], sizes: Sequence[int] = ()) -> dict[str, Any]:
-        """What every study reports: its curve, and the nested score beside the dummy's."""
+        """Return what every study reports, by summary key: its curve, and the nested score beside a guess's."""
         target, learner = self.contest.target, self.contest.learner
         curve, nested = study.estimate("curve", self.metric), study.nested(self.metric, choices)
         return {
@@ -118,7 +120,7 @@ class CrossValidation:
 
 
 def make_folds(stats: TableStats, preparation: Preparation, question: Question) -> CrossValidation:
-    """From the columns as they were read. Without a target the problem is to reconstruct the rows."""
+    """``stats`` is of the columns as they were read. Without a target the problem is to reconstruct the rows."""
     labelled, target, findings = stats.labelled, None, list[Note]()
     sample = labelled.sample if labelled else stats.sample
     if labelled and sample.weights is not None:
@@ -133,10 +135,9 @@ def make_folds(stats: TableStats, preparation: Preparation, question: Question) 
     if len(sample) < _LEAST_ROWS:
         raise InputError(f"Cross-validation needs at least {_LEAST_ROWS} usable rows, and there are {len(sample)}.")
     twins = copies(sample)
-    findings += [Note(Topic.COPIES, figures={"rows": len(twins) - twins.max() - 1})] * bool(
-        twins.max() + 1 < len(twins)
-    )
-    groups = twins if twins.max() + 1 < len(twins) else None
+    if repeats := len(twins) - twins.max() - 1:
+        findings.append(Note(Topic.COPIES, figures={"rows": repeats}))
+    groups = twins if repeats else None
     if "group" in sample.side:
         groups = _group_codes(sample) if groups is None else _linked(_group_codes(sample), groups)
         if groups is None:  # the copies tie the groups into one, so each counts once
@@ -167,7 +168,7 @@ def outcomes_of(stats: TableStats, question: Question) -> Outcomes | None:
 def contest_of(
     rows: Block, preparation: Preparation, plan: folds.Plan, target: Target | None, question: Question
 ) -> tuple[Contest, str]:
-    """These rows and folds as features, with the preparation to be refitted in each fold; and the metric."""
+    """Return these rows and folds as features, with the preparation to refit in each fold; and the metric."""
     learner, metric = None, RECONSTRUCTION
     if target:
         target = target if rows.weights is None else evolve(target, weights=rows.weights / rows.weights.mean())
@@ -188,7 +189,7 @@ def _deal(sample: Block, groups: Indices | None, classes: Indices | None) -> fol
 
 
 def _linked(first: Indices, second: Indices) -> Indices | None:
-    """Groups in which two rows are together if they are in either grouping; None if one would fill a fold."""
+    """Return groups in which two rows are together if they are in either grouping; None if one would fill a fold."""
     from scipy.sparse import coo_array, csgraph
 
     links = coo_array((np.ones(len(first)), (first, second + len(first))), (2 * len(first),) * 2)
@@ -197,7 +198,7 @@ def _linked(first: Indices, second: Indices) -> Indices | None:
 
 
 def cross_validate(problem: CrossValidation, rank: int, rule_answers: Mapping[str, int | None]) -> dict[str, Any]:
-    """The summary's ``cv``: the curve over k, the choice, and the baselines."""
+    """Return the summary's ``cv``: the curve over k, the choice, and the baselines."""
     metric, companion, labelled = problem.metric, problem.companion, problem.labelled
     study, rows = problem.study(min(rank, problem.question.most))
     sampled = labelled is not None and max(len(labelled.sample), rows) < labelled.count
@@ -207,10 +208,10 @@ def cross_validate(problem: CrossValidation, rank: int, rule_answers: Mapping[st
     found = problem.describe(study, choices := study.inner_choices(metric))
     everything = study.estimate("all", metric, study.nested_splits)
     k = curve.smallest_good_enough() + 1
-    reached = {rule: own for rule, own in rule_answers.items() if own is not None and own <= len(curve.mean)}
+    reached = {rule: size for rule, size in rule_answers.items() if size is not None and size <= len(curve.mean)}
 
-    def at(own: int, name: str) -> float:
-        return float(study.estimate("curve" if own else "dummy", name).mean[max(own - 1, 0)])
+    def at(size: int, name: str) -> float:
+        return float(study.estimate("curve" if size else "dummy", name).mean[max(size - 1, 0)])
 
     eighty = reached.get("cumulative")
     loses = bool(eighty) and Estimate(curve.by_split[:, [k - 1]]).beats(
@@ -229,14 +230,15 @@ def cross_validate(problem: CrossValidation, rank: int, rule_answers: Mapping[st
         "alone": study.estimate("alone", metric).mean,
         f"alone_{companion}": study.estimate("alone", companion).mean,
         "by_rule": {
-            rule: {"k": own, "score": at(own, metric), companion: at(own, companion)} for rule, own in reached.items()
+            rule: {"k": size, "score": at(size, metric), companion: at(size, companion)}
+            for rule, size in reached.items()
         },
         "variance_rule_loses": loses and at(k, companion) - at(eighty or 1, companion) > 0.02,
     }
 
 
 def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, list[Note]]:
-    """The rows that can be used, their target, and what to say about it."""
+    """Return the rows that can be used, their target, and the notes on it."""
     rows, name, inferred = np.arange(len(present)), quoted(question.target), question.task == "auto"
     if present.dtype == object and question.task != "classification":  # numbers whose first cells were empty
         numbers = as_numbers(present)
@@ -268,7 +270,7 @@ def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, lis
 
 
 def _group_codes(sample: Block) -> Indices:
-    """A row with no group is a group of its own."""
+    """Return each row's group number. A row with no group is a group of its own."""
     codes = pd.factorize(sample.beside("group"), sort=True)[0]
     return np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
 

@@ -14,12 +14,15 @@ NORMALIZATIONS = ("z", "minmax")
 
 
 def places_of(index: CompositeIndex, field: RankedRows, ranks: AnyArray) -> dict[str, AnyArray]:
-    """Where else the listed rows would rank. The ``field`` holds directed indicators."""
+    """Return where the listed rows would rank under other weights and the other normalization, by column name.
+
+    The ``field`` holds directed indicators.
+    """
     levels, rng = index.structure.levels, np.random.default_rng(0)
-    scaled = {how: [index.normalized(own, how) for own in (field.listed, field.others)] for how in NORMALIZATIONS}
+    scaled = {how: [index.normalized(rows, how) for rows in (field.listed, field.others)] for how in NORMALIZATIONS}
 
     def under(how: str, weighted: Sequence[Level]) -> Array:
-        listed, others = (aggregate(own, weighted)[-1].T for own in scaled[how])
+        listed, others = (aggregate(rows, weighted)[-1].T for rows in scaled[how])
         return field.places(listed, others[:, ~np.isnan(others[0])])[0]
 
     declared = {how: under(how, levels) for how in NORMALIZATIONS} | {index.normalize: ranks}
@@ -33,13 +36,13 @@ def places_of(index: CompositeIndex, field: RankedRows, ranks: AnyArray) -> dict
         "rank_high": high,
         "rank_low_by_weights": low_by_weights,
         "rank_high_by_weights": high_by_weights,
-        **{f"rank_{how}": own.astype(np.int64) for how, own in declared.items()},
+        **{f"rank_{how}": places.astype(np.int64) for how, places in declared.items()},
         "rank_equal_weights": under(index.normalize, equal).astype(np.int64),
     }
 
 
 def parts_of(index: CompositeIndex, directed: Array) -> tuple[Array, dict[str, Array], dict[str, Array]]:
-    """Each row's score, its pillars and sub-indices, and what each indicator adds to the score."""
+    """Return each row's score, its pillars and sub-indices by name, and what each indicator adds to the score."""
     structure, values = index.structure, index.normalized(directed)
     scores = index.scores(directed)
     adds = effective_weights(values, structure.levels) * np.nan_to_num(values)

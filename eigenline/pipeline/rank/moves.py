@@ -11,6 +11,8 @@ from eigenline.pipeline.rank.ranking import ADDS, Ranking
 
 @frozen(eq=False)
 class Previous:
+    """The ranking of the night that moves are measured from."""
+
     batch: str
     ranking: pd.DataFrame
     is_complete: bool  # whether that lists every row
@@ -18,7 +20,7 @@ class Previous:
 
 
 def for_tomorrow(ranking: Ranking) -> pd.DataFrame:
-    """What `with_moves` needs of a night."""
+    """Return the part of a night's ranking to store, so that `with_moves` can compare the next night with it."""
     ranking = ranking.latest
     return ranking.frame[["rank", "filled_cells", *(ADDS + name for name in ranking.itemized)]].assign(
         id=ranking.ids.astype(str)
@@ -26,6 +28,7 @@ def for_tomorrow(ranking: Ranking) -> pd.DataFrame:
 
 
 def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
+    """Return the ranking with each row's previous rank, move and its causes; as it is if no id was in both."""
     ids, then = ranking.ids.astype(str), previous.ranking.drop_duplicates("id", keep=False).set_index("id")
     before = then.reindex(ids.where(~ids.duplicated(keep=False))).reset_index(drop=True)
     both = before["rank"].notna() & ranking.frame["rank"].notna()
@@ -42,7 +45,7 @@ def with_moves(ranking: Ranking, previous: Previous) -> Ranking:
 
 
 def with_moves_by_period(ranking: Ranking) -> Ranking:
-    """A panel's, each since the period before, among the rows that both have."""
+    """Return a panel's ranking with each row's move since the period before, among the rows that both have."""
     frame, periods = ranking.frame.copy(), pd.factorize(ranking.frame[ranking.period])[0]
     keys = pd.MultiIndex.from_arrays([periods, ranking.ids])
     known = ~keys.duplicated(keep=False) & ranking.ids.notna().to_numpy()
@@ -72,7 +75,10 @@ def _insert_moves(
 
 
 def _causes(frame: pd.DataFrame, before: pd.DataFrame, itemized: list[str], periods: AnyArray) -> list[str]:
-    """The two columns that did most to move each row's score. A change that all rows share moves none of them."""
+    """Return, for each row, the two columns that did most to move its score, as text.
+
+    A change that all rows share moves none of them.
+    """
     names = [name for name in itemized if ADDS + name in before]
     adds = [ADDS + name for name in names]
     gains = frame[adds] - before[adds]
@@ -83,4 +89,6 @@ def _causes(frame: pd.DataFrame, before: pd.DataFrame, itemized: list[str], peri
         for row, columns in zip(changes, leading, strict=True)
     )
     gappy = frame["filled_cells"] + before["filled_cells"] > 0
-    return [cause + " (with filled cells)" * bool(cause and gaps) for cause, gaps in zip(causes, gappy, strict=True)]
+    return [
+        f"{cause} (with filled cells)" if cause and gaps else cause for cause, gaps in zip(causes, gappy, strict=True)
+    ]

@@ -25,16 +25,20 @@ from eigenline.words import quoted
 
 @frozen(eq=False, slots=False)
 class Periods:
+    """A panel's period column: its name, its distinct labels, and which of them each row has."""
+
     name: str
     labels: pa.Array  # the latest first
     of_rows: Indices  # each row's place among the labels
 
     @cached_property
     def sizes(self) -> AnyArray:
+        """Return the number of rows in each period, the latest first."""
         return np.bincount(self.of_rows)
 
 
 def periods_of(checked: Checked, scored: Scored, own_fit: bool) -> Periods | None:
+    """Return a panel's periods, or None if it is no panel. A fit is refused if hardly two rows share a period."""
     if not scored.periods:
         return None
     cells, name = pa.chunked_array(scored.periods).combine_chunks(), checked.columns.side["period"]
@@ -49,7 +53,10 @@ def periods_of(checked: Checked, scored: Scored, own_fit: bool) -> Periods | Non
 
 
 def _in_time(labels: pa.Array, date_order: str | None) -> Sequence[int]:
-    """The order of numbers, dates or numbered names. Mere words, such as before and after, stay as they came."""
+    """Return the labels' positions in time order, if they are numbers, dates or numbered names.
+
+    Mere words, such as before and after, stay as they came.
+    """
     if not pa.types.is_string(labels.type):
         return pc.sort_indices(labels).to_pylist()
     texts = labels.to_pylist()
@@ -64,7 +71,10 @@ def _in_time(labels: pa.Array, date_order: str | None) -> Sequence[int]:
 
 
 def rows_to_list(checked: Checked, scored: Scored, periods: Periods, ranks: AnyArray, visitor: Visitor) -> Block:
-    """Every row if there is room; else, by one more pass, the latest periods whole or the very latest one's ends."""
+    """Return the rows for ranking.csv: all if there is room, and else the latest periods, by one more pass.
+
+    If not even the very latest fits whole, they are its two ends.
+    """
     if "bottom" not in scored.lists:
         return scored.lists["top"].rows()
     columns = len(checked.columns.features)

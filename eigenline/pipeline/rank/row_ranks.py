@@ -19,7 +19,7 @@ from eigenline.sources.visiting import Visitor
 
 BUCKET_ROWS = 1_000_000
 _MOST_BUCKETS = 256  # every piece exchanges a slice with each
-_MARKS = 256  # scores sampled for each bucket, to place the edges
+_SAMPLED_PER_BUCKET = 256  # scores sampled for each bucket, to place the edges
 
 
 class _Bucket(NamedTuple):
@@ -30,25 +30,28 @@ class _Bucket(NamedTuple):
 
 
 def rank_rows(scores: Sequence[dict[str, Numbers]], periods: Indices | None, spool: Spool, visitor: Visitor) -> Ranks:
-    """For each piece the ranks of each kind of score, 0 where there is none. A panel is ranked in this process."""
-    ends = np.cumsum([0, *(len(own["rank"]) for own in scores)])
+    """Return, for each piece, the ranks by each kind of score, with 0 where a row has no score.
+
+    A panel is ranked in this process.
+    """
+    ends = np.cumsum([0, *(len(piece["rank"]) for piece in scores)])
 
     def ranked(pieces: list[Numbers]) -> list[Numbers]:
         if periods is None and ends[-1] > BUCKET_ROWS:
             return _in_buckets(pieces, spool, visitor)
         every = np.concatenate(pieces)
-        ranks = (ranks_of(every) if periods is None else ranks_within(every, periods)) * ~np.isnan(every)
+        ranks = np.where(np.isnan(every), 0, ranks_of(every) if periods is None else ranks_within(every, periods))
         return [ranks[start:end] for start, end in pairwise(ends)]
 
-    by_name = {name: ranked([own[name] for own in scores]) for name in scores[0]}
-    return [dict(zip(by_name, own, strict=True)) for own in zip(*by_name.values(), strict=True)]
+    by_name = {name: ranked([piece[name] for piece in scores]) for name in scores[0]}
+    return [dict(zip(by_name, piece, strict=True)) for piece in zip(*by_name.values(), strict=True)]
 
 
 def ranks_at(ranks: Ranks, name: str, rows: Indices, visitor: Visitor) -> tuple[AnyArray, int]:
-    """Those of some rows, in rising order of row, and the number of rows that have a rank."""
-    starts = np.cumsum([0, *(len(own[name]) for own in ranks)])
+    """Return the named ranks of some ``rows``, which are in rising order, and the number of rows that have a rank."""
+    starts = np.cumsum([0, *(len(piece[name]) for piece in ranks)])
     wanted = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-    jobs = [(own[name], some - start) for own, some, start in zip(ranks, wanted, starts, strict=False)]
+    jobs = [(piece[name], some - start) for piece, some, start in zip(ranks, wanted, starts, strict=False)]
     found, counts = zip(*visitor.map(_looked_up, jobs), strict=True)
     return np.concatenate(found).astype(np.int64), sum(counts)
 
@@ -61,12 +64,16 @@ def _looked_up(job: tuple[Numbers, Indices]) -> tuple[AnyArray, int]:
 def _in_buckets(pieces: list[Numbers], spool: Spool, visitor: Visitor) -> list[Numbers]:
     rows = sum(map(len, pieces))
     wanted = min(-(-rows // BUCKET_ROWS), _MOST_BUCKETS)
-    sampled = np.sort(np.concatenate(visitor.map(partial(_survey, max(rows // (wanted * _MARKS), 1)), pieces)))
+    sampled = np.sort(
+        np.concatenate(visitor.map(partial(_survey, max(rows // (wanted * _SAMPLED_PER_BUCKET), 1)), pieces))
+    )
     tie = widest_tie(sampled)
     edges = np.unique(sampled[:: len(sampled) // wanted + 1][1:])
 
     dealt, bounds = zip(*visitor.map(partial(_deal, edges, spool), pieces), strict=True)
-    hands = [[own[at[n] : at[n + 1]] for own, at in zip(dealt, bounds, strict=True)] for n in range(len(edges) + 1)]
+    hands = [
+        [numbers[at[n] : at[n + 1]] for numbers, at in zip(dealt, bounds, strict=True)] for n in range(len(edges) + 1)
+    ]
     buckets = visitor.map(partial(_rank_bucket, tie, spool), hands)
 
     # Rows that tie across an edge share the rank that they have above it.
@@ -91,7 +98,7 @@ def _survey(step: int, piece: Numbers) -> Array:
 
 
 def _by_bucket(edges: Array, scores: Array) -> tuple[Indices, Indices]:
-    """The rows that have a score, with the highest bucket's first, and where each bucket starts among them."""
+    """Return the rows that have a score, the highest bucket's first, and where each bucket starts among them."""
     numbers = np.where(np.isnan(scores), len(edges) + 1, len(edges) - np.searchsorted(edges, scores)).astype(np.uint16)
     bounds = np.append(0, np.cumsum(np.bincount(numbers, minlength=len(edges) + 2)[:-1]))
     return np.argsort(numbers, kind="stable")[: bounds[-1]], bounds
@@ -112,8 +119,10 @@ def _collect(
     edges: Array, firsts: list[int], aboves: list[int], spool: Spool, job: tuple[Numbers, list[Numbers]]
 ) -> Numbers:
     piece, slices = job
-    within = (np.asarray(own, np.int64) for own in slices)
-    whole = [np.where(own == 1, first, own + above) for own, first, above in zip(within, firsts, aboves, strict=True)]
+    within = (np.asarray(part, np.int64) for part in slices)
+    whole = [
+        np.where(part == 1, first, part + above) for part, first, above in zip(within, firsts, aboves, strict=True)
+    ]
     ranks = np.zeros(len(piece), np.int64)
     ranks[_by_bucket(edges, np.asarray(piece))[0]] = np.concatenate(whole)
     return spool.put(ranks)

@@ -15,7 +15,7 @@ _DAY = 86_400  # seconds
 
 
 def distinct_names(ours: Iterable[str], theirs: Iterable[str]) -> list[str]:
-    """The user's names, with a mark on any that a column of ours already has."""
+    """Return the user's names, with " (input)" added to any that a column of ours already has."""
     taken, names = set(ours), []
     for name in theirs:
         while name in taken:
@@ -43,10 +43,11 @@ class Naming:
         self._shifts = np.cumsum([0, *checked.rows_by_piece[:-1]]) - self._starts
 
     def rows(self, block: Block) -> AnyArray:
-        """Each row's index in the table."""
+        """Return each row's index in the whole table, from 0."""
         return block.position + self._shifts[np.searchsorted(self._starts, block.position, "right") - 1]
 
     def ids(self, block: Block) -> pa.Array:
+        """Return the rows' ids, or their numbers from 1 if the table has no id column."""
         return block.side["id"] if "id" in block.side else pa.array(self.rows(block) + 1)
 
     def labels(self, block: Block) -> pa.Array:
@@ -56,10 +57,11 @@ class Naming:
         return pa.array(self.times(block.beside("time")).to_pandas().dt.strftime(self._date_format), pa.string())
 
     def times(self, seconds: AnyArray) -> pa.Array:
+        """Return times in seconds as timestamps if the time column holds dates, and otherwise as numbers."""
         return pa.array(pd.to_datetime((seconds * 1e6).round().astype(np.int64), unit="us") if self.dated else seconds)
 
     def headings(self, names: Sequence[str], ours: Iterable[str]) -> list[str]:
-        """What the id, the given columns, the time and the period are called beside our own columns."""
+        """Return the names of the id, the given columns, the time and the period, made distinct from ``ours``."""
         taken = [*ours, "rank"]
         if not self._has_ids:
             return distinct_names(taken, [self.id_name, *names, *self._timed, *self._periodic])
@@ -69,7 +71,7 @@ class Naming:
         return [first, *inner]
 
     def table(self, block: Block, names: Sequence[str], values: AnyArray, ours: dict[str, Any]) -> pa.Table:
-        """The ids, then the given columns, the time, the period and our own columns."""
+        """Return an output table: the ids, then the given columns, the time, the period and our own columns."""
         times = [self.times(block.beside("time"))] if self._timed else []
         times += [block.side["period"]] if self._periodic else []
         columns = [self.ids(block), *np.ascontiguousarray(values.T), *times, *ours.values()]

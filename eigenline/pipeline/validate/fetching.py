@@ -14,13 +14,14 @@ from eigenline.sources.sql.reading import take_snapshot
 
 
 def is_in_a_database(origin: Any, settings: Settings) -> bool:
+    """Return whether the origin is a database: by its URL, or as the settings name a table or a query."""
     return isinstance(origin, list | tuple) and bool(settings.table or settings.query or any(map(is_database, origin)))
 
 
 def fetch(
     paths: Sequence[str], settings: Settings, secrets: Secrets = no_secrets, folder: str = "", shared: bool = False
 ) -> Snapshot:
-    """The rows of the table or query that the settings name, kept in ``folder`` for the passes to come."""
+    """Return the rows of the table or query that the settings name, kept in ``folder`` for the passes to come."""
     if len(paths) > 1:
         raise SetupError(f"A database is read by itself. Give one URL, and join tables in {option('query')}.")
     order = settings.time if settings.lags else ""  # a table's rows have no order of their own
@@ -35,6 +36,9 @@ def fetch(
 
 
 def input_name(checked: Checked) -> str:
-    """What tells one input's rows from another's in a table of scores. A frame has only its content to go by."""
+    """Return the name that tells this input's rows from another's in a table of scores.
+
+    A frame has only its content to go by.
+    """
     content = repr((checked.stats.names, checked.rows, checked.stats.digest.mean.value.tolist()))
     return ", ".join(checked.table.inputs) or f"frame {hashlib.sha256(content.encode()).hexdigest()[:12]}"

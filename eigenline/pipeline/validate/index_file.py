@@ -37,7 +37,7 @@ class _Line:
 
 
 def read_structure(location: str, columns: Sequence[str], table: str) -> Structure:
-    """The index that the file declares, with each indicator spelled as it is among the ``columns`` of the ``table``.
+    """Return the index that a file declares, with each indicator spelled as among the table's ``columns``.
 
     A fault in it is no fault of the table, so it is a `SetupError`.
     """
@@ -64,7 +64,13 @@ def read_structure(location: str, columns: Sequence[str], table: str) -> Structu
     ]
     nested = "subindex" in lines[0].cells
     directions = np.array([_direction(line) for line in lines])
-    return Structure(_indicators(lines, columns, table), directions, pillars, subindices * nested, levels[: 2 + nested])
+    return Structure(
+        _indicators(lines, columns, table),
+        directions,
+        pillars,
+        subindices if nested else [],
+        levels[: 3 if nested else 2],
+    )
 
 
 def _lines(location: str) -> list[_Line]:
@@ -75,18 +81,23 @@ def _lines(location: str) -> list[_Line]:
     at, lines = _positions(source.names, source.where), []
     for part in range(len(source.first_rows)):
         for cells in source.read(part, list(at.values()), ()):
-            columns = [cells.column(own).cast(pa.string()).fill_null("").to_pylist() for own in at.values()]
+            columns = [cells.column(place).cast(pa.string()).fill_null("").to_pylist() for place in at.values()]
             for number, row in enumerate(zip(*columns, strict=True)):
-                own = dict(zip(at, map(str.strip, row), strict=True))
-                if any(own.values()) and (own.get("pillar") or folded(own["indicator"]) not in ("total", "sum")):
-                    lines.append(_Line(f"{source.where}, {cells.place(number)}", own))
+                by_heading = dict(zip(at, map(str.strip, row), strict=True))
+                if any(by_heading.values()) and (
+                    by_heading.get("pillar") or folded(by_heading["indicator"]) not in ("total", "sum")
+                ):
+                    lines.append(_Line(f"{source.where}, {cells.place(number)}", by_heading))
             if len(lines) > MOST_INDICATORS:
                 return lines
     return lines
 
 
 def _positions(names: Sequence[str], where: str) -> dict[str, int]:
-    """Where each heading is. Other columns are the user's own, unless one looks like a heading that is absent."""
+    """Return the position of each heading that the file has.
+
+    Other columns are the user's own, unless one looks like a heading that is absent.
+    """
     keys = [re.sub(r"[\W_]", "", folded(name)) for name in names]
     at = {
         heading: position
@@ -101,7 +112,7 @@ def _positions(names: Sequence[str], where: str) -> dict[str, int]:
                 f"{where}: is the column {quoted(names[position])} meant to be {absent[meant[0]]}? Rename it."
             )
     needed = ["indicator", *(name for name in ("pillar", "subindex") if f"{name}_weight" in at)]
-    if lacking := [name for name in needed + ["pillar"] * ("subindex" in at) if name not in at]:
+    if lacking := [name for name in needed + (["pillar"] if "subindex" in at else []) if name not in at]:
         raise InputError(
             f"{where} has no column {quoted(lacking[0])}; it has {listing(map(quoted, filter(None, names)))}. "
             f"The headings are {listing(_HEADINGS)}."
@@ -123,7 +134,10 @@ def _indicators(lines: Sequence[_Line], columns: Sequence[str], table: str) -> l
 
 
 def _groups(lines: Sequence[_Line], heading: str) -> tuple[list[str], np.ndarray]:
-    """The names in a column, and each line's. An empty cell is the one above it, as merged cells are saved."""
+    """Return the distinct names under a heading, and each line's number among them.
+
+    An empty cell is the one above it, as merged cells are saved.
+    """
     names: dict[str, str] = {}
     codes, name = [], ""
     for line in lines:
@@ -143,7 +157,10 @@ def _direction(line: _Line) -> float:
 
 
 def _level(lines: Sequence[_Line], heading: str, member_of: np.ndarray, groups: np.ndarray) -> Level:
-    """A member's weight stands on any of its lines, and is the same wherever it does."""
+    """Return one level of the index, with the weights under this heading.
+
+    A member's weight stands on any of its lines, and is the same wherever it does.
+    """
     weights: Array = np.full(len(groups), np.nan)
     for line, member in zip(lines, member_of, strict=True):
         if text := line.cells.get(heading, "1"):
@@ -162,7 +179,10 @@ def _level(lines: Sequence[_Line], heading: str, member_of: np.ndarray, groups: 
 
 
 def _weight(line: _Line, heading: str, text: str) -> float:
-    """A weight is small, so a comma in it is a decimal mark."""
+    """Return the number in a cell such as 2, 0.25, 25% or 1/3.
+
+    A weight is small, so a comma in it is a decimal mark.
+    """
     plain = folded(text).replace(",", ".").replace("\u2044", "/")
     if re.fullmatch(f"{_NUMBER}(%|/{_NUMBER})?", plain):
         above, _, below = plain.replace("%", "/100").partition("/")

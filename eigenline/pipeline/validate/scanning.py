@@ -42,16 +42,18 @@ class Scan:
     has_counts: bool = False  # whether any row stands for more or less than one
 
     def add(
-        self, own: Digest | None, head: Block | None, folds: Sequence[Digest | None], tallies: dict[str, Tally]
+        self, later: Digest | None, head: Block | None, folds: Sequence[Digest | None], tallies: dict[str, Tally]
     ) -> None:
         """Take in later rows. Nothing that was held is changed in place."""
-        self.digest, self.head = _merged(self.digest, own), _extended(self.head, head)
+        self.digest, self.head = _merged(self.digest, later), _extended(self.head, head)
         self.folds = list(map(_merged, self.folds, folds))
-        self.tallies = self.tallies | {name: _summed(self.tallies.get(name), own) for name, own in tallies.items()}
+        self.tallies = self.tallies | {
+            name: _summed(self.tallies.get(name), counts) for name, counts in tallies.items()
+        }
 
     @cached_property
     def sample(self) -> Block:
-        """Of all rows, once all have been added."""
+        """Return the sample of all rows, in time order if there are times. Ask only once all have been added."""
         return _in_time_order(self.sampler.sample("all"))
 
     def stats(self, names: list[str]) -> TableStats:
@@ -76,6 +78,8 @@ def _in_time_order(block: Block) -> Block:
 
 @frozen
 class Scanner:
+    """Makes a `Scan` of one piece of a table. It can be sent to a worker."""
+
     columns: int
     rows: int  # about
     counted: bool  # whether that number is exact
@@ -89,8 +93,8 @@ class Scanner:
     def scan(self, blocks: Iterable[Block], findings: ReadLog, unique: Sequence[str] = ()) -> Scan:
         """Return what these blocks hold. The ``unique`` columns are kept whole."""
         scan = Scan(Sampler.of(self.columns, self.rows, self.counted), findings, [0])
-        for block, (rows, keys, own, folds, tallies) in each_block(self._summarize, iter(blocks)):
-            scan.add(own, rows, folds, tallies)
+        for block, (rows, keys, of_block, folds, tallies) in each_block(self._summarize, iter(blocks)):
+            scan.add(of_block, rows, folds, tallies)
             scan.rows[0] += len(block)
             scan.sampler.offer(rows, keys)
             scan.has_counts |= block.counts is not None
@@ -105,7 +109,7 @@ class Scanner:
         return scan
 
     def _summarize(self, block: Block) -> tuple[Block, Array | None, Digest, Sequence[Digest | None], dict[str, Tally]]:
-        """The rows as they count, and their sampling keys, digest, folds' digests and tallies."""
+        """Return the rows as they count, and their sampling keys, digest, folds' digests and tallies."""
         if self.by_counts:
             block = block.counted()
         else:
@@ -115,12 +119,15 @@ class Scanner:
         by_fold = self.linear_target and sampled and not self.by_counts and self.columns <= MOST_COLUMNS_FOR_MOMENTS
         keys = sampling_keys(block) if by_fold or self.rows > rows_to_hold(self.columns) else None
         folds = _fold_moments(block, keys) if by_fold and keys is not None else [None] * FOLDS
-        own = digest(block.values) if counts is None else moments_of(block.values, counts)
-        return block, keys, own, folds, {name: tally(cells, counts) for name, cells in block.text.items()}
+        of_block = digest(block.values) if counts is None else moments_of(block.values, counts)
+        return block, keys, of_block, folds, {name: tally(cells, counts) for name, cells in block.text.items()}
 
 
 def combine(first: Scan, second: Scan) -> Scan:
-    """Neither scan is changed, since Dask may combine them again after losing a worker."""
+    """Return the scan of both runs of rows.
+
+    Neither scan is changed, since Dask may combine them again after losing a worker.
+    """
     both = evolve(
         first,
         sampler=first.sampler.joined(second.sampler),
@@ -159,7 +166,11 @@ def _extended(head: Block | None, later: Block | None) -> Block | None:
 
 
 def _fold_moments(block: Block, keys: Array) -> list[Digest | None]:
-    """Folds by a hash of the row or its group, so that no pass is needed to deal them out, and copies stay together."""
+    """Return each fold's moments, with the target last.
+
+    A row's fold comes from a hash of it or its group, so that no pass is needed to deal them out, and copies stay
+    together.
+    """
     target, names = block.beside("target"), keys.view(np.uint64)
     if "group" in block.side:
         names = pd.util.hash_array(block.side["group"].fill_null("").to_numpy(zero_copy_only=False))

@@ -18,15 +18,15 @@ def second_thoughts(table: Table, scan: Scan, settings: Settings) -> dict[str, s
     worded = [name for name in _worded_further_down(table, scan) if folded(name) not in included]
     known = decided.recalled(decided.CODES, table.settled)
     codes = {
-        name: [*known.get(name, ()), *own]
-        for name, own in _codes(table, scan).items()
-        if folded(name) not in included and not set(own) <= set(known.get(name, ()))
+        name: [*known.get(name, ()), *found]
+        for name, found in _codes(table, scan).items()
+        if folded(name) not in included and not set(found) <= set(known.get(name, ()))
     }
     return decided.stored(decided.TEXT, dict.fromkeys(worded, ())) | decided.stored(decided.CODES, codes)
 
 
 def _worded_further_down(table: Table, scan: Scan) -> list[str]:
-    """The columns whose first rows were empty or digits, and whose later rows are words or codes with letters."""
+    """Return the columns whose first rows were empty or digits, and whose later rows are words or lettered codes."""
     first, findings, worded = table.bindings[0], scan.findings, []
     assert scan.digest is not None
     present = dict(zip(table.roles.numeric, scan.digest.observed, strict=False))
@@ -39,10 +39,10 @@ def _worded_further_down(table: Table, scan: Scan) -> list[str]:
 
 
 def _codes(table: Table, scan: Scan) -> dict[str, list[float]]:
-    """The missing codes of the numeric columns and of a numeric target."""
+    """Return the missing codes of the numeric columns and of a numeric target, by name."""
     names, sample = list(table.roles.numeric), scan.sample
     values = sample.values[:, : len(names)]
     if table.bindings[0].side_kinds.get("target") == "number":
         names, values = [*names, table.roles.side["target"]], np.column_stack([values, sample.beside("target")])
     ranges = np.array([scan.findings.ranges.get(name, (np.nan, np.nan)) for name in names]).reshape(-1, 2).T
-    return {names[at]: own for at, own in find_codes(values, ranges).items()}
+    return {names[at]: codes for at, codes in find_codes(values, ranges).items()}

@@ -41,7 +41,8 @@ def bind(
     if absent:
         raise InputError(
             f"{source.where} is missing {listing(map(quoted, absent))}. Add or rename the "
-            f"column{'s' * (len(absent) > 1)}; it has {listing(quoted(name) for name in source.names if name)}."
+            f"{'columns' if len(absent) > 1 else 'column'}; "
+            f"it has {listing(quoted(name) for name in source.names if name)}."
         )
     numeric = {name: at for name, at in found.items() if at is not None}
     side = {role: at for role, at in beside.items() if at is not None}
@@ -57,7 +58,9 @@ def bind(
     measured = numeric | ({roles.side["target"]: side["target"]} if kinds.get("target") == "number" else {})
     styles = {at: profiles[at].style for at in as_numbers}
     styles |= {at: _style(name, profiles[at], settled) for name, at in measured.items() if styles[at].unit}
-    codes = {measured[name]: own for name, own in decided.recalled(decided.CODES, settled).items() if name in measured}
+    codes = {
+        measured[name]: listed for name, listed in decided.recalled(decided.CODES, settled).items() if name in measured
+    }
     source.settled |= decided.about_columns(settled) | _signs(source, measured, profiles, styles, codes, settled)
     with_na = {lookup.find(name) for name in decided.recalled(decided.NA_IS_A_LEVEL, settled)}
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
@@ -82,7 +85,7 @@ def bind(
 
 
 def _style(name: str, profile: ColumnProfile, settled: Settled) -> Style:
-    """How this file writes a column. What 1:30 means is as the first file showed."""
+    """Return how this file writes a column. What 1:30 means is as the first file showed."""
     earlier = remembered_sign(name, settled)
     return evolve(profile.style, unit=earlier) if {earlier, profile.style.unit} <= {*DURATIONS} else profile.style
 
@@ -95,7 +98,7 @@ def _signs(
     codes: Codes,
     settled: Settled,
 ) -> dict[str, str]:
-    """What to remember of the columns' signs and units. Refuses a file that contradicts an earlier one."""
+    """Return what to remember of the columns' signs and units. Refuses a file that contradicts an earlier one."""
     if not measured:
         return {}
     head = np.array([profiles[at].values for at in measured.values()]).T

@@ -49,9 +49,11 @@ class Sqlite(Connection):
         self.driver = connection
 
     def execute(self, sql: str, *values: Any) -> list[tuple[Any, ...]]:
+        """Run a statement with its question marks bound to these values, and return its rows."""
         return self.driver.execute(sql, values).fetchall()
 
     def tables(self) -> list[TableName]:
+        """Return the file's tables and views by name, without SQLite's own."""
         found = self.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY 1")
         return [
             TableName("main", name, ours=f"/* {OUR_MARK} */" in sql)
@@ -60,12 +62,15 @@ class Sqlite(Connection):
         ]
 
     def primary_key(self, table: TableName) -> list[str]:
+        """Return the names of the columns that the table declares as its primary key."""
         return [name for (name,) in self.execute("SELECT name FROM pragma_table_info(?) WHERE pk", table.name)]
 
     def names(self, query: str) -> list[str]:
+        """Return the names of a query's columns, without fetching a row."""
         return [column[0] for column in self.driver.execute(f"SELECT * FROM ({query}\n) LIMIT 0").description]
 
     def batches(self, query: str, order: int | None = None) -> Iterator[pa.RecordBatch]:
+        """Yield a query's rows in batches, in each of which a column has whatever type holds its cells."""
         names = self.names(query)  # SQLite has numbered any that repeat
         cursor = self.driver.execute(f"SELECT * FROM ({query}\n)" + ("" if order is None else f" ORDER BY {order + 1}"))
         while rows := cursor.fetchmany(BATCH_CELLS // len(names)):
@@ -79,7 +84,8 @@ class Sqlite(Connection):
         """Return sums, as SQLite has no hash. A product with the column before shows values swapped between rows."""
         columns = [identifier(name) for name in names]
         sums = [
-            f"count({own}), total({own}), total({own} * {other}), group_concat(CASE WHEN {own} >= '' THEN {own} END)"
-            for own, other in zip(columns, [columns[-1], *columns], strict=False)
+            f"count({column}), total({column}), total({column} * {other}), "
+            f"group_concat(CASE WHEN {column} >= '' THEN {column} END)"
+            for column, other in zip(columns, [columns[-1], *columns], strict=False)
         ]
         return [", ".join(sums[at : at + _COLUMNS_AT_ONCE]) for at in range(0, len(sums), _COLUMNS_AT_ONCE)]
