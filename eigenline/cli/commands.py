@@ -4,14 +4,12 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from eigenline.cli import datasets, terminal, watching
 from eigenline.cli.options import settings_from
-from eigenline.cli.readiness import get_ready
-from eigenline.cli.secret_blocks import read_secret
+from eigenline.cli.readiness import get_ready, read_secret
 from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished, explain
 from eigenline.report.painter import painter
 from eigenline.runtime import startup, tuning
@@ -55,7 +53,7 @@ def _one_table(arguments: Namespace, *before: str) -> None:
 
 run = compare = _one_table
 replay, ack = watching.replay, watching.ack
-add, promote, remove = datasets.add, datasets.promote, datasets.remove
+add, promote, remove, status = datasets.add, datasets.promote, datasets.remove, datasets.status
 pause = resume = datasets.pause
 
 
@@ -98,27 +96,6 @@ def nightly(arguments: Namespace) -> None:
         raise InputError("\n".join(summary["reason"] for summary in handled if summary["status"] == "rejected"))
     if isinstance(outcome, BaseException):
         raise outcome.cause if isinstance(outcome, Unfinished) else outcome
-
-
-def status(arguments: Namespace) -> None:
-    """Print the last nights of one data set or of all, or write the overview with --html."""
-    from eigenline.datasets.overview import status_of
-    from eigenline.datasets.store import DataSetStore
-
-    stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
-    if arguments.html:
-        import_module("eigenline.cli.overview").write(stores, arguments)
-        return
-    found, problems = [], []
-    for store in stores:
-        try:
-            found.append(status_of(store, arguments.last))
-        except InputError as error:  # the others are still shown
-            problems.append(explain(error))
-    if found or not problems:
-        (terminal.print_json if arguments.json else terminal.print_status)(found)
-    if problems:
-        raise InputError("\n".join(problems))
 
 
 def up(arguments: Namespace) -> None:

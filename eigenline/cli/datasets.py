@@ -1,4 +1,4 @@
-"""The commands of a data set's life: `add`, `promote`, `pause`, `resume` and `remove`."""
+"""The commands of a data set's life: `add`, `promote`, `status`, `pause`, `resume` and `remove`."""
 
 import sys
 from argparse import Namespace
@@ -10,8 +10,8 @@ from typing import Any
 
 from eigenline.cli import terminal, watching
 from eigenline.cli.options import settings_from
-from eigenline.cli.secret_blocks import read_secret
-from eigenline.errors import InputError
+from eigenline.cli.readiness import read_secret
+from eigenline.errors import InputError, explain
 from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
 
@@ -22,15 +22,14 @@ def add(arguments: Namespace) -> None:
     store, dataset = define(
         arguments.name, arguments.inbox, values, arguments.replace, history if arguments.history else None
     )
-    if arguments.json:
-        terminal.print_json({"definition": str(store.definition), "latest": f"{store.results(dataset)}/latest"})
-        return
-    terminal.say(f"Added {store.name}: {dataset.inbox} is read at '{dataset.cron}' ({dataset.timezone}).")
-    if dataset.since:
-        terminal.say(f"A night has the rows that are new by {dataset.since}.")
-    terminal.say(
-        f"Settings: {store.definition}\nRun `eigenline nightly {store.name}` now, or `eigenline up` for the schedule."
-    )
+    said = [
+        f"Added {store.name}: {dataset.inbox} is read at '{dataset.cron}' ({dataset.timezone}).",
+        *([f"A night has the rows that are new by {dataset.since}."] if dataset.since else []),
+        f"Settings: {store.definition}",
+        f"Run `eigenline nightly {store.name}` now, or `eigenline up` for the schedule.",
+    ]
+    facts = {"definition": str(store.definition), "latest": f"{store.results(dataset)}/latest"}
+    terminal.print_done(said, facts, arguments.json)
 
 
 def define(
@@ -94,12 +93,11 @@ def pause(arguments: Namespace) -> None:
     store, paused = DataSetStore(arguments.name), arguments.command == "pause"
     store.read()
     store.edit("paused", paused)
-    if arguments.json:
-        terminal.print_json({"name": store.name, "paused": paused})
-    elif paused:
-        terminal.say(f"Paused {store.name}. What arrives waits for `eigenline resume {store.name}`.")
-    else:
-        terminal.say(f"Resumed {store.name}. Its next run handles all that has arrived meanwhile.")
+    said = {
+        "pause": f"Paused {store.name}. What arrives waits for `eigenline resume {store.name}`.",
+        "resume": f"Resumed {store.name}. Its next run handles all that has arrived meanwhile.",
+    }
+    terminal.print_done([said[arguments.command]], {"name": store.name, "paused": paused}, arguments.json)
 
 
 def remove(arguments: Namespace) -> None:
@@ -116,10 +114,8 @@ def remove(arguments: Namespace) -> None:
         raise InputError("Nothing was deleted. Answer yes, or pass --yes.")
     with store.lock():
         (plan := Removal.of(store)).carry_out()  # a run may have ended meanwhile
-    if arguments.json:
-        terminal.print_json({"name": store.name, "deleted": plan.deletes, "kept": plan.keeps})
-    else:
-        terminal.say(f"Removed {store.name}.")
+    facts = {"name": store.name, "deleted": plan.deletes, "kept": plan.keeps}
+    terminal.print_done([f"Removed {store.name}."], facts, arguments.json)
 
 
 def _agrees() -> bool:
@@ -127,3 +123,39 @@ def _agrees() -> bool:
     with suppress(EOFError):
         return input().strip().lower() in ("y", "yes")
     return False
+
+
+def status(arguments: Namespace) -> None:
+    """Print the last nights of one data set or of all, or write the overview with --html."""
+    from eigenline.datasets.overview import status_of
+    from eigenline.datasets.store import DataSetStore
+
+    stores = [DataSetStore(arguments.name)] if arguments.name else DataSetStore.every()
+    if arguments.html:
+        _write_overview(stores, arguments)
+        return
+    found, problems = [], []
+    for store in stores:
+        try:
+            found.append(status_of(store, arguments.last))
+        except InputError as error:  # the others are still shown
+            problems.append(explain(error))
+    if found or not problems:
+        (terminal.print_json if arguments.json else terminal.print_status)(found)
+    if problems:
+        raise InputError("\n".join(problems))
+
+
+def _write_overview(stores: list[Any], arguments: Namespace) -> None:
+    from eigenline.datasets.overview import links, standings
+    from eigenline.report.pages import overview
+
+    if arguments.name:
+        stores[0].check_exists()
+    found, path = standings(stores, arguments.last), arguments.html.absolute()
+    page = overview.render(found, links())
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"{arguments.html} cannot be written: {error.strerror}. Choose another --html.") from error
+    terminal.print_done([overview.headline(found), f"Overview: {path}"], {"overview": str(path)}, arguments.json)

@@ -1,10 +1,10 @@
-"""What every flow run needs, done while its process would otherwise wait."""
+"""What the commands need of Prefect outside a flow run: its imports, done while waiting, and its secrets."""
 
 import os
 from contextlib import suppress
 from importlib import import_module
 
-from eigenline.runtime import home
+from eigenline.runtime import home, startup
 
 
 def get_ready() -> None:
@@ -15,3 +15,11 @@ def get_ready() -> None:
         import_module("eigenline.report.pages.run").chart_script(home.folder("cache"))
         if not os.environ.get("MLFLOW_TRACKING_URI"):
             import_module("eigenline.tracking.database").open_store()
+
+
+def read_secret(name: str) -> str:
+    """Return the value of a Prefect secret block. Prefect's API runs only for as long as this takes."""
+    with startup.prefect_api():
+        from eigenline.tasks import databases
+
+        return databases.read_secret(name)

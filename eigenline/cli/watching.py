@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from eigenline.cli import terminal
 from eigenline.cli.options import settings_from
-from eigenline.cli.secret_blocks import read_secret
+from eigenline.cli.readiness import read_secret
 from eigenline.runtime import tuning
 from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.settings import Watching

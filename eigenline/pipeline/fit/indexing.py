@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from attrs import asdict, evolve, frozen
 
 from eigenline.core import Array, Indices
+from eigenline.core.moments import Moments, merge, moments_of
 from eigenline.core.ranking.composite import Consistency, consistency, cronbach_alpha
 from eigenline.errors import InputError, SetupError, option
 from eigenline.model.index import CompositeIndex, Structure
@@ -23,6 +24,7 @@ from eigenline.prepare.preparation import Encoding
 from eigenline.prepare.transforms import CIRCLE
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
+from eigenline.sources.columns.codes import ranges_of, widest
 from eigenline.sources.columns.keys import Key
 from eigenline.sources.files.opening import filesystem
 from eigenline.sources.table import Table, open_table
@@ -102,23 +104,16 @@ def only_indicators(
 def fit_index(structure: Structure, normalize: str, encoding: Encoding, rows: AllRows | Block) -> CompositeIndex:
     """Each indicator's scale comes from the cells that it has, with none filled."""
     measure = partial(_extent, structure, encoding)
-    sizes, means, squares, lowest, highest = np.stack(
-        measure(rows) if isinstance(rows, Block) else rows.fold(measure, add), 1
-    )
-    size = sizes.sum(0)
-    mean = (sizes * means).sum(0) / np.maximum(size, 1)
-    deviation = np.sqrt((squares + sizes * (means - mean) ** 2).sum(0) / np.maximum(size - 1, 1))
-    return CompositeIndex(structure, normalize, mean, deviation, np.fmin.reduce(lowest), np.fmax.reduce(highest))
+    parts, ranges = zip(*(measure(rows) if isinstance(rows, Block) else rows.fold(measure, add)), strict=True)
+    whole = merge(parts)
+    deviation = np.sqrt(whole.variance * max(whole.count - 1, 1) / np.maximum(whole.observed - 1, 1))
+    return CompositeIndex(structure, normalize, whole.mean.value, deviation, *reduce(widest, ranges))
 
 
-def _extent(structure: Structure, encoding: Encoding, block: Block) -> list[Array]:
-    values = structure.directed(encoding, block)
-    counts = np.ones(len(block)) if block.counts is None else block.counts
-    values, counts = values[counts > 0], counts[counts > 0, None]
-    size = (counts * ~np.isnan(values)).sum(0)
-    mean = np.nansum(counts * values, 0) / np.maximum(size, 1)
-    ends = (end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax))
-    return [np.array([size, mean, np.nansum(counts * (values - mean) ** 2, 0), *ends])]
+def _extent(structure: Structure, encoding: Encoding, block: Block) -> list[tuple[Moments, Array]]:
+    """Return the moments and the ranges of the indicators, in the rows that count."""
+    values, counts = structure.directed(encoding, block), block.counts
+    return [(moments_of(values, counts), ranges_of(values if counts is None else values[counts > 0]))]
 
 
 @frozen(eq=False)
