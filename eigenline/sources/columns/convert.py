@@ -25,7 +25,7 @@ from eigenline.sources.read_log import ReadLog
 from eigenline.sources.source import Cells, Source, by_position, is_text
 from eigenline.words import quoted
 
-_NO_LABEL = {text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")}
+NO_LABEL = {text for text in MISSING if text.lower() not in ("none", "nil", "missing", "-")}
 _DEMANDS = {
     "time": "finite numbers.",
     "target": f"finite numbers. If it holds classes, use {option('task', 'classification')}.",
@@ -151,7 +151,7 @@ class Binding:
     def _labels(self, distinct: pa.DictionaryArray, position: int) -> pa.DictionaryArray:
         """Trimmed text, null where it spells a missing value."""
         text = pc.utf8_trim_whitespace(distinct.dictionary)
-        usual = _NO_LABEL - {"NA"} if position in self.with_na else _NO_LABEL
+        usual = NO_LABEL - {"NA"} if position in self.with_na else NO_LABEL
         absent = pa.array([*usual, *self.settings.missing], pa.string())
         text = pc.if_else(pc.is_in(text, absent), None, text)
         return distinct if text.equals(distinct.dictionary) else text.dictionary_encode().take(distinct.indices)

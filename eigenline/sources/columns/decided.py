@@ -9,10 +9,12 @@ from typing import Any
 
 from eigenline.sources.columns.codes import codes_beyond
 
+BOOLEAN = "Booleans in "  # a column of that type
 CODES = "codes of "  # the numbers that stand for a missing value
 LENGTH = "length of "  # of the lists in a column that is read as a vector
 LEVELS = "levels of "  # of a declared category, lowest first; none if they are in no order
 NA_IS_A_LEVEL = "NA is a level of "
+SPELLING = "spelling of "  # the source's own for a name from which spaces or line breaks were trimmed
 TEXT = "text in "  # a column that all its rows show to be text, though its first ones do not
 _RANGE = "range of "  # format 2 kept this in place of the codes
 

@@ -70,6 +70,10 @@ class Typed(Source):
         declared = _declared_levels(head.table)
         declared |= {at: [] for at in unordered}
         self.settled |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
+        trimmed = ((name, given) for name, given in zip(self.names, names, strict=True) if name != given)
+        self.settled |= {decided.SPELLING + name: given for name, given in trimmed if name.split() == given.split()}
+        booleans = (int(column.name) for column in head.table.schema if pa.types.is_boolean(column.type))
+        self.settled |= {decided.BOOLEAN + self.names[at]: "" for at in booleans}
         marks = marks_of(head)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
 

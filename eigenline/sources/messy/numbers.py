@@ -19,7 +19,7 @@ MISSING = (
 )
 _MISSING = frozenset(text.lower() for text in MISSING)
 TRUE, FALSE = ("true", "yes"), ("false", "no")
-_YES_OR_NO = "yes or no"  # in the place of a unit, as are the next
+YES_OR_NO = "yes or no"  # in the place of a unit, as are the next
 # Durations. 1:30 is an hour and a half in the first, and 90 seconds in the others. The last has shown no hours.
 DURATIONS = HOURS_AND_MINUTES, UP_TO_HOURS, MINUTES_AND_SECONDS = "h:mm", "h:mm:ss", "m:ss"
 _MOST_HOURS_AFTER_MINUTES = 2  # times in minutes and seconds run on into the first hours, and do not start later
@@ -166,7 +166,7 @@ def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tu
         pc.if_else(readable, bare, None), f"[+ '’{',' if style.decimal == '.' else '.'}]", ""
     )
     values = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-    unsigned_fits = (values == 0) | (style.unit not in ("%", _YES_OR_NO)) | ((values == 1) & (style.unit != "%"))
+    unsigned_fits = (values == 0) | (style.unit not in ("%", YES_OR_NO)) | ((values == 1) & (style.unit != "%"))
     fits = _flags(pc.equal(units, style.unit)) | (_flags(pc.equal(units, "")) & unsigned_fits)
     bad = _flags(bare.is_valid()) & ~(_flags(readable) & fits)
     values[bad] = np.nan
@@ -237,7 +237,7 @@ def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     text = pc.replace_substring_regex(text, r"^\(\s*(.*?)\s*\)$|^([0-9][0-9.,]*)-$|^-\s+(.*)$", r"-\1\2\3")
     for words, digit in ((TRUE, "1"), (FALSE, "0")):
         said = pc.is_in(text, pa.array(words, text.type))
-        text, units = pc.if_else(said, digit, text), pc.if_else(said, _YES_OR_NO, units)
+        text, units = pc.if_else(said, digit, text), pc.if_else(said, YES_OR_NO, units)
     return pc.if_else(pc.equal(text, "-"), None, text), units
 
 
