@@ -1,6 +1,6 @@
 """The one fitted object between a user's columns and the matrix that is decomposed: encode, fill, scale."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -10,18 +10,17 @@ from eigenline.core import Array, Indices
 from eigenline.core.cross_validation.components import Fold
 from eigenline.core.gaps.imputation import Imputer
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, Rows, moments_of, stays_rows
+from eigenline.core.outliers.bulk import Bulk
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError, option
 from eigenline.prepare.columns import Columns
+from eigenline.prepare.robust import Pass, bulk_only
 from eigenline.prepare.stats import TableStats
 from eigenline.prepare.telling import Outcomes
 from eigenline.prepare.transforms import TRANSFORMS, Transform
 from eigenline.sources.block import Block
 from eigenline.sources.columns.codes import ranges_of
-
-# Digests each block of a table with the given function, and merges the digests.
-Pass = Callable[[Callable[[Block], Digest]], Digest]
 
 
 @frozen(eq=False)
@@ -67,10 +66,17 @@ class Preparation:
     encoding: Encoding
     imputer: Imputer | None  # None leaves the gaps, which scaling puts at the mean
     scaling: Scaling
+    robust: bool = False  # whether it learns from the bulk of the rows alone
 
     @classmethod
     def fit(
-        cls, columns: Columns, stats: TableStats, standardize: bool, fill: str, over_all_rows: Pass | None = None
+        cls,
+        columns: Columns,
+        stats: TableStats,
+        standardize: bool,
+        fill: str,
+        over_all_rows: Pass | None = None,
+        robust: bool = False,
     ) -> tuple["Preparation", TableStats]:
         """Return the fitted preparation, and the table's statistics as features.
 
@@ -80,11 +86,13 @@ class Preparation:
         """
         stats = stats.in_canonical_order()
         encoding = Encoding.fit(columns, stats.sample.values)
+        if robust:
+            stats, over_all_rows = bulk_only(encoding.encode, stats, over_all_rows)
         encoded, imputer = encoding.encode(stats.sample), None
         if fill == "model" and (not standardize or _changes(columns, stats.sample, stats.has_gaps)):
             imputer = _imputer(encoded, stats.sample.weights)
         features = _as_features(encoding, imputer, stats, encoded, over_all_rows)
-        return cls(encoding, imputer, Scaling.fit(features.digest, standardize, columns.coding)), features
+        return cls(encoding, imputer, Scaling.fit(features.digest, standardize, columns.coding), robust), features
 
     def ready_for_gaps(self, fill: str, spectrum: Spectrum, sample: Array) -> "Preparation":
         """Return the preparation with the imputer that `fit` left for later, if it did. ``sample`` holds features."""
@@ -95,6 +103,8 @@ class Preparation:
     def rescaled_to(self, stats: TableStats, over_all_rows: Pass | None = None) -> tuple["Preparation", TableStats]:
         """Return the preparation rescaled to new rows, and their statistics. Encoding and filling stay as fitted."""
         stats = stats.in_canonical_order()
+        if self.robust:
+            stats, over_all_rows = bulk_only(self.encoding.encode, stats, over_all_rows)
         features = _as_features(self.encoding, self.imputer, stats, self.encoding.encode(stats.sample), over_all_rows)
         return evolve(self, scaling=self.scaling.refit(features.digest)), features
 
@@ -107,6 +117,9 @@ class Preparation:
         encoded = encoding.encode(block)
         if outcomes:
             outcomes.relearn(self.columns, encoded, training)
+        if self.robust:
+            training = training[Bulk.fit(encoded[training]).holds(encoded[training])]
+            train = block.take(training)
         gappy = self.imputer is not None and self.columns.gaps(block).any()
         imputer = _imputer(encoded[training], train.weights) if gappy else None
         digest = _finished(_digest(self.columns, imputer, len(train), encoded[training], train.weights), len(train))
@@ -119,7 +132,8 @@ class Preparation:
 
     def changes(self, block: Block) -> bool:
         """Return whether it does more to these rows than choose and scale columns."""
-        return _changes(self.columns, block, self.imputer is not None and bool(np.isnan(block.values.sum())))
+        fills = self.imputer is not None and bool(np.isnan(block.values.sum()))
+        return self.robust or _changes(self.columns, block, fills)
 
     def features(self, block: Block) -> Array:
         """Return the block's features, encoded and filled but not scaled (rows by features)."""

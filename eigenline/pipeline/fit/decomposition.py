@@ -52,8 +52,8 @@ def decompose_table(
 ) -> Spectrum:
     """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
     spectrum = decompose(features.digest, preparation.scaling, most)
-    # Weights and fills are in the moments alone.
-    if not rows or not needs_rows(spectrum, request) or features.effective_rows:
+    # Weights, fills and the choice of the bulk are in the moments alone.
+    if not rows or not needs_rows(spectrum, request) or features.effective_rows or preparation.robust:
         return spectrum
     root = rows.fold(partial(_root_of, preparation), _stacked_root)
     return from_root(root, preparation.scaling, features.digest.count)
