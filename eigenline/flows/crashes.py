@@ -33,7 +33,7 @@ _expected: ContextVar[Liveness | None] = ContextVar("expected", default=None)
 
 @contextmanager
 def marked_as_ours() -> Iterator[None]:
-    """Around a direct call of a flow: its run carries our mark from the moment that Prefect creates it."""
+    """Tag the run of a flow that is called in the block as this process's, from the moment that Prefect creates it."""
     liveness, returned = Liveness(), False
     token = _expected.set(liveness)
     try:
@@ -47,12 +47,15 @@ def marked_as_ours() -> Iterator[None]:
 
 @contextmanager
 def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
-    """Inside a flow. A run that ends in any way but a result or a refusal is looked at again by the next."""
-    liveness, own, finished = _expected.get() or Liveness(), _expected.get() is None, False
+    """Yield the current flow run's liveness, after closing the runs of killed processes.
+
+    A run that ends in any way but a result or a refusal is looked at again by the next.
+    """
+    liveness, started_here, finished = _expected.get() or Liveness(), _expected.get() is None, False
     liveness.record(dataset=dataset, flow_run=flow_run.id)
     try_again()
     try:
-        if own:
+        if started_here:
             with get_client(sync_client=True) as client:
                 client.update_flow_run(flow_run.id, tags=[*flow_run.tags, liveness.token])
         close_killed_runs()
@@ -65,7 +68,7 @@ def crash_recorded(dataset: str = "") -> Iterator[Liveness]:
     finally:
         with suppress(OSError):
             liveness.record(finished=finished, dataset="")
-        if own:
+        if started_here:
             liveness.end(clean=finished)
 
 

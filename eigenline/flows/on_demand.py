@@ -36,6 +36,7 @@ MorePaths = Annotated[list[str], Field(description="Further parts of the same ta
 
 
 def title_of(path: str) -> str:
+    """Return the last part of a path or URL, such as the file's name, to call a run by."""
     return (path.partition("?")[0] if is_database(path) else path).rstrip("/").rpartition("/")[2]
 
 
@@ -46,7 +47,7 @@ def run_name() -> str:
 
 
 def slug(name: str) -> str:
-    """A file's name as part of a folder's."""
+    """Return a file's name without its extension, made safe to be part of a folder's name."""
     return re.sub(r"\W+", "-", name.partition(".")[0])[:40].strip("-") or "table"
 
 
@@ -54,7 +55,7 @@ def slug(name: str) -> str:
 def on_demand(
     paths: list[str], settings: Settings, reference: Reference | None = None
 ) -> Iterator[tuple[Analysis, Record]]:
-    """An analysis that is yet to start, and a record in the experiment of on-demand runs.
+    """Yield an analysis that is yet to start, and its record in the experiment of on-demand runs.
 
     The result that the block publishes then goes to the database that the settings name, if any.
     """

@@ -128,7 +128,10 @@ async def follow_definitions(
 
 
 async def _deploy_data_set(runner: Runner, store: DataSetStore) -> None:
-    """An invalid definition keeps its last schedule and switches, so that its runs fail and somebody is notified."""
+    """Create or update a data set's deployment from its TOML file.
+
+    An invalid definition keeps its last schedule and switches, so that its runs fail and somebody is notified.
+    """
     schedule, dataset = store.read_schedule(), None
     try:
         dataset = store.read()
@@ -138,16 +141,16 @@ async def _deploy_data_set(runner: Runner, store: DataSetStore) -> None:
     name, existing = await _own_deployment(flows.nightly, store.name)
     version = existing.version if existing and not dataset else f"{cron.cron} {cron.timezone}"
     schedules = [
-        DeploymentScheduleCreate(**each.model_dump(include={"schedule", "active", "slug", "parameters"}))
-        for each in (existing.schedules if existing else ())
+        DeploymentScheduleCreate(**entry.model_dump(include={"schedule", "active", "slug", "parameters"}))
+        for entry in (existing.schedules if existing else ())
     ]
     if not schedules or not existing or existing.version != version:
         slug = schedules[0].slug if schedules else None  # Prefect refuses to replace one that has a slug otherwise
         schedules = [DeploymentScheduleCreate(schedule=cron, active=True, slug=slug)]
     options: dict[str, Any] = {"version": version, "description": existing and existing.description}
     if dataset:
-        if dataset.paused or not any(each.active for each in schedules):
-            schedules = [each.model_copy(update={"active": not dataset.paused}) for each in schedules]
+        if dataset.paused or not any(entry.active for entry in schedules):
+            schedules = [entry.model_copy(update={"active": not dataset.paused}) for entry in schedules]
         description = (
             f"The TOML file {store.definition} owns the schedule, and says when a batch is overdue. A schedule that is "
             "edited here is kept until `cron` or `timezone` changes there. A pause here is the same as `eigenline "
@@ -160,7 +163,10 @@ async def _deploy_data_set(runner: Runner, store: DataSetStore) -> None:
 
 
 async def _own_deployment(flow: Any, name: str) -> tuple[str, DeploymentResponse | None]:
-    """The name to deploy under, and what we deployed under it before. It has our id if the plain name is another's."""
+    """Return the name to deploy under, and what we deployed under it before.
+
+    The name has this home's id if the plain one is another home's.
+    """
 
     async def read(name: str) -> DeploymentResponse | None:
         async with get_client() as client:
@@ -196,8 +202,8 @@ async def own_deployments() -> list[DeploymentResponse]:
 
 def _of_data_sets(deployments: Sequence[DeploymentResponse]) -> list[tuple[str, DeploymentResponse]]:
     """Return the deployments of the nightly flow, each with its data set's name."""
-    nightly = (each for each in deployments if each.entrypoint == _entrypoint(flows.nightly))
-    return [(each.name.removesuffix(f" ({home.identity()})"), each) for each in nightly]
+    nightly = (deployment for deployment in deployments if deployment.entrypoint == _entrypoint(flows.nightly))
+    return [(deployment.name.removesuffix(f" ({home.identity()})"), deployment) for deployment in nightly]
 
 
 def _entrypoint(flow: Any) -> str:
@@ -226,12 +232,15 @@ def run_now(name: str) -> str:
 
 
 def _timetables() -> dict[str, Timetable]:
-    """Each data set's schedule as Prefect has it. If that does not answer, the overview goes by the TOML files."""
+    """Return each data set's schedule as Prefect has it.
+
+    If that does not answer, the overview goes by the TOML files.
+    """
     found = {}
     with suppress(Exception):
         for name, deployment in _of_data_sets(asyncio.run(asyncio.wait_for(own_deployments(), _POLL_SECONDS))):
-            paused = not any(each.active for each in deployment.schedules)  # which the TOML file tells the overview
-            active = [each.schedule for each in deployment.schedules if each.active or paused]
+            paused = not any(entry.active for entry in deployment.schedules)  # which the TOML file tells the overview
+            active = [entry.schedule for entry in deployment.schedules if entry.active or paused]
             cron = active[0] if len(active) == 1 and isinstance(active[0], CronSchedule) else None
             found[name] = Timetable(cron.cron if cron else "", (cron and cron.timezone) or "UTC")
     return found

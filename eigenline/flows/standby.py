@@ -22,7 +22,7 @@ class Standby:
         _starter_engine.run_process = self._run  # type: ignore[assignment]
 
     async def replenish(self) -> None:
-        """Not beside a flow run, which has more need of the cores."""
+        """Start a waiting process if there is none, unless a flow run is at work and has more need of the cores."""
         if not self._waiting and not self._running:
             self._waiting.append(await _started())
 

@@ -80,44 +80,45 @@ def take_login_out_of_api_url() -> None:
 
 
 def without_login(text: str) -> str:
-    """The text without the user and password of any URL in it."""
+    """Return the text without the user and password of any URL in it."""
     return re.sub(r"://[^/\s]*@", "://", text)
 
 
 def ports() -> dict[str, int]:
-    """Those that `up` last used."""
+    """Return the port of each server, as `up` last used them or else by default."""
     with suppress(FileNotFoundError, ValueError, TypeError):
         return DEFAULT_PORTS | json.loads((home.home() / "ports.json").read_text())
     return DEFAULT_PORTS
 
 
 def remember_ports(chosen: dict[str, int]) -> None:
+    """Store the servers' ports in the home, for later commands and their links."""
     durable.write_whole(home.folder() / "ports.json", json.dumps(chosen))
 
 
 def own_url(server: str) -> str:
-    """The address of the embedded ``prefect``, ``mlflow`` or ``overview`` server."""
+    """Return the address of the embedded ``prefect``, ``mlflow`` or ``overview`` server."""
     return f"http://{HOST}:{ports()[server]}"
 
 
 def mlflow_ui_url() -> str:
-    """That of the user's MLflow server, or of the embedded one."""
+    """Return the address of the user's MLflow server without its login, or else that of the embedded one."""
     theirs = os.environ.get("MLFLOW_TRACKING_URI", "")
     return without_login(theirs).rstrip("/") if theirs.startswith("http") else own_url("mlflow")
 
 
 def links_file() -> Path:
-    """Where the runner writes the links that `up` prints."""
+    """Return the file in which the runner writes the links that `up` prints."""
     return home.folder("cache") / "links.json"
 
 
 def serving_lock() -> FileLock:
-    """Held by `up` while its Prefect server answers."""
+    """Return the lock that `up` holds while its Prefect server answers."""
     return FileLock(home.folder() / "serving.lock")
 
 
 def is_up() -> bool:
-    """Whether `up` is serving Prefect for this home."""
+    """Return whether `up` is serving Prefect for this home."""
     try:
         with serving_lock().acquire(timeout=0.05):
             return False

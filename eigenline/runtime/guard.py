@@ -12,7 +12,10 @@ Application = Callable[[Any, Any, Any], Awaitable[None]]
 
 
 def guarded(application: Application, port: int, ask_password: bool) -> Application:
-    """Refuse a foreign Host or Origin, and ask for the password unless the application does that itself."""
+    """Return the ASGI application behind a guard that refuses a foreign Host or Origin.
+
+    With ``ask_password`` it also demands the password, for an application that does not do so itself.
+    """
     hosts = {f"{name}:{port}".encode() for name in (HOST, "localhost")}
     origins = {b"http://" + host for host in hosts}
     expected = b"Basic " + base64.b64encode(f"{home.USER}:{home.password()}".encode())

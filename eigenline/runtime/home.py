@@ -10,12 +10,12 @@ USER = "eigenline"
 
 
 def home() -> Path:
-    """``EIGENLINE_HOME``, by default ``~/.eigenline``. Asking for it creates nothing."""
+    """Return the home folder: ``EIGENLINE_HOME``, by default ``~/.eigenline``. Asking for it creates nothing."""
     return Path(os.environ.get("EIGENLINE_HOME") or "~/.eigenline").expanduser().resolve()
 
 
 def folder(*names: str) -> Path:
-    """A folder inside the home, which is created and kept private."""
+    """Return a folder inside the home, creating it if need be. The home is kept private to its owner."""
     path = home().joinpath(*names)
     try:
         home().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -30,17 +30,17 @@ def folder(*names: str) -> Path:
 
 
 def password() -> str:
-    """That of the embedded servers."""
+    """Return the password of the embedded servers, which is made up on first use."""
     return _generated("password", secrets.token_urlsafe(18))
 
 
 def identity() -> str:
-    """What tells this home from others on a shared Prefect server, wherever the folder is moved."""
+    """Return the id that tells this home from others on a shared Prefect server, wherever the folder is moved."""
     return _generated("id", secrets.token_hex(4))
 
 
 def _generated(name: str, text: str) -> str:
-    """The content of a private file, which is ``text`` if there is none yet."""
+    """Return the content of a private file in the home, which is first written as ``text`` if there is none."""
     path = folder() / name
     if not path.exists():
         draft = path.with_name(f".{name}-{os.getpid()}")

@@ -28,11 +28,12 @@ class Liveness:
         self.record()
 
     def record(self, **facts: object) -> None:
+        """Add to the run's facts, and write them all to its file."""
         self.facts |= facts
         durable.write_whole(self._path, json.dumps(self.facts))
 
     def end(self, clean: bool = True) -> None:
-        """If the end is not clean the file stays, and the next run finishes the job."""
+        """Release the lock. Unless the end is ``clean`` the file stays, and the next run finishes the job."""
         if clean:
             self._path.unlink(missing_ok=True)
             Path(self._lock.lock_file).unlink(missing_ok=True)
@@ -52,7 +53,7 @@ def under_way() -> list[dict[str, Any]]:
 
 
 def abandoned() -> Iterator[Liveness]:
-    """Take over each liveness whose process is gone."""
+    """Yield the liveness of each run whose process is gone, with its lock now held by this one."""
     for path in sorted(home.folder("running").glob("process-*.json")):
         with suppress(Timeout, FileNotFoundError):
             yield Liveness(path.stem)

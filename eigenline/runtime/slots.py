@@ -46,5 +46,5 @@ def _cpu_seconds(pid: int) -> float:
     """Return the processor time of a process and its living children, such as Dask's workers."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)
-        return sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
+        return sum(sum(member.cpu_times()[:2]) for member in (process, *process.children(recursive=True)))
     return 0.0

@@ -24,11 +24,15 @@ _START_SECONDS, _DRAIN_SECONDS = 180, 20
 
 
 def command(role: str) -> list[str]:
+    """Return the command line that starts a child process in this role."""
     return [sys.executable, "-P", "-m", "eigenline.cli.child", role]
 
 
 def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
-    """Start one of our servers. It is out of Ctrl-C's reach, and ends when this process does, however that happens."""
+    """Start one of our servers on the listening socket, and return its process.
+
+    It is out of Ctrl-C's reach, and ends when this process does, however that happens.
+    """
     with (home.folder("logs") / f"{role}.log").open("ab" if role != "api" else "wb") as log:
         return subprocess.Popen(
             [*command(role), str(listener.fileno())],
@@ -43,7 +47,7 @@ def spawn(role: str, listener: socket.socket) -> "subprocess.Popen[bytes]":
 
 
 def end_with_parent() -> None:
-    """In a spawned child: the pipe on standard input closes when the parent is gone."""
+    """Kill this child's process group once its parent is gone, which closes the pipe on standard input."""
     lifeline = os.dup(0)
 
     def watch() -> None:
@@ -65,6 +69,7 @@ def stop(child: "subprocess.Popen[bytes]", patience: float = 0) -> None:
 
 
 def wait_until_ready(child: "subprocess.Popen[bytes]", role: str, port: int, path: str) -> None:
+    """Wait until a child's server answers at ``path``. Raises ServiceError if it dies or takes too long."""
     from http.client import HTTPConnection
 
     deadline = time.monotonic() + _START_SECONDS
@@ -117,7 +122,10 @@ def _check_reachable() -> None:
 
 
 def _drain(wait_for_records: bool) -> None:
-    """Task states travel as events, which the server writes some time after it has taken them."""
+    """Send Prefect the pending logs and events, and perhaps wait until it has stored them.
+
+    Task states travel as events, which the server writes some time after it has taken them.
+    """
 
     def flush() -> None:
         from prefect import get_client

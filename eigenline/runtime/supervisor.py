@@ -73,7 +73,7 @@ def _listen(role: str, port: int) -> socket.socket:
 
 
 def _listen_for_overview(ports: dict[str, int]) -> socket.socket:
-    """Unless a port is asked for: one that follows Prefect's, so that bookmarks last, or else any that is free."""
+    """Return the overview's socket: on the port asked for, else Prefect's plus 100, else any that is free."""
     if not ports["overview"]:
         with suppress(InputError):
             return _listen("overview", ports["prefect"] + 100)
@@ -81,7 +81,7 @@ def _listen_for_overview(ports: dict[str, int]) -> socket.socket:
 
 
 def _start_runner(children: dict[str, subprocess.Popen[bytes]], listener: socket.socket) -> dict[str, str]:
-    """It is ready once it has written the links to what it serves."""
+    """Start the runner, and return the links to what it serves. It is ready once it has written those."""
     links = environment.links_file()
     links.unlink(missing_ok=True)
     children["runner"] = startup.spawn("runner", listener)

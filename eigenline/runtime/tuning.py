@@ -14,6 +14,7 @@ _FRAME_SLOTS = 2**17
 
 
 def before_imports() -> None:
+    """Set the allocators and BLAS's idle time, which must be done before NumPy and Arrow are imported."""
     # Each thread would have a heap of its own, and what one step's threads free would be lost to the next step's.
     with suppress(AttributeError):  # of glibc
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
@@ -25,7 +26,7 @@ def before_imports() -> None:
 
 @contextmanager
 def importing(unused: Sequence[str] = ()) -> Iterator[None]:
-    """Imports make millions of objects that stay, and the collector would look at them again and again.
+    """Pause the garbage collector during a block of imports, which make millions of objects that stay.
 
     Meanwhile the ``unused`` packages seem not to be installed, to libraries that can do without them.
     """
@@ -43,7 +44,11 @@ def importing(unused: Sequence[str] = ()) -> Iterator[None]:
 
 
 def in_a_large_frame(work: Callable[[], object]) -> None:
-    """CPython maps a page of its stack and frees it again whenever calls cross an edge. One large frame brings room."""
+    """Call ``work`` inside a very large Python frame, which makes deep calls faster.
+
+    CPython maps a page of its stack, and frees it again, whenever calls cross a page's edge. One large frame brings
+    room to spare.
+    """
 
     def call() -> None:
         work()

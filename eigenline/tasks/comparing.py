@@ -17,6 +17,7 @@ from eigenline.tasks.step import step
 
 @step("dealing the folds")
 def deal_folds(analysis: Analysis) -> tuple[CrossValidation, Limits]:
+    """Return the cross-validation that all the methods share, and the values of k to try."""
     question = Question.of(analysis.settings, analysis.checked.table.settled)
     problem = make_folds(analysis.checked.stats, analysis.preparation, question)
     return problem, comparison.limits_for(problem, parse_request(analysis.settings.k))
@@ -26,12 +27,14 @@ def deal_folds(analysis: Analysis) -> tuple[CrossValidation, Limits]:
 def try_method(
     method: str, preparation: Preparation, problem: CrossValidation, limits: Limits, budget: float
 ) -> MethodResult:
+    """Return one method's held-out result, in about ``budget`` seconds if it is a slow one."""
     progress.begin(f"trying {method}")
     return comparison.evaluate_method(method, problem, limits, preparation, budget)
 
 
 @step("writing the reduced tables", retry=True)
 def write_reduced(entries: list[MethodResult], analysis: Analysis, stage: Stage) -> None:
+    """Write each method's reduced table of all rows, as reduced/METHOD.parquet in the stage."""
     checked, visitor = analysis.checked, analysis.visitor
     for entry in entries:
         reduce = partial(comparison.reduced, entry, analysis.preparation)

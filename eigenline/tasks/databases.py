@@ -12,6 +12,7 @@ from eigenline.tasks.step import step
 
 
 def read_secret(name: str) -> str:
+    """Return the value of one of Prefect's secret blocks. Raises SetupError if there is none of that name."""
     try:
         return str(cast(Any, Secret).load(name, _sync=True).get())
     except ValueError:
@@ -22,6 +23,7 @@ def read_secret(name: str) -> str:
 
 @step("looking at the database", retry=True)
 def check_database(url: str, table: str, stage: Stage) -> None:
+    """Raise SetupError now if the scores could not be written to this table later."""
     database = Database(url, read_secret)
     if database.path and database.path.resolve().is_relative_to(stage.destination):
         raise SetupError(f"{database.path} is inside the result folder, which each run replaces. Put it elsewhere.")

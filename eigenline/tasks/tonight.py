@@ -36,7 +36,10 @@ from eigenline.watch.memory import Arrival
 
 @frozen(eq=False)
 class Tonight:
-    """Needs neither Prefect nor MLflow. Nothing that it writes counts before `commit`."""
+    """One batch on its way to becoming a data set's next night.
+
+    Needs neither Prefect nor MLflow. Nothing that it writes counts before `commit`.
+    """
 
     store: DataSetStore
     dataset: DataSet
@@ -56,12 +59,12 @@ class Tonight:
 
     @property
     def place(self) -> int:
-        """`night` in its scores: the number that its period had first."""
+        """Return the `night` of its scores: the number that its period had first."""
         return self.batch.replaces.place if self.batch.replaces else self.number
 
     @property
     def inputs(self) -> dict[str, Any]:
-        """What its `Analysis` is made with."""
+        """Return the keywords that its `Analysis` is made with."""
         settings = self.dataset.settings()
         return {
             "origin": self.batch.paths or [self.dataset.inbox],
@@ -75,7 +78,7 @@ class Tonight:
 
     @property
     def names(self) -> Summary:
-        """What its summary says of it, even if it is rejected."""
+        """Return the keys that name it in its summary, even if it is rejected."""
         return {"dataset": self.store.name, "night": self.number, "batch": self.batch.title}
 
     def analyze(self, analysis: Analysis, take_steps: Callable[[Analysis], object] = Analysis.complete) -> Summary:
@@ -109,12 +112,17 @@ class Tonight:
     def _what_was_done(self, summary: Summary) -> Summary:
         """Return the incidents with their commands, the muted columns, and what was accepted since the last night."""
         told = [
-            each | {"command": command(self.store.name, each["id"], each["remedy"]) if each["next"] else ""}
-            for each in summary["incidents"]
+            incident
+            | {"command": command(self.store.name, incident["id"], incident["remedy"]) if incident["next"] else ""}
+            for incident in summary["incidents"]
         ]
         accepted = self.ledger.just_accepted
-        own = [each.model_dump(include={"id", "what"}) for each in accepted if each.series == self.batch.period.series]
-        return {"incidents": told, "muted": self.dataset.mute, "accepted": own}
+        of_series = [
+            incident.model_dump(include={"id", "what"})
+            for incident in accepted
+            if incident.series == self.batch.period.series
+        ]
+        return {"incidents": told, "muted": self.dataset.mute, "accepted": of_series}
 
     def trend(self, summary: Summary) -> list[dict[str, Any]]:
         """Return the recent nights' figures for the report, with tonight's."""
@@ -148,7 +156,7 @@ class Tonight:
             broken_features=summary["broken_features"],
             first_share=summary["shares"][0],
             flagged=summary["monitoring"]["flagged"],
-            broken=any(each.is_open and each.is_broken_data for each in analysis.night.verdict.incidents),
+            broken=any(incident.is_open and incident.is_broken_data for incident in analysis.night.verdict.incidents),
         )
 
     def commit(self, summary: Summary, **facts: Any) -> None:
@@ -180,15 +188,15 @@ class Tonight:
         options = evolve(options_of(self.dataset, ledger.reference or 1), muted=[*self.dataset.mute, *self.optional])
         memory = incidents.memory_of(self.store, ledger, period.series, tonight, options)
         excluded = self.reference.columns.excluded if self.reference else {}
-        unwanted = {own for night in memory.nights for own in night.names if excluded.get(own) == BY_OPTION}
+        unwanted = {column for night in memory.nights for column in night.names if excluded.get(column) == BY_OPTION}
         options = evolve(options, muted=[*options.muted, *sorted(unwanted)])  # they may go without an alarm
         return Past(memory, Arrival(period.name, period.date or name, period.date), options, period.name.endswith("+"))
 
     def _previous_ranking(self, tonight: TableStats) -> Previous | None:
         """Return the ranking of the series' night before this one, unless it is gone or damaged."""
         period, ledger = self.batch.period, self.ledger
-        own = [night for night in ledger.standing.values() if night.series == period.series]
-        for night in [night for night in own if night.period < period.name][-1:]:
+        of_series = [night for night in ledger.standing.values() if night.series == period.series]
+        for night in [night for night in of_series if night.period < period.name][-1:]:
             with suppress(OSError, ValueError):
                 ranking = pd.read_parquet(self.store.night_folder(night.number) / "ranking.parquet")
                 return Previous(night.batch, ranking, len(ranking) == night.rows, night.reference == ledger.reference)

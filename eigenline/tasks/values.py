@@ -16,12 +16,12 @@ class Validated:
 
     @property
     def rows(self) -> int:
-        """The number of rows."""
+        """Return the number of rows."""
         return self.analysis.checked.rows
 
     @property
     def features(self) -> list[str]:
-        """The names of the columns that are reduced, with one for each level of a category."""
+        """Return the names of the columns that are reduced, with one for each level of a category."""
         return list(self.analysis.checked.columns.features)
 
     def __repr__(self) -> str:
@@ -33,7 +33,7 @@ class Standardized(Validated):
 
     @property
     def scaling(self) -> pd.DataFrame:
-        """Each feature's ``mean`` and ``scale``."""
+        """Return a frame of each feature's ``mean`` and ``scale``."""
         scaling = self.analysis.preparation.scaling
         return pd.DataFrame({"mean": scaling.mean.value, "scale": scaling.scale}, self.features)
 
@@ -43,7 +43,7 @@ class Decomposed(Standardized):
 
     @property
     def eigenvalues(self) -> Array:
-        """The variance of each component, largest first."""
+        """Return the variance of each component, largest first."""
         return self.analysis.spectrum.eigenvalues.copy()
 
 
@@ -52,12 +52,12 @@ class Fitted(Decomposed):
 
     @property
     def k(self) -> int:
-        """The number of components that are kept."""
+        """Return the number of components that are kept."""
         return self.analysis.model.k
 
     @property
     def reason(self) -> str:
-        """Why that many are kept."""
+        """Return why that many are kept, in words."""
         return self.analysis.model.k_reason
 
 

@@ -22,7 +22,7 @@ _PATH_COLUMNS = (
 
 
 def artifact_root() -> str:
-    """The URI of the folder that holds every run's files."""
+    """Return the URI of the folder that holds every run's files."""
     return home.folder("mlflow", "artifacts").as_uri()
 
 
@@ -33,12 +33,15 @@ def own_folder(location: str) -> Path | None:
 
 
 def embedded_uri() -> str:
-    """The database's URI. It is created on first use, and its paths follow a home that was moved."""
+    """Return the URI of the home's MLflow database.
+
+    It is created on first use, and its paths follow a home that was moved.
+    """
     return _prepared(home.folder("mlflow"))
 
 
 def open_store() -> None:
-    """MLflow keeps it open for every later client."""
+    """Open the embedded store ahead of need. MLflow keeps it open for every later client."""
     MlflowClient(embedded_uri())
 
 
@@ -57,7 +60,7 @@ def _prepared(folder: Path) -> str:
 
 
 def _follow_move(database: Path, old: str, new: str) -> None:
-    """MLflow stores absolute paths, which a moved home would leave pointing at nothing."""
+    """Rewrite the absolute paths that MLflow stores, which a moved home would leave pointing at nothing."""
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         for table, column in _PATH_COLUMNS:
             connection.execute(

@@ -23,7 +23,9 @@ def try_again() -> None:
 
 
 def explained(method: Callable[P, R]) -> Callable[P, R]:
-    """Make any failure a ServiceError. After a slow one, calls fail at once for ten times as long as it took.
+    """Return the method wrapped so that any failure is a ServiceError.
+
+    After a slow one, calls fail at once for ten times as long as it took.
 
     So a server that hangs takes a tenth of a backlog's time, and not a minute of each night's.
     """

@@ -24,21 +24,24 @@ _TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 
 
 class Scorer:
+    """The object that MLflow loads for a logged model, and calls to score rows."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def predict(self, rows: Any, params: Any = None) -> pd.DataFrame:
-        """What `apply` would write for a frame's rows, without the ranks and flags."""
+        """Return what `apply` would write for a frame's rows, without the ranks and flags."""
         return transform(self.model, rows if isinstance(rows, np.ndarray) else pd.DataFrame(rows))
 
 
 class _Description(mlflow.models.Model):
     def to_yaml(self, stream: Any = None) -> Any:
-        """By the C writer: the one in Python takes seconds for the signature of a wide table."""
+        """Return or write the YAML with the C writer: the one in Python takes seconds for a wide table's signature."""
         return yaml.dump(self.to_dict(), stream, yaml.CSafeDumper, default_flow_style=False)
 
 
 def save(model_folder: Path, destination: Path) -> None:
+    """Write an MLflow pyfunc model to ``destination``, with a copy of the model folder as its data."""
     model = read_model(model_folder)
     types = dict.fromkeys([*output_headings(model), *model.placing_names], "double")
     types |= {SEGMENT: "long"} if model.segments else {}

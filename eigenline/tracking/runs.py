@@ -62,7 +62,7 @@ class Runs:
         """Log a result's files, but for the model and for tables too large to be worth a second copy."""
         own_store = database.own_folder(self.client.get_run(run_id).info.artifact_uri)
         for path in sorted(folder.iterdir()):
-            files = [each for each in (path, *path.rglob("*")) if each.is_file()]
+            files = [entry for entry in (path, *path.rglob("*")) if entry.is_file()]
             if path.name == "model" or sum(file.stat().st_size for file in files) > LARGEST_ARTIFACT:
                 continue
             for file in files:

@@ -7,6 +7,7 @@ from eigenline.tracking import database
 
 
 def application() -> Any:
+    """Return MLflow's ASGI application, after pointing this process's environment at the embedded store."""
     from mlflow.server import constants
 
     uri = database.embedded_uri()

@@ -47,12 +47,12 @@ class Fit:
 
     @property
     def request(self) -> rules.Request:
-        """The k that the settings ask for: a number, a share of the variance, or a rule."""
+        """Return the k that the settings ask for: a number, a share of the variance, or a rule."""
         return rules.parse_request(self.settings.k)
 
     @cached_property
     def standardized(self) -> tuple[Preparation, TableStats]:
-        """The `preparation` and the `features`."""
+        """Return the `preparation` and the `features`, which are worked out together."""
         over_all_rows = self.rows.digest if self.rows else None
         if self.held_against:
             return self.held_against.preparation.rescaled_to(self.stats, over_all_rows)
@@ -60,27 +60,27 @@ class Fit:
 
     @property
     def preparation(self) -> Preparation:
-        """What turns rows into features. It is scaled to this table, even where the model is not."""
+        """Return what turns rows into features. It is scaled to this table, even where the model is not."""
         return self.standardized[0]
 
     @property
     def features(self) -> TableStats:
-        """The table's statistics after encoding and filling."""
+        """Return the table's statistics after encoding and filling."""
         return self.standardized[1]
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        """This table's own eigenvalues and loadings."""
+        """Return this table's own eigenvalues and loadings."""
         return decompose_table(self.preparation, self.features, self.request, self.rows, self.most_components)
 
     @cached_property
     def evidence(self) -> Evidence:
-        """What the rules for k go by."""
+        """Return what the rules for k go by."""
         return evidence_of(self.preparation, self.features, self.spectrum)
 
     @cached_property
     def choice(self) -> Choice:
-        """How many components this table keeps by itself, and why."""
+        """Return how many components this table keeps by itself, and why."""
         question = Question.of(self.settings, self.settled)
         if self.held_against:
             return own_choice(self.stats, self.preparation, self.evidence, self.request, question)
@@ -88,7 +88,7 @@ class Fit:
 
     @cached_property
     def model(self) -> Model:
-        """The model that scores the rows."""
+        """Return the model that scores the rows: the one that they are `held_against`, or else a new one."""
         if self.held_against:
             return self.held_against
         index = None

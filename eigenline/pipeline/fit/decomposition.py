@@ -27,11 +27,13 @@ class AllRows:
     visitor: Visitor
 
     def fold(self, work: Callable[[Block], R], combine: Callable[[R, R], R]) -> R:
+        """Return the results of ``work`` on every block, combined in order."""
         if isinstance(self.pieces, Block):
             return _over_blocks(work, combine, self.pieces)
         return self.visitor.reduce(partial(_over_blocks, work, combine), combine, self.pieces)
 
     def digest(self, work: Callable[[Block], Digest]) -> Digest:
+        """Return the merge of the digests that ``work`` makes of every block."""
         return self.fold(work, _merged)
 
 
@@ -50,7 +52,11 @@ def decompose_table(
     rows: AllRows | None,
     most: int | None = None,
 ) -> Spectrum:
-    """From the moments; or by an SVD in one more pass, if the components asked for are too small for them."""
+    """Return the table's spectrum, from its moments.
+
+    If the components asked for are too small for the moments to resolve, it comes from an SVD in one more pass over the
+    ``rows``.
+    """
     spectrum = decompose(features.digest, preparation.scaling, most)
     # Weights, fills and the choice of the bulk are in the moments alone.
     if not rows or not needs_rows(spectrum, request) or features.effective_rows or preparation.robust:

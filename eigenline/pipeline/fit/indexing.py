@@ -35,7 +35,7 @@ _LEAST_ROWS = 5  # for a correlation to be worth stating
 
 
 def open_indicators(origin: Any, settings: Settings, settled: Mapping[str, str]) -> tuple[Table, Structure]:
-    """The table with no number read but the indicators, and the structure that the settings name."""
+    """Return the table, reading no numbers but the indicators, and the index structure that the settings name."""
     table = open_table(origin, settings, earlier=settled)
     source, roles = table.bindings[0].source, table.roles
     structure = read_structure(settings.index, source.names, source.where)
@@ -57,7 +57,10 @@ def open_indicators(origin: Any, settings: Settings, settled: Mapping[str, str])
 
 
 def structure_for(model: Model, settings: Settings) -> Structure | None:
-    """What a data set's index file declares today: the model's own structure if that is unchanged, or the file gone."""
+    """Return the structure that a data set's index file declares today, or None if it has no index.
+
+    That is the model's own object if the file is unchanged or gone.
+    """
     if not settings.index:
         return None
     stored, (system, path) = model.index.structure if model.index else None, filesystem(settings.index)
@@ -69,7 +72,7 @@ def structure_for(model: Model, settings: Settings) -> Structure | None:
 
 
 def is_edited(model: Model, settings: Settings) -> bool:
-    """Whether the index file has changed since the model was fitted."""
+    """Return whether the index file has changed since the model was fitted."""
     return model.index is not None and structure_for(model, settings) is not model.index.structure
 
 
@@ -80,11 +83,15 @@ def _as_text(structure: Structure) -> str:
 def only_indicators(
     columns: Columns, supplementary: Sequence[Category], structure: Structure, where: str
 ) -> tuple[Columns, list[Category]]:
-    """Of the columns that would have been features, the indicators. The other categories describe the rows."""
-    kept = [each for each in columns.categories if each.name in structure.indicators and each.steps is not None]
-    others = [each for each in columns.categories if each not in kept]
+    """Return the columns narrowed to the index's indicators, and the categories that then only describe the rows."""
+    kept = [
+        category
+        for category in columns.categories
+        if category.name in structure.indicators and category.steps is not None
+    ]
+    others = [category for category in columns.categories if category not in kept]
     inputs = [name for name in columns.inputs if name in structure.indicators]
-    usable = [*inputs, *(each.name for each in kept)]
+    usable = [*inputs, *(category.name for category in kept)]
     if worded := [name for name in structure.indicators if name not in (*usable, *columns.empty)]:
         raise InputError(
             f"{where}: an indicator needs numbers or ordered answers, and {listing(map(quoted, worded))} cannot be "
@@ -98,11 +105,11 @@ def only_indicators(
         excluded=columns.excluded | {name: NO_INDICATOR for name in columns.names if name not in usable},
         transforms={name: kind for name, kind in columns.transforms.items() if kind != CIRCLE and name in inputs},
     )
-    return narrowed, [*supplementary, *(each for each in others if each.steps is None)]
+    return narrowed, [*supplementary, *(category for category in others if category.steps is None)]
 
 
 def fit_index(structure: Structure, normalize: str, encoding: Encoding, rows: AllRows | Block) -> CompositeIndex:
-    """Each indicator's scale comes from the cells that it has, with none filled."""
+    """Return the index with each indicator's scale, which comes from the cells that it has, with none filled."""
     measure = partial(_extent, structure, encoding)
     parts, ranges = zip(*(measure(rows) if isinstance(rows, Block) else rows.fold(measure, add)), strict=True)
     whole = merge(parts)
@@ -128,7 +135,10 @@ class Pillar:
 
 
 def pillars_of(structure: Structure, encoding: Encoding, sample: Block) -> list[Pillar | None]:
-    """On the rows that have every indicator; if most lack one, pair by pair. None where there is nothing to compare."""
+    """Return how well each pillar holds together, or None for one with nothing to compare.
+
+    It uses the rows that have every indicator or, if most lack one, goes pair by pair.
+    """
     frame = pd.DataFrame(structure.directed(encoding, sample))
     frame = frame.loc[:, frame.std() > 0]
     complete = frame.dropna()

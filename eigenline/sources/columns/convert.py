@@ -57,7 +57,10 @@ class Binding:
     before_last_part: Tally | None = None  # of a text file in parts, once those have been read
 
     def blocks(self, part: int, findings: ReadLog | None = None) -> Iterator[Block]:
-        """Read one part. With ``findings``, check every cell as well."""
+        """Yield the rows of one part as blocks.
+
+        With ``findings``, check every cell too, and record what is wrong there.
+        """
         positions = list(self.numeric.values())
         wanted = [*positions, *self.side.values(), *self.text.values(), *(self.watched if findings else ())]
         codes = {column: self.codes[at] for column, at in enumerate(positions) if at in self.codes}
@@ -89,7 +92,7 @@ class Binding:
     def _bodies(
         self, part: int, wanted: Sequence[int], findings: ReadLog, trim_head: bool = True
     ) -> Iterator[tuple[Cells, Array, dict[int, Mask]]]:
-        """Each block's cells, numbers and bad cells, without the rows at the file's ends that sum up the others."""
+        """Yield each block's cells, numbers and masks of bad cells, without totals rows at the file's ends."""
         plain = [at for at in self.numeric.values() if self.styles[at].plain]
         nothing, asked = Tally.of(np.empty((0, len(self.numeric)))), self.settings.totals_row
         parts, is_first = len(self.source.first_rows), trim_head and not part
@@ -97,7 +100,7 @@ class Binding:
         above = (self.before_last_part if part == parts - 1 else None) or nothing
 
         def below_the_first_block() -> Tally:
-            every = (self._bodies(own, wanted, ReadLog(), trim_head=False) for own in range(parts))
+            every = (self._bodies(number, wanted, ReadLog(), trim_head=False) for number in range(parts))
             later = islice(chain.from_iterable(every), 1, None)
             return nothing if cells.last else sum((Tally.of(values) for _, values, _ in later), nothing)
 
@@ -149,7 +152,7 @@ class Binding:
         return to_numbers(cells, self.styles[position], self.settings.missing)
 
     def _labels(self, distinct: pa.DictionaryArray, position: int) -> pa.DictionaryArray:
-        """Trimmed text, null where it spells a missing value."""
+        """Return the text trimmed, and null where it spells a missing value."""
         text = pc.utf8_trim_whitespace(distinct.dictionary)
         usual = NO_LABEL - {"NA"} if position in self.with_na else NO_LABEL
         absent = pa.array([*usual, *self.settings.missing], pa.string())
@@ -191,7 +194,7 @@ class Binding:
         return pa.array(np.where(bad, 0, values) if role in ("weight", "count") else values)
 
     def _target(self, values: Array, position: int, findings: ReadLog) -> Array:
-        """A numeric target without its missing codes."""
+        """Return a numeric target with NaN for its missing codes, which are recorded in ``findings``."""
         name = self.source.names[position]
         cleaned, coded = without_codes(values[:, None], {0: self.codes.get(position, ())})
         findings.codes.update({(name, code): count for (_, code), count in coded.items()})
@@ -211,7 +214,7 @@ class Binding:
         return periods
 
     def _compact(self, cells: Cells, position: int) -> pa.Array:
-        """A text column, as a dictionary if it becomes one anyway."""
+        """Return a text column, as a dictionary if it is to become one anyway."""
         return cells.distinct(position) if position in self.text.values() else cells.column(position)
 
     def _check(self, cells: Cells, bad: dict[int, Mask], findings: ReadLog) -> None:
@@ -241,7 +244,10 @@ class Binding:
     def _enforce_contract(
         self, cells: Cells, values: Array, ranges: Array, text: dict[str, pa.Array], findings: ReadLog
     ) -> None:
-        """pandera sees every column but those of which only finite numbers are asked, and which provably have them."""
+        """Record the cells that break the contract.
+
+        To save time, pandera is not shown a column that need only be finite, if its range proves that it is.
+        """
         index, names = {name: at for at, name in enumerate(self.numeric)}, list(self.numeric)
         extreme = [names[at] for at in np.flatnonzero((np.abs(ranges) > LARGEST_VALUE).any(0))]
         suspects = {name: values[:, index[name]] for name in (*extreme, *self.contract.demanding) if name in index}
@@ -270,7 +276,7 @@ class Binding:
         self._fault(cells, shown, unnamed, "is in a row that sums the rows beside it", remedy, findings)
 
     def _check_order(self, cells: Cells, times: Array, latest: float, findings: ReadLog) -> None:
-        """Lags need the rows in time order."""
+        """Record the rows that are out of time order, which lags cannot take."""
         steps, remedy = np.diff(times, prepend=latest), f"Sort the rows by time for {option('lags')}."
         self._fault(cells, self.side["time"], steps < 0, "is before the row above", remedy, findings)
         if (steps == 0).any():

@@ -21,17 +21,17 @@ _RANGE = "range of "  # format 2 kept this in place of the codes
 
 def stored(subject: str, by_column: Mapping[str, Sequence[object]]) -> dict[str, str]:
     """Return the entries of ``settled`` that hold a list for each of these columns."""
-    return {subject + name: json.dumps(list(own), ensure_ascii=False) for name, own in by_column.items()}
+    return {subject + name: json.dumps(list(values), ensure_ascii=False) for name, values in by_column.items()}
 
 
 def recalled(subject: str, settled: Mapping[str, str]) -> dict[str, list[Any]]:
     """Return the list that `stored` kept for each column."""
-    return {key.removeprefix(subject): json.loads(own) for key, own in settled.items() if key.startswith(subject)}
+    return {key.removeprefix(subject): json.loads(text) for key, text in settled.items() if key.startswith(subject)}
 
 
 def about_columns(settled: Mapping[str, str]) -> dict[str, str]:
     """Return the entries that every later file inherits."""
-    return {key: own for key, own in settled.items() if key.startswith((CODES, LEVELS, NA_IS_A_LEVEL))}
+    return {key: text for key, text in settled.items() if key.startswith((CODES, LEVELS, NA_IS_A_LEVEL))}
 
 
 def with_codes_for_ranges(settled: Mapping[str, str]) -> dict[str, str]:

@@ -32,7 +32,10 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas saves one
 
 
 def block_rows(columns: int, texts: int = 0) -> int:
-    """More rows than columns where there are to be moments, so that each block becomes its own on a free core."""
+    """Return how many rows to read at a time, for this many columns of which ``texts`` are text.
+
+    Where moments are kept, that is more rows than columns, so that each block can become its moments on a free core.
+    """
     if columns > MOST_COLUMNS_FOR_MOMENTS:
         return _WIDE_BLOCK_ROWS
     return max(BLOCK_CELLS // (columns + _LEVELS * texts or 1), 2 * columns)
@@ -44,6 +47,8 @@ def cells_in(rows: int, columns: int, size: int) -> int:
 
 
 class Typed(Source):
+    """A source whose columns declare their types, so that no header or totals row need be guessed."""
+
     hand_made = False
 
     def _describe(
@@ -78,7 +83,7 @@ class Typed(Source):
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
 
     def _digits_typed_as_text(self, head: Cells) -> list[int]:
-        """The text columns that hold only digits, and so were meant as codes.
+        """Return the positions of the text columns that hold only digits, and so were meant as codes.
 
         A table that types no number as a number, as an imported CSV file does, means nothing by its types.
         """
@@ -107,7 +112,7 @@ class Typed(Source):
 
 
 class Parquet(Typed):
-    """Its parts are runs of row groups."""
+    """A Parquet file. Its parts are runs of row groups."""
 
     has_exact_rows = True
 
@@ -132,7 +137,7 @@ class Parquet(Typed):
         self._describe(self._stored, "Parquet", settings, earlier, index, _saved_categories(schema))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: own for name, own in vars(self).items() if name != "_head"}  # which no worker needs
+        return {name: value for name, value in vars(self).items() if name != "_head"}  # which no worker needs
 
     @cached_property
     def _head(self) -> Cells:
@@ -142,9 +147,11 @@ class Parquet(Typed):
             return Cells(by_position(pq.ParquetFile(stream).schema_arrow.empty_table().columns), str)
 
     def head(self) -> Cells:
+        """Return the first `HEAD_ROWS` rows, which are read once and kept."""
         return self._head
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Return the ``wanted`` columns of one run of row groups, in blocks."""
         if self.rows_estimate <= HEAD_ROWS and self.head_is_whole:  # a wide file costs most in being opened
             return iter([] if part else [self._head])
         return self._batches(part, wanted, block_rows(len(wanted), len(set(wanted) - set(plain))))
@@ -165,6 +172,8 @@ class Parquet(Typed):
 
 
 class Feather(Typed):
+    """A Feather (Arrow IPC) file, read as one part."""
+
     def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
         self.location = self.where = file.location
         with self._stream() as stream:
@@ -175,10 +184,12 @@ class Feather(Typed):
         self._describe(self._schema.names, "Feather", settings, earlier, index)
 
     def head(self) -> Cells:
+        """Return up to `HEAD_ROWS` rows of the first record batch."""
         first = next(self.read(0, (), ()), Cells(by_position(self._schema.empty_table().columns), str))
         return Cells(first.table.slice(0, HEAD_ROWS), first.place)
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Yield each record batch, checked for damage, with every column."""
         first = 1
         with self._stream() as stream:
             reader = pa.ipc.open_file(stream)
@@ -189,7 +200,7 @@ class Feather(Typed):
 
 
 class JsonLines(Typed):
-    """Read whole, since a key may first appear on any line."""
+    """A file with one JSON object on each line. It is read whole, since a key may first appear on any line."""
 
     def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
         self.location = self.where = file.location
@@ -214,9 +225,11 @@ class JsonLines(Typed):
         return record
 
     def head(self) -> Cells:
+        """Return the first `HEAD_ROWS` records."""
         return Cells(self._table.slice(0, HEAD_ROWS), places("line", self._lines))
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
+        """Yield all the records at once."""
         yield Cells(self._table, places("line", self._lines))
 
 
@@ -227,7 +240,7 @@ def _saved_index(schema: pa.Schema) -> list[str]:
 
 
 def _saved_categories(schema: pa.Schema) -> list[str]:
-    """Parquet gives a category of numbers back as plain numbers, and only pandas's metadata says what it was."""
+    """Return the columns that pandas saved as unordered categories of numbers, which only its metadata shows."""
     with suppress(ValueError, KeyError, TypeError):
         return [
             column["name"]
@@ -243,7 +256,7 @@ def _are_digits(cells: Cells, position: int) -> pa.BooleanArray:
 
 
 def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
-    """The columns of a category type, each with its levels if they are in order.
+    """Return the positions of the columns of a category type, each with its levels if they are ordered.
 
     Numbers in their own order, and yes and no, are left to be the numbers that they would become anyway.
     """
@@ -262,7 +275,7 @@ def _declared_levels(head: pa.Table) -> dict[int, list[str]]:
 
 
 def arrow_column(values: list[Any]) -> pa.Array:
-    """Values of one type as they are, and a mixture as text."""
+    """Return Python values as an Arrow array: of their own type if they share one, and otherwise as text."""
     try:
         return pa.array(values)
     except (pa.ArrowException, OverflowError, UnicodeError):
