@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "choosing_k",
+    "k_series",
     "cross_validation",
     "gaps",
     "library",

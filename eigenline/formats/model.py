@@ -24,7 +24,7 @@ from eigenline.model.segments import Segments
 from eigenline.prepare.categories import Category
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
-from eigenline.prepare.transforms import Log, Power, Rank, Snv
+from eigenline.prepare.transforms import Counts, Log, Power, Rank, Snv
 from eigenline.schemas.contract import Contract
 from eigenline.sources.columns.decided import with_codes_for_ranges
 
@@ -36,12 +36,16 @@ LAYOUT: packing.Layout = {
     ),
     "Preparation": (Preparation, "encoding imputer scaling"),
     "Encoding": (Encoding, "columns transforms"),
-    "Columns": (Columns, "inputs features constants side excluded lags categories transforms telling_gaps vectors"),
+    "Columns": (
+        Columns,
+        "inputs features constants side excluded lags categories transforms telling_gaps vectors changes is_panel",
+    ),
     "Category": (Category, "name levels rare shares steps predicts"),
     "Log": (Log, "columns lowest:parameters"),
     "Rank": (Rank, "columns sorted:parameters"),
     "Power": (Power, "columns powers:parameters"),
     "Snv": (Snv, "columns parameters"),
+    "Counts": (Counts, "columns total:parameters"),
     "Imputer": (Imputer, "mean deviation lowest highest precision loadings ridge"),
     "Scaling": (Scaling, "mean scale deviation standardize coding"),
     "Coding": (Coding, "indicators pairs vectors"),

@@ -27,7 +27,6 @@ class Topic(Enum):
     CLASSES_ALIKE = auto()
     CIRCLES = auto()
     IDS_DIFFER = auto()
-    FEW_ROWS_DECIDE = auto()
 
 
 @frozen

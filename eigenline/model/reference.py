@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 from attrs import frozen
 
 from eigenline.core import Array
@@ -19,6 +20,7 @@ class InputSchema:
     columns: Columns
     settled: dict[str, str]
     contract: Contract
+    latest: pd.DataFrame | None = None  # as in `Reference`
 
 
 @frozen(eq=False)
@@ -39,6 +41,7 @@ class Reference:
     trend: Sequence[dict[str, Any]] = ()
     notes: Sequence[str] = ()
     fitted: FittedRows | None = None  # for `apply`, which has no other past
+    latest: pd.DataFrame | None = None  # each series' last values before a night, if the model reads changes
 
     @property
     def columns(self) -> Columns:

@@ -39,9 +39,9 @@ class Columns:
     categories: Sequence[Category] = ()
     transforms: Mapping[str, str] = Factory(dict)  # column to kind
     telling_gaps: Sequence[str] = ()  # the columns in which being empty is a feature too
-    vectors: Mapping[str, int] = Factory(
-        dict
-    )  # the length of each column of lists, whose elements are among the inputs
+    vectors: Mapping[str, int] = Factory(dict)  # the length of each column of lists, whose elements are inputs
+    changes: Mapping[str, str] = Factory(dict)  # column to "diff" or "return", which is taken as the rows are read
+    is_panel: bool | None = None  # whether changes are taken within each id; None until a table has shown that
 
     def without_constants(self, stats: TableStats) -> "Columns":
         """With every feature that varies in these rows, and the constant columns set aside."""
@@ -49,7 +49,8 @@ class Columns:
         constants = {name: float(means[index]) for index, name in enumerate(self.inputs) if still[index]}
         reasons = {name: f"constant at {value:g}" for name, value in constants.items()}
         transforms = {name: kind for name, kind in self.transforms.items() if name not in constants}
-        columns = evolve(self, constants=constants, excluded=self.excluded | reasons, transforms=transforms)
+        excluded = {name: reason for name, reason in self.excluded.items() if name not in self.constants} | reasons
+        columns = evolve(self, constants=constants, excluded=excluded, transforms=transforms)
         still_slots = set(np.flatnonzero(np.tile(still[: len(self.inputs)], self.lags + 1)).tolist())
         varying = [name for name, feature in columns.layout.items() if feature.slot not in still_slots]
         return evolve(columns, features=varying)

@@ -133,5 +133,27 @@ class Snv(Transform):
         return centred / np.where(spread > 0, spread, 1)
 
 
-TRANSFORMS: dict[str, type[Transform]] = {"log": Log, "rank": Rank, "power": Power, "snv": Snv}
+class Counts(Transform):
+    """log(1 + count), once each row has been brought to the same total. A later negative count is taken for 0.
+
+    The one parameter, the same for every column, is that total: the median of the fitted rows that count anything.
+    """
+
+    @staticmethod
+    def _learn(sample: Array) -> Array:
+        totals = np.nansum(sample, 1)
+        return np.full((1, sample.shape[1]), np.nan_to_num(np.median(totals[totals > 0]), nan=1.0))
+
+    def apply(self, values: Array) -> Array:
+        """Return the logarithms of the rows' counts at the fitted total."""
+        counts = np.maximum(values, 0)
+        totals = np.nansum(counts, 1, keepdims=True)
+        return np.log1p(counts * self.parameters[0] / np.where(totals > 0, totals, 1))
+
+    def undo(self, values: Array) -> Array:
+        """Return the counts of a row that has the fitted total."""
+        return np.expm1(values)
+
+
+TRANSFORMS: dict[str, type[Transform]] = {"log": Log, "rank": Rank, "power": Power, "snv": Snv, "counts": Counts}
 CIRCLE = "circle"  # degrees become a sine and a cosine. Nothing is fitted, and `Columns` lays out the two

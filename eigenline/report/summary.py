@@ -9,7 +9,17 @@ from eigenline.formats.packing import FORMAT
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fit.rotation import factor_correlations, rotated_loadings
 from eigenline.pipeline.score.scoring import output_names
-from eigenline.report.sentences import index, notes, opening, predictions, ranks, segments, suitability, verdict
+from eigenline.report.sentences import (
+    diagnosis,
+    index,
+    notes,
+    opening,
+    predictions,
+    ranks,
+    segments,
+    suitability,
+    verdict,
+)
 from eigenline.report.sentences.components import by_categories, in_words, leading
 from eigenline.sinks.writing import plain
 from eigenline.version import __version__
@@ -50,9 +60,9 @@ def of_table(analysis: Analysis) -> Summary:
             for category in checked.columns.categories
             if category.steps is not None and not category.predicts
         ],
-        "transforms": dict(checked.columns.transforms),
+        "transforms": {**checked.columns.transforms, **checked.columns.changes},
         "unseen_levels": checked.unseen,
-        "notes": list(notes.about_table(analysis)),
+        "notes": [*diagnosis.notes(analysis), *notes.about_table(analysis)],
     }
 
 
@@ -93,6 +103,7 @@ def of_analysis(analysis: Analysis) -> Summary:
         "rule_reasons": {rule: answer.reason for rule, answer in choice.answers.items()},
         "outputs": output_names(analysis.checked, model),
         "components": _components(analysis),
+        "artefact": diagnosis.section(analysis),
         "adequacy": suitability.section(analysis),
         "suitability": suitability.sentence(analysis),
         "distance_contrast": _contrast(analysis),
@@ -124,14 +135,18 @@ def of_analysis(analysis: Analysis) -> Summary:
     if renamed := [name for name in summary["outputs"] if name not in model.output.names]:
         summary["notes"].append(f"Renamed in scores.parquet, which has columns of those names: {listing(renamed)}.")
     question, headline = _question(analysis), _headline(analysis, summary)
+    caution = summary["artefact"]["sentences"] if summary["artefact"] else []
+    if question == "prediction" or model.index:  # neither answer rests on what a component means
+        summary["notes"] += [" ".join(caution)] if caution else []
+        caution = []
     answer = [sentence for subject in _ANSWERS[question] for sentence in headline[subject]]
     # And then, briefly, whatever else was asked.
     asked = ["target", "ranking", "segments"] if model.directions.any() or analysis.periods else ["target", "segments"]
     answer += [headline[subject][0] for subject in asked if headline[subject] and subject not in _ANSWERS[question]]
     answer = [summary["verdict"], *answer] if question == "verdict" else answer
     headline = {subject: headline[subject] for subject in (*_ANSWERS[question], *headline)}
-    summary |= {"question": question, "answer": answer, "headline": headline}
-    summary["opening"] = opening.sentences(analysis, summary)
+    summary |= {"question": question, "answer": [*caution, *answer], "headline": {"artefact": caution} | headline}
+    summary["opening"] = [*caution, *opening.sentences(analysis, summary)]
     return dict(plain(summary))
 
 

@@ -175,7 +175,9 @@ class Fitting(BaseModel):
         default="model", description="A gap is filled from the rest of its row, or with its column's mean."
     )
     transform: Annotated[list[str], SHAPES_FIT] = Field(
-        default=[], description="none, log, rank, power, snv or circle: for all numbers, or for one as in sales=log."
+        default=[],
+        description="auto, none, log, rank, power, snv, counts, diff, return or circle: for all numbers, "
+        "or for one as in sales=log.",
     )
     k: Annotated[str, SHAPES_FIT] = Field(
         default="auto",
@@ -197,9 +199,11 @@ class Fitting(BaseModel):
     @field_validator("transform")
     @classmethod
     def _known_transforms(cls, values: list[str]) -> list[str]:
-        kinds = ("none", "log", "rank", "power", "snv", "circle")
-        if unknown := [value for value in values if value.rpartition("=")[2] not in kinds]:
-            raise ValueError(f"{unknown[0]!r} is not KIND or COLUMN=KIND, with a kind among {', '.join(kinds)}")
+        kinds = ("none", "log", "rank", "power", "snv", "counts", "diff", "return", "circle")
+        if "auto" in values and set(values) & set(kinds):
+            raise ValueError("auto chooses the kind for all columns. Beside it, give only COLUMN=KIND")
+        if unknown := [value for value in values if value != "auto" and value.rpartition("=")[2] not in kinds]:
+            raise ValueError(f"{unknown[0]!r} is not auto, KIND or COLUMN=KIND, with a kind among {', '.join(kinds)}")
         return values
 
     @field_validator("k")

@@ -1,9 +1,11 @@
 """One or more files, or a frame, as one table: open them, give the columns their roles, and match them by name."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.core.lags import lagged_names
@@ -11,6 +13,7 @@ from eigenline.errors import InputError
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block
+from eigenline.sources.changes import Changes
 from eigenline.sources.columns import decided
 from eigenline.sources.columns.binding import bind
 from eigenline.sources.columns.convert import Binding
@@ -51,6 +54,7 @@ class Piece:
 
     binding: Binding
     parts: Sequence[int]
+    changes: Changes | None = None
 
     @property
     def held_bytes(self) -> int:
@@ -63,8 +67,9 @@ class Piece:
         return (self.binding.number << FILE_SHIFT) + self.binding.source.first_rows[self.parts[0]]
 
     def blocks(self, findings: ReadLog | None = None) -> Iterator[Block]:
-        for part in self.parts:
-            yield from self.binding.blocks(part, findings)
+        """Return its rows in blocks. With ``findings``, every cell is checked as well."""
+        blocks = (block for part in self.parts for block in self.binding.blocks(part, findings))
+        return self.changes.of(blocks) if self.changes else blocks
 
 
 @frozen(eq=False)
@@ -76,6 +81,9 @@ class Table:
     notes: list[str]
     target_head: ColumnProfile | None
     snapshot: Snapshot | None = None  # in place of files
+    changes: Sequence[Changes] = ()  # for each piece, if the rows are read as changes
+    first_rows: int = 0  # how many of them then have no row before them
+    latest: pd.DataFrame | None = None  # and the last values of each series, from which the next night goes on
 
     @property
     def inputs(self) -> list[str]:
@@ -95,7 +103,8 @@ class Table:
         parts = [(binding, range(len(binding.source.first_rows))) for binding in self.bindings]
         if self.lags:  # a row needs the ones before it
             return [Piece(binding, each) for binding, each in parts]
-        return [Piece(binding, [part]) for binding, each in parts for part in each]
+        pieces = [Piece(binding, [part]) for binding, each in parts for part in each]
+        return [evolve(piece, changes=changes) for piece, changes in zip_longest(pieces, self.changes)]
 
     @property
     def where(self) -> str:

@@ -114,8 +114,8 @@ def test_logged_forbes_matches_r_and_the_plain_run_names_its_giants(real_tables)
     logged = analyze(whole.assign(profits=np.arcsinh(whole.profits)), transform=["log", "profits=none"])
     np.testing.assert_allclose(eigenvalues(logged), wanted["logged"]["eigenvalues"], atol=1e-6)
     assert logged.ranking["name"][:10].tolist() == wanted["logged"]["top10_pc1"]
-    assert any("led by ExxonMobil, Citigroup" in note for note in analyze(table).summary["notes"])
-    assert not any("led by" in note for note in logged.summary["notes"] + analyze(factor_table()).summary["notes"])
+    assert "led by ExxonMobil, Citigroup" in analyze(table).summary["answer"][0]
+    assert logged.summary["artefact"] is None
 
 
 def test_on_a_bearing_359_is_next_to_0_and_the_way_back_is_in_own_units(tmp_path):

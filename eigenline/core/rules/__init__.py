@@ -21,6 +21,8 @@ RULES: dict[str, Callable[[Evidence], Answer]] = {
     "minka": noise.minka,
     "onatski": noise.onatski,
 }
+# The rules that hold the table against chance. The others describe its spectrum, whatever made that.
+_TESTS = ("auto", "horn", "map", "gavish_donoho", "minka", "onatski")
 
 Request = int | float | str | ByNeighbours  # a number of components, a share of the variance, or a rule's name
 
@@ -50,7 +52,7 @@ def answer(request: Request, evidence: Evidence) -> Answer:
     if isinstance(request, str):
         if request not in evidence.answers:
             varies = evidence.spectrum.rank
-            evidence.answers[request] = RULES[request](evidence) if varies else Answer(0, "no column varies")
+            evidence.answers[request] = _by_rule(request, evidence) if varies else Answer(0, "no column varies")
         found = evidence.answers[request]
     elif isinstance(request, ByNeighbours):
         found = request.answer(evidence)
@@ -63,6 +65,15 @@ def answer(request: Request, evidence: Evidence) -> Answer:
         limit = "only that many were computed" if evidence.spectrum.partial else "the table's rank allows no more"
         return Answer(rank, f"{rank} instead of {found.k}: {limit}")
     return found
+
+
+def _by_rule(name: str, evidence: Evidence) -> Answer:
+    """Return a rule's answer. A test leaves out what rows that follow each other in time would show by themselves."""
+    if name not in _TESTS or not evidence.stand_ins:
+        return RULES[name](evidence)
+    answers = {where: answer(name, table) for where, table in evidence.stand_ins.items()}
+    where, found = max(answers.items(), key=lambda item: item[1].k or 0)
+    return Answer(found.k, f"{found.reason} (counted on {where}, since the rows follow each other in time)")
 
 
 def insist(request: Request, found: Answer) -> int:

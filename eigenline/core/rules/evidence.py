@@ -1,6 +1,6 @@
 """What a rule is given, and what it gives back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,7 @@ class Evidence:
     groups: Sequence[Indices] = ()  # the indicator columns of each known category
     effective_rows: float | None = None  # what weighted or partly filled rows are worth in plain, complete ones
     observed: Array | None = None  # the share of each column's cells that a model did not fill
+    stand_ins: Mapping[str, "Evidence"] = field(factory=dict)  # what a test counts in, if the rows follow each other
     answers: dict[str, Answer] = field(factory=dict, init=False)  # of the rules that have been asked
 
     @property

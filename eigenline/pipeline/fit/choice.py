@@ -8,6 +8,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from eigenline.core import rules
+from eigenline.core.rules import serial
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
@@ -16,6 +17,7 @@ from eigenline.pipeline.predict import comparison, learning
 from eigenline.pipeline.predict.prediction import CrossValidation, Question, cross_validate, make_folds
 from eigenline.prepare.preparation import Preparation
 from eigenline.prepare.stats import TableStats
+from eigenline.prepare.times import timeline_of
 from eigenline.words import metric_name
 
 
@@ -40,7 +42,9 @@ class Choice:
 def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectrum) -> Evidence:
     groups = list(preparation.columns.level_groups.values())
     sample, rows = features.sample.values, features.effective_rows
-    return Evidence(features.digest, preparation.scaling, spectrum, sample, groups, rows, features.observed)
+    timeline = None if preparation.columns.lags else timeline_of(features.sample, preparation.columns)
+    evidence = Evidence(features.digest, preparation.scaling, spectrum, sample, groups, rows, features.observed)
+    return evolve(evidence, stand_ins=serial.stand_ins(evidence, timeline))
 
 
 def by_rule(request: rules.Request, evidence: Evidence) -> Choice:

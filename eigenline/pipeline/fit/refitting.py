@@ -7,7 +7,8 @@ from eigenline.model.model import Model
 from eigenline.pipeline.fit import indexing
 from eigenline.pipeline.fit.assembly import Fit
 from eigenline.pipeline.predict.prediction import Question
-from eigenline.pipeline.validate.features import transforms_of, with_averages_of
+from eigenline.pipeline.validate.features import with_averages_of
+from eigenline.pipeline.validate.transforming import with_transforms
 from eigenline.prepare.categories import nominal
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats
@@ -61,5 +62,13 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
     columns = evolve(columns, telling_gaps=[own for own in before.telling_gaps if own in columns.names])
     stats = stats.select(columns.read_names)
     if settings.transform != earlier.settings.get("transform", []):
-        columns = evolve(columns, transforms=transforms_of(columns, settings.transform, stats, name))
-    return columns.without_constants(stats)
+        columns = columns if before.changes else with_transforms(columns, settings, stats, name)
+        if before.changes or columns.changes:
+            raise InputError(
+                f"The nights of {quoted(name)} are stored as {'changes' if before.changes else 'values'}, so its "
+                "transform cannot be edited in that way. Restore it, or add a new data set."
+            )
+    if before.changes and (new := [own for own in inputs if own not in before.inputs]):
+        raise InputError(f"{quoted(name)} follows changes, and has none of {quoted(new[0])}. Add a new data set.")
+    changes = {own: kind for own, kind in before.changes.items() if own in inputs}
+    return evolve(columns, changes=changes, is_panel=before.is_panel).without_constants(stats)

@@ -12,12 +12,14 @@ from eigenline.errors import InputError
 from eigenline.model.model import Model
 from eigenline.model.reference import FittedRows, Reference
 from eigenline.pipeline.score.naming import distinct_names
+from eigenline.pipeline.validate.changing import as_changes
 from eigenline.schemas.building import build
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import REMEMBERED, Reading, Settings, marked
 from eigenline.sources.block import join
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import open_table
+from eigenline.sources.visiting import Visitor
 
 _REMEMBERED = marked(REMEMBERED)
 
@@ -43,19 +45,22 @@ def as_reference(model: Model, contract: Contract, fitted: FittedRows | None) ->
 def transform(model: Model, frame: Any) -> pd.DataFrame:
     """Return the outputs and predictions alone, for a frame that is read as `apply` reads it.
 
-    They have the frame's index, unless it is long. Lags follow its order.
+    They have the frame's index, unless it is long. Lags follow its order, and changes its time column.
     """
     reading = {name: own for name, own in model.settings.items() if name in _REMEMBERED}
     if reading["transpose"] and isinstance(frame, pd.DataFrame) and model.columns.names[0] in frame:
         reading["transpose"] = False  # it has the model's columns already
-    findings, roles = ReadLog(), evolve(model.columns.roles, side={})
-    table = open_table(frame, Settings(**reading), roles, model.settled)
+    columns, findings = model.columns, ReadLog()
+    side = {role: name for role, name in columns.side.items() if columns.changes and role in ("time", "id")}
+    table = open_table(frame, Settings(**reading), evolve(columns.roles, side=side), model.settled)
     blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
     if problems := findings.messages(findings.faults):
         raise InputError("\n".join(problems))
     predicted = model.predictor.names if model.predictor else []
     if not blocks:
         return pd.DataFrame(columns=[*output_headings(model), *model.placing_names, *predicted], dtype=float)
+    if columns.changes:
+        blocks = [block for piece in as_changes(table, columns, None, Visitor())[0].pieces for block in piece.blocks()]
     block = join(blocks)
     features = model.preparation.features(evolve(block, values=with_lags(block.values, model.columns.lags)))
     scores = model.output.of(features, model.scaling)

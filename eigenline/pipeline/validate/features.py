@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 from attrs import evolve
 
 from eigenline.core.scaling import is_constant
@@ -13,6 +12,7 @@ from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.predict.prediction import Question, outcomes_of
 from eigenline.pipeline.validate.leaks import copies_of_target
 from eigenline.pipeline.validate.scanning import MOST_SPELLINGS
+from eigenline.pipeline.validate.transforming import with_transforms
 from eigenline.prepare.categories import UNSEEN, Category, declared, known_scales, nominal
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.stats import TableStats, Tally
@@ -26,9 +26,6 @@ from eigenline.sources.table import Table
 from eigenline.sources.vectors import with_their_elements
 from eigenline.words import listing, quoted
 
-_BEARING = re.compile(
-    r"(?i)direction|bearing|heading|azimuth|aspect|course|richtung|(^|[^a-z])(w|wind)?_?dir|^wd\b|풍향"
-)
 _FREQUENCY = re.compile(r"(?i)n|count|freq|frequency")
 
 
@@ -70,9 +67,9 @@ def choose_columns(
         numbers,
         categories=[chosen[name] for name in tallies if name in chosen],
         excluded={name: reason for name, reason in numbers.excluded.items() if name not in chosen},
-        transforms=transforms_of(numbers, settings.transform, stats, table.where),
         telling_gaps=[name for name in telling if name in numbers.inputs or name in chosen],
-    ).without_constants(stats)
+    )
+    columns = with_transforms(columns, settings, stats, table.where).without_constants(stats)
     coded = outcomes.coded_categories(read.inputs) if outcomes else []
     noted = {
         Topic.TARGET_COPIED: copies,
@@ -151,31 +148,3 @@ def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where:
             raise InputError(f"{where}: no column fits --order {order}{closest}. List every level, or pass --missing.")
         found |= {name: declared(name, levels) for name in wanted if not others[name]}
     return found
-
-
-def transforms_of(read: Columns, asked: Sequence[str], stats: TableStats, where: str) -> dict[str, str]:
-    """Each is a kind for all the numeric columns, or ``COLUMN=KIND``, which wins."""
-    given = (text.rpartition("=")[::2] for text in asked)
-    pairs = [(name, kind) for column, kind in given for name in _inputs_in(column, read)]
-    kinds = {name: kind for column, kind in pairs if not column for name in read.inputs}
-    plain = ((at, name) for at, name in enumerate(read.inputs) if name not in read.elements)
-    kinds |= {name: CIRCLE for at, name in plain if _is_bearing(name, stats.sample, at)}
-    if other := next((column for column, _ in pairs if column in read.excluded), None):
-        raise InputError(f"--transform is for features, and {quoted(other)} is {read.excluded[other]}. Leave it out.")
-    lookup = Lookup(read.inputs, f"{where}, among its numbers,") if any(column for column, _ in pairs) else None
-    kinds |= {read.inputs[lookup.require(column, "--transform")]: kind for column, kind in pairs if column and lookup}
-    if read.lags and "snv" in kinds.values():
-        raise InputError("--transform snv works across one row, and --lags joins several. Leave one out.")
-    return {name: kinds[name] for name in read.inputs if kinds.get(name, "none") != "none"}
-
-
-def _inputs_in(column: str, read: Columns) -> list[str]:
-    """Return the elements that are read of a vector, and any other name as it is."""
-    return [name for name in with_their_elements([column], read.vectors)[1:] if name in read.inputs] or [column]
-
-
-def _is_bearing(name: str, sample: Block, at: int) -> bool:
-    """Degrees on both sides of north. Many things run from 0 to 360, so the name must agree."""
-    if not _BEARING.search(name):
-        return False
-    return bool(0 <= np.fmin.reduce(sample.values[:, at]) < 45 and 315 < np.fmax.reduce(sample.values[:, at]) <= 360)

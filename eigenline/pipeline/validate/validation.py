@@ -18,6 +18,7 @@ from eigenline.model.notes import Note
 from eigenline.model.reference import InputSchema, Reference
 from eigenline.pipeline.fit.directions import declared_directions
 from eigenline.pipeline.fit.indexing import only_indicators, open_indicators
+from eigenline.pipeline.validate.changing import as_changes
 from eigenline.pipeline.validate.csv_parts import in_parts, scan_parts
 from eigenline.pipeline.validate.features import choose_columns
 from eigenline.pipeline.validate.scanning import Scan, Scanner, combine
@@ -25,6 +26,7 @@ from eigenline.pipeline.validate.second_thoughts import second_thoughts
 from eigenline.prepare.categories import MISSING, UNSEEN, Category
 from eigenline.prepare.columns import EMPTY, Columns
 from eigenline.prepare.stats import TableStats
+from eigenline.prepare.times import time_column
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Check, Settings
 from eigenline.sources.block import Block
@@ -147,7 +149,7 @@ def validate(
         declared_directions(columns, settings.lower_is_better, settings.higher_is_better, table.where)
     notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
     stats = stats.select(columns.read_names, columns.roles.text)
-    return Checked(
+    checked = Checked(
         table.keeping(columns.inputs, columns.roles.text),
         stats,
         stats if counted is scan else scan.stats(table.columns).select(columns.read_names, columns.roles.text),
@@ -161,6 +163,31 @@ def validate(
         content_hash,
         structure,
         scan.time_edges == sorted(scan.time_edges),
+    )
+    if not columns.changes:
+        return checked
+    if not known and "time" not in columns.side:  # the dates that name the rows put them in order too
+        timed = settings.model_copy(update={"time": time_column(columns)})
+        return validate(origin, timed, reference, checks, visitor, key, decided)
+    return _as_changes(checked, table, settings, reference, visitor)
+
+
+def _as_changes(
+    checked: Checked, as_read: Table, settings: Settings, reference: Reference | InputSchema | None, visitor: Visitor
+) -> Checked:
+    """The same table, whose values have been checked, with the statistics of its changes."""
+    table = as_read.keeping(checked.columns.inputs, as_read.roles.text)
+    table, columns = as_changes(table, checked.columns, reference.latest if reference else None, visitor)
+    if not reference and checked.rows - table.first_rows < 2:
+        raise InputError(f"{table.where} has only one row with a row before it. PCA needs at least two changes.")
+    scan = visitor.reduce(_scanner(table, settings), combine, table.pieces)
+    table, counted = _by_counts(table, scan, settings, visitor, bool(reference))
+    whole, names, text = counted.stats(table.columns), columns.inputs, columns.roles.text
+    stats, lines = whole.select(names, text), scan.stats(table.columns).select(names, text)
+    if not reference and len((columns := columns.without_constants(stats)).features) < 2:
+        raise too_few_columns(f"{table.where}, as changes,", columns.features, columns.left_out)
+    return evolve(
+        checked, table=table.keeping(names, text), stats=stats, lines=lines, columns=columns, sample=whole.sample
     )
 
 

@@ -6,20 +6,20 @@ from eigenline.report.charts.theme import BLUE, GREY, ORANGE, PALETTE, Spec, fie
 
 
 def lines(curves: dict[str, Any]) -> Spec:
-    """Return the chart of the loadings against wavelength, with a line for each component."""
+    """Return the chart of the loadings against wavelength or along ordered columns, with a line for each component."""
     names = curves["components"]
+    if curves["is_spectrum"]:
+        title = "wavelength, as the columns' names give it"
+        across = field("x", title, scale={"zero": False, "nice": False}, axis={"tickCount": 8})
+    else:
+        across = field("x", None, "ordinal", sort=None, axis={"labelAngle": 0, "labelOverlap": True})
     encoding = {
-        "x": field(
-            "x",
-            "wavelength, as the columns' names give it",
-            scale={"zero": False, "nice": False},
-            axis={"tickCount": 8},
-        ),
+        "x": across,
         "y": field("v", "loading"),
         "color": field(
             "pc", None, "nominal", scale={"domain": names, "range": PALETTE[: len(names)]}, legend={"columns": 5}
         ),
-        "tooltip": tips(pc="component", x="wavelength", v="loading"),
+        "tooltip": tips(pc="component", x="wavelength" if curves["is_spectrum"] else "column", v="loading"),
     }
     zero = {"data": {"values": [{}]}, "mark": {"type": "rule", "color": GREY}, "encoding": {"y": {"datum": 0}}}
     return {"height": 280, "layer": [zero, {"data": {"values": curves["rows"]}, "mark": "line", "encoding": encoding}]}

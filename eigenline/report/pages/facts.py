@@ -17,6 +17,8 @@ from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.monitor.episodes import peaks_of
 from eigenline.pipeline.score.naming import Naming
+from eigenline.report.column_order import are_in_order
+from eigenline.report.wavelengths import wavelengths
 from eigenline.sources.block import Block, join
 from eigenline.words import shortened
 
@@ -157,9 +159,10 @@ def columns(model: Model) -> dict[str, Any]:
     if len(names) > MOST_COLUMNS:  # each component's leaders, and an even spread of the rest
         leaders = np.argsort(-np.abs(spectrum.loadings[:, :k]), axis=0)[: max(10 // k, 1)].ravel()
         shown = np.union1d(leaders, np.linspace(0, len(names) - 1, MOST_COLUMNS - len(leaders)).astype(int))
-    rotated = weighted[shown, : max(k, 2)] @ varimax(weighted[shown, : max(k, 2)], steps=100)
-    home = np.abs(rotated).argmax(1)
-    shown = shown[np.lexsort((-rotated[np.arange(len(shown)), home], home))]
+    if not (are_in_order(model) or wavelengths(model)):
+        rotated = weighted[shown, : max(k, 2)] @ varimax(weighted[shown, : max(k, 2)], steps=100)
+        home = np.abs(rotated).argmax(1)
+        shown = shown[np.lexsort((-rotated[np.arange(len(shown)), home], home))]
     labels, loadings = [_short(names[at]) for at in shown], spectrum.loadings[shown, :k]
     return {
         "names": labels,

@@ -73,8 +73,8 @@ def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str
         parts.append(table(["method", "k", metric_name(metric), "standard error", "seconds"], rows))
     else:
         ranking = summary["ranking"]
-        parts += map(text, summary["opening"])
-        parts += [text(reword(sentence)) for sentences in summary["headline"].values() for sentence in sentences]
+        headline = (sentence for sentences in summary["headline"].values() for sentence in sentences)
+        parts += [text(reword(sentence)) for sentence in dict.fromkeys([*summary["opening"], *headline])]
         ends = ([row["rank"], row["id"], row["score_text"]] for row in ranking["top"] + ranking["bottom"])
         if ranking["shown"]:
             parts.append(table(["rank", ranking["id"], "score"], ends))

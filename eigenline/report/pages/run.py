@@ -15,6 +15,7 @@ from eigenline.formats import durable
 from eigenline.pipeline.analysis import Analysis
 from eigenline.report import charts
 from eigenline.report.charts import blamed as blamed_charts
+from eigenline.report.charts.over_time import scores_over_time
 from eigenline.report.charts.periods import leaders_over_time
 from eigenline.report.charts.structure import levels, lines
 from eigenline.report.pages import facts, structure
@@ -38,11 +39,13 @@ def report_of(
     points, columns = facts.points(analysis), facts.columns(analysis.model)
     control, ranking = facts.control(analysis), ranks.table(analysis)
     categories, curves = structure.categories(analysis), structure.curves(analysis.model)
+    over_time = scores_over_time(analysis)
     specs = {
         **charts.spectrum(summary | _of_the_model(analysis) if analysis.only_applies else summary),
         **(levels(categories) if categories else {}),
         **({"lines": lines(curves)} if curves else {}),
         "biplot": charts.biplot(points),
+        **over_time,
         **leaders_over_time(analysis.ranking),
         **{f"projection_{j}": charts.projection(points, j) for j in range(points["projected"])},
         **charts.columns(columns, summary["standardized"]),
@@ -63,7 +66,7 @@ def report_of(
         "blamed": blamed,
     }
     shown_parts |= {"categories": categories, "rotation": structure.rotation(analysis.model)}
-    shown_parts["sections"] = _sections(analysis, summary)
+    shown_parts["sections"] = _sections(analysis, summary, bool(over_time))
     data = {"specs": specs, "datasets": datasets, "ranking": ranking["rows"] if summary["ranking"]["shown"] else None}
     pictures: dict[str, charts.Spec] = {
         "scree": {"vconcat": [specs[name] | {"width": 560} for name in ("scree", "rules")]},
@@ -72,7 +75,7 @@ def report_of(
     return _page("run.html", title, summary, data, cache, **shown_parts), pictures
 
 
-def _sections(analysis: Analysis, summary: Summary) -> list[str]:
+def _sections(analysis: Analysis, summary: Summary, has_times: bool) -> list[str]:
     """Return the names of this run's section templates, with those that answer its question first."""
     model = analysis.model
     has = {
@@ -81,6 +84,7 @@ def _sections(analysis: Analysis, summary: Summary) -> list[str]:
         "segments": model.segments,
         "rotation": "rotation" in summary,
         "components": True,
+        "over_time": has_times,
         "categories": analysis.categories,
         "rows": True,
         "k": not analysis.only_applies,

@@ -8,6 +8,7 @@ from eigenline.core.sampling import evenly_spaced
 from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fit.rotation import rotated_loadings
+from eigenline.report.column_order import are_in_order
 from eigenline.report.wavelengths import wavelengths
 from eigenline.words import shortened
 
@@ -62,14 +63,17 @@ def categories(analysis: Analysis) -> dict[str, Any] | None:
 
 
 def curves(model: Model) -> dict[str, Any] | None:
-    """Return the first components' loadings by wavelength, or None unless the columns form a spectrum."""
-    if not (found := wavelengths(model)):
+    """Return the first components' loadings along the columns, or None unless those are a spectrum or in order."""
+    if found := wavelengths(model):
+        at, places = (evenly_spaced(array, _POINTS) for array in found)
+    elif are_in_order(model):
+        at, places = np.arange(model.spectrum.columns), np.array(shortened(model.columns.features))
+    else:
         return None
-    at, numbers = (evenly_spaced(array, _POINTS) for array in found)
     names = [f"PC{j + 1}" for j in range(min(model.k, _LINES))]
     rows = [
         {"pc": name, "x": x, "v": round(value, 4)}
         for j, name in enumerate(names)
-        for x, value in zip(numbers.tolist(), model.spectrum.loadings[at, j].tolist(), strict=True)
+        for x, value in zip(places.tolist(), model.spectrum.loadings[at, j].tolist(), strict=True)
     ]
-    return {"components": names, "rows": rows}
+    return {"components": names, "rows": rows, "is_spectrum": bool(found)}

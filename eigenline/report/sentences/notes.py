@@ -1,5 +1,6 @@
 """What a reader should know before trusting a result, in plain sentences."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, assert_never
 
@@ -11,7 +12,6 @@ from eigenline.core.orientation import tied_groups
 from eigenline.core.ranking.ranks import opposing
 from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.analysis import Analysis
-from eigenline.pipeline.fit.influence import decisive_rows
 from eigenline.prepare.categories import RARE_SHARE
 from eigenline.report.sentences import index, suitability
 from eigenline.words import count, listing, quoted
@@ -72,13 +72,6 @@ def sentence(note: Note) -> str:
             return (
                 f"Moves count places among the {ids} of both nights ({figures['gone']:,} gone, {figures['new']:,} new)."
             )
-        case Topic.FEW_ROWS_DECIDE:
-            leaders = listing(dict.fromkeys(map(str, figures["ids"])))
-            return (
-                f"{count(figures['rows'], 'row')}, led by {leaders}, make {figures['share']:.0%} of "
-                f"PC{figures['component'] + 1}. With the log transform, PC1 holds {figures['logged_share']:.1%}, "
-                f"{figures['first']} is highest, and {figures['stay']} of today's highest ten stay there."
-            )
     assert_never(note.topic)
 
 
@@ -88,7 +81,8 @@ def about_table(analysis: Analysis) -> Iterator[str]:
     rows, columns = checked.stats.digest.count, len(checked.columns.features)
     yield from checked.notes
     yield from map(sentence, checked.findings)
-    if filled := checked.filled:
+    unchanged = dict.fromkeys(checked.columns.as_given(checked.columns.changes), checked.table.first_rows)
+    if filled := Counter(checked.filled) - Counter(unchanged):  # a first row's gaps have their own note
         how = "from the rest of the row" if analysis.preparation.imputer else "with the column's mean"
         how += " for PCA, and skipped in the index" if analysis.settings.index else ""
         yield f"{count(sum(filled.values()), 'missing cell')} filled {how}: {_tallied(filled)}."
@@ -137,7 +131,6 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
             "and loadings are rough."
         )
     yield from _dominant_units(analysis)
-    yield from map(sentence, decisive_rows(analysis.checked, model))
     yield from suitability.notes(analysis)
     if model.predictor and isinstance(model.predictor.fitted, TrainingRows):
         yield (

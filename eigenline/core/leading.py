@@ -1,0 +1,16 @@
+"""The first few components of some rows, quickly, where close is good enough."""
+
+import numpy as np
+
+from eigenline.core import Array
+
+_SPARE, _ROUNDS = 8, 4
+
+
+def leading_axes(centred: Array, components: int) -> Array:
+    """Return the loadings (columns by components) of the leading components, by seeded power iterations."""
+    basis = np.random.default_rng(0).standard_normal((centred.shape[1], components + _SPARE))
+    for _ in range(_ROUNDS):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    scores = centred @ basis
+    return np.asarray(basis @ np.linalg.eigh(scores.T @ scores)[1][:, ::-1][:, :components])
