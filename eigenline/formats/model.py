@@ -34,7 +34,7 @@ LAYOUT: packing.Layout = {
         "preparation spectrum k k_rule k_reason output mixture directions index segments "
         "monitor known_outliers settings settled predictor",
     ),
-    "Preparation": (Preparation, "encoding imputer scaling"),
+    "Preparation": (Preparation, "encoding imputer scaling robust"),
     "Encoding": (Encoding, "columns transforms"),
     "Columns": (
         Columns,

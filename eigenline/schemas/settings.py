@@ -185,6 +185,9 @@ class Fitting(BaseModel):
         description="Components to keep: a number, a share of the variance (0.8), a rule, or neighbours=0.9.",
     )
     standardize: Annotated[bool, SHAPES_FIT] = Field(default=True, description="Give every column the same variance.")
+    robust: Annotated[bool, SHAPES_FIT] = Field(
+        default=False, description="Fit the components to the bulk of the rows, without outliers. All rows are scored."
+    )
     task: Annotated[Literal["auto", "classification", "regression"], SHAPES_FIT] = Field(
         default="auto", description="What the target holds."
     )
