@@ -53,6 +53,7 @@ def shortened(names: Sequence[str], most: int = 24) -> list[str]:
 
 
 def _cut(names: list[str], most: int) -> list[str]:
+    """Return the names cut to ``most`` characters, dropping the shared middle of those that would then be alike."""
     head, alike, labels = max(most // 5, 2), defaultdict(list), dict[str, str]()
     for name in dict.fromkeys(names):
         alike[name[:head]].append(name)

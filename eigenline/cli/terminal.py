@@ -73,6 +73,7 @@ def showing_progress(enabled: bool) -> Iterator[None]:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = ()) -> None:
+    """Print rows in aligned columns. Those at the positions in ``left`` are aligned left, and the others right."""
     lines = [[" ".join(_plain(cell).split()) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     say()

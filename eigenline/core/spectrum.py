@@ -104,6 +104,7 @@ def from_root(root: Array, scaling: Scaling, rows: int) -> Spectrum:
 
 
 def _from_covariance(moments: Moments, scaling: Scaling) -> Spectrum:
+    """Return the spectrum from an eigendecomposition of the correlation matrix, rescaled if need be."""
     values, vectors = np.linalg.eigh(correlation_of(moments, scaling))
     values, vectors = values[::-1], vectors[:, ::-1]
     floor = values[0] * max(len(values), 32) * EPSILON + _rounding(scaling, vectors, scaling.deviation)
@@ -146,6 +147,7 @@ def _rounding(scaling: Scaling, vectors: Array, unit: Array) -> Array:
 
 
 def _finish(values: Array, vectors: Array, real: np.ndarray, scaling: Scaling, rows: int, solver: str) -> Spectrum:
+    """Return the `Spectrum` of the eigenpairs that are ``real`` and no rounding, padded with zero eigenvalues."""
     length = max(min(rows - 1, int(np.count_nonzero(scaling.deviation))), 1)
     rank = min(int(np.cumprod(real).sum()), length)
     eigenvalues = np.zeros(rank if solver == "randomized" else length)

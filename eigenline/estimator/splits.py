@@ -23,6 +23,7 @@ def deal(table: Block, cv: Any, task: str) -> tuple[Indices, Target, folds.Plan]
 
 
 def _plan(asked: Any, target: Target, known: Indices, rows: int, groups: AnyArray | None) -> folds.Plan:
+    """Return the folds that a `cv` argument asks for, over the ``known`` rows: those that have a target."""
     classes = target.values if target.classes else None
     cv = folds.FOLDS if asked is None else asked
     if isinstance(cv, int):

@@ -85,6 +85,7 @@ def close_killed_runs() -> None:
 
 
 def _close(liveness: Liveness) -> None:
+    """End one killed process's runs, discard its stage, and bring its data set into line with the ledger."""
     end_in_prefect(liveness, _KILLED)
     if stage := liveness.facts.get("stage"):
         Stage(*stage).discard()

@@ -10,16 +10,16 @@ from prefect.context import FlowRunContext
 _PERHAPS_MADE_UP = re.compile(r"[a-z]+-[a-z]+|[A-Z][a-z]+-[A-Z].{0,5}")
 
 
-def given_name_or(own: str) -> str:
-    """Return the name for the flow run that is starting: the one that somebody gave it, or else ``own``.
+def given_name_or(default: str) -> str:
+    """Return the name for the flow run that is starting: the one that somebody gave it, or else ``default``.
 
     A name that may have been typed or made up is kept beside ours.
     """
     context = FlowRunContext.get()
     run = context.flow_run if context else None
     if not run or not run.deployment_id or run.auto_scheduled:
-        return own
-    return f"{own} ({run.name})" if _PERHAPS_MADE_UP.fullmatch(run.name) else run.name
+        return default
+    return f"{default} ({run.name})" if _PERHAPS_MADE_UP.fullmatch(run.name) else run.name
 
 
 def nightly_run_name(dataset: str) -> str:

@@ -65,6 +65,7 @@ class _Pages:
         return HTMLResponse(overview.render(found, links(served=True)), headers=_PRIVATE)
 
     def dataset(self, request: Request) -> Response:
+        """Return a data set's page, with the outcome of the action that led here, if any."""
         asked = request.query_params
         series = int(asked["series"]) if asked.get("series", "").isdecimal() else None
         try:
@@ -78,6 +79,7 @@ class _Pages:
         return HTMLResponse(dataset_page.render(details, links(served=True), self.token, *outcome), headers=_PRIVATE)
 
     async def act(self, request: Request) -> Response:
+        """Carry out a button's form if it has our token, and return a redirect to the data set's page."""
         form, name = dict(parse_qsl((await request.body()).decode(errors="replace"))), request.path_params["name"]
         if not hmac.compare_digest(form.get("token", "").encode(), self.token.encode()):
             return PlainTextResponse("Nothing was changed. Load the page again, and repeat that.\n", 403, _PRIVATE)

@@ -29,6 +29,7 @@ class Standby:
     async def _run(
         self, env: Mapping[str, str], task_status: Any, task_status_handler: Callable[[Any], Any], **_: Any
     ) -> None:
+        """Hand a flow run's environment to the waiting process, or to a new one, and wait until it ends."""
         self._running += 1
         try:
             process, ending = self._waiting.pop() if self._waiting else await _started()

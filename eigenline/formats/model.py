@@ -70,10 +70,12 @@ LAYOUT: packing.Layout = {
 
 
 def write_model(model: Model, folder: Path) -> None:
+    """Write model.json and model.npz in the folder, which is created if need be."""
     packing.save(model, folder, "model", LAYOUT)
 
 
 def read_model(folder: Path) -> Model:
+    """Return the model in a folder, of any released format. Raises InputError if it is missing or damaged."""
     if not (folder / "model.json").is_file():
         raise InputError(f"{folder.parent} holds no model. Give the result folder that `eigenline run` printed.")
     model: Model = packing.load(folder, "model", LAYOUT, _from_format_1)
@@ -81,7 +83,10 @@ def read_model(folder: Path) -> Model:
 
 
 def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 has ``columns`` and ``scaling`` beside the spectrum, and no imputer: its gaps take the mean."""
+    """Return a stored model of format 1 in today's shape.
+
+    Format 1 has ``columns`` and ``scaling`` beside the spectrum, and no imputer: its gaps take the mean.
+    """
     for scaling in (model["scaling"], model["monitor"]["detector"]["scaling"]):
         scaling["standardize"] = model["settings"]["standardize"]
     encoding = {"$record": "Encoding", "columns": model["columns"]}
@@ -90,11 +95,12 @@ def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_contract(contract: Contract, folder: Path) -> None:
+    """Write the contract as contract.json in the folder, in pandera's own form."""
     durable.write_whole(folder / "contract.json", contract.to_json())
 
 
 def read_contract(folder: Path, model: Model) -> Contract:
-    """What the model's columns demand, and over that the stored contract. A result of format 1 has none."""
+    """Return the stored contract, laid over what the model's columns demand. A result of format 1 stores none."""
     path, implied = folder / "contract.json", model.columns.contract
     try:
         stored = Contract.from_json(path.read_text(encoding="utf-8")) if path.exists() else implied

@@ -58,6 +58,7 @@ def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -
 
 
 def _period_of(night: Night, others: list[Period]) -> Period:
+    """Return the period that an old night would have today, given those of the ``others`` before it."""
     date = night.date or date_in(night.batch)
     before = max((period.name for period in others), default="").partition("#")[0]
     name, series = date or f"{before}#{night.place:06}", 0

@@ -23,6 +23,8 @@ EMPTY = "empty"  # why a column with no value is excluded
 
 
 class Feature(NamedTuple):
+    """Where a feature comes from: its place among the encoded columns, the user's column, and any level."""
+
     slot: int  # among a block's columns, followed by the cosines, the categories' features and the gaps'
     column: str  # the user's
     level: str = ""
@@ -30,6 +32,8 @@ class Feature(NamedTuple):
 
 @frozen(eq=False)
 class Columns:
+    """The user's columns that a model reads, the features that they become, and why the others are left out."""
+
     inputs: list[str]  # the numeric columns, constants included
     features: list[str]  # what is decomposed
     constants: dict[str, float] = Factory(dict)
@@ -44,7 +48,7 @@ class Columns:
     is_panel: bool | None = None  # whether changes are taken within each id; None until a table has shown that
 
     def without_constants(self, stats: TableStats) -> "Columns":
-        """With every feature that varies in these rows, and the constant columns set aside."""
+        """Return the columns with every feature that varies in these rows, and the constant columns set aside."""
         still, means = is_constant(stats.digest), stats.digest.mean.value
         constants = {name: float(means[index]) for index, name in enumerate(self.inputs) if still[index]}
         reasons = {name: f"constant at {value:g}" for name, value in constants.items()}
@@ -57,15 +61,17 @@ class Columns:
 
     @property
     def roles(self) -> Roles:
+        """Return the roles by which a later table is read."""
         return Roles(self.inputs, self.side, self.excluded, [category.name for category in self.categories])
 
     @property
     def empty(self) -> list[str]:
-        """Those that had no value when the model was fitted."""
+        """Return the columns that were left out for having no value when the model was fitted."""
         return [name for name, reason in self.excluded.items() if reason == EMPTY]
 
     @property
     def contract(self) -> Contract:
+        """Return the contract that these columns imply: finite numbers, and each column's role."""
         return Contract.of(self.inputs, self.roles.text, self.side)
 
     @property
@@ -102,29 +108,31 @@ class Columns:
 
     @property
     def read_names(self) -> list[str]:
-        """Of a block's columns."""
+        """Return the names of a block's numeric columns, lagged copies included."""
         return lagged_names(self.inputs, self.lags)
 
     @property
     def are_plain(self) -> bool:
-        """Whether the features are some of a block's columns, as they are."""
+        """Return whether the features are just some of a block's columns, as they are."""
         return not (self.categories or self.transforms or self.telling_gaps)
 
     @property
     def gap_features(self) -> list[str]:
-        """The names of the features that are 1 where a cell is empty, which are the last of the `layout`."""
+        """Return the names of the features that are 1 where a cell is empty, which come last in `layout`."""
         return list(self.layout)[len(self.layout) - len(self.telling_gaps) :]
 
     def slots_of(self, kind: str) -> Indices:
-        """The columns of a block that take this transform, lagged copies included."""
+        """Return the positions of a block's columns that take this transform, lagged copies included."""
         return np.flatnonzero([self.transforms.get(name) == kind for name in self.inputs] * (self.lags + 1))
 
     @cached_property
     def circles(self) -> Indices:
+        """Return the positions of a block's columns that hold bearings."""
         return self.slots_of(CIRCLE)
 
     @cached_property
     def layout(self) -> dict[str, Feature]:
+        """Return every possible feature by name, in the order of encoding, constant ones included."""
         names, origins = self.read_names, [(self.column_of(name), "") for name in self.inputs * (self.lags + 1)]
         for slot in self.circles:
             names[slot], cosine = f"{names[slot]} (sin)", f"{names[slot]} (cos)"
@@ -144,20 +152,25 @@ class Columns:
 
     @cached_property
     def origins(self) -> list[Feature]:
-        """Where each feature comes from."""
+        """Return where each of `features` comes from."""
         return [self.layout[name] for name in self.features]
 
     @cached_property
     def feature_positions(self) -> Indices:
+        """Return the position of each of `features` among the encoded columns."""
         return np.array([feature.slot for feature in self.origins], np.intp)
 
     @cached_property
     def level_groups(self) -> dict[str, Indices]:
-        """The features of each category that is not ordered."""
+        """Return the positions of the indicator features of each unordered category, by its name."""
         of_level = np.array(
-            [feature.column if feature.level else "" for feature in self.origins] * bool(self.categories)
+            [feature.column if feature.level else "" for feature in self.origins] if self.categories else []
         )
-        return {each.name: np.flatnonzero(of_level == each.name) for each in self.categories if each.steps is None}
+        return {
+            category.name: np.flatnonzero(of_level == category.name)
+            for category in self.categories
+            if category.steps is None
+        }
 
     @cached_property
     def labels(self) -> list[str]:
@@ -173,6 +186,7 @@ class Columns:
 
     @cached_property
     def coding(self) -> Coding:
+        """Return which features are indicators, and which are a sine and cosine pair, for scaling."""
         vectors = list(self.vector_groups.values())
         if self.are_plain:
             return Coding(vectors=vectors)
@@ -182,6 +196,6 @@ class Columns:
         return Coding(indicators, np.array(pairs, np.intp).reshape(-1, 2), vectors)
 
     def gaps(self, block: Block) -> AnyArray:
-        """Rows by `names`: where the user's cell is missing."""
+        """Return a mask of the user's missing cells (rows by `names`)."""
         text = (category.codes(block.text[category.name]) == MISSING for category in self.categories)
         return np.column_stack([np.isnan(block.values[:, : len(self.inputs)]), *text])

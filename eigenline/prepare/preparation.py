@@ -109,9 +109,7 @@ class Preparation:
         return evolve(self, scaling=self.scaling.refit(features.digest)), features
 
     def for_fold(self, block: Block, outcomes: Outcomes | None, training: Indices) -> Fold:
-        """Return a fold: every row's features, with all that is learned from data learned from the ``training``
-        rows.
-        """
+        """Return every row's features as a fold, with all that is learned taken from the ``training`` rows."""
         train = block.take(training)
         encoding = Encoding.fit(self.columns, train.values)
         encoded = encoding.encode(block)

@@ -44,6 +44,7 @@ class Painter:
         return self._ask(_SCRIPT).decode()
 
     def _ask(self, request: str) -> bytes:
+        """Return the drawing process's answer to one line. Raises ServiceError if the process stops."""
         with self._lock:
             process, answer = self.start(), b""
             assert process.stdin and process.stdout
@@ -75,6 +76,7 @@ painter = Painter()
 
 
 def _serve() -> None:
+    """Answer each line of standard input, as the drawing process, until that closes."""
     from vl_convert import javascript_bundle, vegalite_to_png
 
     vegalite_to_png(_EMPTY)

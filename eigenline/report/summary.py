@@ -163,6 +163,7 @@ def _question(analysis: Analysis) -> str:
 
 
 def _components(analysis: Analysis) -> list[Summary]:
+    """Return the summary's ``components``: each one's name, share, meaning and leading features."""
     model, spectrum = analysis.model, analysis.model.spectrum
     described = [
         (model.component(j), spectrum.shares[j], spectrum.loadings[:, j]) for j in range(min(model.k, _DESCRIBED))

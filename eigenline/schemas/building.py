@@ -32,6 +32,7 @@ def build(model: type[M], values: dict[str, Any], source: str = "") -> M:
 
 
 def _explain(error: ValidationError, model: type[BaseModel], source: str) -> str:
+    """Return a line for each setting that pydantic refused, with the reason."""
     lines = []
     for problem in error.errors():
         name = ".".join(map(str, problem["loc"]))

@@ -46,7 +46,7 @@ class Contract:
         columns: dict[str, Mapping[str, Any]] = dict.fromkeys(numeric, _NUMBER)
         columns |= {name: {"description": "category", "nullable": True} for name in categories}
         for name in side.values():
-            roles = " ".join(role for role, own in side.items() if own == name)
+            roles = " ".join(role for role, column in side.items() if column == name)
             columns[name] = {"description": roles, "nullable": True, "required": False}
         return cls(columns)
 
@@ -54,7 +54,12 @@ class Contract:
     def from_json(cls, text: str) -> "Contract":
         """Return the contract in a contract.json. One of format 1 leaves unsaid that numbers are finite."""
         columns = json.loads(text)["columns"]
-        return cls({name: _NUMBER | own if own.get("dtype") == "float64" else own for name, own in columns.items()})
+        return cls(
+            {
+                name: _NUMBER | demands if demands.get("dtype") == "float64" else demands
+                for name, demands in columns.items()
+            }
+        )
 
     def to_json(self) -> str:
         """Return the contract as JSON that ``pandera.pandas.DataFrameSchema.from_json`` loads."""
@@ -63,28 +68,28 @@ class Contract:
 
     def with_checks(self, checks: Mapping[str, Check]) -> "Contract":
         """Return the contract with these checks in place of those that a data set's file gave before."""
-        columns = {name: _without_checks(own) for name, own in self.columns.items()}
+        columns = {name: _without_checks(demands) for name, demands in self.columns.items()}
         for name, check in checks.items():
-            own = columns.setdefault(name, {"nullable": True})
+            demands = columns.setdefault(name, {"nullable": True})
             if check.min is not None:
                 error = f"at least {check.min:g}"
-                own["greater_than_or_equal_to"] = {"min_value": check.min, "error": error, "title": _FROM_SETTINGS}
+                demands["greater_than_or_equal_to"] = {"min_value": check.min, "error": error, "title": _FROM_SETTINGS}
             if check.max is not None:
                 error = f"at most {check.max:g}"
-                own["less_than_or_equal_to"] = {"max_value": check.max, "error": error, "title": _FROM_SETTINGS}
+                demands["less_than_or_equal_to"] = {"max_value": check.max, "error": error, "title": _FROM_SETTINGS}
             if check.unique:
-                own |= {"unique": True, "report_duplicates": "exclude_first", "title": _FROM_SETTINGS}
+                demands |= {"unique": True, "report_duplicates": "exclude_first", "title": _FROM_SETTINGS}
         return Contract(columns)
 
     @cached_property
     def demanding(self) -> list[str]:
         """Return the columns of which more is asked than finite numbers, so that no quick screen can clear them."""
-        return [name for name, own in self.columns.items() if own != _NUMBER and _has_demands(own)]
+        return [name for name, demands in self.columns.items() if demands != _NUMBER and _has_demands(demands)]
 
     @property
     def unique(self) -> list[str]:
         """Return the columns in which no value may repeat."""
-        return [name for name, own in self.columns.items() if own.get("unique")]
+        return [name for name, demands in self.columns.items() if demands.get("unique")]
 
     def failures(self, frame: pd.DataFrame) -> list[Failure]:
         """Return the failures in a block of rows, whose columns are some of the contract's.
@@ -113,6 +118,7 @@ def _without_checks(column: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _validate(columns: Mapping[str, Mapping[str, Any]], frame: pd.DataFrame) -> list[Failure]:
+    """Return pandera's failure cases for a frame under these columns' demands, by column and demand."""
     import pandera.pandas as pa
 
     try:
@@ -120,7 +126,7 @@ def _validate(columns: Mapping[str, Mapping[str, Any]], frame: pd.DataFrame) -> 
     except pa.errors.SchemaErrors as errors:
         cases = errors.failure_cases.fillna({"index": 0}).replace({"check": {"not_nullable": "a value"}})
         return [
-            Failure(column, [int(row) for row in own["index"]], demand, demand != _FINITE["error"])
-            for (column, demand), own in cases.groupby(["column", "check"], sort=False)
+            Failure(column, [int(row) for row in failed["index"]], demand, demand != _FINITE["error"])
+            for (column, demand), failed in cases.groupby(["column", "check"], sort=False)
         ]
     return []

@@ -68,16 +68,24 @@ class Reading(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _as_typed(cls, values: Any) -> Any:
-        """A list of one needs no brackets, None is the default, and a path is its text, and a dict is by column."""
+        """Return the values in the fields' own types, from the looser forms that people type.
+
+        A list of one needs no brackets, None means the default, a path becomes text, and a dict is by column.
+        """
         if not isinstance(values, dict):
             return values
         lists = {name for name, field in cls.model_fields.items() if isinstance(field.default, list)}
-        given = {key: str(own) if isinstance(own, Path) else own for key, own in values.items() if own is not None}
+        given = {
+            key: str(value) if isinstance(value, Path) else value for key, value in values.items() if value is not None
+        }
         for key in (key for key in ("transform", "order") if isinstance(given.get(key), dict)):
             pairs = values[key].items()
-            given[key] = [f"{name}={own if isinstance(own, str) else ' < '.join(map(str, own))}" for name, own in pairs]
+            given[key] = [
+                f"{name}={value if isinstance(value, str) else ' < '.join(map(str, value))}" for name, value in pairs
+            ]
         return {
-            key: [own] if key in lists and isinstance(own, str | int | float) else own for key, own in given.items()
+            key: [value] if key in lists and isinstance(value, str | int | float) else value
+            for key, value in given.items()
         }
 
     @model_validator(mode="after")
@@ -107,6 +115,8 @@ class Reading(BaseModel):
 
 
 class Running(BaseModel):
+    """Where the result goes, and which machines do the work."""
+
     model_config = Reading.model_config
 
     out: str = Field(default="", description="The result folder, as a path or a URL such as s3://bucket/result.")
@@ -119,6 +129,8 @@ class Running(BaseModel):
 
 
 class Delivering(Running):
+    """Where the result goes, with a database table that gets the scores too."""
+
     to: str = Field(default="", description="A postgresql:// or sqlite:/// URL where the scores are written as well.")
     to_table: str = Field(
         default="", description="The table for them, which Eigenline creates. By default eigenline_scores."
@@ -139,6 +151,8 @@ class Delivering(Running):
 
 
 class Fitting(BaseModel):
+    """Which columns play which role, how they are prepared, and how k is chosen."""
+
     model_config = Reading.model_config
 
     target: Annotated[str, SHAPES_FIT] = Field(
@@ -226,6 +240,8 @@ class Fitting(BaseModel):
 
 
 class Presenting(BaseModel):
+    """How the rows are ranked, grouped, flagged and reduced once the components are known."""
+
     model_config = Reading.model_config
 
     period: Annotated[str, SHAPES_FIT] = Field(
@@ -366,6 +382,6 @@ def holidays_of(code: str) -> Container[object]:
 
 
 def parse_order(order: str) -> tuple[str, list[str]]:
-    """The column that an order names, if any, and its levels. ``>=65`` is a level."""
+    """Return the column that an --order value names, or "", and its levels. ``>=65`` is a level."""
     *column, words = re.split("(?<![<>])=", order, maxsplit=1)
     return "".join(column), [word.strip() for word in words.split(" < " if " < " in words else ",")]

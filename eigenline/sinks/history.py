@@ -47,6 +47,7 @@ def _like_the_others(table: pa.Table, folder: str, first_place: int) -> pa.Table
 
 
 def _write(table: pa.Table, location: str) -> None:
+    """Write a table as a Parquet file in one step, so that no reader meets half of it."""
     pq.write_table(table, content := pa.BufferOutputStream())
     system, path = filesystem(location)
     if is_remote(location):

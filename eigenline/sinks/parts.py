@@ -125,6 +125,7 @@ def assemble(
 
 
 def _to_parquet(job: tuple[Sequence[tuple[Part, Mapping[str, Numbers]]], str]) -> None:
+    """Write some spooled parts, with their ranks, as one Parquet file. The job is (parts, destination)."""
     parts, destination = job
     writer = None
     with _writing(destination) as stream, ExitStack() as stack:

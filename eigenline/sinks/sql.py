@@ -127,6 +127,7 @@ def _with_keys(scores: pa.Table, dataset: str, night: Night) -> pa.Table:
 
 
 def _our_table(writer: Writer, name: str, address: str) -> TableName:
+    """Return the table of that name, which may be yet to create. One that Eigenline did not create is refused."""
     name = name or DEFAULT_TABLE
     tables, new = writer.connection.tables(), writer.new_table(name)
     found = find_table(name, tables) or find_table(new.sql, tables)

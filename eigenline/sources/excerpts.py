@@ -101,13 +101,13 @@ def joined(excerpts: Sequence[Excerpt]) -> Iterator[pa.Table]:
     kinds: dict[str, set[pa.DataType]] = {}
     headings: dict[tuple[str, ...], list[str]] = {}
     for schema in _schemas(excerpts):
-        if (own := tuple(schema.names)) not in headings:
+        if (names := tuple(schema.names)) not in headings:
             known = list(kinds)
-            found = Lookup(known, _origin_in(schema).where).find_all(own)
-            headings[own] = [name if at is None else known[at] for name, at in zip(own, found, strict=True)]
-        for name, kind in zip(headings[own], schema.types, strict=True):
+            found = Lookup(known, _origin_in(schema).where).find_all(names)
+            headings[names] = [name if at is None else known[at] for name, at in zip(names, found, strict=True)]
+        for name, kind in zip(headings[names], schema.types, strict=True):
             kinds.setdefault(name, set()).add(kind)
-    common = {name: _common_type(own - {pa.null()}) for name, own in kinds.items()}
+    common = {name: _common_type(seen - {pa.null()}) for name, seen in kinds.items()}
     for excerpt in excerpts:
         for piece, _ in excerpt.pieces():
             cells = dict(zip(headings[tuple(piece.column_names)], piece.columns, strict=True))

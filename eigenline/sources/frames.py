@@ -75,6 +75,7 @@ def _is_a_matrix(frame: Any) -> bool:
 
 
 def _columns_of(frame: Any) -> tuple[list[str], list[pa.Array | pa.ChunkedArray]]:
+    """Return the names and Arrow columns of a frame or array, with a pandas index that names the rows first."""
     if isinstance(frame, np.ndarray) and frame.ndim == 2:
         frame = pd.DataFrame(frame, copy=False).add_prefix("x")
     if isinstance(frame, pd.DataFrame):

@@ -58,12 +58,13 @@ class Piece:
 
     @property
     def held_bytes(self) -> int:
-        """About what its reader holds at a time."""
+        """Return about how many bytes its reader holds at a time."""
         source = self.binding.source
         return len(source.names) * min(8 * source.rows_estimate // len(source.first_rows), _PAGES_OF_A_COLUMN)
 
     @property
     def first_position(self) -> int:
+        """Return the position of its first row in the table (see `block.FILE_SHIFT`)."""
         return (self.binding.number << FILE_SHIFT) + self.binding.source.first_rows[self.parts[0]]
 
     def blocks(self, findings: ReadLog | None = None) -> Iterator[Block]:
@@ -74,6 +75,8 @@ class Piece:
 
 @frozen(eq=False)
 class Table:
+    """An opened table: its sources, bound to the columns' roles. Only their first rows have been read."""
+
     files: list[File]
     bindings: list[Binding]
     roles: Roles
@@ -87,66 +90,72 @@ class Table:
 
     @property
     def inputs(self) -> list[str]:
+        """Return the locations of its files, or of its snapshot."""
         return [self.snapshot.location] if self.snapshot else [file.location for file in self.files]
 
     @property
     def contract(self) -> Contract:
+        """Return the contract that its rows are checked against."""
         return self.bindings[0].contract
 
     @property
     def columns(self) -> list[str]:
-        """The names of a block's columns."""
+        """Return the names of a block's numeric columns, lagged copies included."""
         return lagged_names(self.roles.numeric, self.lags)
 
     @property
     def pieces(self) -> list[Piece]:
+        """Return the pieces that can be read independently, in order. With lags, a file is one piece."""
         parts = [(binding, range(len(binding.source.first_rows))) for binding in self.bindings]
         if self.lags:  # a row needs the ones before it
-            return [Piece(binding, each) for binding, each in parts]
-        pieces = [Piece(binding, [part]) for binding, each in parts for part in each]
+            return [Piece(binding, numbers) for binding, numbers in parts]
+        pieces = [Piece(binding, [part]) for binding, numbers in parts for part in numbers]
         return [evolve(piece, changes=changes) for piece, changes in zip_longest(pieces, self.changes)]
 
     @property
     def where(self) -> str:
+        """Return the table's name for messages: its first file, and how many more there are."""
         return self.bindings[0].source.where + (f" and {more} more" if (more := len(self.bindings) - 1) else "")
 
     @property
     def settled(self) -> dict[str, str]:
+        """Return what its files showed of how to read them, such as the decimal mark. The first file wins."""
         return {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
 
     @property
     def facts(self) -> list[str]:
+        """Return the distinct phrases that say how its files were read."""
         return list(dict.fromkeys(fact for binding in self.bindings for fact in binding.source.facts))
 
     def keeping(self, numeric: Sequence[str], text: Sequence[str] = ()) -> "Table":
-        """The same table with fewer columns read."""
+        """Return the same table, reading only these numeric and text columns beside its side columns."""
         bindings = [
             evolve(
-                each,
-                numeric={name: each.numeric[name] for name in numeric},
-                text={name: each.text[name] for name in text},
+                binding,
+                numeric={name: binding.numeric[name] for name in numeric},
+                text={name: binding.text[name] for name in text},
             )
-            for each in self.bindings
+            for binding in self.bindings
         ]
         return evolve(self, bindings=bindings, roles=evolve(self.roles, numeric=list(numeric), text=text))
 
     def unweighted(self) -> "Table":
         """Return the same table with no weight and no count read."""
         kept = self.roles.side.keys() - {"weight", "count"}
-        bindings = [evolve(each, side={role: each.side[role] for role in kept}) for each in self.bindings]
+        bindings = [evolve(binding, side={role: binding.side[role] for role in kept}) for binding in self.bindings]
         side = {role: name for role, name in self.roles.side.items() if role in kept}
         return evolve(self, bindings=bindings, roles=evolve(self.roles, side=side))
 
     def under(self, contract: Contract) -> "Table":
-        """The same table with another contract to enforce, for which it may have to read more columns."""
+        """Return the same table with another contract to enforce, for which it may have to read more columns."""
         bindings, as_text = (
             [],
             [*contract.unique, *(name for name in contract.demanding if name not in self.roles.numeric)],
         )
-        for each in self.bindings:
-            lookup = Lookup(each.source.names, each.source.where)
-            text = each.text | {name: lookup.require(name, "in the data set's checks") for name in as_text}
-            bindings.append(evolve(each, text=text, contract=contract))
+        for binding in self.bindings:
+            lookup = Lookup(binding.source.names, binding.source.where)
+            text = binding.text | {name: lookup.require(name, "in the data set's checks") for name in as_text}
+            bindings.append(evolve(binding, text=text, contract=contract))
         return evolve(self, bindings=bindings)
 
 
@@ -156,7 +165,11 @@ def open_table(
     expected: Roles | None = None,
     earlier: Settled | None = None,
 ) -> Table:
-    """Look at the start of each file, given a list of paths; or at a frame. It must have any ``expected`` columns."""
+    """Return the table in a list of paths, a frame or a snapshot, after looking at its first rows.
+
+    Its columns are given their roles, unless these are ``expected``. ``earlier`` is what other files have shown of how
+    to read it.
+    """
     files, settled = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
@@ -174,7 +187,7 @@ def open_table(
             settled = as_opened | settled
             roles = assign_roles(sources, profiles, settings, settled)
             settled |= _na_levels(profiles, roles, settled)
-            _refuse_a_matrix(source, [each for each in profiles.values() if each.name not in roles.excluded])
+            _refuse_a_matrix(source, [profile for profile in profiles.values() if profile.name not in roles.excluded])
             notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
             roles = _present(expected, source, settings)
@@ -221,6 +234,7 @@ def _with_vectors(sources: list[Source], settings: Settings, expected: Roles | N
 
 
 def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:
+    """Return the error for a table with under two usable columns, which lists those left out and why."""
     found = f"only one numeric column that varies, {quoted(numeric[0])}" if numeric else "no numeric column that varies"
     reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
     remedy = "If it is misread, pass --delimiter, --header or --include."
@@ -232,7 +246,7 @@ def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, s
 
 
 def _refuse_a_matrix(source: Source, columns: Sequence[ColumnProfile]) -> None:
-    """Correlations or covariances, whole or as a triangle, are what PCA makes of a table, and no table."""
+    """Raise InputError if the table is a correlation or covariance matrix, whole or as a triangle."""
     size = len(columns[0].cells) if columns else 0
     if not 3 <= size <= len(columns) or (source.head_is_whole and size < len(columns)):
         return
@@ -248,7 +262,7 @@ def _refuse_a_matrix(source: Source, columns: Sequence[ColumnProfile]) -> None:
 
 
 def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
-    """New rows need not bring a target or a label, nor an id that was only inferred."""
+    """Return the expected roles without those that new rows may lack, such as a target, label or inferred id."""
     lookup = Lookup(source.names, source.where)
     required = {role for role in ("id", "group", "time") if getattr(settings, role)}
     side = {role: name for role, name in expected.side.items() if role in required or lookup.find(name) is not None}
@@ -256,10 +270,12 @@ def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
 
 
 def _na_levels(profiles: Mapping[int, ColumnProfile], roles: Roles, settled: Settled) -> dict[str, str]:
-    """What to remember of the text columns in which NA is a value, such as North America or Namibia."""
+    """Return what to remember of the text columns in which NA is a value, such as North America or Namibia."""
     declared, names = decided.recalled(decided.LEVELS, settled), {*roles.text, *roles.side.values()}
-    coded = [each.name for each in profiles.values() if each.name in names and each.has_letter_codes]
-    for each in (each for each in profiles.values() if each.name in declared and is_text(each.cells.type)):
-        if "NA" in (*declared[each.name], *each.cells.to_pylist()):
-            coded.append(each.name)
+    coded = [profile.name for profile in profiles.values() if profile.name in names and profile.has_letter_codes]
+    for profile in (
+        profile for profile in profiles.values() if profile.name in declared and is_text(profile.cells.type)
+    ):
+        if "NA" in (*declared[profile.name], *profile.cells.to_pylist()):
+            coded.append(profile.name)
     return decided.stored(decided.NA_IS_A_LEVEL, dict.fromkeys(coded, ()))

@@ -99,6 +99,7 @@ def _sizes(rank: int, rows: int, scope: Scope) -> list[int]:
 
 
 def _on_moments(train: Moments, tests: Sequence[Moments], scope: Scope) -> list[Outcome]:
+    """Return each test set's outcome of a regression on the components, from moments with the target last."""
     features = train.select(np.arange(len(train.scatter) - 1))
     scaling = Scaling.fit(features, scope.standardize, scope.coding)
     spectrum = decompose(features, scaling)
@@ -134,6 +135,7 @@ def _thinned(rows: Array, target: Target) -> tuple[Array, Target]:
 def _on_rows(
     fold: Fold, sets: list[tuple[Array, Target]], learner: Learner, scope: Scope, baselines: bool
 ) -> list[Outcome]:
+    """Return each test set's outcome of the learner on the fold's components. The first of ``sets`` trains."""
     fitted, scaling = fold.digest, fold.scaling
     spectrum = decompose(fitted, scaling, None if baselines else scope.most)
     loadings = spectrum.loadings[:, : None if baselines else scope.most]

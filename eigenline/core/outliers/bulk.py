@@ -139,18 +139,18 @@ class Bulk:
 
 
 def _medians(rows: Array) -> Array:
-    """Each column's lower median, without its gaps; 0 for an empty one."""
+    """Return each column's lower median, without its gaps; 0 for an empty one."""
     middle = np.maximum((~np.isnan(rows)).sum(0) - 1, 0) // 2
     return np.nan_to_num(np.take_along_axis(np.sort(rows, 0), middle[None], 0)[0])
 
 
 def _covering(outlyingness: Array) -> float:
-    """A level that `_COVERAGE` of the rows do not pass, even if rounding parts some that are equal."""
+    """Return a level that `_COVERAGE` of the rows do not pass, even if rounding parts some that are equal."""
     return float(np.quantile(outlyingness, _COVERAGE, method="lower")) + 1e-6
 
 
 def _leading_axes(centred: Array, components: int) -> tuple[Array, Array]:
-    """The leading principal axes and their variances, largest first, by power iterations from some of the rows."""
+    """Return the leading principal axes and their variances, largest first, by power iterations from some rows."""
     basis = evenly_spaced(centred, 3 * _MOST_COMPONENTS).T
     for _ in range(2):
         basis = np.linalg.qr(centred.T @ (centred @ np.linalg.qr(basis)[0]))[0]
@@ -160,7 +160,7 @@ def _leading_axes(centred: Array, components: int) -> tuple[Array, Array]:
 
 
 def _outlyingness(rows: Array) -> Array:
-    """Stahel and Donoho's: how far out each row is in its worst direction.
+    """Return how far out each row is in its worst direction (Stahel and Donoho).
 
     The directions go through pairs of rows, and along the axes of the rows' directions from the middle. A group of
     outliers that could turn a component lies along one of those.
@@ -174,7 +174,7 @@ def _outlyingness(rows: Array) -> Array:
 
 
 def _usual(values: Array) -> tuple[Array, Array]:
-    """Each column's mean and standard deviation without its outliers: from the median outwards."""
+    """Return each column's mean and standard deviation without its outliers, working from the median outwards."""
     away = np.abs(values - np.median(values, 0))
     typical = away <= np.quantile(away, _COVERAGE, axis=0)
     for _ in range(_WIDENINGS):
@@ -184,7 +184,7 @@ def _usual(values: Array) -> tuple[Array, Array]:
 
 
 def _last_cutoff(outlyingness: Array, table_rows: int) -> float:
-    """Benjamini and Hochberg's: the more rows are far out, the less far each need be."""
+    """Return Benjamini and Hochberg's cutoff: the more rows are far out, the less far each need be."""
     rows = len(outlyingness)
     shares = np.append(1 / table_rows, np.arange(1, rows + 1) / rows)
     cutoffs = -stdtrit(rows / 2, _FALSE_DISCOVERIES * shares)

@@ -101,6 +101,7 @@ def _as_judged(values: Array, events: RareEvents, detector: Detector, watched: i
 
 
 def _upper_limits(detector: Detector, statistics: Array, share: float, serial: bool) -> Array:
+    """Return the limit of each of the three statistics that ``share`` of rows like these would exceed."""
     discarded = detector.spectrum.eigenvalues[detector.k : detector.spectrum.rank]
     # Satterthwaite's degrees of freedom for SPE, less the spread that few rows alone give to eigenvalues.
     uneven = (discarded**2).sum() / (discarded.sum() ** 2 or 1) - 1 / max(detector.spectrum.rows - detector.k - 1, 1)

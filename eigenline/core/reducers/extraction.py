@@ -130,6 +130,7 @@ class Autoencoder(Reducer):
         self.networks = {k: self._train(inputs / self.unit, k) for k in self.sizes}
 
     def _train(self, inputs: Array, k: int) -> Any:
+        """Return a network with k middle units, started near PCA and trained for as long as the budget allows."""
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.neural_network import MLPRegressor
 

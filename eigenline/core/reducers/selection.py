@@ -130,6 +130,7 @@ class Genetic(Supervised):
         return best
 
     def _evolve(self, k: int, ancestors: Indices, rng: np.random.Generator) -> Indices:
+        """Return the best set of k columns after some generations, half of whose first start from ``ancestors``."""
         deadline = self.budget.deadline(1 / len(self.sizes))
         shape, everyone = (self._POPULATION, len(self._gram)), np.arange(self._POPULATION)[:, None]
         appeal = rng.random(shape)

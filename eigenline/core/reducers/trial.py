@@ -79,6 +79,8 @@ def _reconstruct(reducer: Reducer, scaled: Array, observed: np.ndarray) -> Outco
 
 
 def _predict(reducer: Reducer, learner: Learner, sets: list[tuple[Array, Target]]) -> list[Outcome]:
+    """Return each test set's outcome of the learner on the reduced rows. The first of ``sets`` trains."""
+
     def run(k: int, sizes: Sequence[int]) -> list[Scores]:
         train, *tests = [(reducer.encode(scaled, k), target) for scaled, target in sets]
         return learner.scores(train, tests, sizes)

@@ -126,7 +126,7 @@ class Contrasts:
         return self._without_arches(self.table if self.observed is None else self.table.damped(self.observed))
 
     def _without_arches(self, table: Correlations) -> Correlations:
-        """Drop the contrasts that only echo a category's first.
+        """Return the correlations without the contrasts that only echo a category's first.
 
         Cutting one normal factor into levels also relates its squares and cubes (Guttman's arch), by at most the
         square of the first contrasts' correlation (Lancaster 1957). A second factor relates them by more.

@@ -101,6 +101,7 @@ class Inbox(Front):
         return file.location.removeprefix(self.dataset.inbox)
 
     def _hash(self, file: File, known: dict[str, tuple[str, str]]) -> str:
+        """Return a file's SHA-256 and note it in the ledger. It is not read again if its version is ``known``."""
         name, file = self._name(file), self.copies.get(file.location, file)
         version, digest = known.get(name, ("", ""))
         try:

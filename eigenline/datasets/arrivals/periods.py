@@ -62,6 +62,7 @@ class Filing:
         return min(sending.unmarked, part.rows - sum(len(rows) for _, rows in cut))
 
     def _file(self, sending: Sending, period: Period, part: Part, as_oldest: bool) -> None:
+        """Add a part to its period, naming the period and entering it in the ledger if it is new."""
         if not period.name:
             self.ledger.arrivals += 1
             before = max((night.period for night in self.ledger.nights), default="")
@@ -92,7 +93,7 @@ class Filing:
 
         The series that had this source last comes first, and then the one that had its sender.
         """
-        source, periods = sending.part.source, sorted(self.ledger.periods, key=lambda each: each.key, reverse=True)
+        source, periods = sending.part.source, sorted(self.ledger.periods, key=lambda known: known.key, reverse=True)
         if self.merger.dataset.in_a_database or not (sending.column or date_in(source)):
             return 0
         familiar = [period.series for period in periods if source in period.seen][:1]

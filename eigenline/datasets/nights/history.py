@@ -35,6 +35,7 @@ def keep_ranks(analysis: Analysis, folder: Path) -> None:
 
 
 def _ranked_rows(analysis: Analysis) -> Iterator[pa.Table]:
+    """Yield tables of every row's id, score and rank, with its period and time if it has those."""
     scored, when = analysis.scored, [analysis.checked.columns.side.get(role) for role in ("period", "time")]
     for part, scores, ranks in zip(scored.parts, scored.scores, analysis.ranks, strict=True):
         end = 0
@@ -75,10 +76,9 @@ def _ranks(store: DataSetStore, night: Night, results: str) -> pa.Table | None:
 
 
 def _from_result(result: str) -> pa.Table:
-    """Return the ids, scores and ranks in a result folder. ranking.csv has the scores, and lists only the ends of a
-    large table.
+    """Return the ids, scores and ranks in a result folder.
 
-    Other rows have a rank alone.
+    ranking.csv has the scores, and lists only the ends of a large table. Other rows have a rank alone.
     """
     rows = pa.concat_tables(table.select([table.column_names[0], "rank"]) for table in sql.scores_of(result))
     with opened(f"{result}/ranking.csv") as stream:

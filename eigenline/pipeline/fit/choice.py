@@ -23,6 +23,8 @@ from eigenline.words import metric_name
 
 @frozen(eq=False)
 class Choice:
+    """The number of components to keep, the rule and the reason behind it, and any cross-validation that was run."""
+
     k: int
     rule: str
     reason: str
@@ -35,11 +37,12 @@ class Choice:
 
     @cached_property
     def answers(self) -> dict[str, Answer]:
-        """What every rule would keep."""
+        """Return what every rule would keep, by its name."""
         return {name: rules.answer(name, self.evidence) for name in rules.RULES}
 
 
 def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectrum) -> Evidence:
+    """Return what the rules for k need to know of a prepared table and its spectrum."""
     groups = list(preparation.columns.level_groups.values())
     sample, rows = features.sample.values, features.effective_rows
     timeline = None if preparation.columns.lags else timeline_of(features.sample, preparation.columns)
@@ -48,17 +51,22 @@ def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectr
 
 
 def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
-    """The k of a rule, a share of the variance or a number. Where nothing is shared, every component is kept."""
+    """Return the choice of a rule, a share of the variance or a number.
+
+    Where nothing is shared, every component is kept.
+    """
     found, rank = rules.answer(request, evidence), evidence.spectrum.rank
     rule = {int: "fixed", float: "cumulative"}.get(type(request), str(request))
     if not (k := rules.insist(request, found)) and rank:
         reason = "no shared structure was found, so every component is kept"
         return Choice(rank, rule, reason, evidence, [Note(Topic.NO_STRUCTURE, figures={"rule": rule, "k": rank})])
     capped = isinstance(request, int) and k < request
-    return Choice(k, rule, found.reason, evidence, [Note(Topic.K_CAPPED, figures={"reason": found.reason})] * capped)
+    findings = [Note(Topic.K_CAPPED, figures={"reason": found.reason})] if capped else []
+    return Choice(k, rule, found.reason, evidence, findings)
 
 
 def reason_by_target(metric: str) -> str:
+    """Return the words that explain a k which was chosen by this held-out metric."""
     return f"the smallest k within one standard error of the best held-out {metric_name(metric)}"
 
 
@@ -70,7 +78,10 @@ def choose_k(
     question: Question,
     method: str = "pca",
 ) -> Choice:
-    """By the target if there is one and nothing else was asked for. ``stats`` is of the columns as they were read."""
+    """Return the choice of k: by the target if there is one and the request is auto, and otherwise by the request.
+
+    ``stats`` is of the columns as they were read.
+    """
     choice, rank = by_rule(request, evidence), evidence.spectrum.rank
     if not rank or not (stats.labelled or method != "pca"):
         return choice
@@ -80,7 +91,8 @@ def choose_k(
         cv = cross_validate(problem, rank, {name: answer.k for name, answer in choice.answers.items()})
         if request == "auto":
             choice = Choice(cv["k"], "target", reason_by_target(cv["metric"]), evidence)
-            findings += [Note(Topic.STILL_RISING, figures={"k": cv["best_k"]})] * (cv["best_k"] == question.most < rank)
+            if cv["best_k"] == question.most < rank:
+                findings.append(Note(Topic.STILL_RISING, figures={"k": cv["best_k"]}))
     if method != "pca":
         entry = comparison.evaluate_method(
             method, problem, comparison.limits_for(problem, request), preparation, math.inf
@@ -102,7 +114,7 @@ def _with_predictions(choice: Choice, problem: CrossValidation, cv: dict[str, An
 def own_choice(
     stats: TableStats, preparation: Preparation, evidence: Evidence, request: rules.Request, question: Question
 ) -> Choice:
-    """What a batch would keep by itself. One too small for the rule or the folds falls back to auto."""
+    """Return the k that a batch would keep by itself. One too small for the rule or the folds falls back to auto."""
     try:
         return choose_k(stats, preparation, evidence, request, question)
     except InputError:

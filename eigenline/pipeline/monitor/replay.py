@@ -50,6 +50,7 @@ def replay(
 
 
 def _files(paths: list[str], settings: Settings) -> Iterator[tuple[Arrival, Step]]:
+    """Yield each file as a night: its arrival, and the function that watches it."""
     files, reader = find(paths), nights.Reader(settings)
     if len(files) < 2:
         raise InputError(
@@ -64,6 +65,7 @@ def _files(paths: list[str], settings: Settings) -> Iterator[tuple[Arrival, Step
 def _periods(
     origin: list[str] | Snapshot, settings: Settings, every: str, whole_nights: bool
 ) -> Iterator[tuple[Arrival, Step]]:
+    """Yield each period of length ``every`` as a night: its arrival, and the function that watches it."""
     checked, seconds = validate(origin, settings, None, None, Visitor()), _seconds(every)
     if not Naming(checked).dated:
         raise InputError(

@@ -62,6 +62,7 @@ def _looked_up(job: tuple[Numbers, Indices]) -> tuple[AnyArray, int]:
 
 
 def _in_buckets(pieces: list[Numbers], spool: Spool, visitor: Visitor) -> list[Numbers]:
+    """Return each piece's ranks, by dealing the scores into buckets by size and ranking each by itself."""
     rows = sum(map(len, pieces))
     wanted = min(-(-rows // BUCKET_ROWS), _MOST_BUCKETS)
     sampled = np.sort(
@@ -118,6 +119,7 @@ def _rank_bucket(tie: float, spool: Spool, hand: list[Numbers]) -> _Bucket:
 def _collect(
     edges: Array, firsts: list[int], aboves: list[int], spool: Spool, job: tuple[Numbers, list[Numbers]]
 ) -> Numbers:
+    """Return one piece's ranks in the whole table, from its rows' ranks within their buckets."""
     piece, slices = job
     within = (np.asarray(part, np.int64) for part in slices)
     whole = [

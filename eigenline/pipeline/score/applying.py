@@ -25,9 +25,12 @@ _REMEMBERED = marked(REMEMBERED)
 
 
 def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
-    """Those that the model was fitted with, under the ``given`` ones. New rows need no id, group or time."""
+    """Return the settings that the model was fitted with, overridden by the ``given`` ones.
+
+    New rows need no id, group or time.
+    """
     fitted = {
-        name: own for name, own in model.settings.items() if name in _REMEMBERED or name not in Reading.model_fields
+        name: value for name, value in model.settings.items() if name in _REMEMBERED or name not in Reading.model_fields
     }
     if fitted["max_missing"] == Reading().max_missing:  # only a cap that was asked for refuses new rows
         del fitted["max_missing"]
@@ -36,7 +39,7 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
 
 
 def as_reference(model: Model, contract: Contract, fitted: FittedRows | None) -> Reference:
-    """For rows that are scored by themselves, with no folds to deal."""
+    """Return the model as the reference for `apply`. It reads no group column, since no folds are dealt."""
     unwanted = ("group",) if model.predictor else ("group", "target")
     side = {role: name for role, name in model.columns.side.items() if role not in unwanted}
     return Reference(model.with_columns(evolve(model.columns, side=side)), contract, fitted=fitted)
@@ -47,7 +50,7 @@ def transform(model: Model, frame: Any) -> pd.DataFrame:
 
     They have the frame's index, unless it is long. Lags follow its order, and changes its time column.
     """
-    reading = {name: own for name, own in model.settings.items() if name in _REMEMBERED}
+    reading = {name: value for name, value in model.settings.items() if name in _REMEMBERED}
     if reading["transpose"] and isinstance(frame, pd.DataFrame) and model.columns.names[0] in frame:
         reading["transpose"] = False  # it has the model's columns already
     columns, findings = model.columns, ReadLog()
@@ -71,7 +74,7 @@ def transform(model: Model, frame: Any) -> pd.DataFrame:
 
 
 def output_headings(model: Model) -> list[str]:
-    """What `transform` calls the outputs: a kept column with the name of a prediction's gives way."""
+    """Return the names that `transform` gives the outputs. A kept column named like one of ours is marked."""
     return distinct_names(
         [*model.placing_names, *(model.predictor.names if model.predictor else ())], model.output.names
     )

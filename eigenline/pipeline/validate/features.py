@@ -48,14 +48,16 @@ def choose_columns(
     left_out = sparse | dict.fromkeys(copies, "a copy of the target")
     inputs = [name for name in read.inputs if name not in left_out]
     numbers = evolve(read, inputs=inputs, excluded=read.excluded | left_out)
-    tallies = {name: own for name, own in stats.tallies.items() if name not in copies and len(own) <= MOST_SPELLINGS}
-    ordered = _orders({name: own for name, own in tallies.items() if name not in sparse}, settings, table)
+    tallies = {
+        name: counts for name, counts in stats.tallies.items() if name not in copies and len(counts) <= MOST_SPELLINGS
+    }
+    ordered = _orders({name: counts for name, counts in tallies.items() if name not in sparse}, settings, table)
     ordered |= _declared_orders(settings.order, tallies, table.where)
-    ordered = {name: own for name, own in ordered.items() if _varies(own, tallies[name])}
+    ordered = {name: counts for name, counts in ordered.items() if _varies(counts, tallies[name])}
     unordered = {
         name: found
-        for name, own in tallies.items()
-        if name not in ordered and name not in sparse and (found := _category(name, own, outcomes))
+        for name, counts in tallies.items()
+        if name not in ordered and name not in sparse and (found := _category(name, counts, outcomes))
     }
 
     stats = stats.select(numbers.read_names)
@@ -75,7 +77,7 @@ def choose_columns(
         Topic.TARGET_COPIED: copies,
         Topic.MOSTLY_EMPTY: [name for name in sparse if name in read.inputs],
         Topic.CIRCLES: [name for name, kind in columns.transforms.items() if kind == CIRCLE],
-        Topic.BY_AVERAGE_TARGET: [each.name for each in columns.categories if each.predicts],
+        Topic.BY_AVERAGE_TARGET: [category.name for category in columns.categories if category.predicts],
         Topic.TELLING_GAPS: columns.telling_gaps,
         Topic.CODED_CATEGORIES: [name for name in coded if name in columns.inputs and folded(name) not in included],
         Topic.MAY_BE_COUNTS: _may_be_counts(columns, stats.sample),
@@ -83,21 +85,27 @@ def choose_columns(
     findings = [
         Note(topic, read.as_given(names), {"cap": settings.max_missing}) for topic, names in noted.items() if names
     ]
-    return columns, [each for each in unordered.values() if each.name not in chosen and each.steps is None], findings
+    return (
+        columns,
+        [category for category in unordered.values() if category.name not in chosen and category.steps is None],
+        findings,
+    )
 
 
 def with_averages_of(columns: Columns, stats: TableStats, question: Question) -> Columns:
     """Return the columns with each average target of a level learned from these rows, if they can tell."""
-    outcomes = outcomes_of(stats, question) if any(each.predicts for each in columns.categories) else None
+    outcomes = outcomes_of(stats, question) if any(category.predicts for category in columns.categories) else None
     if not outcomes:
         return columns
-    categories = [(each.predicts and outcomes.category(each.name)) or each for each in columns.categories]
+    categories = [
+        (category.predicts and outcomes.category(category.name)) or category for category in columns.categories
+    ]
     return evolve(columns, categories=categories).without_constants(stats.select(columns.read_names))
 
 
 def _orders(tallies: Mapping[str, Tally], settings: Settings, table: Table) -> dict[str, Category]:
-    """The columns that hold a common scale or have an ordered type, unless they were named as plain categories."""
-    open_to = {name: own for name, own in tallies.items() if folded(name) not in map(folded, settings.category)}
+    """Return the categories that hold a common scale or have an ordered type, unless named as plain categories."""
+    open_to = {name: counts for name, counts in tallies.items() if folded(name) not in map(folded, settings.category)}
     typed = decided.recalled(decided.LEVELS, table.settled)
     return known_scales(open_to) | {name: declared(name, typed[name]) for name in open_to if typed.get(name)}
 
@@ -107,30 +115,35 @@ def _varies(category: Category, counts: Tally) -> bool:
 
 
 def _category(name: str, counts: Tally, outcomes: Outcomes | None) -> Category | None:
-    """Text in no order, with a column for each level; or by its average target, if it has many levels that predict."""
+    """Return unordered text with a column for each level; or as its average target, if many levels predict that."""
     by_target = outcomes.category(name) if outcomes and len(counts) > MANY_LEVELS else None
     return by_target if by_target and len(by_target.levels) > MANY_LEVELS else nominal(name, counts)
 
 
 def _may_be_counts(columns: Columns, sample: Block) -> list[str]:
-    """The weight if it holds whole numbers, or else a feature of whole numbers that is named like a frequency."""
+    """Return the columns that may count rows: a weight of whole numbers, or else a feature named like a frequency."""
     if "count" in columns.side:
         return []
     if sample.weights is not None:
         named = {columns.side["weight"]: sample.weights}
     else:
         named = {name: sample.values[:, at] for at, name in enumerate(columns.inputs) if _FREQUENCY.fullmatch(name)}
-    return [name for name, own in named.items() if (own % 1 == 0).all() and own.min() >= 0 and own.max() > 1]
+    return [
+        name for name, values in named.items() if (values % 1 == 0).all() and values.min() >= 0 and values.max() > 1
+    ]
 
 
 def _shares_missing(read: Columns, stats: TableStats) -> dict[str, float]:
     """Return the share of each column's cells that are gaps, for numbers and text alike."""
     numbers = dict(zip(read.inputs, (1 - stats.digest.observed / stats.digest.count).tolist(), strict=False))
-    return numbers | {name: own[None] / own.total() for name, own in stats.tallies.items()}
+    return numbers | {name: counts[None] / counts.total() for name, counts in stats.tallies.items()}
 
 
 def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where: str) -> dict[str, Category]:
-    """Each is ``COLUMN=LOW,...,HIGH``, or without ``COLUMN=`` it is for every column that has only those levels."""
+    """Return an ordered category for each column that an --order fits.
+
+    Each is ``COLUMN=LOW,...,HIGH``, or without ``COLUMN=`` it is for every column that has only those levels.
+    """
     found, names = dict[str, Category](), list(tallies)
     for order in orders:
         column, levels = parse_order(order)

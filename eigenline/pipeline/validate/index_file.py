@@ -74,6 +74,7 @@ def read_structure(location: str, columns: Sequence[str], table: str) -> Structu
 
 
 def _lines(location: str) -> list[_Line]:
+    """Return the file's lines that declare an indicator, without blank ones and a totals line."""
     file, *others = find([absolute(location)])
     if others:
         raise InputError(f"{location} is a folder. Name one file.")
@@ -121,6 +122,7 @@ def _positions(names: Sequence[str], where: str) -> dict[str, int]:
 
 
 def _indicators(lines: Sequence[_Line], columns: Sequence[str], table: str) -> list[str]:
+    """Return each line's indicator as the table spells it. One that is unknown or listed twice is refused."""
     lookup, names = Lookup(columns, table), list[str]()
     for line in lines:
         try:

@@ -87,6 +87,7 @@ class Scanner:
     by_counts: bool = False  # whether a row is as many as it stands for in a fit, or each is one
 
     def __call__(self, piece: Piece) -> Scan:
+        """Return the scan of one piece, with every cell checked."""
         findings = ReadLog()
         return self.scan(piece.blocks(findings), findings, piece.binding.contract.unique)
 

@@ -61,11 +61,12 @@ class Checked:
 
     @property
     def rows(self) -> int:
+        """Return the number of data rows that were read."""
         return sum(self.rows_by_piece)
 
     @cached_property
     def filled(self) -> dict[str, int]:
-        """The missing cells of each column that has any."""
+        """Return the number of missing cells in each column that has any."""
         missing = [*(self.rows - self.lines.digest.observed[: len(self.columns.inputs)])]
         missing += [sum(self._spellings(category, MISSING).values()) for category in self.columns.categories]
         pairs = sorted(zip(missing, self.columns.names, strict=True))  # so that a vector has its emptiest element's
@@ -74,8 +75,10 @@ class Checked:
 
     @cached_property
     def unseen(self) -> dict[str, dict[str | None, int]]:
-        """For each category that has any, the rows of each level that the model was not fitted with."""
-        return {each.name: found for each in self.columns.categories if (found := self._spellings(each, UNSEEN))}
+        """Return, for each category that has any, the number of rows of each level that the model never saw."""
+        return {
+            category.name: found for category in self.columns.categories if (found := self._spellings(category, UNSEEN))
+        }
 
     def _spellings(self, category: Category, code: int) -> dict[str | None, int]:
         return {
@@ -192,7 +195,9 @@ def _as_changes(
 
 
 def _by_counts(table: Table, scan: Scan, settings: Settings, visitor: Visitor, fitted: bool) -> tuple[Table, Scan]:
-    """The table, and its rows as they shape a fit. That takes another pass if any row counts as more or less than one.
+    """Return the table, and the scan of its rows as they shape a fit.
+
+    That takes another pass if any row counts as more or less than one.
 
     New rows for a model that is ``fitted`` may all have the weight 0, and are then read without it.
     """
@@ -226,7 +231,7 @@ def _check_fits(table: Table, on_a_cluster: bool) -> None:
         raise SetupError(
             f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
         )
-    held_rows = rows * (not on_a_cluster or bool(table.roles.side.keys() & {"time", "period"}))
+    held_rows = rows if not on_a_cluster or table.roles.side.keys() & {"time", "period"} else 0
     needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * held_rows)
     if needed > (available := psutil.virtual_memory().available):
         raise SetupError(
@@ -246,7 +251,7 @@ def _scanner(table: Table, settings: Settings) -> Scanner:
 
 
 def _with_checks(contract: Contract, checks: Mapping[str, Check] | None, table: Table) -> Contract:
-    """The contract with a data set's checks, each under the exact name of its column."""
+    """Return the contract with a data set's checks, each under the exact name of its column."""
     if checks is None:
         return contract
     numeric, source = table.roles.numeric, table.bindings[0].source

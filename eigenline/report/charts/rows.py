@@ -16,6 +16,7 @@ from eigenline.report.pages.facts import LABEL_EDGE
 
 
 def _coloured(colour: dict[str, Any], legend: bool = True) -> Spec:
+    """Return the encodings that colour the rows: by a number, by a class (with a shape), or all alike."""
     hidden: Spec = {} if legend else {"legend": None}
     if colour["kind"] == "number":
         return {"color": field("c", colour["title"], scale={"scheme": "viridis"}, **hidden)}

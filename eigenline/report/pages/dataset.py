@@ -149,6 +149,7 @@ def _chart_of(finding: Finding, periods: Sequence[str], memory: Memory) -> Chart
 
 
 def _trends(nights: Sequence[Night]) -> list[Chart]:
+    """Return the charts of the nights' rows, k, PC1's share and distance from the reference."""
     names, alarms = [night.date or night.batch for night in nights], np.array([n.status == "alarm" for n in nights])
     figures: dict[str, tuple[str, Unit]] = {
         "Rows": ("rows", "number"),

@@ -85,6 +85,7 @@ def _plotted(analysis: Analysis, loadings: Array, most: int) -> Block:
 
 
 def _colour(block: Block, side: dict[str, str]) -> dict[str, Any]:
+    """Return how the rows are coloured by their label or target: the kind, the title, and each row's value."""
     role = next((role for role in ("label", "target") if role in block.side), None)
     if not role:
         return {"kind": "none", "title": "", "values": [""] * len(block)}

@@ -38,6 +38,7 @@ def of_comparison(
 
 
 def _recommendation(best: Summary, choice: Summary | None) -> str:
+    """Return the sentence that says which method to use and why, or that none is of use."""
     if choice is None:
         rebuilding = best["task"] == "reconstruction"
         aim = "rebuilds the rows better than their mean" if rebuilding else "predicts the target better than a guess"

@@ -146,6 +146,7 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
 
 
 def _dominant_units(analysis: Analysis) -> Iterator[str]:
+    """Yield a note if PC1 or PC2 is only the few columns with the largest units, for want of standardizing."""
     model = analysis.model
     if model.scaling.standardize:
         return
@@ -165,6 +166,7 @@ def _dominant_units(analysis: Analysis) -> Iterator[str]:
 
 
 def _about_the_component(analysis: Analysis) -> Iterator[str]:
+    """Yield notes on ranking by a component: opposed directions, a near-tie, a weak PC1, and empty rows."""
     model, ranking = analysis.model, analysis.ranking
     spectrum, names = model.spectrum, np.array(model.columns.features)
     if (against := opposing(model.ranking_weights, model.directions)).any():

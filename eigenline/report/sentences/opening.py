@@ -22,6 +22,7 @@ def about_broken(features: list[str]) -> str:
 
 
 def _about_a_batch(analysis: Analysis, summary: dict[str, Any]) -> str:
+    """Return the sentence on whether a night or an applied table is like its past."""
     if summary["broken_features"]:
         return about_broken(summary["broken_features"])
     what, usual = (
@@ -37,6 +38,7 @@ def _about_a_batch(analysis: Analysis, summary: dict[str, Any]) -> str:
 
 
 def _about_patterns(analysis: Analysis) -> list[str]:
+    """Return the sentences on how many patterns were kept, and how much they explain."""
     model = analysis.model
     columns, share = count(len(model.columns.names), "column"), model.spectrum.shares[: model.k].sum()
     verb = "explains" if model.k == 1 else "explain"

@@ -94,6 +94,7 @@ def _scores(scores: dict[str, float]) -> str:
 
 
 def _about_new_rows(prediction: dict[str, Any]) -> list[str]:
+    """Return the sentences on how a saved model predicts these rows, beside its held-out score."""
     target, scores, held_out = prediction["target"], prediction["scores"], prediction["held_out"]
     if not scores:
         return [
@@ -110,6 +111,7 @@ def _about_new_rows(prediction: dict[str, Any]) -> list[str]:
 
 
 def _about_study(cv: dict[str, Any], model: Model) -> list[str]:
+    """Return the sentences on a cross-validation: its score, the baselines, and the best single component."""
     companion, metric = cv["companion"], cv["metric"]
 
     def both(prefix: str) -> str:

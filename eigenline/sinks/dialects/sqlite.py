@@ -21,7 +21,7 @@ class SqliteWriter(Writer):
         return TableName("main", name)
 
     def reserve(self, table: TableName) -> None:
-        """A writer has the whole file to itself already."""
+        """Do nothing, since a writer has the whole file to itself already."""
 
     def create(self, table: TableName, keys: Mapping[str, str]) -> None:
         self.execute(f"CREATE TABLE {table.sql} (/* {OUR_MARK} */ {', '.join(keys)})")

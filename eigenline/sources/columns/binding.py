@@ -108,6 +108,7 @@ def _signs(
 
 
 def _side_kind(role: str, profile: ColumnProfile, settings: Settings, is_category: bool = False) -> str:
+    """Return how a side column is read: as "text", "number", "count", "whole" or "date"."""
     if profile.kind == "other":
         raise InputError(f"The {role} column {quoted(profile.name)} is of type {profile.cells.type}. Choose another.")
     if role == "time":
@@ -125,6 +126,10 @@ def _side_kind(role: str, profile: ColumnProfile, settings: Settings, is_categor
 
 
 def _date_order(source: Source, position: int, settings: Settings, settled: Settled) -> str | None:
+    """Return the order of day and month in the time column, or None if that does not matter.
+
+    It reads on until a cell proves one, and raises InputError if the dates stay ambiguous.
+    """
     if settings.dates != "auto":
         source.settled["dates"] = settings.dates
         return settings.dates

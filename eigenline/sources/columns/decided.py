@@ -40,4 +40,4 @@ def with_codes_for_ranges(settled: Mapping[str, str]) -> dict[str, str]:
     for key in (key for key in settled if key.startswith(_RANGE)):
         low, high = map(float, settled[key].split())
         codes[key.removeprefix(_RANGE)] = codes_beyond(low, high, low.is_integer() and high.is_integer())
-    return {key: own for key, own in settled.items() if not key.startswith(_RANGE)} | stored(CODES, codes)
+    return {key: text for key, text in settled.items() if not key.startswith(_RANGE)} | stored(CODES, codes)

@@ -88,6 +88,8 @@ class Delimited(Source):
             line += int(np.count_nonzero(np.frombuffer(body, np.uint8) == ord("\n")))
 
     def _parse(self, body: memoryview, line: int, last: bool, plain: Sequence[int]) -> Cells:
+        """Return a chunk's cells: from Arrow's parser if the chunk is regular, and otherwise row by row."""
+
         def rows() -> Iterator[Numbered]:
             return self._split(str(body, "utf-8"), line)
 
@@ -105,6 +107,7 @@ class Delimited(Source):
         return Cells(table, place, last)
 
     def _by_arrow(self, body: memoryview, plain: Sequence[int]) -> pa.Table | None:
+        """Return a chunk as Arrow's parser reads it, or None if it fails or cannot be trusted."""
         if self._delimiter in RUNS:
             body = memoryview(single_gaps(str(body, "utf-8"), self._delimiter).encode())
         names = [str(position) for position in range(len(self.names))]

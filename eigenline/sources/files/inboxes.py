@@ -25,6 +25,7 @@ def listed(inbox: str, with_rotations: bool, was_used: bool) -> Iterator[tuple[s
 
 
 def _entries(inbox: str, with_rotations: bool, was_used: bool) -> list[tuple[str, File | None]]:
+    """Return the entries of an inbox that is a folder; or for one file, that file and perhaps its rotations."""
     system, path = filesystem(inbox)
     try:
         if not system.isfile(path):

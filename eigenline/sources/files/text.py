@@ -83,6 +83,7 @@ def chunks_of(
 
 
 def _check(data: bytes, location: str) -> None:
+    """Raise InputError if the text holds NUL bytes, or a line longer than the limit."""
     if b"\x00" in data:
         raise InputError(
             f"{location} holds NUL bytes, so it is damaged or is no table. Save it again, or use {option('encoding')}."

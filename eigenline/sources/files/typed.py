@@ -98,6 +98,7 @@ class Typed(Source):
 
     @contextmanager
     def _stream(self) -> Iterator[Any]:
+        """Yield the file as a stream for Arrow, and turn a parser's failure into an InputError about damage."""
         try:
             with opened(self.location) as stream:
                 if is_remote(self.location) or not hasattr(stream, "raw"):
@@ -124,7 +125,12 @@ class Parquet(Typed):
             self._stored, index = schema.names, _saved_index(schema)
             groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
         starts = [0, *accumulate(group.num_rows for group in groups)]
-        cells = [0, *accumulate(cells_in(each.num_rows, len(self._stored), each.total_byte_size) for each in groups)]
+        cells = [
+            0,
+            *accumulate(
+                cells_in(row_group.num_rows, len(self._stored), row_group.total_byte_size) for row_group in groups
+            ),
+        ]
         self._groups: list[list[int]] = [[]]
         for group in range(len(groups)):
             if cells[group] - cells[(self._groups[-1] or [group])[0]] >= PART_CELLS:

@@ -71,6 +71,7 @@ def read_sheet(file: File, asked: str, earlier: str | None) -> Contents:
 
 
 def _values(book: Any, name: str) -> list[list[Any]]:
+    """Return a sheet's cells row by row, with a cell that is merged over several rows repeated in each."""
     from python_calamine import MergedCellsNotSupported
 
     try:

@@ -105,6 +105,7 @@ def _merit(rows: list[Numbered], shape: Shape, at: int) -> _Merit:
 
 
 def _best_row_of_words(rows: list[Numbered], shape: Shape) -> int | None:
+    """Return the index of the row above the data that is most like a header, or None if none could be one."""
     merits = {at: _merit(rows, shape, at) for at in range(max(shape.first_data, 1)) if shape.could_be_header(at)}
     if not merits:
         return None

@@ -76,6 +76,7 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str, wor
 def _names(
     header: Row, data: list[Row], settings: Reading, where: str, headed: bool
 ) -> tuple[list[str], frozenset[int]]:
+    """Return a distinct name for each field, and the positions of any unnamed index column at the left."""
     names = unique(header, settings.duplicate_names == "number", where)
     taken, unnamed, leading = set(names), set(), True
     for position, name in enumerate(names):

@@ -30,6 +30,7 @@ def agreeing_signs(where: str, signs: Mapping[str, str], sizes: Array, earlier: 
 
 
 def _check(where: str, sizes: Mapping[str, float]) -> None:
+    """Raise InputError if a column has percents in one file and fractions in another, or two different units."""
     if set(sizes) == {"%", ""} and sizes["%"] > _HUNDREDFOLD * sizes[""]:
         raise InputError(
             f"{where} has percents such as {sizes['%']:.3g}% in one file, and fractions such as {sizes['']:.3g} in "

@@ -86,6 +86,7 @@ def _only_a_select(query: str) -> str:
 
 
 def _require_table(name: str, tables: Sequence[TableName], address: str) -> TableName:
+    """Return the table of that name, or raise SetupError with a near match or the tables that there are."""
     if found := find_table(name, tables):
         return found
     names = [table.spellings[0] for table in tables]
