@@ -46,7 +46,7 @@ class Explained(Exception):
         return text + "".join(wording(name, value) + after for name, value, after in settings)
 
     def __str__(self) -> str:
-        return self.worded(as_option)
+        return self.worded(as_keyword)
 
 
 class InputError(Explained, ValueError):

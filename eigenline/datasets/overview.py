@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from attrs import frozen
 
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import explain
+from eigenline.errors import as_key, explain
 from eigenline.formats.last_run import read_last_run
 from eigenline.formats.ledger import Ledger
 from eigenline.report.pages import overview
@@ -54,7 +54,7 @@ def standings(
         try:
             found.append(_standing(store, nights, (in_prefect or {}).get(store.name)))
         except Exception as error:  # whatever is wrong with one, the others are shown
-            found.append(overview.damaged(store.name, explain(error)))
+            found.append(overview.damaged(store.name, explain(error, as_key)))
     return found
 
 

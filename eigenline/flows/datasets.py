@@ -17,7 +17,7 @@ from eigenline.datasets.nights.notifications import notify
 from eigenline.datasets.nights.recovery import drop_working_files, reconcile
 from eigenline.datasets.overview import missed_due_time
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, explain
+from eigenline.errors import InputError, Rejected, ServiceError, Unfinished, as_key, explain
 from eigenline.flows.crashes import crash_recorded
 from eigenline.flows.forms import nightly_run_name
 from eigenline.flows.limits import AlreadyQueued, own_turn
@@ -53,7 +53,7 @@ def nightly(name: Name) -> State[Any]:
     except AlreadyQueued as queued:
         return Completed(name="Skipped", message=str(queued), data=[])
     except Exception as error:
-        notify(name, store.read_schedule(), "crashed", explain(error))
+        notify(name, store.read_schedule(), "crashed", explain(error, as_key))
         return failed(store, handled, error)
 
 

@@ -9,7 +9,7 @@ from prefect.runtime import flow_run
 from eigenline.datasets.arrivals.batch import Batch
 from eigenline.datasets.nights.recovery import stage_for
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import Rejected
+from eigenline.errors import Rejected, as_key
 from eigenline.flows.on_demand import slug
 from eigenline.flows.recording import recorded, with_verdict_as_state
 from eigenline.flows.steps import analysis_in, take_steps
@@ -55,7 +55,8 @@ def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summa
                 publish(summary, record)
             tonight.accept(analysis, summary, result, backfilled=backfilled, tracked=not record.run.fault)
     except Rejected as rejection:
-        rejection.summary |= tonight.names
+        # The verdict is kept, and read where the data set's file is the only place for a setting.
+        rejection.summary |= tonight.names | {"verdict": rejection.worded(as_key).partition("\n")[0]}
         tonight.commit(rejection.summary, backfilled=backfilled, tracked=not record.run.fault)
         raise
     return summary

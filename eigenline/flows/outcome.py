@@ -12,7 +12,7 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, Failed, State
 
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished, explain
+from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, Unfinished
 from eigenline.flows.recording import logged
 from eigenline.formats.last_run import LastRun, write_last_run
 from eigenline.report.pages import markdown
@@ -46,7 +46,7 @@ def failed(store: DataSetStore, handled: list[Summary], error: Exception) -> Sta
     """The state of a run that ``error`` stopped."""
     if not isinstance(error, InputError | ServiceError):  # those say all in their message
         get_run_logger().error("The run could not finish.", exc_info=error)
-    return _end(store, handled, "Failed", explain(error), error)
+    return _end(store, handled, "Failed", for_prefect(error), error)
 
 
 def _tally(handled: list[Summary], worst: Summary) -> str:
@@ -61,7 +61,6 @@ def _tally(handled: list[Summary], worst: Summary) -> str:
 def _end(
     store: DataSetStore, handled: list[Summary], name: str, message: str, cause: Exception | None = None
 ) -> State[Any]:
-    message = for_prefect(message)
     if handled:
         _list_batches(store, handled)
     run = LastRun(
@@ -80,7 +79,7 @@ def _list_batches(store: DataSetStore, handled: list[Summary]) -> None:
         for night in store.ledger().accepted:
             if night.number in reports and (night.backfilled or not reports[night.number]):  # MLflow has no copy
                 reports[night.number] = own_url("overview") + report_path(store.name, night.number)
-    attach(markdown.batches(store.name, handled, reports, for_prefect), "batches")
+    attach(markdown.batches(store.name, handled, reports, str), "batches")
     for each in handled[-_MOST_LOGGED:]:
         link = reports.get(each["night"], each["mlflow_url"] or "")
-        get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], for_prefect(each["verdict"]), link)
+        get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], each["verdict"], link)

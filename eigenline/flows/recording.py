@@ -13,7 +13,16 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Completed, Failed, State
 from prefect.utilities.urls import url_for
 
-from eigenline.errors import InputError, NeedsAttention, Rejected, ServiceError, SetupError, Unfinished
+from eigenline.errors import (
+    Explained,
+    InputError,
+    NeedsAttention,
+    Rejected,
+    ServiceError,
+    SetupError,
+    Unfinished,
+    explain,
+)
 from eigenline.flows.forms import trimmed
 from eigenline.report.sentences.predictions import with_score
 from eigenline.report.summary import Summary, of_rejection
@@ -63,15 +72,16 @@ def recorded(
         with suppress(OSError):
             stage.discard()
         rejected = isinstance(error, InputError) and not isinstance(error, SetupError)
-        reason = str(error) or type(error).__name__
+        reason = explain(error) if isinstance(error, Explained) else str(error) or type(error).__name__
         run.log(
             {"status": "rejected" if rejected else "crashed", "verdict": reason.partition("\n")[0], "reason": reason}
         )
         run.finish("FAILED" if isinstance(error, Exception) else "KILLED")
-        if not rejected:
+        if not (rejected and isinstance(error, InputError)):
             raise
-        show(summary := of_rejection(paths, reason) | record.links | {"result": None})
-        raise Rejected(reason, summary) from None
+        summary = of_rejection(paths, reason) | record.links | {"result": None}
+        show(summary | {"reason": for_prefect(error)})
+        raise Rejected(error.message, summary) from None
     run.finish("FINISHED")
 
 
@@ -93,7 +103,7 @@ def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]
             summary = body(*given.args, **given.kwargs)
         except (InputError, ServiceError) as error:
             return logged(refusal(error))
-        message = for_prefect(with_score(summary))
+        message = with_score(summary)
         if summary["status"] == "alarm":
             return logged(Failed(name="Alarm", message=message, data=Unfinished(NeedsAttention(message), [summary])))
         return Completed(message=message, data=summary)

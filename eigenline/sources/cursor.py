@@ -87,7 +87,7 @@ class Scale:
         marks, has_mark = scale.marks(cell)
         if not has_mark[0]:
             kind = "a time such as 2026-03-21 14:00" if self.dated else "a number"
-            raise SetupError(f"{option('after')} {quoted(typed)} is no value of {quoted(name)}. Give {kind}.")
+            raise SetupError(f"{option('after', typed)} is no value of {quoted(name)}. Give {kind}.")
         if self.zone and not scale.ticks and not _ZONED.search(typed):
             marks = marks - (self._on_the_wall(marks) - marks // 1)
         return marks[0].item()

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from attrs import field, frozen
 
 from eigenline.core import Indices
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.sources.block import spelled_out
 from eigenline.sources.messy.numbers import Marks, marks_in
 from eigenline.words import quoted
@@ -97,7 +97,8 @@ class Source(ABC):
         if not known and marks.doubtful and not point_is_usual:
             raise InputError(
                 f"{self.where}: {quoted(marks.doubtful)} is ambiguous, and nothing else in the file says whether its "
-                "mark separates decimals or thousands. Pass --decimal point or --decimal comma."
+                f"mark separates decimals or thousands. Use {option('decimal', 'point')} or "
+                f"{option('decimal', 'comma')}."
             )
         self.decimal = "," if known == "comma" else "."
         if known:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from attrs import evolve
 
 from eigenline.core import AnyArray, Indices
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.sources.columns import decided
 from eigenline.sources.columns.names import Lookup, unique
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source
@@ -118,8 +118,8 @@ class WithElements(Source):
         if len(odd := np.flatnonzero((lengths != length) & (lengths > 0))):
             raise InputError(
                 f"{self.where}, {cells.place(int(odd[0]))}, {column}: the list has "
-                f"{count(int(lengths[odd[0]]), 'number')}, where {length:,} are expected. "
-                "Give all its lists that length, empty the odd ones, or --exclude the column."
+                f"{count(int(lengths[odd[0]]), 'number')}, where {length:,} are expected. Give all its lists that "
+                f"length, empty the odd ones, or name the column in {option('exclude')}."
             )
         rows = numbers_of(lists).reshape(-1, length)
         if len(rows) < len(lists):

@@ -19,7 +19,7 @@ from eigenline.runtime import home
 from eigenline.sinks.folder import Stage
 from eigenline.sinks.parts import Spool
 from eigenline.sinks.writing import write_csv, write_summary
-from eigenline.tasks.step import for_prefect, step
+from eigenline.tasks.step import step
 from eigenline.tracking.run import TrackedRun
 
 
@@ -82,7 +82,7 @@ def publish(summary: Summary, record: Record) -> None:
 
 def show(summary: Summary, picture: Path | None = None) -> None:
     """The summary in Prefect's UI."""
-    attach(markdown.render(summary, for_prefect, picture), "summary")
+    attach(markdown.render(summary, str, picture), "summary")
 
 
 def attach(page: str, key: str) -> None:

@@ -14,10 +14,10 @@ from prefect.runtime import flow_run
 from prefect.states import Failed, State
 from prefect.utilities.annotations import quote
 
-from eigenline.errors import InputError, Interrupted, ServiceError, SetupError
+from eigenline.errors import InputError, Interrupted, ServiceError, SetupError, as_key, explain
 from eigenline.progress import progress
-from eigenline.report.sentences.fields import in_fields
 from eigenline.runtime import startup
+from eigenline.schemas.settings import Applying, Comparing, Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -90,15 +90,20 @@ def without_tasks() -> Iterator[None]:
         _plain.reset(token)
 
 
-def for_prefect(message: str) -> str:
-    """Every message for Prefect's UI goes through here. A flow on a path has a form, and a data set its TOML file."""
-    return in_fields(message, toml="path" not in flow_run.parameters)
+def for_prefect(error: BaseException) -> str:
+    """Return a failure in the words of Prefect's UI: a flow on a path has a form, and a data set its TOML file."""
+    return explain(error, _as_title if "path" in flow_run.parameters else as_key)
+
+
+def _as_title(name: str, value: str) -> str:
+    field = (Applying.model_fields | Comparing.model_fields | Settings.model_fields).get(name)
+    return as_key((field and field.title) or name.replace("_", " ").title(), value)
 
 
 def refusal(error: InputError | ServiceError) -> State[Any]:
     """The state for a failure that its message explains. Bad data has a name that a crash does not have."""
     name = "Failed" if isinstance(error, SetupError | ServiceError) else "Rejected"
-    return Failed(name=name, message=for_prefect(str(error)), data=error)
+    return Failed(name=name, message=for_prefect(error), data=error)
 
 
 def _may_pass(error: object) -> bool:

@@ -76,7 +76,7 @@ def test_a_rejected_table_fails_in_both_with_its_reason(cli, save, tmp_path):
         "SELECT s.name, s.type, s.message FROM flow_run r JOIN flow_run_state s ON s.id = r.state_id WHERE "
         f"r.id = '{summary['flow_run_id']}'",
     )
-    in_the_form = summary["reason"].replace("pass --missing", "set “Missing”").replace("--exclude", "“Exclude”")
+    in_the_form = summary["reason"].replace("--missing", "“Missing”").replace("--exclude", "“Exclude”")
     assert "--missing" in summary["reason"]
     assert flow == [("Rejected", "FAILED", in_the_form)]
     assert cli.query("prefect", "SELECT name, message FROM task_run_state WHERE type = 'FAILED'")[0] == flow[0][::2]

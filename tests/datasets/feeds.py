@@ -14,7 +14,7 @@ from eigenline.datasets.definition import defined
 from eigenline.datasets.nights import history
 from eigenline.datasets.nights.delivery import deliver
 from eigenline.datasets.store import DataSetStore
-from eigenline.errors import InputError
+from eigenline.errors import InputError, explain
 from eigenline.pipeline.analysis import Analysis
 from eigenline.report.folder import write_result
 from eigenline.sinks.folder import Stage
@@ -121,7 +121,9 @@ class Feed:
             try:
                 summary = tonight.analyze(analysis := Analysis(**tonight.inputs)) | NO_RUNS
             except InputError as error:
-                summary = {"status": "rejected", "verdict": str(error), "reason": str(error)} | tonight.names | NO_RUNS
+                summary = (
+                    {"status": "rejected", "verdict": str(error), "reason": explain(error)} | tonight.names | NO_RUNS
+                )
                 tonight.commit(summary)
             else:
                 (result := Path(self.store.results(dataset), str(tonight.number))).parent.mkdir(

@@ -267,7 +267,7 @@ def test_since_is_refused_where_it_would_count_rows_twice_or_has_no_order(tmp_pa
         Feed(path, since="site")
     with pytest.raises(InputError, match="Did you mean 'time'"):
         Feed(path, since="tme")
-    with pytest.raises(InputError, match="--after 'March' is no value of 'time'"):
+    with pytest.raises(InputError, match="after='March' is no value of 'time'"):
         Feed(path, since="time", after="March")
     Feed(path).take()
     with pytest.raises(InputError, match="Set `after` in"):

@@ -109,7 +109,7 @@ def test_replay_takes_a_file_for_a_night_and_says_what_it_cannot_cut(save):
     dated = [str(save(stream.night()))]
     assert len(list(replay(dated, Settings(time="time"), "6h", Options()))) == 4
     for paths, settings, every, words in (
-        (dated, {}, "1d", "Pass --time"),
+        (dated, {}, "1d", "Give time="),
         (dated, {"time": "a"}, "1d", "holds no dates"),
         (dated, {"time": "time"}, "daily", "no length of time"),
     ):

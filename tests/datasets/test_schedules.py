@@ -25,7 +25,7 @@ def in_a_loop(coroutine):
 
 @pytest.mark.parametrize("cron", ["0 2 LW * *", "0 2 * * 5L", "0 0 2 * * *", "0 0 30 2 *", "R 2 * * *", "@reboot", ""])
 def test_a_schedule_that_prefect_would_not_run_as_meant_is_refused(cron):
-    with pytest.raises(InputError, match=r"--cron: .*02:00 every day"):
+    with pytest.raises(InputError, match=r"cron=: .*02:00 every day"):
         build(Schedule, {"cron": cron})
 
 

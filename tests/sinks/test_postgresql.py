@@ -135,7 +135,7 @@ def test_names_and_text_that_postgresql_cannot_hold(database):
 
 @pytest.mark.parametrize("columns", [1150, 1700])
 def test_too_many_scores_get_a_remedy(database, columns):
-    with pytest.raises(SetupError, match="smaller --k"):
+    with pytest.raises(SetupError, match="smaller k="):
         write(database, "plant", 1, **{f"PC{number}": [0.5] for number in range(columns)})
 
 

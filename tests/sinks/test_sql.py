@@ -78,7 +78,7 @@ def test_a_table_of_somebody_else_is_left_alone(database):
     with database.transaction(writing=True) as connection:
         connection.execute("CREATE TABLE eigenline_scores AS SELECT 'plant' AS dataset, 1 AS night")
     for attempt in (lambda: check_writable(database, ""), lambda: write(database, "plant", 1, PC1=[0.1])):
-        with pytest.raises(SetupError, match=r"did not create.*--to-table"):
+        with pytest.raises(SetupError, match=r"did not create.*to_table="):
             attempt()
     assert rows(database) == [("plant", 1)]
 

@@ -45,7 +45,7 @@ def test_a_table_of_frequencies_names_the_option_that_reads_it():
         [["dark", "fair", "red"], ["blue", "brown"], ["f", "m"]], names=["hair", "eye", "sex"]
     )
     frame = cells.to_frame(index=False).assign(Freq=[9, 11, 66, 53, 64, 30, 4, 3, 7, 10, 16, 10])
-    with pytest.raises(InputError, match="use --count Freq"):
+    with pytest.raises(InputError, match="use count='Freq'"):
         analyze(frame)
     copies = frame.loc[frame.index.repeat(frame.Freq), cells.names].reset_index(drop=True)
     np.testing.assert_allclose(

@@ -93,7 +93,7 @@ def test_a_model_remembers_the_shape(tmp_path):
     assert_allclose(model.apply(melted(new)).scores["PC1"], expected)
     assert_allclose(model.apply(melted(new[:1])).scores["PC1"], expected[:1])
     assert list(model.apply(melted(new.drop(columns="x2"))).scores["filled_cells"]) == [1] * 5
-    with pytest.raises(InputError, match="--names-from sensor --values-from value"):
+    with pytest.raises(InputError, match="names_from='sensor' values_from='value'"):
         eigenline.analyze(wide_table()).apply(melted(new))
 
 
@@ -115,7 +115,7 @@ def test_a_model_remembers_the_shape(tmp_path):
     ],
 )
 def test_a_long_table_without_the_options_is_told_them(save, change, names, values):
-    with pytest.raises(InputError, match=f"long table.*--names-from {names} --values-from {values}"):
+    with pytest.raises(InputError, match=f"long table.*names_from='{names}' values_from='{values}'"):
         read(save(change(melted(wide_table(1200))).reset_index(drop=True)))
 
 

@@ -112,24 +112,24 @@ def test_particular_files(content, options, wanted, save):
         ("a,b\n1,?x\n3,4\ninf,5\n", {}, "(?s)line 2, column 'b'.*line 4, column 'a'"),
         ("a,b\n5%,1\n6%,2\n0.07,4", {}, "line 4, column 'a'"),
         ("a,b\n1,2,\n3,4,5\n4,9,", {}, "line 3: field 3 holds '5'"),
-        ("a;b\n950;1\n1,200;2\n980;4", {}, "'1,200' is ambiguous.*--decimal"),
-        ("a;b\n950;1\n1.200;2\n980;4", {}, "'1.200' is ambiguous.*--decimal"),
-        ("a;b\n987 €;1\n1.251 €;2\n764 €;4", {}, "'1.251' is ambiguous.*--decimal"),
-        ("a\tb\n987\t1\n1.251\t2\n764\t4", {}, "'1.251' is ambiguous.*--decimal"),
-        ("t,a,b\nSat 03/01/2026,1,2\nSun 04/01/2026,3,5", {"time": "t"}, "'Sat 03/01/2026' is ambiguous.*--dates"),
-        ("t,a,b\n01/02/2026,1,2\n01/03/2026,3,5", {"time": "t"}, "'01/02/2026' is ambiguous.*--dates"),
+        ("a;b\n950;1\n1,200;2\n980;4", {}, "'1,200' is ambiguous.*decimal="),
+        ("a;b\n950;1\n1.200;2\n980;4", {}, "'1.200' is ambiguous.*decimal="),
+        ("a;b\n987 €;1\n1.251 €;2\n764 €;4", {}, "'1.251' is ambiguous.*decimal="),
+        ("a\tb\n987\t1\n1.251\t2\n764\t4", {}, "'1.251' is ambiguous.*decimal="),
+        ("t,a,b\nSat 03/01/2026,1,2\nSun 04/01/2026,3,5", {"time": "t"}, "'Sat 03/01/2026' is ambiguous.*dates="),
+        ("t,a,b\n01/02/2026,1,2\n01/03/2026,3,5", {"time": "t"}, "'01/02/2026' is ambiguous.*dates="),
         ("t,a,b\n2026-01-02,1,2\nsoon,3,5\n2026-01-04,4,4", {"time": "t"}, "line 3, column 't': 'soon' is not a date"),
         ("t,a,b\n26/01/31,1,2\n26/02/01,3,5", {"time": "t"}, "'26/01/31' is ambiguous.*year-first"),
         (
             "n,a,b\nTotal,9,12\nx,1,2\ny,3,5\nz,4,2",
             {},
-            "(?s)line 2, column 'n': 'Total' looks like a total.*--totals-row keep",
+            "(?s)line 2, column 'n': 'Total' looks like a total.*totals_row='keep'",
         ),
-        ("a,b,a\n1,2,3\n4,5,7", {}, "duplicate name 'a'.*--duplicate-names"),
-        ("a,b,c\n1,2,3\n4,5,7\n8,9", {}, "line 4 has 2 fields.*cut off.*--short-rows"),
+        ("a,b,a\n1,2,3\n4,5,7", {}, "duplicate name 'a'.*duplicate_names="),
+        ("a,b,c\n1,2,3\n4,5,7\n8,9", {}, "line 4 has 2 fields.*cut off.*short_rows="),
         ('n,a,b\nx,1,2\n"y,3,4\nz,5,7\nw,1,1\n', {}, "line 3: a quote is opened and not closed"),
-        ("n,a,b\nx,1,2\ny,3,5\nTotal,9,9", {}, "line 4 is called 'Total'.*--totals-row"),
-        ("a,c\n1,\n3,\n4,\n5,7", {}, r"only one numeric column.*'c' \(75% empty\).*--include"),
+        ("n,a,b\nx,1,2\ny,3,5\nTotal,9,9", {}, "line 4 is called 'Total'.*totals_row="),
+        ("a,c\n1,\n3,\n4,\n5,7", {}, r"only one numeric column.*'c' \(75% empty\).*include"),
         ("a,b\n1,2\n3,5", {"exclude": ["c"]}, "no column 'c'"),
         ("ab,AB,c\n1,2,3\n3,5,4", {"exclude": ["Ab"]}, "could be 'ab' and 'AB'"),
         (gzip.compress(b"a,b\n1,2\n3,5\n", mtime=0)[:-6], {}, "cut off"),
@@ -252,7 +252,7 @@ def test_several_sheets_with_data_need_the_option(tmp_path):
     path = workbook(
         tmp_path / "book.xlsx", one=[["a", "b"], [1, 2], [3, 5]], two=[["a", "b"], [7, 2], [3, "x"], [1, 1]]
     )
-    with pytest.raises(InputError, match=r"'one' and 'two'\. Give --sheet"):
+    with pytest.raises(InputError, match=r"'one' and 'two'\. Give sheet="):
         read(path)
     assert read(path, sheet="1").rows == 2
     with pytest.raises(InputError, match="sheet 'two', row 3, column 'b': 'x'"):

@@ -125,7 +125,7 @@ def test_rows_are_selected_by_values_that_stay_values(stored):
 @pytest.mark.parametrize(
     ("what", "message"),
     [
-        ({}, "--table or --query. It has 'readings'"),
+        ({}, "table= or query=. It has 'readings'"),
         ({"table": "reading"}, "no table 'reading'. Did you mean 'readings'"),
         ({"query": "select x9 from readings"}, "x9"),
         ({"query": "select * from readings where x0 > 1e9"}, "the query has no rows"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eigenline.core import Array
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.prepare.columns import Columns
 from eigenline.sources.columns.names import Lookup
 from eigenline.words import quoted
@@ -22,18 +22,20 @@ def declared_directions(columns: Columns, lower: Sequence[str], higher: Sequence
     lookup, everything = Lookup(names, where), Lookup([*names, *columns.excluded], where)
     declared: dict[str, int] = {}
     default = set()
-    for sign, option, given in ((-1, "--lower-is-better", lower), (1, "--higher-is-better", higher)):
+    for sign, setting, given in ((-1, option("lower_is_better"), lower), (1, option("higher_is_better"), higher)):
         for name in given:
             if name.lower() == "all" and lookup.find(name) is None:
                 default.add(sign)
             elif (position := lookup.find(name)) is None:
-                everything.require(name, option)  # a column that is left out needs no direction
+                everything.require(name, setting)  # a column that is left out needs no direction
             elif names[position] in columns.level_groups:
-                raise InputError(f"{quoted(name)} ({option}) holds levels in no order. Give them one with --order.")
+                raise InputError(
+                    f"{quoted(name)} ({setting}) holds levels in no order. Give them one with {option('order')}."
+                )
             elif declared.setdefault(names[position], sign) != sign:
                 raise InputError(f"{quoted(name)} is declared both lower-is-better and higher-is-better. Keep one.")
     if len(default) > 1:
-        raise InputError("--lower-is-better and --higher-is-better cannot both be all. Keep one.")
+        raise InputError(f"{option('lower_is_better')} and {option('higher_is_better')} cannot both be all. Keep one.")
     return np.array(
         [declared.get(feature.column, sum(default)) for feature in columns.origins]
     ) * columns.coding.linear(len(columns.features))

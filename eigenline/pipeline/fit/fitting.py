@@ -8,7 +8,7 @@ from eigenline.core.outliers.detector import Detector
 from eigenline.core.outliers.limits import calibrate
 from eigenline.core.reducers.extraction import Pls
 from eigenline.core.spectrum import Spectrum
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.model.index import CompositeIndex
 from eigenline.model.model import Model, Output
 from eigenline.pipeline.fit.choice import Choice
@@ -93,7 +93,7 @@ def _mixture(rank_by: str, spectrum: Spectrum, k: int) -> Array:
         return spectrum.eigenvalues[:k] / spectrum.eigenvalues[:k].sum()
     number = int(rank_by[2:])
     if number > spectrum.rank:
-        raise InputError(f"--rank-by {rank_by}: the table has only {spectrum.rank} components.")
+        raise InputError(f"{option('rank_by', rank_by)}: the table has only {spectrum.rank} components.")
     return np.eye(number)[-1]
 
 

@@ -17,7 +17,7 @@ from eigenline.core.cross_validation.predictors import named_estimator
 from eigenline.core.cross_validation.study import Estimate, Study
 from eigenline.core.cross_validation.target import Target, looks_like_classes
 from eigenline.core.reducers.trial import RECONSTRUCTION, Contest
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.model.notes import Note, Topic
 from eigenline.model.predictor import as_numbers
 from eigenline.prepare.identity import canonical_order, copies
@@ -204,7 +204,7 @@ def cross_validate(problem: CrossValidation, rank: int, rule_answers: Mapping[st
     sampled = labelled is not None and max(len(labelled.sample), rows) < labelled.count
     curve = study.estimate("curve", metric)
     if not np.isfinite(curve.mean).any():
-        raise InputError(f"The score {metric} is undefined on these folds. Choose another --scoring.")
+        raise InputError(f"The score {metric} is undefined on these folds. Choose another {option('scoring')}.")
     found = problem.describe(study, choices := study.inner_choices(metric))
     everything = study.estimate("all", metric, study.nested_splits)
     k = curve.smallest_good_enough() + 1
@@ -253,10 +253,9 @@ def _target(present: AnyArray, question: Question) -> tuple[Indices, Target, lis
     rare = np.bincount(everyone.values) < folds.LEAST_FOLDS
     if everyone.classes > _MOST_CLASSES or (~rare).sum() < 2:
         raise InputError(
-            f"The target {name} has {count(everyone.classes, 'class', 'classes')}, "
-            f"{(~rare).sum()} of them with at least "
-            f"{folds.LEAST_FOLDS} rows. It needs 2 to {_MOST_CLASSES} such classes; for numbers, "
-            "pass --task regression."
+            f"The target {name} has {count(everyone.classes, 'class', 'classes')}, {(~rare).sum()} of them with at "
+            f"least {folds.LEAST_FOLDS} rows. It needs 2 to {_MOST_CLASSES} such classes; for numbers, use "
+            f"{option('task', 'regression')}."
         )
     common = ~rare[everyone.values]
     target = Target.of_classes(present[common])

@@ -13,7 +13,6 @@ from attrs import frozen
 from eigenline.formats.last_run import LastRun
 from eigenline.formats.ledger import Incident, Ledger, Night
 from eigenline.report.pages.templating import templates
-from eigenline.report.sentences.fields import in_fields
 from eigenline.report.sentences.remedies import with_command
 from eigenline.words import about_batch, count, quoted
 
@@ -152,7 +151,7 @@ def standing(
 
 def damaged(name: str, reason: str) -> DataSetStatus:
     """Return the status of a data set whose files cannot be read, with the reason."""
-    return DataSetStatus(name, "Damaged", [Problem("Damaged", in_fields(reason, toml=True))])
+    return DataSetStatus(name, "Damaged", [Problem("Damaged", reason)])
 
 
 def with_news(report: bytes, ledger: Ledger, number: int, muted: Sequence[str]) -> bytes:
@@ -190,7 +189,7 @@ def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None)
         sentence = f"The run of {_when(last_run.ended)} failed. {last_run.message}"
         problems.append(Problem("Failed", sentence, last_run.flow_run_id))
     for night in reversed(ledger.unfixed):
-        sentence = f"Rejected: {about_batch(night.batch, in_fields(night.verdict, toml=True))}"
+        sentence = f"Rejected: {about_batch(night.batch, night.verdict)}"
         problems.append(Problem("Rejected", sentence, night.flow_run_id))
     if missed:
         looked = (
@@ -207,7 +206,7 @@ def _cell(night: Night, incidents: Sequence[Incident]) -> Cell:
         incident.night < night.number <= incident.last_night - (incident.state == "ended") for incident in incidents
     )
     mark = "open" if lasts and night.status == "ok" else night.status
-    return Cell(night, mark, _when(night.handled), in_fields(night.verdict, toml=True))
+    return Cell(night, mark, _when(night.handled), night.verdict)
 
 
 def _when(moment: float) -> str:

@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from eigenline.core.cross_validation.folds import FOLDS, LEAST_FOLDS
 from eigenline.core.cross_validation.target import looks_like_classes
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.settings import Settings, parse_order
 from eigenline.sources.columns import decided, keys
 from eigenline.sources.columns.keys import Key
@@ -48,19 +48,24 @@ def assign_roles(
     source = sources[0]
     lookup = Lookup(source.names, source.where)
     given = {
-        role: lookup.require(getattr(settings, role), f"--{role}") for role in SIDE_ROLES if getattr(settings, role)
+        role: lookup.require(getattr(settings, role), option(role)) for role in SIDE_ROLES if getattr(settings, role)
     }
-    excluded = {lookup.require(name, "--exclude"): BY_OPTION for name in settings.exclude}
-    included = {lookup.require(name, "--include") for name in settings.include}
+    excluded = {lookup.require(name, option("exclude")): BY_OPTION for name in settings.exclude}
+    included = {lookup.require(name, option("include")) for name in settings.include}
     excluded |= {position: f"the {role} column" for role, position in given.items()}
     if both := included & set(excluded):
         name = source.names[min(both)]
-        raise InputError(f"{quoted(name)} is in --include, but is also {excluded[min(both)]}. Give it one role.")
+        raise InputError(
+            f"{quoted(name)} is in {option('include')}, but is also {excluded[min(both)]}. Give it one role."
+        )
     included |= source.elements  # which their type declares to be measurements
     free = {at: profile for at, profile in profiles.items() if at not in excluded and at not in included}
-    asked = {lookup.require(name, "--category") for name in settings.category}
+    asked = {lookup.require(name, option("category")) for name in settings.category}
     if both := asked & included:
-        raise InputError(f"{quoted(source.names[min(both)])} is in --category and in --include. Give it one role.")
+        raise InputError(
+            f"{quoted(source.names[min(both)])} is in {option('category')} and in {option('include')}. "
+            "Give it one role."
+        )
     as_text = declared_categories(lookup, settings, settled)
     as_text |= {at for at in lookup.find_all(list(decided.recalled(decided.TEXT, settled))) if at is not None}
     kinds = _keys(sources, free, profiles)

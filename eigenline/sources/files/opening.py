@@ -19,7 +19,7 @@ from attrs import frozen
 from dateutil.parser import parse as parse_date
 from fsspec.core import url_to_fs
 
-from eigenline.errors import InputError, ServiceError, SetupError
+from eigenline.errors import InputError, ServiceError, SetupError, option
 
 _TEMPORARY = re.compile(
     r"^[._~]|^(thumbs\.db|desktop\.ini|lost\+found)$"
@@ -238,7 +238,9 @@ def kind_of(file: File) -> str:
     with opened(file.location) as stream:
         start = stream.read(64)
     if start.startswith(b"SQLite format 3"):
-        raise InputError(f"{file.location} is an SQLite database. Say what to read with --table or --query.")
+        raise InputError(
+            f"{file.location} is an SQLite database. Say what to read with {option('table')} or {option('query')}."
+        )
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 

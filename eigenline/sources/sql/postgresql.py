@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eigenline.errors import Interrupted, SetupError
+from eigenline.errors import Interrupted, SetupError, option
 from eigenline.schemas.urls import SECRET_OPTION, WHERE_PASSWORDS_GO, options_of
 from eigenline.sources.sql.connection import OUR_MARK, TOO_WIDE, Connection, TableName
 
@@ -44,10 +44,10 @@ _REMEDIES = {
     "password": WHERE_PASSWORDS_GO,
     "row is too big|at most 1600 columns": TOO_WIDE,
     "statement timeout": "Add an index, select fewer rows, or allow more with ?options=-c%20statement_timeout=4h.",
-    "written.*(read-only transaction|during recovery)": "Give --to a server that takes writes, and no replica.",
-    "written.*(permission denied|must be owner)": "Ask for that right, or give --to-table another SCHEMA.NAME.",
-    "written.*schema .* does not exist": "Create the schema, or give --to-table another SCHEMA.NAME.",
-    "written.*no equivalent in encoding": "Give --to a database whose encoding is UTF8.",
+    "written.*(read-only transaction|during recovery)": f"Give {option('to')} a writable server, and no replica.",
+    "written.*(permission denied|must be owner)": f"Ask for that right, or give {option('to_table')} another name.",
+    "written.*schema .* does not exist": f"Create the schema, or give {option('to_table')} another SCHEMA.NAME.",
+    "written.*no equivalent in encoding": f"Give {option('to')} a database whose encoding is UTF8.",
 }
 # The driver gives no SQLSTATE for a failure at connecting or in mid-stream, so the words have to tell.
 _PASSING = re.compile(
