@@ -24,7 +24,7 @@ from eigenline.words import quoted
 _WIDENING = [pa.null(), pa.int64(), pa.float64(), pa.string(), pa.binary()]
 
 
-class _Stored(NamedTuple):
+class _StoredBatch(NamedTuple):
     start: int
     size: int
     rows: int
@@ -54,7 +54,7 @@ class Snapshot:
         ``location`` is for the summary and ``where`` for messages, and ``index`` names the columns that are a key.
         """
         self.names, self.location, self.where, self.kind, self.index = list(names), location, where, kind, index
-        self.types, self._stored = [pa.null()] * len(names), list[_Stored]()
+        self.types, self._stored = [pa.null()] * len(names), list[_StoredBatch]()
         self._path, self._descriptor, self._content = "", -1, b""
         # Of rows that were taken from a file: how that was read, and the columns that came from its folders' names.
         self.settled: Settled = {}
@@ -81,7 +81,7 @@ class Snapshot:
             start += (size := stream.write(batch.serialize()))
             unchanged = self._stored and self._stored[-1].schema == batch.schema
             self._stored.append(
-                _Stored(start - size, size, len(batch), self._stored[-1].schema if unchanged else batch.schema)
+                _StoredBatch(start - size, size, len(batch), self._stored[-1].schema if unchanged else batch.schema)
             )
             self.types = list(map(_wider, self.types, batch.schema.types))
             progress.advance(len(batch))
@@ -125,7 +125,7 @@ class Snapshot:
             digest.update(self._bytes(stored))
         return digest.hexdigest()
 
-    def _bytes(self, stored: _Stored) -> Any:
+    def _bytes(self, stored: _StoredBatch) -> Any:
         if self._content:
             return self._content[stored.start : stored.start + stored.size]
         if not self._path:
