@@ -14,6 +14,7 @@ from eigenline.errors import InputError, NeedsAttention, Rejected, Unfinished, e
 from eigenline.report.painter import painter
 from eigenline.runtime import startup, tuning
 from eigenline.schemas.urls import without_secret
+from eigenline.words import quoted
 
 _LARGE = 1_000_000_000  # bytes of input, at which memory matters more than the time that an early painter saves
 
@@ -59,7 +60,33 @@ pause = resume = datasets.pause
 
 def apply(arguments: Namespace) -> None:
     """Score a table with a saved result's model, and print the summary."""
-    _one_table(arguments, without_secret(arguments.result))
+    _one_table(arguments, _model_folder(arguments.result))
+
+
+def export(arguments: Namespace) -> None:
+    """Write a result's model for use without Eigenline, and print what its user must know."""
+    from eigenline.formats.model import read_model
+    from eigenline.sinks.export import export_model
+    from eigenline.sinks.folder import local_model
+    from eigenline.sources.files.opening import absolute
+
+    with local_model(absolute(_model_folder(arguments.result))) as folder:
+        notes = export_model(read_model(folder), arguments.to)
+    terminal.print_done([f"Wrote {arguments.to}.", *notes], {"file": arguments.to, "notes": notes}, arguments.json)
+
+
+def _model_folder(result: str) -> str:
+    """The folder that was given or, if there is none and a data set has that name, its reference's."""
+    if "/" in result or Path(result, "model").exists():
+        return without_secret(result)
+    from eigenline.datasets.store import DataSetStore
+
+    for store in DataSetStore.every():
+        if store.name == result and not store.ledger().reference:
+            raise InputError(f"The data set {quoted(result)} has no reference yet. Run `eigenline nightly` first.")
+        if store.name == result:
+            return str(store.reference_folder(store.ledger().reference))
+    return result
 
 
 def check(arguments: Namespace) -> None:

@@ -72,10 +72,12 @@ def parser() -> argparse.ArgumentParser:
         {"paths": "The table: one or more files, a folder, or a database's URL."},
         {"name": "The data set."},
     )
+    result = {"result": "A result folder, or the name of a data set for its reference."}
     command("run", "Reduce one table", schema.Settings, table)
     command("check", "Say how a table would be read and whether it is valid", schema.Settings, table)
-    command(
-        "apply", "Score new rows with a saved result's model", schema.Applying, {"result": "A result folder."} | table
+    command("apply", "Score new rows with a saved result's model", schema.Applying, result | table)
+    command("export", "Write a result's model as SQL or as arrays", None, result).add_argument(
+        "--to", required=True, metavar="FILE", help="An .sql file for a database, or an .npz file for NumPy."
     )
     command("compare", "Score PCA against the other reducers", schema.Comparing, table)
     add = command(

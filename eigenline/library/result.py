@@ -24,6 +24,7 @@ from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Applying, Settings, build
 from eigenline.schemas.urls import without_secret
 from eigenline.sinks import parts, sql, writing
+from eigenline.sinks.export import export_model
 from eigenline.sinks.folder import Stage, local_model, read_summary
 from eigenline.sources.files.opening import absolute, filesystem, opened
 from eigenline.sources.sql.database import Database
@@ -75,6 +76,10 @@ class Result(ABC):
             stage.publish()
         finally:
             stage.discard()
+
+    def export(self, path: str | os.PathLike[str]) -> list[str]:
+        """Write the model to an ``.sql`` or ``.npz`` file, and return what its user must know, in sentences."""
+        return export_model(self._model[0], os.fspath(path))
 
     def apply(self, table: Any, /, **settings: Any) -> "Result":
         """Return the result of scoring, ranking and checking new rows with this result's model.

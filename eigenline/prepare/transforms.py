@@ -81,17 +81,18 @@ class Rank(Transform):
         return np.vstack([evenly_spaced(ordered[:-1], _MOST_KNOTS), ordered[-1:]])
 
     @cached_property
-    def _knots(self) -> list[tuple[Array, Array]]:
+    def knots(self) -> list[tuple[Array, Array]]:
+        """Return each column's distinct values, and the share of the rows that lie below each."""
         tallies = (np.unique(own[~np.isnan(own)], return_counts=True) for own in self.parameters.T)
         return [
             (at, (size.cumsum() - size / 2) / size.sum()) if len(at) else (np.zeros(1),) * 2 for at, size in tallies
         ]
 
     def apply(self, values: Array) -> Array:
-        return np.column_stack([np.interp(own, *knots) for own, knots in zip(values.T, self._knots, strict=True)])
+        return np.column_stack([np.interp(own, *knots) for own, knots in zip(values.T, self.knots, strict=True)])
 
     def undo(self, values: Array) -> Array:
-        return np.column_stack([np.interp(own, *knots[::-1]) for own, knots in zip(values.T, self._knots, strict=True)])
+        return np.column_stack([np.interp(own, *knots[::-1]) for own, knots in zip(values.T, self.knots, strict=True)])
 
 
 class Power(Transform):
