@@ -56,7 +56,7 @@ class SparseRows(Rows):
 
     def scaled(self, scaling: Scaling) -> tuple[Sparse, Array]:
         """Return the scaled sparse table, and the centre to subtract from each row to get what PCA decomposes."""
-        factor = (scaling.deviation > 0) / scaling.scale
+        factor = np.where(scaling.deviation > 0, 1 / scaling.scale, 0)
         return self._shifted[0] @ sparse.diags_array(factor), self.mean.offset * factor
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from eigenline.datasets.arrivals.inbox import Inbox
-from eigenline.datasets.arrivals.table import Table
+from eigenline.datasets.arrivals.table import DatabaseTable
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, option
 from eigenline.schemas.building import build
@@ -38,7 +38,9 @@ def defined(store: DataSetStore, inbox: str, values: dict[str, Any], secrets: Se
         dataset.since = dataset.since or dataset.time
     if dataset.since:
         front = (
-            Table(store, dataset, ledger, secrets=secrets) if dataset.in_a_database else Inbox(store, dataset, ledger)
+            DatabaseTable(store, dataset, ledger, secrets=secrets)
+            if dataset.in_a_database
+            else Inbox(store, dataset, ledger)
         )
         if front.is_dated() and not (dataset.time or dataset.target or dataset.period):
             dataset.time = dataset.since

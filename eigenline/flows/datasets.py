@@ -74,14 +74,17 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
         raise failures[0]
     waiting = [*found.waiting, *waiting]
     left = f"{listing(waiting)} changed within the last minute, and will be handled next time." if waiting else ""
-    notes = [left, *found.notes, gone, store.ledger().mlflow_fault, _paused(store) * store.read().paused]
+    notes = [left, *found.notes, gone, store.ledger().mlflow_fault, _paused(store) if store.read().paused else ""]
     return finished(store, handled, " ".join(filter(None, notes)), "" if handled or left else _overdue(store, dataset))
 
 
 def _handle_batches(
     store: DataSetStore, dataset: DataSet, batches: Sequence[Batch], handled: list[Summary]
 ) -> tuple[list[str], list[Exception]]:
-    """Adds to ``handled``, and gives the batches that changed meanwhile and the failures that stopped no other."""
+    """Run each batch as a night, adding its summary to ``handled``.
+
+    Return the names of those that changed meanwhile, and the failures that stopped no other.
+    """
     waiting, failures, delivering = list[str](), list[Exception](), bool(dataset.to)
     backlog = len(batches) - _IN_FULL if len(batches) > 2 * _IN_FULL else 0
     for at, batch in enumerate(batches):
@@ -123,7 +126,10 @@ def _delivered(store: DataSetStore, dataset: DataSet) -> bool:
 
 
 def _backfill(store: DataSetStore, dataset: DataSet, batch: Batch) -> Summary | None:
-    """None after any failure. The batch then gets a flow of its own, which has the retries and tells what is wrong."""
+    """Return the summary of a backlog's batch, run without Prefect; None after any failure.
+
+    The batch then gets a flow of its own, which has the retries and tells what is wrong.
+    """
     try:
         summary = handle(store, batch, backfilled=True)
     except Rejected as rejection:
@@ -143,7 +149,7 @@ def _paused(store: DataSetStore) -> str:
 
 
 def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
-    """A server or a disk has failed, or a second batch was refused in the same words, which are then not about it."""
+    """Return whether a failure is not this batch's own: a server or disk failed, or another was refused alike."""
     return (
         isinstance(error, ServiceError | ConnectionError)
         or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
@@ -153,6 +159,7 @@ def _would_stop_any_batch(error: Exception, earlier: list[Exception]) -> bool:
 
 @step("looking in the inbox", retry=True)
 def look_in_inbox(store: DataSetStore, dataset: DataSet) -> Pending:
+    """Return the nights to run, after taking in what is new and writing that to the ledger."""
     ledger = store.ledger()
     found = pending(store, dataset, ledger, read_secret)
     store.write_ledger(ledger)
@@ -161,11 +168,12 @@ def look_in_inbox(store: DataSetStore, dataset: DataSet) -> Pending:
 
 @step("writing to the database", retry=True)
 def write_to_database(store: DataSetStore, dataset: DataSet) -> str:
+    """Write the nights that the database lacks, and return a sentence on any whose results are gone."""
     return deliver(store, dataset, read_secret)
 
 
 def _overdue(store: DataSetStore, dataset: DataSet) -> str:
-    """The sentence on a batch that has not come, which is notified once; or nothing."""
+    """Return the sentence on a batch that has not come, or an empty string. That is notified once."""
     ledger = store.ledger()
     if not (due := missed_due_time(dataset, ledger)):
         return ""

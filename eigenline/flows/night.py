@@ -27,12 +27,18 @@ from eigenline.tracking.nights import DATASET_TAG
 )
 @with_verdict_as_state
 def night(name: str, title: str, batch: Any) -> Summary:
-    """One batch of a data set. The first becomes the reference, and the rest are held against that."""
+    """Run one batch of a data set as a night, and return its summary.
+
+    The first becomes the reference, and the rest are held against that.
+    """
     return handle(DataSetStore(name), batch)
 
 
 def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summary:
-    """A night that is ``backfilled`` has no tasks in Prefect, no pictures, and no copy of its files in MLflow."""
+    """Analyze a batch, publish its result, commit it to the ledger, and return its summary.
+
+    A night that is ``backfilled`` has no tasks in Prefect, no pictures, and no copy of its files in MLflow.
+    """
     tonight, title = Tonight.of(store, batch), batch.title
     result = f"{tonight.number:04}-{slug(title)}-{batch.key[:6]}"
     stage = stage_for(f"{store.results(tonight.dataset)}/{result}")

@@ -40,7 +40,7 @@ FLOW_TAG = "eigenline.flow"
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """After a run has ended in a state that we chose, Prefect raises that again and calls it unexpected."""
+    """Return False for Prefect's log line that calls a state which we chose unexpected, and True for any other."""
     explained = record.exc_info and isinstance(record.exc_info[1], InputError | ServiceError | Unfinished)
     return not (explained and str(record.msg).startswith("Engine execution exited"))
 
@@ -86,7 +86,9 @@ def recorded(
 
 
 def with_verdict_as_state(body: Callable[P, Summary]) -> Callable[P, State[Any]]:
-    """An alarm ends in a red state that carries the summary, and a failure that is explained has no traceback.
+    """Return a flow's body wrapped so that its verdict becomes the run's state.
+
+    An alarm ends in a red state that carries the summary, and a failure that is explained has no traceback.
 
     Settings from a form are validated here, for a flow that tells Prefect not to: its refusal would be a traceback.
     """

@@ -31,7 +31,7 @@ def has_zone(times: pa.Array) -> bool:
 
 
 @frozen
-class Scale:
+class CursorScale:
     """How a column's cells become marks: seconds since 1970 if it is ``dated``, or else the numbers themselves."""
 
     dated: bool = False
@@ -41,7 +41,7 @@ class Scale:
     ticks: int = 0  # in a second, if the cells are Unix times
 
     @classmethod
-    def of(cls, name: str, cells: pa.Array, where: str, zone: str, settled: Settled, is_time: bool) -> "Scale":
+    def of(cls, name: str, cells: pa.Array, where: str, zone: str, settled: Settled, is_time: bool) -> "CursorScale":
         """Return the scale of these cells. Numbers may be Unix times if the column ``is_time``, or is named as one."""
         decimal = "," if settled.get("decimal") == "comma" else "."
         head = ColumnProfile(name, cells.drop_null()[:HEAD_ROWS], decimal)

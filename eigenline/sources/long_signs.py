@@ -21,6 +21,7 @@ _NAMES = re.compile(
 )
 _VALUES = re.compile(r"(obs)?_?(value|val|reading|result|wert|valeur|valor|값)", re.IGNORECASE)
 _MOST_COLUMNS, _MOST_NUMERIC, _MOST_ROWS = 20, 4, 1_000_000
+_UNREPEATED, _FILLED, _FILLED_IF_NAMED, _VALUES_A_ROW = 0.95, 0.7, 0.2, 1.5
 
 
 def refuse_long(
@@ -58,9 +59,9 @@ def refuse_long(
         rows = combined([rest[name] for name in key], len(names))
         cells, grid = cells_filled(rows, names), (int(rows.max()) + 1) * (int(names.max()) + 1)
         by_name = bool(named) and bool(_NAMES.fullmatch(profile.name))
-        crossed = (
-            cells >= 0.95 * len(names) and cells > (0.2 if by_name else 0.7) * grid and cells > 1.5 * (rows.max() + 1)
-        )
+        # Hardly two values share a cell, much of the wide table is filled, and its rows have several values.
+        fills_grid = cells > (_FILLED_IF_NAMED if by_name else _FILLED) * grid
+        crossed = cells >= _UNREPEATED * len(names) and fills_grid and cells > _VALUES_A_ROW * (rows.max() + 1)
         if crossed and (
             by_name or all(other.name in (*key, profile.name) for at, other in measured.items() if at != value)
         ):

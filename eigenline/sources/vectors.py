@@ -78,7 +78,9 @@ class WithElements(Source):
         self.settled = inner.settled | decided.stored(decided.LENGTH, {self.names[at]: [lengths[at]] for at in lengths})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: own for name, own in vars(self).items() if not isinstance(own, Cells)}  # no worker needs a head
+        return {
+            name: value for name, value in vars(self).items() if not isinstance(value, Cells)
+        }  # no worker needs a head
 
     @cached_property
     def _head_with_elements(self) -> Cells:

@@ -143,9 +143,9 @@ def test_an_old_edit_is_found_in_its_turn_and_unchanged_blocks_are_not_read(tmp_
     for name, value in {"BLOCK_CELLS": 6 * 48, "RECENT_BLOCKS": 2, "BLOCKS_IN_TURN": 3}.items():
         monkeypatch.setattr(table, name, value)
     path = execute(tmp_path / "plant.db", append=readings("2026-03-01", 14 * 48).assign(site="north"))
-    feed, read, fetched = Feed(path, table="readings", since="time"), table.Table.read, []
+    feed, read, fetched = Feed(path, table="readings", since="time"), table.DatabaseTable.read, []
     assert len(feed.take()) == 14
-    monkeypatch.setattr(table.Table, "read", lambda self, source: fetched.append(source) or read(self, source))
+    monkeypatch.setattr(table.DatabaseTable, "read", lambda self, source: fetched.append(source) or read(self, source))
     assert (feed.take(), fetched) == ([], [])
     execute(path, "UPDATE readings SET site = 'south' WHERE serial IN (100, 660)")
     found = [[title for title, _ in feed.take()] for _ in range(5)]

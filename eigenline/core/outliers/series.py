@@ -60,7 +60,7 @@ class Series:
         ``alone`` is each row's severity when judged by itself.
         """
         rows, intervals = np.arange(len(scaled)), np.diff(times, prepend=np.nan)
-        before = rows - np.maximum.accumulate(rows * ~((intervals > 0) & (intervals <= self.pause)))
+        before = rows - np.maximum.accumulate(np.where((intervals > 0) & (intervals <= self.pause), 0, rows))
         severity = alone.copy()
         drifted = np.flatnonzero((alone > 1) & (np.roll(alone, 1) > alone / 2) & self._came_gradually(scaled, before))
         severity[drifted] = np.minimum(alone[drifted], self.row.of(scaled[drifted]))
@@ -77,7 +77,7 @@ class Series:
         """Return a mask of the rows that have a past in which every recent jump of a wandering column was undone."""
         wandering = np.flatnonzero(np.isfinite(self.jump))
         steps, least = np.diff(scaled[:, wandering], axis=0, prepend=0), self.jump[wandering]
-        jumps = steps * (np.abs(steps) > least)
+        jumps = np.where(np.abs(steps) <= least, 0, steps)
         totals, rows = np.cumsum(jumps, 0), np.arange(len(scaled))
         undone = (np.abs(totals - totals[rows - np.minimum(before, MEMORY)]) <= least).all(1)
         return (before > 0) & undone & bool(len(wandering))

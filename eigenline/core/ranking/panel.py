@@ -14,7 +14,8 @@ def ranks_within(scores: Array, periods: Indices) -> AnyArray:
     starts = np.diff(periods[order], prepend=-1) != 0
     tied = np.append(False, falling[:-1] - falling[1:] <= widest_tie(scores)) & ~starts
     ranks = np.empty_like(places)
-    ranks[order] = np.maximum.accumulate(places * ~tied) - np.maximum.accumulate(places * starts) + 1
+    first_of_tie = np.maximum.accumulate(np.where(tied, 0, places))
+    ranks[order] = first_of_tie - np.maximum.accumulate(np.where(starts, places, 0)) + 1
     return ranks
 
 

@@ -88,7 +88,7 @@ def _decide(table: Correlations) -> tuple[int, str]:
             continue  # heavy tails could only weaken its case, so they need not be measured
         tails = max(kurtosis(table.sample, left[k - 1]) - 2 / np.sqrt(rows), 1.0)  # less its own sampling error
         if not detects(table, k - 1, left[k - 1].largest, tails):
-            detectable -= k == detectable
+            detectable = k - 1 if k == detectable else detectable
         elif reason := _why_keep(table, left, k, detectable, tails):
             return k, f"{k} kept, {detectable} detectable; {reason}"
     return 0, "no component stands out from noise"

@@ -13,14 +13,14 @@ from eigenline.datasets.arrivals.inbox import Inbox
 from eigenline.datasets.arrivals.merging import Merger
 from eigenline.datasets.arrivals.periods import Filing
 from eigenline.datasets.arrivals.sendings import Front
-from eigenline.datasets.arrivals.table import Table
+from eigenline.datasets.arrivals.table import DatabaseTable
 from eigenline.datasets.store import DataSetStore, settings_key
 from eigenline.errors import InputError, SetupError
 from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Source
 from eigenline.formats.periods_upgrade import give_periods
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.cursor import Scale
+from eigenline.sources.cursor import CursorScale
 from eigenline.sources.files.batch_names import sender_of
 from eigenline.sources.files.opening import Changed
 from eigenline.sources.sql.database import Secrets
@@ -50,8 +50,12 @@ def pending(store: DataSetStore, dataset: DataSet, ledger: Ledger, secrets: Secr
             f"{quoted(store.name)} has nights that were not cut by {quoted(dataset.since)}, and their rows would be "
             f"handled again. Set `after` in {store.definition} to the last value that they had."
         )
-    front = Table(store, dataset, ledger, secrets=secrets) if dataset.in_a_database else Inbox(store, dataset, ledger)
-    today = int(Scale(True, dataset.zone).days(np.array([time.time()]))[0])
+    front = (
+        DatabaseTable(store, dataset, ledger, secrets=secrets)
+        if dataset.in_a_database
+        else Inbox(store, dataset, ledger)
+    )
+    today = int(CursorScale(True, dataset.zone).days(np.array([time.time()]))[0])
     filing = Filing(Merger(store, dataset), ledger, today)
     _take_in(front, filing)
     found = Pending(waiting=front.waiting, notes=filing.notes)

@@ -15,7 +15,7 @@ from eigenline.formats.held_rows import HeldRows
 from eigenline.formats.ledger import Ledger, Part
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.columns.names import Lookup
-from eigenline.sources.cursor import DAY, Scale
+from eigenline.sources.cursor import DAY, CursorScale
 from eigenline.sources.excerpts import Origin
 from eigenline.sources.hashing import fingerprint, row_hashes
 
@@ -27,7 +27,7 @@ class Sending:
     part: Part  # which describes all of it
     wanted: Mask = Factory(lambda: np.empty(0, bool))  # the rows that can be in a night
     column: str = ""  # whose marks cut it into periods, if any does
-    scale: Scale = Factory(Scale)
+    scale: CursorScale = Factory(CursorScale)
     unmarked: int = 0  # rows that have no mark
 
 
@@ -79,10 +79,10 @@ class Front(ABC):
         part.folder, part.rows, part.fingerprint = held.folder.name, rows, fingerprint(np.concatenate(hashes))
         return sending
 
-    def scale_of(self, name: str, cells: pa.Array, where: str) -> Scale:
+    def scale_of(self, name: str, cells: pa.Array, where: str) -> CursorScale:
         """Return how the column's cells become marks. The order of day and month that they show is remembered."""
         settled = self.ledger.settled | self.dataset.model_dump(include={"dates", "decimal"}, exclude_defaults=True)
-        scale = Scale.of(name, cells, where, self.dataset.zone, settled, name == self.dataset.time)
+        scale = CursorScale.of(name, cells, where, self.dataset.zone, settled, name == self.dataset.time)
         if scale.order:
             self.ledger.settled["dates"] = settled["dates"] if self.dataset.dates != "auto" else scale.order
             return evolve(scale, order=self.ledger.settled["dates"])

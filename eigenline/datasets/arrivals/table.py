@@ -24,7 +24,7 @@ _SORTS_AS_A_TIME = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 @define(eq=False)
-class Table(Front):
+class DatabaseTable(Front):
     """A database table or query as a source of rows."""
 
     secrets: Secrets = no_secrets

@@ -84,9 +84,7 @@ class CrossValidation:
 
     @cached_property
     def kept_learner(self) -> Learner:
-        """Return the learner for the model to keep: the built-in one, even if an unusual scorer needed
-        scikit-learn's.
-        """
+        """Return the learner that the model keeps, which no unusual scorer turns into scikit-learn's."""
         target = self.contest.target
         assert target
         return select_learner(target, _estimator(self.question.model, target))[0]
@@ -120,7 +118,10 @@ class CrossValidation:
 
 
 def make_folds(stats: TableStats, preparation: Preparation, question: Question) -> CrossValidation:
-    """``stats`` is of the columns as they were read. Without a target the problem is to reconstruct the rows."""
+    """Return the sampled rows dealt into folds, with their learner and metric.
+
+    ``stats`` is of the columns as they were read. Without a target the problem is to reconstruct the rows.
+    """
     labelled, target, findings = stats.labelled, None, list[Note]()
     sample = labelled.sample if labelled else stats.sample
     if labelled and sample.weights is not None:

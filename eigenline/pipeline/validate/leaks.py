@@ -61,7 +61,7 @@ def _agreement(values: Array, target: Array) -> Array:
     present = np.isfinite(values) & np.isfinite(target)[:, None]
     x, y = (np.where(present, side, 0) for side in (values, target[:, None]))
     x, y = ((side - side.sum(0) / present.sum(0)) * present for side in (x, y))
-    return (x * y).sum(0) ** 2 / ((x**2).sum(0) * (y**2).sum(0)) * (present.sum(0) >= _LEAST_ROWS)
+    return np.where(present.sum(0) >= _LEAST_ROWS, (x * y).sum(0) ** 2 / ((x**2).sum(0) * (y**2).sum(0)), 0)
 
 
 def _differ_by_rounding(x: Array, y: Array, fit: float) -> bool:

@@ -29,26 +29,32 @@ class PostgresWriter(Writer):
     """Sends Arrow batches by binary COPY."""
 
     def parameter(self, number: int) -> str:
+        """Return the placeholder $1, $2 and so on."""
         return f"${number}"
 
     def new_table(self, name: str) -> TableName:
+        """Return the table for NAME or SCHEMA.NAME, by default in the current schema, shortened to fit."""
         schema, dot, rest = name.partition(".")
         if not dot:
             schema, rest = self.execute("SELECT coalesce(current_schema()::text, 'public')")[0][0], name
         return TableName(schema, _shortened(rest))
 
     def reserve(self, table: TableName) -> None:
+        """Wait for an advisory lock on the table's name, which is held until the transaction ends."""
         self.execute(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK}, hashtext($1))::text", table.sql.lower())
 
     def create(self, table: TableName, keys: Mapping[str, str]) -> None:
+        """Create the table with the key columns, an index on them, and the comment that marks it as ours."""
         self.execute(f"CREATE TABLE {table.sql} ({', '.join(map(' '.join, keys.items()))})")
         self.execute(f"CREATE INDEX ON {table.sql} ({', '.join(keys)})")
         self.execute(f"COMMENT ON TABLE {table.sql} IS '{OUR_MARK}'")
 
     def column_name(self, name: str) -> str:
+        """Return a name that PostgreSQL takes: no system column's, without NUL, and of at most 63 bytes."""
         return f"{name} (input)" if name in _SYSTEM_COLUMNS else _shortened(name.replace("\0", "\ufffd"))
 
     def column_types(self, table: TableName) -> dict[str, str]:
+        """Return each column's type, by name and in the table's order."""
         found = self.execute(
             "SELECT attname::text, format_type(atttypid, -1) FROM pg_attribute "
             "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
@@ -57,6 +63,7 @@ class PostgresWriter(Writer):
         return dict(found)
 
     def type_for(self, kind: pa.DataType) -> str:
+        """Return the PostgreSQL type for an Arrow type, which is text for any that has no counterpart."""
         tests = (
             pa.types.is_boolean,
             pa.types.is_integer,
@@ -67,12 +74,14 @@ class PostgresWriter(Writer):
         return next((name for name, test in zip(_WRITTEN_AS, tests, strict=False) if test(kind)), "text")
 
     def widen(self, table: TableName, column: str, present: str, coming: str) -> str:
+        """Alter the column if its type cannot hold the ``coming`` one, and return the type that it then has."""
         wider = _holding_both(present, coming)
         if wider != present:
             self.execute(f"ALTER TABLE {table.sql} ALTER {identifier(column)} TYPE {wider}")
         return wider
 
     def insert(self, table: TableName, rows: pa.Table, types: Sequence[str]) -> None:
+        """Copy the rows in, by way of a temporary table if the columns' ``types`` need converting."""
         held, columns = {}, {}
         for name, column, kind in zip(rows.column_names, rows.columns, types, strict=True):
             if not pa.types.is_null(column.type):

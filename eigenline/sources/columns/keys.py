@@ -108,6 +108,7 @@ def key_of(column: ColumnProfile, first: bool, others: Collection[ColumnProfile]
     # A measurement with so few possible values would have repeated about ten of them.
     by_values = unrepeated and span <= 2 * len(levels) and len(levels) ** 2 >= _LEAST_BY_VALUES * span
     counts_up = (_COUNTER_NAME.fullmatch(name) or _RANK_NAME.fullmatch(name)) and (np.diff(values) == 1).all()
+    # The leftmost of several columns needs fewer rows, if it is exactly 1 to n in any order.
     by_values |= first and len(others) > 3 and levels[-1] == span == len(levels) == len(values) >= _LEAST_AT_THE_LEFT
     if len(levels) >= _LEAST_WITH_A_HINT and _is_numbering(name, values, levels, counts):
         return Key.ID

@@ -138,7 +138,7 @@ class Delimited(Source):
         """Return enough rows to show the layout and the columns' kinds, and whether ``start`` has no more."""
         rows: list[Numbered] = []
         cells = full = 0
-        for numbered in islice(self._split(start, 1), skip, None):
+        for numbered in islice(self._split(start, 1), 1 if skip else 0, None):
             if full == HEAD_ROWS or (cells > HEAD_CELLS and full > 30):
                 return rows, False
             rows.append(numbered)

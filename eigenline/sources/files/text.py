@@ -30,7 +30,7 @@ def encoding_of(location: str, earlier: str | None) -> str:
             start = more + stream.readline(LONGEST_LINE)
         if start.isascii() and b"\x00" not in start:
             return "utf_8"
-        start += stream.read(start.endswith(b"\x00\n"))  # the other half of a UTF-16 line feed
+        start += stream.read(1 if start.endswith(b"\x00\n") else 0)  # the other half of a UTF-16 line feed
     readings = charset_normalizer.from_bytes(start, cp_isolation=_ENCODINGS, threshold=1.0)
     possible = [name for reading in readings for name in reading.could_be_from_charset]
     if not possible:
@@ -69,7 +69,7 @@ def chunks_of(
                 rest = b"".join(pieces)
                 if b"\r" in rest:
                     cut_in_two = rest.endswith(b"\r") and ahead.startswith(b"\n")
-                    rest = rest[: len(rest) - cut_in_two].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                    rest = (rest[:-1] if cut_in_two else rest).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
                 _check(rest, location)
                 end = _end_of_lines(rest) if ahead else len(rest.removesuffix(b"\x1a"))
                 too_few = first and ahead and end < 4 * LONGEST_LINE and rest.count(b"\n", 0, end) < _FIRST_LINES

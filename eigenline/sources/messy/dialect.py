@@ -78,11 +78,7 @@ def best_delimiter(start: str) -> str:
             headed = any(min(len(row), 100) == widths[0][0] for row in rows if row not in numeric)
             if name not in RUNS and len(rows) > 2 and len(set(map(len, rows[len(rows) // 4 :]))) == 1 and not digits:
                 return name  # a table of words, or of numbers with units
-            if (
-                (name in ("tab", "semicolon", "pipe") or (name == "comma" and headed))
-                and digits
-                and len(even) >= 0.9 * len(numeric)
-                and not padded
-            ):
+            is_deliberate = name in ("tab", "semicolon", "pipe") or (name == "comma" and headed)
+            if is_deliberate and digits and len(even) >= 0.9 * len(numeric) and not padded:
                 return name  # before the space in "lot 12" can be taken for one
     return max(merits, key=merits.__getitem__, default="comma")

@@ -41,7 +41,7 @@ def find_layout(numbered: Sequence[Numbered], settings: Reading, where: str, wor
     at = header_position(rows, shape, settings.header, where)
     header = [] if at is None else list(rows[at][1])
     start = shape.first_data if at is None else at + 1
-    above, notes = start - bool(header), []
+    above, notes = start - 1 if header else start, []
     if at is None:
         notes.append("no header, so the columns are numbered")
     elif is_comment(header) and header[0].strip() != "#":

@@ -91,6 +91,7 @@ def transaction(url: str, secrets: Callable[[str], str], writing: bool) -> Itera
 
 
 def _explained(what: str, said: str) -> Exception:
+    """Return the error for what the driver ``said``: `Interrupted` if it may pass, and else a `SetupError`."""
     reason = re.split(
         r"(?:ERROR|FATAL):  |, port \d+ failed: |Failed to connect: |\[libpq\] ", said.partition("\n")[0]
     )[-1]
