@@ -79,7 +79,7 @@ def _list_batches(store: DataSetStore, handled: list[Summary]) -> None:
         for night in store.ledger().accepted:
             if night.number in reports and (night.backfilled or not reports[night.number]):  # MLflow has no copy
                 reports[night.number] = own_url("overview") + report_path(store.name, night.number)
-    attach(markdown.batches(store.name, handled, reports, str), "batches")
+    attach(markdown.batches(store.name, handled, reports), "batches")
     for each in handled[-_MOST_LOGGED:]:
         link = reports.get(each["night"], each["mlflow_url"] or "")
         get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], each["verdict"], link)

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from eigenline.errors import InputError, option
 from eigenline.schemas.building import build as build
 from eigenline.schemas.urls import is_database, without_secret
 
@@ -91,11 +92,11 @@ class Reading(BaseModel):
     @model_validator(mode="after")
     def _one_way_to_read(self) -> Self:
         if self.table and self.query:
-            raise ValueError("give either --table or --query")
+            raise InputError(f"give either {option('table')} or {option('query')}")
         if bool(self.names_from) != bool(self.values_from):
-            raise ValueError("a long table needs both --names-from and --values-from")
+            raise InputError(f"a long table needs both {option('names_from')} and {option('values_from')}")
         if self.names_from and self.names_from.lower() == self.values_from.lower():
-            raise ValueError("--names-from and --values-from are two different columns")
+            raise InputError(f"{option('names_from')} and {option('values_from')} are two different columns")
         return self
 
     @field_validator("encoding")
@@ -146,7 +147,7 @@ class Delivering(Running):
     @model_validator(mode="after")
     def _goes_somewhere(self) -> Self:
         if self.to_table and not self.to:
-            raise ValueError("--to-table needs --to, the database's URL")
+            raise InputError(f"{option('to_table')} needs {option('to')}, the database's URL")
         return self
 
 
@@ -235,7 +236,9 @@ class Fitting(BaseModel):
     @model_validator(mode="after")
     def _predicts_something(self) -> Self:
         if (self.model or self.scoring) and not self.target:
-            raise ValueError("--model and --scoring need --target, the column to predict")
+            raise InputError(
+                f"{option('model')} and {option('scoring')} need {option('target')}, the column to predict"
+            )
         return self
 
 
@@ -296,21 +299,33 @@ class Settings(Reading, Delivering, Presenting, Fitting):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.lags and not self.time:
-            raise ValueError("--lags needs --time, the column that orders the rows")
+            raise InputError(f"{option('lags')} needs {option('time')}, the column that orders the rows")
         if self.index and (self.lower_is_better or self.higher_is_better):
-            raise ValueError(
-                "--index takes each direction from its file; leave out --lower-is-better and --higher-is-better"
+            raise InputError(
+                f"{option('index')} takes each direction from its file; leave out {option('lower_is_better')} and "
+                f"{option('higher_is_better')}"
             )
         if self.index and self.lags:
-            raise ValueError("--index scores each row by itself, and --lags joins several; leave one out")
+            raise InputError(
+                f"{option('index')} scores each row by itself, and {option('lags')} joins several; leave one out"
+            )
         if self.whiten and self.method not in ("pca", "pls"):
-            raise ValueError(f"--whiten is for components, and --method {self.method} keeps columns; leave one out")
+            raise InputError(
+                f"{option('whiten')} is for components, and {option('method', self.method)} keeps columns; "
+                "leave one out"
+            )
         if self.lags and self.count:
-            raise ValueError("--lags follows the rows one by one, and --count says each is several; leave one out")
+            raise InputError(
+                f"{option('lags')} follows the rows one by one, and {option('count')} says each is several; "
+                "leave one out"
+            )
         if self.lags and self.group:
-            raise ValueError("--lags follows one series, and --group says there are several; give each its own table")
+            raise InputError(
+                f"{option('lags')} follows one series, and {option('group')} says there are several; "
+                "give each its own table"
+            )
         if self.method not in ("pca", "loadings") and not self.target:
-            raise ValueError(f"--method {self.method} needs --target, the column to predict")
+            raise InputError(f"{option('method', self.method)} needs {option('target')}, the column to predict")
         return self
 
     @field_validator("index")

@@ -9,7 +9,7 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.core.lags import lagged_names
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import FILE_SHIFT, Block
@@ -237,11 +237,11 @@ def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, s
     """Return the error for a table with under two usable columns, which lists those left out and why."""
     found = f"only one numeric column that varies, {quoted(numeric[0])}" if numeric else "no numeric column that varies"
     reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
-    remedy = "If it is misread, pass --delimiter, --header or --include."
+    remedy = f"If it is misread, use {option('delimiter')}, {option('header')} or {option('include')}."
     if excluded:
         remedy = f"Left out: {reasons}. {remedy}"
     if numeric and excluded:
-        remedy += " If it is long, with a row for each value, pass --names-from and --values-from."
+        remedy += f" If it is long, with a row for each value, use {option('names_from')} and {option('values_from')}."
     return InputError(f"{where} has {found}, and PCA needs two. {remedy}")
 
 

@@ -82,7 +82,7 @@ def publish(summary: Summary, record: Record) -> None:
 
 def show(summary: Summary, picture: Path | None = None) -> None:
     """The summary in Prefect's UI."""
-    attach(markdown.render(summary, str, picture), "summary")
+    attach(markdown.render(summary, picture), "summary")
 
 
 def attach(page: str, key: str) -> None:

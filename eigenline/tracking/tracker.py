@@ -16,7 +16,7 @@ from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
-from eigenline.report.pages.overview import MLFLOW_VIEW, runs_table_url
+from eigenline.report.pages.overview import MLFLOW_VIEW, run_page_url, runs_table_url
 from eigenline.runtime.environment import mlflow_ui_url
 from eigenline.tracking import database
 from eigenline.tracking.faults import explained
@@ -26,7 +26,6 @@ ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can 
 ALIAS = "reference"
 NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 _DELETE_SECONDS = 20
-_CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
 # A view of the table of runs, stored as MLflow's Share button does. On a laptop, little beyond the name is in view.
 _WIDTHS = {"attributes.`Run Name`": 190, "tags.`verdict`": 520, "tags.`status`": 80, "metrics.`k`": 70}
 _VIEW = {"selectedColumns": list(_WIDTHS)[1:], "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
@@ -35,9 +34,7 @@ _OUR_FIRST_VIEW = '{"selectedColumns": ["metrics.`k`", '  # as 0.2.0 stored it, 
 
 def run_url(experiment_id: str, run_id: str) -> str:
     """Return the address of a run's page, or nothing if there is no run. MLflow is not asked."""
-    if not run_id:
-        return ""
-    return f"{mlflow_ui_url()}/#/experiments/{experiment_id}/runs/{run_id}?{_CLASSIC}"
+    return run_id and run_page_url(mlflow_ui_url(), experiment_id, run_id)
 
 
 def _delete_files(location: str, tracking_uri: str) -> None:

@@ -129,7 +129,7 @@ def test_particular_files(content, options, wanted, save):
         ("a,b,c\n1,2,3\n4,5,7\n8,9", {}, "line 4 has 2 fields.*cut off.*short_rows="),
         ('n,a,b\nx,1,2\n"y,3,4\nz,5,7\nw,1,1\n', {}, "line 3: a quote is opened and not closed"),
         ("n,a,b\nx,1,2\ny,3,5\nTotal,9,9", {}, "line 4 is called 'Total'.*totals_row="),
-        ("a,c\n1,\n3,\n4,\n5,7", {}, r"only one numeric column.*'c' \(75% empty\).*include"),
+        ("a,c\n1,\n3,\n4,\n5,7", {}, r"only one numeric column.*'c' \(75% empty\).*include="),
         ("a,b\n1,2\n3,5", {"exclude": ["c"]}, "no column 'c'"),
         ("ab,AB,c\n1,2,3\n3,5,4", {"exclude": ["Ab"]}, "could be 'ab' and 'AB'"),
         (gzip.compress(b"a,b\n1,2\n3,5\n", mtime=0)[:-6], {}, "cut off"),

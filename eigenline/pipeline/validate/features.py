@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from attrs import evolve
 
 from eigenline.core.scaling import is_constant
-from eigenline.errors import InputError
+from eigenline.errors import InputError, option
 from eigenline.model.index import Structure
 from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.predict.prediction import Question, outcomes_of
@@ -148,7 +148,7 @@ def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where:
     for order in orders:
         column, levels = parse_order(order)
         wanted = (
-            [names[Lookup(names, f"{where}, among its text that repeats,").require(column, "--order")]]
+            [names[Lookup(names, f"{where}, among its text that repeats,").require(column, option("order"))]]
             if column
             else names
         )
@@ -158,6 +158,9 @@ def _declared_orders(orders: Sequence[str], tallies: Mapping[str, Tally], where:
         if all(others.values()):
             name = min(others, key=lambda name: len(others[name]), default="")
             closest = f": {quoted(name)} also holds {listing(map(quoted, others[name]))}" if name else ""
-            raise InputError(f"{where}: no column fits --order {order}{closest}. List every level, or pass --missing.")
+            raise InputError(
+                f"{where}: no column fits {option('order', order)}{closest}. List every level, or use "
+                f"{option('missing')}."
+            )
         found |= {name: declared(name, levels) for name in wanted if not others[name]}
     return found

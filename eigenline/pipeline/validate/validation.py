@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 
 from eigenline.core.cross_validation.target import looks_like_classes
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
-from eigenline.errors import InputError, SetupError
+from eigenline.errors import InputError, SetupError, option
 from eigenline.model.index import Structure
 from eigenline.model.notes import Note
 from eigenline.model.reference import InputSchema, Reference
@@ -204,13 +204,17 @@ def _by_counts(table: Table, scan: Scan, settings: Settings, visitor: Visitor, f
     if not scan.has_counts or scan.findings.faults.keys() & table.roles.side.values():
         return table, scan
     if len(table.columns) > MOST_COLUMNS_FOR_MOMENTS:
-        raise InputError(f"--weight and --count take up to {MOST_COLUMNS_FOR_MOMENTS:,} columns. Leave it out.")
+        raise InputError(
+            f"{option('weight')} and {option('count')} take up to {MOST_COLUMNS_FOR_MOMENTS:,} columns. Leave it out."
+        )
     counted = visitor.reduce(evolve(_scanner(table, settings), by_counts=True), combine, table.pieces)
     if counted.digest and counted.digest.count > (0 if fitted else 1):
         return table, counted
     if not fitted:
         role = "count" if "count" in table.roles.side else "weight"
-        raise InputError(f"{table.where}: every row, or all but one, has the {role} 0. Check the column in --{role}.")
+        raise InputError(
+            f"{table.where}: every row, or all but one, has the {role} 0. Check the column in {option(role)}."
+        )
     return table.unweighted(), visitor.reduce(_scanner(table, settings), combine, table.unweighted().pieces)
 
 
@@ -229,7 +233,8 @@ def _check_fits(table: Table, on_a_cluster: bool) -> None:
     held_whole = columns > MOST_COLUMNS_FOR_MOMENTS
     if held_whole and on_a_cluster:
         raise SetupError(
-            f"--dask takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. Leave it out."
+            f"{option('dask')} takes up to {MOST_COLUMNS_FOR_MOMENTS:,} columns, and {table.where} has {columns:,}. "
+            f"Leave it out."
         )
     held_rows = rows if not on_a_cluster or table.roles.side.keys() & {"time", "period"} else 0
     needed = 8 * (14 * rows * columns if held_whole else 30 * min(rows, columns) * columns + 8 * held_rows)
@@ -267,8 +272,9 @@ def _with_checks(contract: Contract, checks: Mapping[str, Check] | None, table: 
 
 def _late_numbers(table: Table, scan: Scan) -> list[str]:
     return [
-        f"{table.where}, column {quoted(name)} starts with text, but most of its cells are numbers. "
-        "Empty the text cells, name their spelling with --missing and pass --include, or --exclude the column."
+        f"{table.where}, column {quoted(name)} starts with text, but most of its cells are numbers. Empty the text "
+        f"cells, name their spelling with {option('missing')} and use {option('include')}, or name the column "
+        f"in {option('exclude')}."
         for name, numbers in scan.findings.numbers.items()
         if numbers > scan.findings.words[name] and name not in table.roles.side.values()
     ]
@@ -288,6 +294,6 @@ def _too_sparse(table: Table, missing: Mapping[str, float], cap: float) -> list[
     sparse = [f"{quoted(name)} ({share:.0%})" for name, share in missing.items() if share > cap + 1e-12]
     message = (
         f"{table.where}: {count(len(sparse), 'column is', 'columns are')} missing more than the cap of {cap:.0%} of "
-        f"the cells: {listing(sparse, 12)}. Fill them, or raise --max-missing (1 takes any)."
+        f"the cells: {listing(sparse, 12)}. Fill them, or raise {option('max_missing')} (1 takes any)."
     )
     return [message] if sparse else []

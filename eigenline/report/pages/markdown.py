@@ -2,14 +2,12 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from eigenline.report.sentences.predictions import with_score
 from eigenline.report.summary import Summary
 from eigenline.words import metric_name, shown
-
-Reword = Callable[[str], str]  # gives a message the names of settings that its reader knows
 
 
 def text(value: object) -> str:
@@ -37,7 +35,7 @@ def _links(addresses: Mapping[str, str | None]) -> str:
     return " · ".join(f"[{label}]({address})" for label, address in addresses.items() if address)
 
 
-def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str], reword: Reword) -> str:
+def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str]) -> str:
     """Return a Markdown table of the batches that one run handled, with their verdicts and links.
 
     ``reports`` are by night.
@@ -46,16 +44,16 @@ def batches(name: str, handled: Sequence[Summary], reports: Mapping[int, str], r
     for summary in handled:
         links = _links({"Report": reports.get(summary["night"]), "MLflow": summary["mlflow_url"]})
         status = "ok" if summary["status"] == "ok" else f"**{summary['status']}**"
-        cells = [str(summary["night"]), text(summary["batch"]), status, text(reword(summary["verdict"]))]
+        cells = [str(summary["night"]), text(summary["batch"]), status, text(summary["verdict"])]
         lines.append(f"| {' | '.join(cells)} | {links} |")
     return "\n".join(lines)
 
 
-def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str:
+def render(summary: Summary, picture: Path | None = None) -> str:
     """Return a run's summary as Markdown, with the ``picture`` embedded if one is given."""
     in_mlflow = {"Open this run in MLflow": summary["mlflow_url"]}
     if summary["status"] == "rejected":
-        return "\n\n".join(["## Rejected", *map(text, reword(summary["reason"]).splitlines()), _links(in_mlflow)])
+        return "\n\n".join(["## Rejected", *map(text, summary["reason"].splitlines()), _links(in_mlflow)])
     parts = [f"## {'Alarm: ' if summary['status'] == 'alarm' else ''}{text(with_score(summary))}"]
     parts.append(_links({"**Open the report**": report_url(summary["mlflow_url"])} | in_mlflow))
     if "methods" in summary:
@@ -74,11 +72,11 @@ def render(summary: Summary, reword: Reword, picture: Path | None = None) -> str
     else:
         ranking = summary["ranking"]
         headline = (sentence for sentences in summary["headline"].values() for sentence in sentences)
-        parts += [text(reword(sentence)) for sentence in dict.fromkeys([*summary["opening"], *headline])]
+        parts += [text(sentence) for sentence in dict.fromkeys([*summary["opening"], *headline])]
         ends = ([row["rank"], row["id"], row["score_text"]] for row in ranking["top"] + ranking["bottom"])
         if ranking["shown"]:
             parts.append(table(["rank", ranking["id"], "score"], ends))
     parts += [f"Results: {text(summary['result'])}"]
     if picture:
         parts.append(f"![{picture.stem}](data:image/png;base64,{base64.b64encode(picture.read_bytes()).decode()})")
-    return "\n\n".join([*parts, "\n".join(f"- {text(reword(note))}" for note in summary["notes"])])
+    return "\n\n".join([*parts, "\n".join(f"- {text(note)}" for note in summary["notes"])])

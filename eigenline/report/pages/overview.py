@@ -18,6 +18,7 @@ from eigenline.words import about_batch, count, quoted
 
 TROUBLE = ("Damaged", "Hung", "Failed", "Rejected", "Alarm", "Overdue", "Late", "Still open")
 STATES = (*TROUBLE, "OK", "Waiting", "Paused")
+_CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
 _HUNG_SECONDS, _LATE_SECONDS = 300, 900
 MLFLOW_VIEW = "eigenline"  # the saved view of a table of runs that has their verdicts
 
@@ -81,18 +82,23 @@ class Links:
         return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
 
     def mlflow_run(self, of: DataSetStatus, night: Night) -> str:
-        """Return the address of a night's run in MLflow's UI."""
-        experiment = of.experiment and f"/experiments/{quote(of.experiment)}"  # MLflow can also look it up
-        return f"{self.mlflow}/#{experiment}/runs/{quote(night.mlflow_run_id)}?workflowType=machine_learning"
+        """Return the address of a night's run in MLflow."""
+        return run_page_url(self.mlflow, of.experiment, night.mlflow_run_id)
 
     def mlflow_runs(self, of: DataSetStatus) -> str:
         """Return the address of a data set's table of runs, or nothing if it has no experiment yet."""
         return of.experiment and runs_table_url(self.mlflow, of.experiment)
 
 
+def run_page_url(mlflow: str, experiment_id: str, run_id: str) -> str:
+    """Return the address of a run's page in the MLflow UI at ``mlflow``, which can also look the experiment up."""
+    experiment = experiment_id and f"/experiments/{quote(experiment_id)}"
+    return f"{mlflow}/#{experiment}/runs/{quote(run_id)}?{_CLASSIC}"
+
+
 def runs_table_url(mlflow: str, experiment_id: str) -> str:
     """Return the address of an experiment's runs with their verdicts. MLflow's own link leads to a page on traces."""
-    view = f"workflowType=machine_learning&viewStateShareKey={MLFLOW_VIEW}"
+    view = f"{_CLASSIC}&viewStateShareKey={MLFLOW_VIEW}"
     return f"{mlflow}/#/experiments/{quote(experiment_id)}/runs?{view}"
 
 

@@ -1,11 +1,13 @@
 """Find a table's columns in one of its files, and how that file writes each of them."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 from attrs import evolve
 
+from eigenline.core import Array
 from eigenline.errors import InputError, option
 from eigenline.schemas.contract import Contract
 from eigenline.schemas.settings import Settings
@@ -17,9 +19,10 @@ from eigenline.sources.columns.profile import ColumnProfile, in_full
 from eigenline.sources.columns.roles import Roles, declared_categories
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import DURATIONS, Style
-from eigenline.sources.messy.signs import agreeing_signs, remembered_sign
 from eigenline.sources.source import Settled, Source, is_text
 from eigenline.words import listing, quoted
+
+_HUNDREDFOLD = 20  # a ratio of sizes past which one file has percents and the other fractions
 
 
 def bind(
@@ -151,3 +154,35 @@ def _date_order(source: Source, position: int, settings: Settings, settled: Sett
             f"read in more than one order. Use {option('dates', 'day-first')}, month-first or year-first."
         )
     return settled.get("dates")
+
+
+def remembered_sign(name: str, earlier: Settled) -> str:
+    """Return the sign or unit that a column had in earlier files, if any."""
+    return earlier.get(f"sign of {name}", "").rpartition(" ")[0]
+
+
+def agreeing_signs(where: str, signs: Mapping[str, str], sizes: Array, earlier: Settled) -> dict[str, str]:
+    """Return what to remember of each column's sign and size. Raises InputError if that contradicts ``earlier``."""
+    found = {}
+    for (name, sign), size in zip(signs.items(), sizes.tolist(), strict=True):
+        key = f"sign of {name}"
+        if key in earlier and size > 0:
+            earlier_sign, _, earlier_size = earlier[key].rpartition(" ")
+            _check(f"{where}, column {quoted(name)}", {earlier_sign: float(earlier_size), sign: size})
+        if size > 0 and (sign or size < 1):  # no other plain column can contradict a sign
+            found[key] = f"{sign} {size:.3g}"
+    return found
+
+
+def _check(where: str, sizes: Mapping[str, float]) -> None:
+    """Raise InputError if a column has percents in one file and fractions in another, or two different units."""
+    if set(sizes) == {"%", ""} and sizes["%"] > _HUNDREDFOLD * sizes[""]:
+        raise InputError(
+            f"{where} has percents such as {sizes['%']:.3g}% in one file, and fractions such as {sizes['']:.3g} in "
+            "another (a workbook stores 20% as 0.2). Save this file as the first was saved."
+        )
+    if (
+        len(sizes) == 2 and all(sizes) and len({unicodedata.category(sign[-1]) == "Sc" for sign in sizes}) == 1
+    ):  # $ may be usd
+        first, this = sizes
+        raise InputError(f"{where} is in {this}, and the first file's is in {first}. Convert it to one unit.")
