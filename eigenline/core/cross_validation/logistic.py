@@ -12,8 +12,11 @@ from scipy.linalg import lapack
 from eigenline.core import Array, Indices
 from eigenline.core.threads import chunks
 
-# The fall in log loss for each row that another step would bring. Many rows settle a score with a rougher fit.
-_TOLERANCE, _TOLERANCE_WITH_MANY_ROWS = 3e-8, 1e-6
+# The fall in log loss, for each row and each weight, that another step would bring. Chance alone gives every weight
+# half a unit over all rows, which is thousands of times as much.
+_TOLERANCE = 1e-8
+_ROWS_FOR_A_COLUMN = 4  # at least, in each class's Hessian
+_LEAST_VARIANCE = 0.01  # within the classes, of a column of unit size
 _LOOK_AHEAD = 6  # columns that a Hessian covers beyond the current ones
 _SLOW = 14  # steps, after which the Hessian is stale
 _MANY_ROWS = 10_000
@@ -37,8 +40,8 @@ def fit_path(
     ``counts`` is how much each row counts, if not once.
     """
     problem = _Problem(features, codes, classes, counts)
-    shares = np.log(np.bincount(codes, counts, classes))
-    weights = (shares[1:] - shares[0] if classes == 2 else shares - shares.mean())[None, :]
+    start = _discriminant(problem.design[1], codes, counts) if sizes[0] else np.log([np.bincount(codes, counts)])
+    weights = start[:, 1:] - start[:, :1] if classes == 2 else start - start.mean(1, keepdims=True)
     fitted = problem.evaluate(weights)
     slope, hessian, steps = np.empty((0, weights.shape[1])), None, 0
     for size in sizes:
@@ -55,6 +58,14 @@ def fit_path(
         yield (weights - ahead) / problem.unit[: size + 1]
 
 
+def _discriminant(column: Array, codes: Indices, counts: Array | None) -> Array:
+    """Return each class's intercept and slope (2 by classes) if the column were normal in each, as a place to start."""
+    sizes = np.bincount(codes, counts)
+    means = np.bincount(codes, column if counts is None else column * counts) / sizes
+    within = np.var(column - means[codes]) + _LEAST_VARIANCE
+    return np.array([np.log(sizes) - means**2 / (2 * within), means / within])
+
+
 class _Problem:
     """Columns of unit size in single precision, which halves the work. Sums and weights stay in double."""
 
@@ -66,28 +77,33 @@ class _Problem:
         self.design = np.ones((len(self.unit), len(codes)), np.float32)  # transposed, so that a prefix is contiguous
         for rows in chunks(*features.shape):
             self.design[1:, rows] = (features[rows] / self.unit[1:, 0]).T
-        self.truth = (codes == np.arange(classes)[classes == 2 :, None]).astype(np.float32)
-        self.tolerance = len(codes) * (_TOLERANCE if len(codes) < _MANY_ROWS else _TOLERANCE_WITH_MANY_ROWS)
+        # Of two classes the first has no output, and the logit 0.
+        self.rows_with_output = np.flatnonzero(codes) if classes == 2 else np.arange(len(codes))
+        self.own_cells = self.rows_with_output if classes == 2 else codes * len(codes) + self.rows_with_output
+        self.tolerance = len(codes) * _TOLERANCE
         # With two classes the Hessian is whole, and with many rows a small step hardly changes it.
         self.trusts_last_step = classes == 2 and len(codes) >= _MANY_ROWS
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
-        """The objective, and the probabilities (outputs by rows)."""
-        logits = weights.T.astype(np.float32) @ self.design[: len(weights)]
-        largest = np.maximum(logits[0], 0) if len(logits) == 1 else logits.max(0)
-        logits -= largest
-        odds = np.exp(np.maximum(logits, -60))  # below that, single precision turns slow
-        total, own = odds.sum(0), np.einsum("ij,ij->j", logits, self.truth)
-        if len(logits) == 1:  # the other class has the logit 0
+        """Return the objective, and each probability less the truth, times its row's count (outputs by rows)."""
+        cells = weights.T.astype(np.float32) @ self.design[: len(weights)]  # the logits, and then reused
+        largest = np.maximum(cells[0], 0) if len(cells) == 1 else cells.max(0)
+        own = -largest
+        own[self.rows_with_output] += cells.take(self.own_cells)
+        cells -= largest
+        np.exp(np.maximum(cells, -60, out=cells), out=cells)  # below that, single precision turns slow
+        total = cells.sum(0)
+        if len(cells) == 1:
             total += np.exp(-np.minimum(largest, 60))
-            own -= (1 - self.truth[0]) * largest
         loss = ((np.log(total) - own) * self.counts).sum(dtype=np.float64)
-        return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), odds / total
+        cells *= self.counts / total
+        cells.ravel()[self.own_cells] -= self.counts[self.rows_with_output]
+        return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), cells
 
-    def gradient(self, weights: Array, probabilities: Array, start: int = 0) -> Array:
-        """For the weights from ``start`` on."""
-        errors, own = (probabilities - self.truth) * self.counts, slice(start, len(weights))
-        return self.design[own] @ errors.T + self.penalty[own] * weights[own]
+    def gradient(self, weights: Array, errors: Array, start: int = 0) -> Array:
+        """Return the objective's slope for the weights from ``start`` on, from the errors of `evaluate`."""
+        wanted = slice(start, len(weights))
+        return self.design[wanted] @ errors.T + self.penalty[wanted] * weights[wanted]
 
 
 class _Hessian:
@@ -96,20 +112,25 @@ class _Hessian:
     A leading block of such a factor is the inverse factor of that block, so one serves many sizes.
     """
 
-    def __init__(self, problem: _Problem, columns: int, probabilities: Array) -> None:
-        stride = -(-problem.design.shape[1] // _MANY_ROWS)
-        design, probabilities = np.ascontiguousarray(problem.design[:columns, ::stride]), probabilities[:, ::stride]
-        factors, counts = [], problem.counts[::stride] * stride
-        for row_weights in np.sqrt(np.maximum(probabilities * (1 - probabilities), 1e-12) * counts):
-            weighted = design * row_weights
-            block = (weighted @ weighted.T).astype(np.float64)
-            block += np.diag(problem.penalty[: len(block), 0] + 1e-4 * np.diag(block) + 1e-9)
-            factors.append(lapack.dtrtri(np.linalg.cholesky(block), lower=1)[0])
-        self.columns, self.factors = len(design), np.array(factors)
+    def __init__(self, problem: _Problem, columns: int, errors: Array) -> None:
+        rows, misses = np.ascontiguousarray(problem.design[:columns].T), np.abs(errors)
+        self.columns, outputs = rows.shape[1], len(errors)
+        # Rows are drawn in proportion to their curvature. With many classes, few rows have any in each.
+        draws = max(_MANY_ROWS // outputs, _ROWS_FOR_A_COLUMN * self.columns)
+        cumulative = np.cumsum(np.maximum(misses * (1 - misses / problem.counts), 1e-12), axis=1)
+        midpoints, diagonal = (np.arange(draws, dtype=np.float32) + 0.5) / draws, np.arange(self.columns)
+        self.factors = np.empty((outputs, self.columns, self.columns), np.float32)
+        for output, sums in enumerate(cumulative):
+            drawn = rows[np.searchsorted(sums, midpoints * sums[-1])]
+            block = (drawn.T @ drawn).astype(np.float64) * (sums[-1] / draws)
+            block[diagonal, diagonal] += problem.penalty[diagonal, 0] + 1e-4 * block.diagonal() + 1e-9
+            self.factors[output] = lapack.dtrtri(lapack.dpotrf(block, lower=1)[0], lower=1)[0]
 
     def solve(self, slope: Array) -> Array:
+        """Return the Newton step for this slope (weights by outputs)."""
         factors = self.factors[:, : len(slope), : len(slope)]
-        step = ((factors @ slope.T[:, :, None]).transpose(0, 2, 1) @ factors)[:, 0].T
+        whitened = factors @ slope.T[:, :, None].astype(np.float32)
+        step = (whitened.transpose(0, 2, 1) @ factors)[:, 0].T.astype(np.float64)
         # Adding the same to every class changes no probability, and the best weights add up to zero.
         return step - step.sum(1, keepdims=True) / step.shape[1] if slope.shape[1] > 1 else step
 
@@ -122,7 +143,7 @@ def _descend(
     for steps in range(3 * _SLOW):
         direction = _quasi_newton(slope, history, hessian)
         promised = float(np.vdot(slope, direction))
-        if promised < 2 * max(problem.tolerance, _TRUSTED * fitted[0] * problem.trusts_last_step):
+        if promised < 2 * max(problem.tolerance * weights.size, _TRUSTED * fitted[0] * problem.trusts_last_step):
             return weights, fitted, slope, steps, direction
         length = 1.0
         while (trial := problem.evaluate(weights - length * direction))[0] > fitted[0] - 1e-4 * length * promised:
