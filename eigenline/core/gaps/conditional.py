@@ -1,7 +1,7 @@
 """The distribution of a row's gaps given its other cells, under two normal models.
 
-Rows are standardized and hold zero in their gaps. The conditional means come back in an array of their shape, with
-zero in the observed cells. The conditional covariances are summed over the rows, and only if weights are given.
+Rows are standardized and hold zero in their gaps. The conditional means come back as one number for each gap, row
+after row. The conditional covariances are summed over the rows, and only if weights are given.
 """
 
 from collections.abc import Iterator
@@ -20,21 +20,24 @@ _LEAST_ROWS_OF_A_PATTERN = 16
 
 @frozen(eq=False)
 class GapLayout:
-    """Rows sorted by their gaps, as pairs of row numbers and missing columns."""
+    """A table's gaps, numbered row after row, and grouped so that many rows can be solved at once."""
 
     absent: Mask
-    shared: list[tuple[Indices, Indices]]  # rows with the very same gaps
-    batches: list[tuple[Indices, Indices]]  # the columns are gaps by rows, padded with the one past the last
+    rows: Indices  # of each gap
+    columns: Indices
+    shared: list[Indices]  # gap numbers (gaps by rows) of rows that miss the very same columns
+    batches: list[Indices]  # those of the other rows, padded with the number past the last
 
     @classmethod
     def of(cls, absent: Mask) -> "GapLayout":
-        gap_rows, gap_columns = np.divmod(np.flatnonzero(absent), absent.shape[1])
-        counts, shared, batches = np.bincount(gap_rows, minlength=len(absent)), [], []
+        """Return the layout of the cells that are marked ``absent``."""
+        rows, columns = np.divmod(np.flatnonzero(absent), absent.shape[1])
+        counts, shared, batches = np.bincount(rows, minlength=len(absent)), [], []
         firsts = np.cumsum(counts) - counts
         many = np.flatnonzero(counts > _FEW_GAPS)
         if len(many) >= _LEAST_ROWS_OF_A_PATTERN:
             for members in equal_rows(absent[many], _LEAST_ROWS_OF_A_PATTERN):
-                shared.append((many[members], np.flatnonzero(absent[many[members[0]]])))
+                shared.append(firsts[many[members]] + np.arange(counts[many[members[0]]])[:, None])
                 counts[many[members]] = 0
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         while len(order):
@@ -43,9 +46,14 @@ class GapLayout:
             length = np.searchsorted(padding, _PADDING_CELLS)
             members, order = order[:length], order[length:]
             nth = np.arange(size)[:, None]
-            columns = gap_columns.take(firsts[members] + nth, mode="clip")
-            batches.append((members, np.where(nth < counts[members], columns, absent.shape[1])))
-        return cls(absent, shared, batches)
+            batches.append(np.where(nth < counts[members], firsts[members] + nth, len(rows)))
+        return cls(absent, rows, columns, shared, batches)
+
+    def as_table(self, of_gaps: Array) -> Array:
+        """Return an array of the table's shape with these numbers in its gaps, and zero elsewhere."""
+        table = np.zeros(self.absent.shape)
+        table[self.rows, self.columns] = of_gaps
+        return table
 
 
 @frozen(eq=False)
@@ -56,35 +64,41 @@ class FullCovariance:
     ridge: float
 
     def condition(self, rows: Array, gaps: GapLayout, weights: Array | None = None) -> tuple[Array, Array]:
-        width = len(self.precision) + 1
+        """Return each gap's conditional mean, and the weighted sum of the rows' conditional covariances."""
+        width = len(self.precision) + 1  # the padding has a column of its own, which is unrelated to the others
         precision, total = np.zeros((2, width, width))
         precision[:-1, :-1] = self.precision
-        pull, means = rows @ -precision[:-1], np.zeros((len(rows), width))
-        for members, columns in gaps.shared:
-            square, cells = np.ix_(columns, columns), np.ix_(members, columns)
+        has_gaps = np.bincount(gaps.columns, minlength=width - 1) > 0
+        pulls = (-self.precision[has_gaps] @ rows.T)[(np.cumsum(has_gaps) - 1)[gaps.columns], gaps.rows]
+        pulls, all_columns = np.append(pulls, 0), np.append(gaps.columns, width - 1)
+        means = np.empty_like(pulls)
+        for numbers in gaps.shared:
+            square = np.ix_(all_columns[numbers[:, 0]], all_columns[numbers[:, 0]])
             covariance = np.linalg.inv(precision[square])
-            means[cells] = pull[cells] @ covariance
+            means[numbers] = covariance @ pulls[numbers]
             if weights is not None:
-                total[square] += covariance * weights[members].sum()
-        for members, columns in gaps.batches:
-            pairs, places = columns[:, None] * width + columns, members * width + columns
+                total[square] += covariance * weights[gaps.rows[numbers[0]]].sum()
+        for numbers in gaps.batches:
+            columns = all_columns[numbers]
+            pairs = columns[:, None] * width + columns
             blocks = precision.take(pairs)
-            blocks.reshape(-1, len(members))[:: len(columns) + 1] += columns == width - 1
-            covariances = _inverses(blocks)
-            means.put(places, np.einsum("abn,bn->an", covariances, pull.take(places)))
+            blocks.reshape(-1, numbers.shape[1])[:: len(columns) + 1] += columns == width - 1
+            root = _inverse_roots(blocks)
+            means[numbers] = np.einsum("abn,an->bn", root, np.einsum("abn,bn->an", root, pulls[numbers]))
             if weights is not None:
-                covariances *= weights[members]
+                covariances = _squared(root * np.sqrt(weights[gaps.rows[numbers[0]]]))
                 total += np.bincount(pairs.ravel(), covariances.ravel(), total.size).reshape(total.shape)
         total = total[:-1, :-1]
         if weights is not None:
             # The ridge steadies the regressions but is no variance of the table's: dependent columns stay so.
-            total -= np.diag(self.ridge * (weights @ gaps.absent))
-        return means[:, :-1], total
+            total -= np.diag(self.ridge * np.bincount(gaps.columns, weights[gaps.rows], len(total)))
+        return means[:-1], total
 
     def variances(self, absent: Mask, weights: Array) -> Array:
-        """For each row, that of a weighted sum of its cells, given the observed ones."""
+        """Return for each row the variance of a weighted sum of its cells, given the observed ones."""
         pulled_by_weights = np.tile(-np.linalg.solve(self.precision, weights), (len(absent), 1))
-        return self.condition(pulled_by_weights, GapLayout.of(absent))[0] @ weights
+        gaps = GapLayout.of(absent)
+        return gaps.as_table(self.condition(pulled_by_weights, gaps)[0]) @ weights
 
 
 @frozen(eq=False)
@@ -95,19 +109,21 @@ class LowRankCovariance:
     noise: float
 
     def means(self, rows: Array, absent: Mask) -> Array:
+        """Return the conditional means in an array of the rows' shape, with zero in the observed cells."""
         scores = rows @ self.loadings
         for row, _, _, information in self._rows_with_gaps(absent):
             scores[row] = np.linalg.solve(information, scores[row])
         return (scores @ self.loadings.T) * absent
 
     def covariance(self, absent: Mask, weights: Array) -> Array:
+        """Return the weighted sum of the rows' conditional covariances."""
         total = np.diag(weights @ absent)
         for row, columns, missing, information in self._rows_with_gaps(absent):
             total[np.ix_(columns, columns)] += weights[row] * missing @ np.linalg.solve(information, missing.T)
         return self.noise * total
 
     def variances(self, absent: Mask, weights: Array) -> Array:
-        """For each row, that of a weighted sum of its cells, given the observed ones."""
+        """Return for each row the variance of a weighted sum of its cells, given the observed ones."""
         found = absent @ weights**2
         for row, columns, missing, information in self._rows_with_gaps(absent):
             through_factors = weights[columns] @ missing
@@ -123,25 +139,30 @@ class LowRankCovariance:
 
 
 def equal_rows(marks: Mask, least: int = 1) -> Iterator[Indices]:
-    """The row numbers of each pattern that occurs at least so often."""
+    """Yield the row numbers of each pattern that occurs at least so often."""
     packed = np.ascontiguousarray(np.packbits(marks, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True, return_counts=True)
     return (np.flatnonzero(pattern == common) for common in np.flatnonzero(sizes >= least))
 
 
-def _inverses(matrices: Array) -> Array:
-    """Invert positive definite matrices that are stacked along the last axis."""
+def _inverse_roots(matrices: Array) -> Array:
+    """Return the inverse of each Cholesky factor, for positive definite matrices stacked along the last axis."""
     size, _, count = matrices.shape
     if size > _MOST_GAPS_SIDE_BY_SIDE or count * size < 200:
-        return np.asarray(np.linalg.inv(matrices.T).T, np.float64)
+        return np.linalg.inv(np.linalg.cholesky(matrices.T)).transpose(1, 2, 0)
     # LAPACK spends most of its time on entering and leaving a small matrix, so factor all of them at once.
-    root = np.zeros_like(matrices)  # the inverse of the Cholesky factor
+    root = np.zeros_like(matrices)
     for row in range(size):
         known = root[:row, :row]
         factor = np.einsum("abn,bn->an", known, matrices[row, :row])
         root[row, row] = pivot = (matrices[row, row] - np.einsum("an,an->n", factor, factor)) ** -0.5
         np.einsum("an,abn->bn", factor * -pivot, known, out=root[row, :row])
-    for row in range(size):
-        np.einsum("an,abn->bn", root[row:, row], root[row:, : row + 1], out=matrices[row, : row + 1])
-        matrices[:row, row] = matrices[row, :row]
-    return matrices
+    return root
+
+
+def _squared(roots: Array) -> Array:
+    """Return RᵀR for each lower triangular R of a stack along the last axis. ``roots`` is overwritten."""
+    for row in range(len(roots)):
+        products = np.einsum("an,abn->bn", roots[row:, row], roots[row:, : row + 1])
+        roots[row, : row + 1], roots[:row, row] = products, products[:row]
+    return roots

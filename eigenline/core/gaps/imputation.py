@@ -3,7 +3,7 @@
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array, Indices, Mask
+from eigenline.core import Array, Mask
 from eigenline.core.gaps.conditional import FullCovariance, GapLayout, LowRankCovariance
 from eigenline.core.gaps.incomplete import clear_factors, fit_full, fit_low_rank, representative_rows, with_ridge
 from eigenline.core.scaling import CONSTANT_TOLERANCE, Scaling
@@ -32,7 +32,7 @@ class Imputer:
 
     @classmethod
     def fit(cls, sample: Array, lowest: Array, highest: Array, weights: Array | None = None) -> "Imputer":
-        """Fit on rows with NaN for gaps. ``lowest`` and ``highest`` are the range that each column's fills keep to."""
+        """Return the model of rows with NaN for gaps. Each column's fills keep between ``lowest`` and ``highest``."""
         weights = np.ones(len(sample)) if weights is None else weights
         chosen = representative_rows(np.isnan(sample), np.flatnonzero(weights > 0), _MOST_ROWS)
         if len(chosen) < len(sample):
@@ -59,7 +59,7 @@ class Imputer:
 
     @classmethod
     def of_spectrum(cls, spectrum: Spectrum, scaling: Scaling, lowest: Array, highest: Array) -> "Imputer":
-        """As `fit` for a table with no gap, from the decomposition of its standardized columns."""
+        """Return what `fit` gives for a table with no gap, from the decomposition of its standardized columns."""
         count, width = spectrum.rows, int(np.count_nonzero(scaling.deviation))
         known = scaling.mean.value, scaling.deviation, lowest, highest
         if not spectrum.rank:
@@ -76,16 +76,16 @@ class Imputer:
         return cls(*known, np.zeros((0, 0)), loadings, noise)
 
     def fill(self, values: Array) -> Array:
-        """The rows with each gap at its conditional mean, within the range; ``values`` itself if it has no gap."""
+        """Return the rows with each gap at its conditional mean, within the range; ``values`` itself if it has no gap."""
         return self._filled(values, None)[0]
 
     def complete(self, values: Array, weights: Array | None = None) -> tuple[Array, Array]:
-        """The filled rows, and the weighted sum of their conditional covariances, which their scatter lacks."""
+        """Return the filled rows, and the weighted sum of their conditional covariances, which their scatter lacks."""
         filled, unseen = self._filled(values, np.ones(len(values)) if weights is None else weights)
         return filled, unseen * np.outer(self.deviation, self.deviation)
 
     def doubt(self, absent: Mask, weights: Array) -> Array:
-        """For each row, the standard deviation that its gaps leave in a weighted sum of its cells."""
+        """Return for each row the standard deviation that its gaps leave in a weighted sum of its cells."""
         return np.sqrt(np.maximum(self._covariance.variances(absent, weights * self.deviation), 0))
 
     @property
@@ -95,37 +95,33 @@ class Imputer:
         return LowRankCovariance(self.loadings, self.ridge)
 
     def _filled(self, values: Array, weights: Array | None) -> tuple[Array, Array | float]:
-        gappy = np.flatnonzero(np.isnan(values @ np.ones(len(self.mean))))
-        if not len(gappy):
+        """Return the filled rows, and with ``weights`` what the fills are unsure of, in standard units."""
+        if not np.isnan(values @ np.ones(len(self.mean))).any():
             return values, 0.0
-        filled, step = values.copy(), max(_CHUNK_CELLS // len(self.mean), 512)
+        filled, step = values.copy("K"), max(_CHUNK_CELLS // len(self.mean), 512)
 
         def fill_share(share: slice) -> Array | float:
-            unseen: Array | float = 0.0
-            for start in range(share.start, share.stop, step):
-                chunk = gappy[start : min(start + step, share.stop)]
-                rows, columns, fills, part = self._condition(filled[chunk], None if weights is None else weights[chunk])
-                filled[chunk[rows], columns] = fills
-                unseen += part
-            return unseen
+            runs = (slice(start, min(start + step, share.stop)) for start in range(share.start, share.stop, step))
+            return sum(self._fill_in_place(filled[run], None if weights is None else weights[run]) for run in runs)
 
-        return filled, sum(in_parallel(fill_share, shares(len(gappy), len(self.mean))))
+        return filled, sum(in_parallel(fill_share, shares(*values.shape)))
 
-    def _condition(self, rows: Array, weights: Array | None) -> tuple[Indices, Indices, Array, Array | float]:
-        """Each gap's row, column and fill, and what the fills are unsure of. ``rows`` is overwritten."""
-        absent = np.isnan(rows)
-        places = np.flatnonzero(absent)
-        rows -= self.mean
+    def _fill_in_place(self, values: Array, weights: Array | None) -> Array | float:
+        """Fill the gaps of these rows, and return what the fills are unsure of."""
+        gaps = GapLayout.of(np.isnan(values))
+        cells, columns = (gaps.rows, gaps.columns), gaps.columns
+        rows = values - self.mean
         rows *= 1 / np.where(self.deviation > 0, self.deviation, np.inf)
-        rows.put(places, 0)
+        rows[cells] = 0
         unseen: Array | float
         if isinstance(model := self._covariance, FullCovariance):
-            means, unseen = model.condition(rows, GapLayout.of(absent), weights)
+            means, unseen = model.condition(rows, gaps, weights)
         else:
-            means, unseen = model.means(rows, absent), 0.0 if weights is None else model.covariance(absent, weights)
-        at, columns = np.divmod(places, len(self.mean))
-        fills = means[at, columns] * self.deviation[columns] + self.mean[columns]
-        return at, columns, np.clip(fills, self.lowest[columns], self.highest[columns]), unseen
+            means = model.means(rows, gaps.absent)[cells]
+            unseen = 0.0 if weights is None else model.covariance(gaps.absent, weights)
+        fills = means * self.deviation[columns] + self.mean[columns]
+        values[cells] = np.clip(fills, self.lowest[columns], self.highest[columns])
+        return unseen
 
 
 def _suits_full(rows: int, deviation: Array) -> bool:

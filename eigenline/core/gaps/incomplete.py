@@ -35,7 +35,7 @@ def fit_full(rows: Array, absent: Mask, weights: Array) -> tuple[Array, FullCova
     model = with_ridge(covariance, effective_rows)
     for _ in range(_steps(gaps)):
         fills, unseen = model.condition((rows - mean) * observed, gaps, weights)
-        filled = rows + fills + mean * gaps.absent
+        filled = rows + gaps.as_table(fills) + mean * gaps.absent
         previous, previous_mean = covariance, mean
         mean = (whole_sums + weights @ filled) / count
         covariance = (whole_scatter + _scatter(filled, weights) + unseen) / count - np.outer(mean, mean)
@@ -81,7 +81,8 @@ def _from_other_rows(rows: Array, absent: Mask) -> Array:
     for _ in range(_steps(gaps)):
         covariance = centring @ _bridged(covariance, together, count) @ centring
         model = with_ridge(covariance + 10, count)  # a large variance in common leaves each column's mean free
-        fills, unseen = model.condition(cases, gaps, weights)
+        means, unseen = model.condition(cases, gaps, weights)
+        fills = gaps.as_table(means)
         if _has_converged(model, covariance - previous, np.zeros(width), gaps.absent.mean(0), count):
             break
         previous, covariance = covariance, (_scatter(cases + fills, weights) + unseen) / count
@@ -216,7 +217,7 @@ def _has_converged(model: FullCovariance, step: Array, mean_step: Array, missing
 
 
 def _steps(gaps: GapLayout) -> int:
-    work = sum(len(columns) ** 3 * len(members) for members, columns in gaps.batches)
+    work = sum(len(numbers) ** 2 * numbers.size for numbers in gaps.batches)
     return int(np.clip(_WORK / max(work, 1), 1, _MOST_STEPS))
 
 
