@@ -82,7 +82,7 @@ class Category:
         """Return a level's position; or one past the last for a rare level, or MISSING, or UNSEEN."""
         if text is None or (self.steps is not None and level_key(text) in _NO_ANSWER - self._code_of.keys()):
             return MISSING
-        return self._code_of.get(text, self._code_of.get(level_key(text), UNSEEN))
+        return self._code_of[text] if text in self._code_of else self._code_of.get(level_key(text), UNSEEN)
 
     def codes(self, text: pa.Array) -> Indices:
         """Return the `code` of each cell."""

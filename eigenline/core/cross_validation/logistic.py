@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import lapack
 
-from eigenline.core import Array, Indices
+from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.threads import chunks
 
 # The fall in log loss, for each row and each weight, that another step would bring. Chance alone gives every weight
@@ -86,7 +86,7 @@ class _Problem:
 
     def evaluate(self, weights: Array) -> tuple[float, Array]:
         """Return the objective, and each probability less the truth, times its row's count (outputs by rows)."""
-        cells = weights.T.astype(np.float32) @ self.design[: len(weights)]  # the logits, and then reused
+        cells: AnyArray = weights.T.astype(np.float32) @ self.design[: len(weights)]  # the logits, and then reused
         largest = np.maximum(cells[0], 0) if len(cells) == 1 else cells.max(0)
         own = -largest
         own[self.rows_with_output] += cells.take(self.own_cells)

@@ -27,10 +27,10 @@ def gross_outliers(values: Array) -> Mask:
     distances = np.einsum("ij,ij->i", scaled, scaled)
     if columns > _MOST_COLUMNS_TOGETHER or rows < 5 * columns:
         return _beyond_tail(distances)
-    together = distances
+    some, together = evenly_spaced(scaled, _CORE_ROWS), evenly_spaced(distances, _CORE_ROWS)
     for _ in range(2):
-        together = _mahalanobis(scaled, np.flatnonzero(together <= np.quantile(together, 0.75)))
-    together = _mahalanobis(scaled, np.flatnonzero(together <= np.quantile(together, 0.5) * 4))
+        together = _mahalanobis(some, some[together <= np.quantile(together, 0.75)])
+    together = _mahalanobis(scaled, some[together <= np.quantile(together, 0.5) * 4])
     # A gap filled with the median looks odd among correlated columns, and is no outlier.
     gaps = np.isnan(values).any(1)
     return _beyond_tail(np.where(gaps, np.minimum(distances, together), together))
@@ -66,8 +66,8 @@ def _robustly_scaled(values: Array) -> Array:
     return scaled
 
 
-def _mahalanobis(scaled: Array, typical: np.ndarray) -> Array:
-    core = scaled[evenly_spaced(typical, _CORE_ROWS)]
+def _mahalanobis(scaled: Array, core: Array) -> Array:
+    """Return each row's squared distance from the ``core`` rows, in their own covariance."""
     centre = core.mean(0)
     covariance = (core - centre).T @ (core - centre) / len(core)
     # A rare value is not an outlier, even where the typical rows never have it.

@@ -12,6 +12,7 @@ from eigenline.core.sampling import evenly_spaced
 
 _SURPRISE_ROWS = 2000
 _PROBES, _NEIGHBOURS, _MOST_COLUMNS = 300, 8, 300
+_MOST_PAIRS = 1_000_000  # of a probe and a row. With many rows the margin is small, and few probes will do
 _BY_CHANCE, _MOST_KINSHIP = 1.1, 3.0
 _MARGIN = 9.0  # for each unit of kinship and of mean leverage, as AR(1) rows of 5 to 30 columns need
 
@@ -55,7 +56,7 @@ def margin_for_kin(detector: Detector, values: Array) -> float:
     whitened = detector.scaling.project(values, spectrum.loadings / np.sqrt(spectrum.eigenvalues[: spectrum.rank]))
     lengths = np.maximum(np.linalg.norm(whitened, axis=1), 1e-150)
     directions = whitened / lengths[:, None]
-    probes = directions[evenly_spaced(np.argsort(lengths), _PROBES)]
+    probes = directions[evenly_spaced(np.argsort(lengths), min(_PROBES, _MOST_PAIRS // rows))]
     cosines = np.vstack([_ends(probes[start : start + 32] @ directions.T) for start in range(0, len(probes), 32)])
     angles = np.median(np.abs([1, 1, -1, -1] - cosines[:, [-2, -1 - _NEIGHBOURS, 0, _NEIGHBOURS - 1]]), axis=0) + 1e-9
     kinship = np.clip(angles[1] / angles[0] * angles[2] / angles[3] - _BY_CHANCE, 0, _MOST_KINSHIP)

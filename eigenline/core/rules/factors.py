@@ -18,6 +18,8 @@ _FIRST, _LATER, _LENIENT = 2.0234, 0.9793, 0.0  # the Tracy-Widom law's upper 1%
 _LEAST_UNIQUENESS = 0.005
 _MOST_COLUMNS_ONE_BY_ONE = 120
 _MOST_ROUNDS = 4
+_SETTLED, _ROUGH = 2e-3, 0.2  # the change in a uniqueness at which a fit ends
+_OBVIOUS = 10.0  # a fit that leaves an eigenvalue this large lacks a factor, and may be rough
 _SMALL, _LARGE = 60, 200
 _SPARE_VECTORS, _KRYLOV_STEPS = 12, 5
 
@@ -92,7 +94,7 @@ def _one_by_one(table: Correlations, first: Leftover) -> list[Leftover]:
             uniqueness = fitted
             values, vectors = falling_eigh(matrix / np.sqrt(np.outer(uniqueness, uniqueness)))
             fitted = _refit(uniqueness, values[:factors], vectors[:, :factors])
-            if np.abs(np.log(fitted / uniqueness)).max() < 2e-3:
+            if np.abs(np.log(fitted / uniqueness)).max() < (_ROUGH if values[factors] > _OBVIOUS else _SETTLED):
                 break
         excess = float(((values[factors:] - 1) ** 2).sum())
         found.append(Leftover(values[factors], excess, uniqueness, vectors[:, : factors + 1]))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from itertools import takewhile
 from typing import Literal
@@ -36,7 +36,12 @@ class ColumnProfile:
     def texts(self) -> list[str]:
         """Return the cells that are not missing, as trimmed text."""
         texts = pc.cast(self.cells.drop_null(), pa.string()).to_pylist()
-        return [text.strip() for text in texts if not is_missing(text)]
+        absent = set(filter(is_missing, set(texts)))
+        return [text.strip() for text in texts if text not in absent]
+
+    def _cells_that(self, matches: Callable[[str], object]) -> int:
+        """Return how many of the `texts` match. Each spelling is tried once."""
+        return sum(cells for text, cells in Counter(self.texts).items() if matches(text))
 
     @cached_property
     def numbers(self) -> Array | None:
@@ -83,7 +88,7 @@ class ColumnProfile:
             return "text" if set(self.texts) == {"NO"} else "number"  # Norway
         if dates.are_durations(self.name, self.texts) or self._is_mostly_numbers():
             return "number"
-        return "date" if 2 * sum(map(dates.looks_like_date, self.texts)) > len(self.texts) else "text"
+        return "date" if 2 * self._cells_that(dates.looks_like_date) > len(self.texts) else "text"
 
     def _is_mostly_numbers(self) -> bool:
         """Return whether the cells are numbers with strays such as "offline", and not codes or classes with digits."""
@@ -108,7 +113,7 @@ class ColumnProfile:
         Beside numbers of any length it takes several that start with a letter, as c168 does.
         """
         widths = Counter(len(text) for text in self.texts if text.isdigit())
-        most = 0.9 * sum(map(looks_numeric, self.texts))
+        most = 0.9 * self._cells_that(looks_numeric)
         if widths.total() <= most:
             return False
         if sum(bool(re.fullmatch(r"[A-Za-z]+-?\d+", word)) for word in words) > 2:
@@ -141,7 +146,7 @@ class ColumnProfile:
     @property
     def has_letter_codes(self) -> bool:
         """Return whether the cells are short and in capitals, as EMEA and DE are, so that NA is one of them."""
-        coded = sum(bool(re.fullmatch("[A-Z]{2,5}", text)) for text in self.texts) if is_text(self.cells.type) else 0
+        coded = self._cells_that(re.compile("[A-Z]{2,5}").fullmatch) if is_text(self.cells.type) else 0
         return coded > 0.9 * len(self.texts) and not self.is_yes_or_no
 
     @property
