@@ -108,8 +108,13 @@ def power(cell: str, transform: Power, column: int) -> str:
 def rank(cell: str, transform: Rank, column: int) -> str:
     """Return `Rank` of a cell of the transform's ``column``: straight lines between its knots, found in two steps."""
     knots, shares = transform.knots[column]
+
+    def constant(value: float) -> str:
+        """SQLite compares each bare constant with all the others, which for thousands takes minutes."""
+        return f"coalesce({number(value)}, {cell})"
+
     lines = [
-        (f"{cell} < {number(end)}", f"{number(share)} + {number(slope)} * ({cell} - {number(start)})")
+        (f"{cell} < {constant(end)}", f"{constant(share)} + {constant(slope)} * ({cell} - {constant(start)})")
         for start, end, share, slope in zip(knots, knots[1:], shares, np.diff(shares) / np.diff(knots), strict=False)
     ]
     groups = (lines[at : at + _KNOTS_IN_A_BRANCH] for at in range(0, len(lines), _KNOTS_IN_A_BRANCH))

@@ -210,7 +210,7 @@ def _notes(model: Model, keys: list[str]) -> list[str]:
     if columns.vectors:
         notes.append(f"It reads {listing(map(quoted, columns.vectors))} as an array, which PostgreSQL alone has.")
     if not keys:
-        notes.append("No column names the rows. To carry one along, fit with --id.")
+        notes.append("No column names the rows, and a database may give them in any order. Fit with --id to have one.")
     names = [*columns.names, *keys]
     for database, reduced in (
         ("PostgreSQL", [name.encode()[:_NAME_BYTES] for name in names if name not in columns.elements]),
