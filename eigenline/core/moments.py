@@ -176,7 +176,7 @@ def merge(parts: Sequence[Digest]) -> Digest:
         if not moments and stays_rows(rows.count, blocks[0].shape[1]):
             return rows
         moments.append(moments_of(rows.values))
-    return reduce(_merge_two, moments)
+    return reduce(_merge_two, moments) if moments else Rows(())
 
 
 def moments_of(values: Array, weights: Array | None = None) -> Moments:
