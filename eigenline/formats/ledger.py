@@ -145,6 +145,7 @@ class Reference(_Stored):
     settings: str = _key("settings")  # a hash of those that shape the fit
     replaced: int = _key("replaced", 0)  # the version that `promote --back` returns to
     dropped: list[str] = _key("dropped", [])  # what `promote --drop` added to `exclude`, and `--back` takes out again
+    by_window: bool = _key("by_window", False)  # once the window has moved on, its `nights` are emptied
 
 
 class Ledger(_Stored):

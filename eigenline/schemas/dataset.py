@@ -27,6 +27,7 @@ class Schedule(Watching):
         default="", description="The schedule's time zone, such as Asia/Seoul. By default this machine's."
     )
     keep: int = Field(default=0, ge=0, description="How many results to keep; 0 keeps all.")
+    window: int = Field(default=0, ge=0, description="The reference follows this many of the latest nights.")
     time_limit: float = Field(
         default=120,
         gt=0,

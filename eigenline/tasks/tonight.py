@@ -10,8 +10,8 @@ from attrs import evolve, frozen
 
 from eigenline.datasets.arrivals import inbox
 from eigenline.datasets.arrivals.batch import Batch
-from eigenline.datasets.nights import history, incidents
-from eigenline.datasets.references import promotion
+from eigenline.datasets.nights import history, incidents, latest_rows
+from eigenline.datasets.references import promotion, window
 from eigenline.datasets.references.stored_nights import with_new_columns, write_new_columns, write_night
 from eigenline.datasets.store import DataSetStore, emptied, settings_key
 from eigenline.errors import InputError
@@ -51,10 +51,15 @@ class Tonight:
 
     @classmethod
     def of(cls, store: DataSetStore, batch: Batch) -> "Tonight":
-        """Return the data set's next night. If the settings were edited, its reference is first fitted again."""
+        """Return the data set's next night. Edited settings or a window first move its reference."""
         dataset, ledger = store.read(), store.ledger()
-        reference = promotion.reference_for(store, ledger, dataset.settings()) if ledger.reference else None
-        optional = _taken_in_since(store, ledger, batch, reference) if reference else []
+        if not ledger.reference:
+            return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, None)
+        notes = window.follow(store, ledger, dataset) if dataset.window else []
+        reference = promotion.reference_for(store, ledger, dataset.settings())
+        latest = latest_rows.before(store, ledger, batch.period) if reference.columns.changes else None
+        reference = evolve(reference, notes=[*notes, *reference.notes], latest=latest)
+        optional = _taken_in_since(store, ledger, batch, reference)
         return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, reference, optional)
 
     @property
@@ -102,6 +107,8 @@ class Tonight:
         history.keep_ranks(analysis, folder)
         write_night(analysis.checked.stats, analysis.settings, folder)
         write_new_columns(new_columns, folder)
+        if (latest := analysis.checked.table.latest) is not None:
+            latest_rows.keep(latest, self.store, self.number)
         if "id" in analysis.checked.columns.side:
             for_tomorrow(analysis.ranking).to_parquet(folder / "ranking.parquet")
         assert analysis.night
@@ -140,6 +147,8 @@ class Tonight:
             promotion.adopt(store, ledger, analysis.model, contract, [self.number], self.dataset.settings())
         incidents.record(ledger, self.number, self.batch.period, self.batch.sender, summary["incidents"])
         self.batch.settle(ledger)
+        if analysis.model.columns.changes:
+            latest_rows.rerun_what_follows(store, ledger, self.batch.period, self.number)
         assert analysis.night
         self.commit(
             summary,

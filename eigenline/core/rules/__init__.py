@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from eigenline.core.rules import auto, classic, noise
+from eigenline.core.rules import auto, classic, noise, serial
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.rules.neighbours import ByNeighbours
 from eigenline.errors import InputError
@@ -22,7 +22,8 @@ RULES: dict[str, Callable[[Evidence], Answer]] = {
     "onatski": noise.onatski,
 }
 # The rules that hold the table against chance. The others describe its spectrum, whatever made that.
-_TESTS = ("auto", "horn", "map", "gavish_donoho", "minka", "onatski")
+_TESTS = ("auto", "horn", "minka", "map", "gavish_donoho", "onatski")
+_WEIGHING_ROWS = _TESTS[:3]  # those that can allow for rows being worth less than their number
 
 Request = int | float | str | ByNeighbours  # a number of components, a share of the variance, or a rule's name
 
@@ -71,7 +72,8 @@ def _by_rule(name: str, evidence: Evidence) -> Answer:
     """Return a rule's answer. A test leaves out what rows that follow each other in time would show by themselves."""
     if name not in _TESTS or not evidence.stand_ins:
         return RULES[name](evidence)
-    answers = {where: answer(name, table) for where, table in evidence.stand_ins.items()}
+    usable = evidence.stand_ins if name in _WEIGHING_ROWS else [serial.CHANGES]
+    answers = {where: answer(name, evidence.stand_ins[where]) for where in usable}
     where, found = max(answers.items(), key=lambda item: item[1].k or 0)
     return Answer(found.k, f"{found.reason} (counted on {where}, since the rows follow each other in time)")
 

@@ -18,6 +18,7 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
 from eigenline.core.timeline import Timeline
 
+CHANGES, LEVELS = "the changes from row to row", "the rows without their trend"
 _LEAST_STEPS, _MEASURED_COLUMNS = 20, 50
 _SERIAL = 0.2  # a lag-1 correlation below this, give or take its error, hardly adds to chance correlations
 _MOST_FACTORS = 5
@@ -37,8 +38,8 @@ def stand_ins(evidence: Evidence, timeline: Timeline | None) -> dict[str, Eviden
     level_rows = len(levels) / (1 + _HIDDEN_MEMORY * (_memory(levels[timeline.order]) - 1))
     change_rows = len(changes) / max(_memory(changes), _OF_DIFFERENCES)
     return {
-        "the changes from row to row": _as_evidence(changes, change_rows, evidence),
-        "the rows without their trend": _as_evidence(levels, max(level_rows, timeline.series_count), evidence),
+        CHANGES: _as_evidence(changes, change_rows, evidence),
+        LEVELS: _as_evidence(levels, max(level_rows, timeline.series_count), evidence),
     }
 
 

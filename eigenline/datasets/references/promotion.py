@@ -100,11 +100,17 @@ def _read_or_restore(store: DataSetStore, ledger: Ledger) -> Model:
 
 
 def promote(
-    store: DataSetStore, ledger: Ledger, numbers: Sequence[int], settings: Settings, new: Sequence[str] = ()
+    store: DataSetStore,
+    ledger: Ledger,
+    numbers: Sequence[int],
+    settings: Settings,
+    new: Sequence[str] = (),
+    keeps_order: bool = False,
 ) -> Model:
     """Fit and adopt a new reference from these nights' pooled moments, and return its model.
 
-    A night that lacks a column, ``new`` or old, is left out.
+    A night that lacks a column, ``new`` or old, is left out. With ``keeps_order`` each component takes the place of
+    the earlier one that it is most like.
     """
     if not numbers:
         raise InputError(
@@ -119,7 +125,7 @@ def promote(
         )
     earlier = load(store, ledger, settings)
     nights = _with_every_column(store, ledger, numbers, earlier, settings, new)
-    model = refit(earlier, pool(list(nights.values()), bool(settings.target)), settings, store.name)
+    model = refit(earlier, pool(list(nights.values()), bool(settings.target)), settings, store.name, keeps_order)
     demands, columns = read_contract(store.reference_folder(ledger.reference), earlier).columns, model.columns
     implied = columns.contract.columns
     contract = Contract(
@@ -136,6 +142,8 @@ def _with_every_column(
     left_out, found = {*map(folded, settings.exclude), *map(folded, earlier.columns.side.values())}, {}
     if taken := [name for name in new if folded(name) in left_out | set(map(folded, earlier.columns.names))]:
         raise InputError(f"{listing(map(quoted, taken))} cannot be adopted: it is excluded, or has a role already.")
+    if new and earlier.columns.changes:
+        raise InputError(f"{quoted(store.name)} follows changes, and cannot adopt a column. Add a new data set.")
     wanted = [name for name in (*earlier.columns.inputs, *new) if folded(name) not in left_out]
     for night in (ledger.nights[number - 1] for number in numbers):
         stored = read_night(store, ledger, night, earlier, settings)

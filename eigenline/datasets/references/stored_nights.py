@@ -55,7 +55,11 @@ def with_new_columns(analysis: Analysis) -> TableStats | None:
     source, empty = table.bindings[0].source, columns.empty
     known = [*columns.names, *columns.side.values(), *(name for name in columns.excluded if name not in empty)]
     taken = {*Lookup(source.names, source.where).find_all(known), *source.partitions, *source.indexes}
-    if not analysis.reference or not (free := [at for at, name in enumerate(source.names) if name and at not in taken]):
+    if (
+        not analysis.reference
+        or columns.changes
+        or not (free := [at for at, name in enumerate(source.names) if name and at not in taken])
+    ):
         return None
     profiles = profiles_of(source, analysis.settings.decimal != "auto")
     if new := [profiles[at].name for at in free if profiles[at].kind == "number"]:
@@ -112,6 +116,11 @@ def read_night(store: DataSetStore, ledger: Ledger, night: Night, model: Model, 
             f"{_REMEDY}. Or undo the edit, or add a new data set."
         )
     return stored
+
+
+def has_stats(store: DataSetStore, night: Night) -> bool:
+    """Return whether a night's statistics are still kept."""
+    return store.night_folder(night.number).is_dir()
 
 
 def stats_or_none(store: DataSetStore, night: Night) -> TableStats | None:

@@ -34,6 +34,7 @@ class Fit:
     settled: dict[str, str] = Factory(dict)
     structure: Structure | None = None  # of the index that is to be fitted
     earlier: Model | None = None  # a data set's last reference, which the components' signs follow
+    keeps_order: bool = False  # whether their order follows it too
     held_against: Model | None = None  # new rows are encoded and filled as this model's were, and it stays the model
     most_components: int | None = None  # that a very wide table's decomposition need find
 
@@ -95,4 +96,13 @@ class Fit:
         if self.structure:
             rows = self.rows if self.rows and not self.stats.is_complete else self.stats.sample
             index = fit_index(self.structure, self.settings.normalize, self.preparation.encoding, rows)
-        return fit_model(self.preparation, self.features, self.choice, self.settings, self.settled, self.earlier, index)
+        return fit_model(
+            self.preparation,
+            self.features,
+            self.choice,
+            self.settings,
+            self.settled,
+            self.earlier,
+            index,
+            self.keeps_order,
+        )

@@ -59,6 +59,7 @@ class _View:
     standardize: bool
     loadings: Array  # features by components
     scores: Array  # rows by components, centred
+    is_robust: bool = False  # whether these are the rows of the bulk already
 
     @classmethod
     def fit(cls, sample: Block, columns: Columns, standardize: bool) -> "_View":
@@ -92,6 +93,8 @@ class _View:
         """Return the same rows as that remedy would leave them, or None if it cannot be used on them."""
         sample, columns = self.sample, self.columns
         circles = {name: kind for name, kind in columns.transforms.items() if kind == CIRCLE}
+        if remedy == ROBUST and self.is_robust:
+            return None
         if remedy == ROBUST:
             features = Encoding.fit(columns, sample.values).encode(sample)
             in_the_bulk = np.flatnonzero(Bulk.fit(features).holds(features))
@@ -184,7 +187,8 @@ def diagnose(model: Model, sample: Block) -> Artefact | None:
     loadings = spectrum.loadings[:, : min(model.k, _EXAMINED)]
     scores = model.scaling.project(model.preparation.encoding.encode(sample), loadings)
     strong = _strong(loadings, scores, spectrum.total * (len(sample) - 1))
-    return next(_artefacts(_View(sample, model.columns, model.scaling.standardize, *strong)), None)
+    view = _View(sample, model.columns, model.scaling.standardize, *strong, model.preparation.robust)
+    return next(_artefacts(view), None)
 
 
 def advised_transform(columns: Columns, sample: Block, standardize: bool) -> str | None:

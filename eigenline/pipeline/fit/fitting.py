@@ -11,6 +11,7 @@ from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError, option
 from eigenline.model.index import CompositeIndex
 from eigenline.model.model import Model, Output
+from eigenline.pipeline.fit import matching
 from eigenline.pipeline.fit.choice import Choice
 from eigenline.pipeline.fit.directions import declared_directions
 from eigenline.pipeline.fit.rotation import rotated_weights
@@ -30,12 +31,16 @@ def fit_model(
     settled: dict[str, str],
     earlier: Model | None = None,
     index: CompositeIndex | None = None,
+    keeps_order: bool = False,
 ) -> Model:
     """Return the model for a choice of k: with its signs, ranking score, output, limits, predictor and segments.
 
-    With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did.
+    With an ``earlier`` model of the same data set, components that are not anchored keep pointing as they did. With
+    ``keeps_order`` the kept ones also keep their places, whichever is now the larger.
     """
     columns, scaling, spectrum, k = preparation.columns, preparation.scaling, choice.evidence.spectrum, choice.k
+    if earlier and keeps_order:
+        spectrum = matching.in_earlier_order(spectrum, k, columns.features, earlier)
     directions = declared_directions(columns, settings.lower_is_better, settings.higher_is_better, "The table")
     if index:
         directions = index.structure.directions[list(map(index.structure.indicators.index, columns.features))]
@@ -46,7 +51,7 @@ def fit_model(
     signs = anchoring_signs(spectrum.loadings, names, towards, anchored)
     if earlier:
         free = ~np.isin(np.arange(len(signs)), anchored if directions.any() else [])
-        following = _signs_towards(spectrum, columns.features, earlier)
+        following = matching.signs_towards(spectrum, columns.features, earlier, k if keeps_order else 0)
         signs = np.where(free & (following != 0), following, signs)
     spectrum = spectrum.flipped(signs)
     if directions.any() and not (settings.lower_is_better and settings.higher_is_better):
@@ -61,6 +66,8 @@ def fit_model(
         features.sample.times,
     )
     output = _output(spectrum, choice, names, towards, settings)
+    if earlier and keeps_order:
+        output = matching.with_rotated_in_place(output, columns.features, earlier)
     model = Model(
         preparation=preparation.ready_for_gaps(settings.fill, spectrum, features.sample.values),
         spectrum=spectrum,
@@ -78,14 +85,6 @@ def fit_model(
         index=index,
     )
     return with_segments(model, features.sample, settings.segments, earlier)
-
-
-def _signs_towards(spectrum: Spectrum, features: list[str], earlier: Model) -> Array:
-    position = {name: index for index, name in enumerate(earlier.columns.features)}
-    shared = [index for index, name in enumerate(features) if name in position]
-    before = earlier.spectrum.loadings[[position[features[index]] for index in shared]]
-    agreement = spectrum.loadings[shared].T @ before
-    return np.sign(agreement[np.arange(len(agreement)), np.abs(agreement).argmax(1)])
 
 
 def _mixture(rank_by: str, spectrum: Spectrum, k: int) -> Array:

@@ -18,7 +18,7 @@ from eigenline.sources.columns.roles import BY_OPTION
 from eigenline.words import quoted
 
 
-def refit(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Model:
+def refit(earlier: Model, stats: TableStats, settings: Settings, name: str, keeps_order: bool = False) -> Model:
     """Return a model of nights' pooled statistics, matched to the ``earlier`` one. ``name`` is the data set's."""
     columns = _columns_of_pool(earlier, stats, settings, name)
     if structure := indexing.structure_for(earlier, settings):
@@ -31,7 +31,9 @@ def refit(earlier: Model, stats: TableStats, settings: Settings, name: str) -> M
         raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
     stats = stats.select(columns.read_names, columns.roles.text)
     columns = with_averages_of(columns, stats, Question.of(settings, earlier.settled))
-    return Fit(columns, stats, settings, settled=earlier.settled, structure=structure, earlier=earlier).model
+    return Fit(
+        columns, stats, settings, settled=earlier.settled, structure=structure, earlier=earlier, keeps_order=keeps_order
+    ).model
 
 
 def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:
@@ -68,7 +70,5 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
                 f"The nights of {quoted(name)} are stored as {'changes' if before.changes else 'values'}, so its "
                 "transform cannot be edited in that way. Restore it, or add a new data set."
             )
-    if before.changes and (new := [own for own in inputs if own not in before.inputs]):
-        raise InputError(f"{quoted(name)} follows changes, and has none of {quoted(new[0])}. Add a new data set.")
     changes = {own: kind for own, kind in before.changes.items() if own in inputs}
     return evolve(columns, changes=changes, is_panel=before.is_panel).without_constants(stats)

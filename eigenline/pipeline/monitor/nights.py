@@ -209,9 +209,8 @@ class Reader:
         """Return the reader for later batches, and this batch."""
         form = self.form or _of_a_single_row(origin, self.settings)
         checked = validate(origin, self.settings, form, None, Visitor())
-        return Reader(
-            self.settings, form or InputSchema(checked.columns, checked.table.settled, checked.contract)
-        ), checked
+        form = form or InputSchema(checked.columns, checked.table.settled, checked.contract)
+        return Reader(self.settings, evolve(form, latest=checked.table.latest)), checked
 
 
 def _of_a_single_row(origin: Any, settings: Settings) -> InputSchema | None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, assert_never
 
+import numpy as np
+
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fit.diagnosis import ROBUST, Artefact, Cause, diagnose
 from eigenline.pipeline.score.naming import Naming
@@ -22,8 +24,12 @@ _WHAT_IT_TAKES = {
 
 def section(analysis: Analysis) -> dict[str, Any] | None:
     """Return the summary's ``artefact``: None, unless a leading component of this table's own fit is one."""
-    found = diagnose(analysis.model, analysis.checked.stats.sample) if analysis.own_fit else None
-    if not found:
+    if not analysis.own_fit:
+        return None
+    sample = analysis.checked.stats.sample
+    if analysis.preparation.robust:  # the other rows made no component
+        sample = sample.take(np.flatnonzero(np.isin(sample.position, analysis.features.sample.position)))
+    if not (found := diagnose(analysis.model, sample)):
         return None
     naming = Naming(analysis.checked)
     prefix = "" if "id" in found.rows.side or naming.by_date else "row "
@@ -43,7 +49,7 @@ def section(analysis: Analysis) -> dict[str, Any] | None:
 
 def _finding(analysis: Analysis, found: Artefact, leaders: list[str]) -> str:
     name, share, size = f"PC{found.component + 1}", f"{found.share:.0%}", len(found.rows)
-    among = f"the {found.sampled:,}" + ("" if analysis.checked.stats.is_complete else " sampled")
+    among = f"the {found.sampled:,}" + ("" if analysis.features.is_complete else " sampled")
     who = listing(leaders) if size <= _NAMED_ROWS else f"led by {listing(leaders)}"
     rows = f"{size:,} of {among} rows ({who}) {'makes' if size == 1 else 'make'} {share} of it"
     match found.cause:

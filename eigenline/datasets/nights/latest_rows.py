@@ -1,0 +1,41 @@
+"""The last values of each series, which a data set that follows changes carries from night to night."""
+
+from contextlib import suppress
+
+import pandas as pd
+
+from eigenline.datasets.store import DataSetStore
+from eigenline.formats.ledger import Ledger, Night, Period
+
+_NAME = "latest.parquet"
+
+
+def before(store: DataSetStore, ledger: Ledger, period: Period) -> pd.DataFrame:
+    """Return the values that a period's first rows are held against. There are none if it is the first."""
+    earlier = [night for night in _of_its_sender(ledger, period) if night.period < period.name]
+    return _read(store, earlier[-1].number) if earlier else pd.DataFrame()
+
+
+def keep(latest: pd.DataFrame, store: DataSetStore, number: int) -> None:
+    """Write a night's last values into its folder."""
+    latest.to_parquet(store.night_folder(number) / _NAME)
+
+
+def rerun_what_follows(store: DataSetStore, ledger: Ledger, period: Period, number: int) -> None:
+    """Mark the next period to be run again, if night ``number`` came after it and ends on other values than it saw."""
+    nights = _of_its_sender(ledger, period)
+    later = next((night for night in nights if night.period > period.name), None)
+    seen = [night for night in nights if night.period <= period.name][-1:]
+    if later and not any(_read(store, night.number).equals(_read(store, number)) for night in seen):
+        next(known for known in ledger.periods if known.key == later.period_key).again = True
+
+
+def _of_its_sender(ledger: Ledger, period: Period) -> list[Night]:
+    return [night for night in ledger.standing.values() if night.series == period.series]
+
+
+def _read(store: DataSetStore, number: int) -> pd.DataFrame:
+    """No rows if the file is gone or damaged: each series then begins again, and the night says so."""
+    with suppress(OSError, ValueError):
+        return pd.read_parquet(store.night_folder(number) / _NAME)
+    return pd.DataFrame()
