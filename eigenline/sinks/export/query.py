@@ -15,9 +15,9 @@ from eigenline.prepare.transforms import Counts, Log, Power, Rank, Snv, Transfor
 from eigenline.sinks.export import expressions as sql
 from eigenline.sinks.export.linear import LinearMap, missing_codes, scope_notes
 from eigenline.sources.columns import decided
+from eigenline.sources.columns.binding import remembered_sign
 from eigenline.sources.columns.convert import NO_LABEL
 from eigenline.sources.messy.numbers import YES_OR_NO
-from eigenline.sources.messy.signs import remembered_sign
 from eigenline.sources.sql.connection import identifier
 from eigenline.words import listing, quoted
 
