@@ -57,7 +57,10 @@ class Fit:
         over_all_rows = self.rows.digest if self.rows else None
         if self.held_against:
             return self.held_against.preparation.rescaled_to(self.stats, over_all_rows)
-        return Preparation.fit(self.columns, self.stats, self.settings.standardize, self.settings.fill, over_all_rows)
+        settings = self.settings
+        return Preparation.fit(
+            self.columns, self.stats, settings.standardize, settings.fill, over_all_rows, settings.robust
+        )
 
     @property
     def preparation(self) -> Preparation:
