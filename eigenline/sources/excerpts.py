@@ -185,6 +185,5 @@ def open_file(file: File, settings: Settings, earlier: Settled) -> Source:
 def tables_of(source: Source) -> Iterator[pa.Table]:
     """Yield all of a file's columns by name, with their cells unconverted."""
     wanted = [at for at, name in enumerate(source.names) if name]
-    for part in range(len(source.first_rows)):
-        for cells in source.read(part, wanted, ()):
-            yield pa.table(list(map(cells.column, wanted)), names=[source.names[at] for at in wanted])
+    for cells in source.read_all(wanted):
+        yield pa.table(list(map(cells.column, wanted)), names=[source.names[at] for at in wanted])

@@ -93,13 +93,12 @@ class _Rows:
         for source in sources:
             lookup = Lookup(source.names, source.where)
             positions = [lookup.require(name, f"which {sources[0].where} has") for name in names]
-            for part in range(len(source.first_rows)):
-                for cells in source.read(part, positions, ()):
-                    for name, position in zip(names, positions, strict=True):
-                        pieces[name].append(cells.column(position))
-                    self._places.append((f"{source.where}, " if len(sources) > 1 else "", cells.place))
-                    sizes.append(len(cells.table))
-                    self.notes += cells.notes
+            for cells in source.read_all(positions):
+                for name, position in zip(names, positions, strict=True):
+                    pieces[name].append(cells.column(position))
+                self._places.append((f"{source.where}, " if len(sources) > 1 else "", cells.place))
+                sizes.append(len(cells.table))
+                self.notes += cells.notes
         if not sum(sizes):
             raise InputError(f"{where} has no rows. PCA needs at least two rows.")
         self._starts = [0, *accumulate(sizes)]

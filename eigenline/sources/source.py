@@ -90,6 +90,11 @@ class Source(ABC):
         The ``plain`` ones may come as numbers.
         """
 
+    def read_all(self, wanted: Sequence[int], plain: Sequence[int] = ()) -> Iterator[Cells]:
+        """Yield what `read` does, for one part after the other."""
+        for part in range(len(self.first_rows)):
+            yield from self.read(part, wanted, plain)
+
     def settle_decimal(self, marks: Marks, given: str, earlier: Settled, point_is_usual: bool) -> None:
         """Take the decimal mark from the option, the cells, an earlier file or custom, in that order."""
         known = given if given != "auto" else {".": "point", ",": "comma"}.get(marks.decimal or "")

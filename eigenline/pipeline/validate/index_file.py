@@ -80,17 +80,16 @@ def _lines(location: str) -> list[_Line]:
         raise InputError(f"{location} is a folder. Name one file.")
     source = SOURCES[kind_of(file)](file, Settings(totals_row="keep", short_rows="fill"), {})
     at, lines = _positions(source.names, source.where), []
-    for part in range(len(source.first_rows)):
-        for cells in source.read(part, list(at.values()), ()):
-            columns = [cells.column(place).cast(pa.string()).fill_null("").to_pylist() for place in at.values()]
-            for number, row in enumerate(zip(*columns, strict=True)):
-                by_heading = dict(zip(at, map(str.strip, row), strict=True))
-                if any(by_heading.values()) and (
-                    by_heading.get("pillar") or folded(by_heading["indicator"]) not in ("total", "sum")
-                ):
-                    lines.append(_Line(f"{source.where}, {cells.place(number)}", by_heading))
-            if len(lines) > MOST_INDICATORS:
-                return lines
+    for cells in source.read_all(list(at.values())):
+        columns = [cells.column(place).cast(pa.string()).fill_null("").to_pylist() for place in at.values()]
+        for number, row in enumerate(zip(*columns, strict=True)):
+            by_heading = dict(zip(at, map(str.strip, row), strict=True))
+            if any(by_heading.values()) and (
+                by_heading.get("pillar") or folded(by_heading["indicator"]) not in ("total", "sum")
+            ):
+                lines.append(_Line(f"{source.where}, {cells.place(number)}", by_heading))
+        if len(lines) > MOST_INDICATORS:
+            return lines
     return lines
 
 

@@ -140,14 +140,13 @@ def _date_order(source: Source, position: int, settings: Settings, settled: Sett
     if not is_text(column.type) or not dates.has_year_last(column):
         return None
     doubtful = ""
-    for part in range(len(source.first_rows)):
-        for cells in source.read(part, [position], ()):
-            order, example = dates.order_shown(cells.column(position))
-            if order:
-                source.settled["dates"] = order
-                source.facts.append(f"dates {order}")
-                return order
-            doubtful = doubtful or example
+    for cells in source.read_all([position]):
+        order, example = dates.order_shown(cells.column(position))
+        if order:
+            source.settled["dates"] = order
+            source.facts.append(f"dates {order}")
+            return order
+        doubtful = doubtful or example
     if doubtful and "dates" not in settled:
         raise InputError(
             f"{source.where}, column {quoted(source.names[position])}: {quoted(doubtful)} is ambiguous, as it can be "

@@ -187,13 +187,12 @@ def in_full(
     for source in sources if wanted else ():
         found = Lookup(source.names, source.where).find_all([profiles[at].name for at in wanted])
         positions = {at: position for at, position in zip(wanted, found, strict=True) if position is not None}
-        for part in range(len(source.first_rows)):
-            for cells in source.read(part, list(positions.values()), plain if source.names == sources[0].names else ()):
-                rows = _above_the_foot(cells)
-                for at, position in positions.items():
-                    column = cells.column(position)[:rows]
-                    if column.type == profiles[at].cells.type:
-                        pieces[at].append(pc.unique(column) if at in spelled else column)
+        for cells in source.read_all(list(positions.values()), plain if source.names == sources[0].names else ()):
+            rows = _above_the_foot(cells)
+            for at, position in positions.items():
+                column = cells.column(position)[:rows]
+                if column.type == profiles[at].cells.type:
+                    pieces[at].append(pc.unique(column) if at in spelled else column)
     return {at: evolve(profiles[at], cells=pa.concat_arrays(arrays)) for at, arrays in pieces.items()}
 
 

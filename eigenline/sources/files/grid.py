@@ -72,11 +72,10 @@ class Transposed(Grid):
         self.facts, self.settled = [*inner.facts, "transposed"], inner.settled
         live = [position for position, name in enumerate(inner.names) if name]
         rows: list[Row] = [[inner.names[position]] for position in live]
-        for part in range(len(inner.first_rows)):
-            for cells in inner.read(part, live, ()):
-                for row, position in zip(rows, live, strict=True):
-                    row += pc.cast(cells.column(position), pa.string()).fill_null("").to_pylist()
-                check_width(len(rows[0]), f"{self.where}, transposed,")
+        for cells in inner.read_all(live):
+            for row, position in zip(rows, live, strict=True):
+                row += pc.cast(cells.column(position), pa.string()).fill_null("").to_pylist()
+            check_width(len(rows[0]), f"{self.where}, transposed,")
         numbered = [(position + 1, row) for position, row in zip(live, rows, strict=True)]
         named = live[0] in inner.indexes or not all(looks_numeric(cell) for cell in rows[0][1:] if cell)
         header = numbered.pop(0)[1] if named else ["id", *(f"row {n}" for n in range(1, len(rows[0])))]

@@ -91,9 +91,9 @@ class Typed(Source):
         if not any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types):
             return []
         found = [at for at, kind in enumerate(types) if is_text(kind) and pc.all(_are_digits(head, at)).as_py()]
-        for part in range(len(self.first_rows)) if found else ():
-            for cells in self.read(part, list(found), ()):  # one stray cell is what makes a column of numbers text
-                found = [at for at in found if not _are_digits(cells, at).false_count]
+        for cells in self.read_all(list(found)) if found else ():
+            # One stray cell is what makes a column of numbers text.
+            found = [at for at in found if not _are_digits(cells, at).false_count]
         return found
 
     @contextmanager
