@@ -211,6 +211,7 @@ def _origin(values: Array) -> Array:
 
 @np.errstate(invalid="ignore", over="ignore")  # infinite results are the caller's to report
 def _accumulate(values: Array, weights: Array | None) -> Moments:
+    """Return the moments of some rows, computed chunk by chunk on the calling thread."""
     width, ones = values.shape[1], np.ones(len(values)) if weights is None else weights
     count = len(values) if weights is None else weights.sum()
     origin = _origin(values)
@@ -246,6 +247,7 @@ def _accumulate(values: Array, weights: Array | None) -> Moments:
 
 @np.errstate(invalid="ignore", over="ignore")
 def _merge_two(a: Moments, b: Moments) -> Moments:
+    """Return the moments of both sets of rows together, exactly."""
     in_a = a.observed > 0
     start = Mean(np.where(in_a, a.mean.origin, b.mean.origin), np.where(in_a, a.mean.offset, b.mean.offset))
     share_of_b = b.observed / np.maximum(a.observed + b.observed, _NO_WEIGHT)

@@ -28,13 +28,16 @@ _RISING = ("ok", "alarm", "rejected")
 
 
 def finished(store: DataSetStore, handled: list[Summary], note: str = "", overdue: str = "") -> State[Any]:
-    """The state of a run that finished. ``overdue`` tells of a missing batch, and ``note`` of anything else."""
+    """Return the state of a run that finished, which is red if anything needs a person.
+
+    ``overdue`` tells of a missing batch, and ``note`` of anything else.
+    """
     tonight = {summary["night"] for summary in handled}
     unfixed = [night for night in store.ledger().unfixed if night.number not in tonight]
     still = unfixed and f"Still rejected: {listing(night.batch for night in unfixed)}. {unfixed[-1].verdict}"
     worst = max(reversed(handled), key=lambda summary: _RISING.index(summary["status"]), default={"status": "ok"})
     sentences = [sentence for sentence in (_tally(handled, worst), overdue, still, note) if sentence]
-    message = " ".join([*(f"{each.rstrip('.')}." for each in sentences[:-1]), *sentences[-1:]])
+    message = " ".join([*(f"{sentence_before.rstrip('.')}." for sentence_before in sentences[:-1]), *sentences[-1:]])
     if worst["status"] == "rejected":
         return _end(store, handled, "Rejected", message, Rejected(message, worst))
     if name := "Alarm" if worst["status"] == "alarm" else "Overdue" if overdue else "Rejected" if still else "":
@@ -43,7 +46,7 @@ def finished(store: DataSetStore, handled: list[Summary], note: str = "", overdu
 
 
 def failed(store: DataSetStore, handled: list[Summary], error: Exception) -> State[Any]:
-    """The state of a run that ``error`` stopped."""
+    """Return the state of a run that ``error`` stopped."""
     if not isinstance(error, InputError | ServiceError):  # those say all in their message
         get_run_logger().error("The run could not finish.", exc_info=error)
     return _end(store, handled, "Failed", for_prefect(error), error)
@@ -54,7 +57,7 @@ def _tally(handled: list[Summary], worst: Summary) -> str:
         return str(worst.get("verdict", ""))
     statuses = [summary["status"] for summary in handled]
     tally = listing(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses))
-    why = f" {about_batch(worst['batch'], worst['verdict'])}" * (worst["status"] != "ok")
+    why = "" if worst["status"] == "ok" else f" {about_batch(worst['batch'], worst['verdict'])}"
     return f"{count(len(handled), 'batch', 'batches')}: {tally}.{why}"
 
 
@@ -73,13 +76,13 @@ def _end(
 
 
 def _list_batches(store: DataSetStore, handled: list[Summary]) -> None:
-    """In an artifact, and in the log, on which a run's page opens."""
-    reports = {each["night"]: markdown.report_url(each["mlflow_url"]) for each in handled if each["result"]}
+    """List the batches with their verdicts in an artifact, and in the log, on which a run's page opens."""
+    reports = {summary["night"]: markdown.report_url(summary["mlflow_url"]) for summary in handled if summary["result"]}
     with suppress(InputError, OSError):  # which may be why the run failed
         for night in store.ledger().accepted:
             if night.number in reports and (night.backfilled or not reports[night.number]):  # MLflow has no copy
                 reports[night.number] = own_url("overview") + report_path(store.name, night.number)
     attach(markdown.batches(store.name, handled, reports), "batches")
-    for each in handled[-_MOST_LOGGED:]:
-        link = reports.get(each["night"], each["mlflow_url"] or "")
-        get_run_logger().info("%s, %s: %s\n%s", each["batch"], each["status"], each["verdict"], link)
+    for summary in handled[-_MOST_LOGGED:]:
+        link = reports.get(summary["night"], summary["mlflow_url"] or "")
+        get_run_logger().info("%s, %s: %s\n%s", summary["batch"], summary["status"], summary["verdict"], link)

@@ -143,6 +143,7 @@ def origin_of(table: Any) -> Any:
 
 
 def _started(analysis: Analysis, reconstruct: bool = False) -> Result:
+    """Return the result of an analysis whose table has been validated, after writing any `out` and `to`."""
     if analysis.settings.to:
         sql.check_writable(Database(analysis.settings.to), analysis.settings.to_table)
     with visitor_for(analysis.settings.dask) as analysis.visitor:
@@ -167,18 +168,19 @@ class Computed(Result):
         self._title = next((file.name for file in analysis.checked.table.files), analysis.settings.table or "Table")
 
     def __copy__(self) -> "Computed":
-        """A copy has a summary of its own, since `save` notes the folder there."""
+        """Return a copy with a summary of its own, since `save` notes the folder there."""
         twin = Computed(self._analysis, self._reconstruct)
         twin.summary = copy.deepcopy(self.summary)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds every step's result, and so needs neither the input files nor this process."""
+        """Return the state to pickle, with every step taken, so that it needs neither the files nor this process."""
         self._analysis.complete()
         return vars(self)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
+        """Return the summary, which takes every step of the analysis when it is first asked for."""
         from eigenline.report.summary import of_analysis
 
         nowhere = dict.fromkeys(("result", "mlflow_run_id", "mlflow_url", "flow_run_id"))
@@ -188,6 +190,7 @@ class Computed(Result):
 
     @cached_property
     def scores(self) -> pd.DataFrame:
+        """Return every row's scores, on the input frame's index if that has a row for each."""
         scores, frame = (
             parts.as_table(self._analysis.scored.parts, self._analysis.ranks).to_pandas(),
             self._analysis.origin,
@@ -197,6 +200,7 @@ class Computed(Result):
         return scores.drop(columns=scores.columns[:1].intersection(frame.index.names)).set_axis(frame.index)
 
     def table(self, name: str) -> pd.DataFrame:
+        """Return a table by the stem of its CSV file, worked out now. Raises KeyError if there is none such."""
         from eigenline.report.tables import TABLES
 
         if name not in TABLES or (frame := TABLES[name](self._analysis)) is None:
@@ -205,6 +209,7 @@ class Computed(Result):
 
     @cached_property
     def report(self) -> str:
+        """Return the report's HTML, which is rendered when it is first asked for."""
         from eigenline.report.pages.run import report_of
 
         return report_of(self._analysis, self.summary, self._title)[0]

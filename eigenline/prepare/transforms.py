@@ -24,6 +24,7 @@ class Transform(ABC):
 
     @classmethod
     def fit(cls, columns: Indices, sample: Array) -> Self:
+        """Return the transform fitted to these columns of the sample."""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", RuntimeWarning)  # a fold may hold no value of a column
             return cls(columns, cls._learn(sample[:, columns]))
@@ -33,20 +34,21 @@ class Transform(ABC):
         return sample[:0]
 
     @abstractmethod
-    def apply(self, values: Array) -> Array: ...
+    def apply(self, values: Array) -> Array:
+        """Return the values transformed, in the same shape. A gap stays a gap."""
 
     def undo(self, values: Array) -> Array:
-        """Back in the user's units, where a column by itself says what those were."""
+        """Return transformed values in the user's units, or as they are if a column alone cannot say those."""
         return values
 
     @property
     def _bend(self) -> Array | float:
-        """The second row of the parameters, for a transform that is straight near zero and bends further out."""
+        """Return each column's size at which the transform stops being straight: the parameters' second row."""
         return self.parameters[1] if len(self.parameters) > 1 else 1.0
 
 
 def _bends(sample: Array) -> Array:
-    """A size for each column that follows its unit: that of a small value or, with both signs, of an average one."""
+    """Return a size for each column that follows its unit: a small value's or, with both signs, an average one's."""
     sizes = np.where(sample == 0, np.nan, np.abs(sample))
     bends = np.where((sample < 0).any(0), np.nanmean(sizes, 0), np.nanquantile(sizes, _SMALL, 0, method="lower"))
     return np.nan_to_num(bends, nan=1.0)
@@ -63,12 +65,14 @@ class Log(Transform):
         return np.array([np.nanmin(sample, 0), _bends(sample)])
 
     def apply(self, values: Array) -> Array:
+        """Return the logarithm, or asinh in a column that had zeros or negative values."""
         lowest = self.parameters[0]
         with np.errstate(all="ignore"):  # a later value that has no logarithm counts as half the lowest
             logs = np.log(np.where(values <= 0, lowest / 2, values))
             return np.where(lowest > 0, logs, np.arcsinh(values / self._bend))
 
     def undo(self, values: Array) -> Array:
+        """Return the exponential, or sinh in a column that took asinh."""
         return np.where(self.parameters[0] > 0, np.exp(values), np.sinh(values) * self._bend)
 
 
@@ -83,16 +87,20 @@ class Rank(Transform):
     @cached_property
     def knots(self) -> list[tuple[Array, Array]]:
         """Return each column's distinct values, and the share of the rows that lie below each."""
-        tallies = (np.unique(own[~np.isnan(own)], return_counts=True) for own in self.parameters.T)
+        tallies = (np.unique(column[~np.isnan(column)], return_counts=True) for column in self.parameters.T)
         return [
             (at, (size.cumsum() - size / 2) / size.sum()) if len(at) else (np.zeros(1),) * 2 for at, size in tallies
         ]
 
     def apply(self, values: Array) -> Array:
-        return np.column_stack([np.interp(own, *knots) for own, knots in zip(values.T, self.knots, strict=True)])
+        """Return each value's share of the fitted rows below it, interpolated between the stored values."""
+        return np.column_stack([np.interp(column, *knots) for column, knots in zip(values.T, self.knots, strict=True)])
 
     def undo(self, values: Array) -> Array:
-        return np.column_stack([np.interp(own, *knots[::-1]) for own, knots in zip(values.T, self.knots, strict=True)])
+        """Return the fitted values at these shares."""
+        return np.column_stack(
+            [np.interp(column, *knots[::-1]) for column, knots in zip(values.T, self.knots, strict=True)]
+        )
 
 
 class Power(Transform):
@@ -106,16 +114,18 @@ class Power(Transform):
         from scipy.stats import yeojohnson_normmax
 
         bends = _bends(sample)
-        present = (own[~np.isnan(own)] for own in (sample / bends).T)
-        powers = [yeojohnson_normmax(own) if len(own) and np.ptp(own) else 1.0 for own in present]
+        present = (column[~np.isnan(column)] for column in (sample / bends).T)
+        powers = [yeojohnson_normmax(column) if len(column) and np.ptp(column) else 1.0 for column in present]
         return np.array([np.round(powers, 3), bends])  # the further digits show only where the search stopped
 
     def apply(self, values: Array) -> Array:
+        """Return the Yeo-Johnson transform of each column, capped so that it cannot overflow."""
         from scipy.special import boxcox1p
 
         return np.sign(values) * np.minimum(boxcox1p(np.abs(values) / self._bend, self._powers(values)), 1e50)
 
     def undo(self, values: Array) -> Array:
+        """Return the inverse Yeo-Johnson transform of each column."""
         from scipy.special import inv_boxcox1p
 
         return np.sign(values) * inv_boxcox1p(np.abs(values), self._powers(values)) * self._bend
@@ -128,6 +138,7 @@ class Snv(Transform):
     """The standard normal variate of a spectrum: each row less its own mean, over its own standard deviation."""
 
     def apply(self, values: Array) -> Array:
+        """Return each row standardized across its own cells, skipping gaps."""
         cells = (~np.isnan(values)).sum(1, keepdims=True)
         centred = values - np.nansum(values, 1, keepdims=True) / np.maximum(cells, 1)
         spread = np.sqrt(np.nansum(centred**2, 1, keepdims=True) / np.maximum(cells - 1, 1))

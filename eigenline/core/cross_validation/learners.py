@@ -17,32 +17,38 @@ _LOGITS_AT_ONCE = 1_000_000
 
 
 class Learner(ABC):
+    """A kind of model that can be scored on the first k columns for many k, and fitted on all of them."""
+
     name: str
     ignores_rotation = True  # whether all the components predict exactly as all the columns do
 
     @abstractmethod
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
-        """For each test set, the scores of a model fitted on each number of leading columns (0 is the dummy)."""
+        """Return, for each test set, the scores of a model fitted on each number of leading columns (0 is a guess)."""
 
     @abstractmethod
     def fit(self, features: Array, target: Target) -> Fitted:
-        """The model on all these columns."""
+        """Return the model fitted on all these columns."""
 
 
 class Linear(Learner):
+    """Least-squares regression. One Cholesky factor gives the fit for every k."""
+
     name = "linear regression"
 
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
+        """Return each test set's scores at each size, from the training rows' sums of products."""
         centre, level, scatter, products = self._sums(*train)
         weights = _least_squares(scatter, products, sizes)
         return [truth.score_numbers(level + (rows - centre) @ weights) for rows, truth in tests]
 
     def fit(self, features: Array, target: Target) -> Coefficients:
+        """Return the least-squares coefficients, with an intercept."""
         return self.from_sums(*self._sums(features, target))
 
     @staticmethod
     def from_sums(centre: Array, level: Array, scatter: Array, products: Array) -> Coefficients:
-        """From the means of the columns and of the target, and their centred sums of products."""
+        """Return the coefficients from the means of the columns and target, and their centred sums of products."""
         weights = _least_squares(scatter, products, [len(centre)])
         return Coefficients(np.vstack([level - centre @ weights, weights]))
 
@@ -55,7 +61,7 @@ class Linear(Learner):
 
 
 def _least_squares(scatter: Array, products: Array, sizes: Sequence[int]) -> Array:
-    """A column of coefficients for each number of leading features."""
+    """Return a column of coefficients for each number of leading features."""
     whitening = prefix_whitening(scatter)
     return whitening @ ((products @ whitening)[:, None] * (np.arange(len(scatter))[:, None] < np.array(sizes)))
 
@@ -66,20 +72,20 @@ class _Classifier(Learner):
 
     @abstractmethod
     def weights(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
-        """For each size, the intercepts and weights of the logits. Every class has rows."""
+        """Yield, for each size, the intercepts and weights of the logits. Every class has rows."""
 
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
         path = list(self._path(*train, sizes))
         return [stack(list(self._along(path, *test))) for test in tests]
 
     def _along(self, path: list[Array], rows: Array, truth: Target) -> Iterator[dict[str, float]]:
-        """The logits of several sizes come from one product, which reads the rows once."""
+        """Yield the test rows' scores at each size. Several sizes share one product, which reads the rows once."""
         step = max(_LOGITS_AT_ONCE // max(len(rows) * truth.classes, 1), 1)
         for start in range(0, len(path), step):
             some = path[start : start + step]
             weights = np.zeros((len(some), some[0].shape[1], width := len(some[-1])))
-            for padded, own in zip(weights, some, strict=True):
-                padded[:, : len(own)] = own.T
+            for padded, coefficients in zip(weights, some, strict=True):
+                padded[:, : len(coefficients)] = coefficients.T
             flat = weights.reshape(-1, width)
             for logits in np.split(flat[:, 1:] @ rows[:, : width - 1].T + flat[:, :1], len(some)):
                 yield truth.score_classes(log_probabilities(logits), self.with_auc)
@@ -93,20 +99,25 @@ class _Classifier(Learner):
             yield from self.weights(features, target, sizes)
             return
         seen = np.flatnonzero(present)
-        own = Target(np.searchsorted(seen, target.values), seen, target.weights)
-        for weights in self.weights(features, own, sizes) if len(seen) > 1 else (np.zeros((k + 1, 1)) for k in sizes):
+        among_seen = Target(np.searchsorted(seen, target.values), seen, target.weights)
+        for weights in (
+            self.weights(features, among_seen, sizes) if len(seen) > 1 else (np.zeros((k + 1, 1)) for k in sizes)
+        ):
             logits = np.pad(weights, ((0, 0), (len(seen) - weights.shape[1], 0)))
             # A class that training never saw is a very rare case of the commonest: half a row's worth.
-            whole = np.repeat(logits[:, [np.bincount(own.values).argmax()]], target.classes, 1)
+            whole = np.repeat(logits[:, [np.bincount(among_seen.values).argmax()]], target.classes, 1)
             whole[0] += np.log(0.5 / len(features))
             whole[:, seen] = logits
             yield whole
 
 
 class Logistic(_Classifier):
+    """Logistic regression with scikit-learn's default penalty, fitted for every k along one path."""
+
     name = "logistic regression"
 
     def weights(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
+        """Yield the weights for each size, each fit starting from the one before."""
         return fit_path(features, target.values, target.classes, sizes, target.weights)
 
 
@@ -116,6 +127,7 @@ class Discriminant(_Classifier):
     name = "linear discriminant analysis"
 
     def weights(self, features: Array, target: Target, sizes: Sequence[int]) -> Iterator[Array]:
+        """Yield the weights for each size, all from one whitening of the pooled scatter."""
         weights = np.ones(len(features)) if target.weights is None else target.weights
         counts = np.bincount(target.values, weights)
         means = (target.values == np.arange(target.classes)[:, None]) * weights @ features / counts[:, None]
@@ -136,6 +148,7 @@ class ScikitLearn(Learner):
         self.estimator, self.scorers, self.name = estimator, scorers, type(estimator).__name__
 
     def scores(self, train: Labelled, tests: Sequence[Labelled], sizes: Sequence[int]) -> list[Scores]:
+        """Return each test set's scores, from a fresh clone of the estimator for each size."""
         from sklearn.base import clone
         from sklearn.dummy import DummyClassifier, DummyRegressor
 
@@ -144,12 +157,12 @@ class ScikitLearn(Learner):
 
         features, target = train
         dummy = DummyClassifier() if target.classes else DummyRegressor()
-        each: list[list[dict[str, float]]] = [[] for _ in tests]
+        by_test: list[list[dict[str, float]]] = [[] for _ in tests]
         for size in sizes:
             try:
                 model = clone(self.estimator if size else dummy)
                 fit_estimator(model, features[:, : size or 1], labels(target), target.weights)
-                for found, (rows, truth) in zip(each, tests, strict=True):
+                for found, (rows, truth) in zip(by_test, tests, strict=True):
                     given = (model, rows[:, : size or 1], labels(truth))
                     weighted = {} if truth.weights is None else {"sample_weight": truth.weights}
                     found.append({metric: float(score(*given, **weighted)) for metric, score in self.scorers.items()})
@@ -160,26 +173,26 @@ class ScikitLearn(Learner):
                     f"{self.name} could not be fitted and scored by {next(iter(self.scorers))}: {error} "
                     "Choose another model or scorer."
                 ) from error
-        return [stack(found) for found in each]
+        return [stack(found) for found in by_test]
 
     def fit(self, features: Array, target: Target) -> TrainingRows:
-        """With the class's default parameters."""
+        """Return the class's name with the rows, to be fitted with its default parameters when first used."""
         return TrainingRows(self.name, np.ascontiguousarray(features), target.values, target.weights, target.classes)
 
 
 def prefix_whitening(scatter: Array) -> Array:
-    """An upper triangular W with WᵀSW = I, so that its first k columns whiten the first k features alone."""
+    """Return an upper triangular W with WᵀSW = I, so that its first k columns whiten the first k features alone."""
     unit = np.sqrt(np.where(np.diag(scatter) > 0, np.diag(scatter), 1.0))
     normalized = scatter / np.outer(unit, unit) + 1e-12 * np.eye(len(scatter))  # a repeated column adds nothing
     return np.triu(np.linalg.inv(np.linalg.cholesky(normalized).T)) / unit[:, None]
 
 
 def select_learner(target: Target, model: Any = None, scoring: Any = None) -> tuple[Learner, str]:
-    """The fastest learner for a model (None, ``"lda"`` or an estimator) and a scorer, and the metric to choose by."""
+    """Return the fastest learner for a model (None, ``"lda"`` or an estimator), and the metric to choose k by."""
     lda = isinstance(model, str) and model == "lda"
     if lda and not target.classes:
         raise InputError("The model lda predicts classes, and the target holds numbers. Leave the model out.")
-    if (model is None or lda) and scoring in (None, *target.metrics, *[AUC] * (target.classes == 2)):
+    if (model is None or lda) and scoring in (None, *target.metrics, *([AUC] if target.classes == 2 else [])):
         built_in = (Discriminant if lda else Logistic)(scoring == AUC) if target.classes else Linear()
         return built_in, scoring or target.metrics[0]
 

@@ -24,7 +24,7 @@ _TRUSTED = 1e-4  # of the loss: a step that promises less is taken with no pass 
 
 
 def log_probabilities(logits: Array) -> Array:
-    """From logits (classes by rows; one row of them for two classes)."""
+    """Return log-probabilities (classes by rows) from logits, of which two classes have a single row."""
     if len(logits) == 1:
         against = -np.maximum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
         return np.vstack([against, against + logits])
@@ -35,7 +35,7 @@ def log_probabilities(logits: Array) -> Array:
 def fit_path(
     features: Array, codes: Indices, classes: int, sizes: Sequence[int], counts: Array | None = None
 ) -> Iterator[Array]:
-    """For each rising size, the weights (intercept first, by outputs) on that many leading columns.
+    """Yield, for each rising size, the weights (intercept first, by outputs) on that many leading columns.
 
     ``counts`` is how much each row counts, if not once.
     """
@@ -88,14 +88,14 @@ class _Problem:
         """Return the objective, and each probability less the truth, times its row's count (outputs by rows)."""
         cells: AnyArray = weights.T.astype(np.float32) @ self.design[: len(weights)]  # the logits, and then reused
         largest = np.maximum(cells[0], 0) if len(cells) == 1 else cells.max(0)
-        own = -largest
-        own[self.rows_with_output] += cells.take(self.own_cells)
+        of_truth = -largest
+        of_truth[self.rows_with_output] += cells.take(self.own_cells)
         cells -= largest
         np.exp(np.maximum(cells, -60, out=cells), out=cells)  # below that, single precision turns slow
         total = cells.sum(0)
         if len(cells) == 1:
             total += np.exp(-np.minimum(largest, 60))
-        loss = ((np.log(total) - own) * self.counts).sum(dtype=np.float64)
+        loss = ((np.log(total) - of_truth) * self.counts).sum(dtype=np.float64)
         cells *= self.counts / total
         cells.ravel()[self.own_cells] -= self.counts[self.rows_with_output]
         return float(loss + np.vdot(weights * self.penalty[: len(weights)], weights) / 2), cells
@@ -138,7 +138,10 @@ class _Hessian:
 def _descend(
     problem: _Problem, weights: Array, fitted: tuple[float, Array], slope: Array, hessian: _Hessian
 ) -> tuple[Array, tuple[float, Array], Array, int, Array | None]:
-    """Where it got to, in how many steps, and the step that was too small to take; None if it is not there yet."""
+    """Return the weights, fit and gradient that L-BFGS reached, its number of steps, and the last step.
+
+    That is the step too small to take, or None if it has not converged yet.
+    """
     history: list[tuple[Array, Array, float]] = []
     for steps in range(3 * _SLOW):
         direction = _quasi_newton(slope, history, hessian)

@@ -138,9 +138,9 @@ class LowRankCovariance:
             yield row, columns, missing, whole - missing.T @ missing
 
 
-def equal_rows(marks: Mask, least: int = 1) -> Iterator[Indices]:
+def equal_rows(mask: Mask, least: int = 1) -> Iterator[Indices]:
     """Yield the row numbers of each pattern that occurs at least so often."""
-    packed = np.ascontiguousarray(np.packbits(marks, axis=1))
+    packed = np.ascontiguousarray(np.packbits(mask, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True, return_counts=True)
     return (np.flatnonzero(pattern == common) for common in np.flatnonzero(sizes >= least))
 

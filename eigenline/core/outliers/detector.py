@@ -72,7 +72,7 @@ class Detector:
         unseen = spectrum.columns - len(variances)
         for_want_of_rows = spectrum.partial or len(variances) == spectrum.rows - 1  # and not for an exact relation
         outside = self.noise if for_want_of_rows else self.least_variance
-        return on_scores, np.array([0, 1, 1 / outside]) * (unseen > 0)
+        return on_scores, np.array([0, 1, 1 / outside]) if unseen > 0 else np.zeros(3)
 
     @cached_property
     def _whitening(self) -> Array:

@@ -42,7 +42,7 @@ def one_by_one(detector: Detector, values: Array, judged: Array, watched: int) -
     return held, surprises / (on_kept if watched == SPE else on_all)[some, None]
 
 
-def margin_for_kin(detector: Detector, values: Array) -> float:
+def autocorrelation_margin(detector: Detector, values: Array) -> float:
     """Return the factor, 1 or more, by which leave-one-out limits must widen because rows resemble their neighbours.
 
     A row that is left out has still been seen through them.

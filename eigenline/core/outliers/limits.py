@@ -61,7 +61,9 @@ def calibrate(
         surprises = detector.relations(SPE).surprises(detector.scaling.apply(judged)) * rows / max(rows - columns, 1)
     elif blocks is None:
         statistics, surprises = held_out.one_by_one(detector, clean, judged, watched)
-        found = _upper_limits(detector, statistics, share, serial=False) * held_out.margin_for_kin(detector, clean)
+        found = _upper_limits(detector, statistics, share, serial=False) * held_out.autocorrelation_margin(
+            detector, clean
+        )
         if _ROWS_FOR_TEXTBOOK * columns <= rows < SMALL_TABLE and (found <= _AGREEMENT * limits)[[T2, SPE]].all():
             method, watched, surprises = "textbook", SPE, held_out.one_by_one(detector, clean, judged, SPE)[1]
         else:

@@ -86,6 +86,7 @@ def _refit(uniqueness: Array, values: Array, vectors: Array, level: float = 1.0)
 
 
 def _one_by_one(table: Correlations, first: Leftover) -> list[Leftover]:
+    """Return the leftovers of a table with few columns, fitting a factor model for each count in turn."""
     found, matrix = [first], table.between(np.arange(table.columns))
     fitted = first.uniqueness
     while detects(table, len(found) - 1, found[-1].largest):
