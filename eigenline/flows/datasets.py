@@ -10,7 +10,7 @@ from prefect.runtime import flow_run
 from prefect.states import Completed, State
 from pydantic import Field
 
-from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.arrivals.batch import PeriodBatch
 from eigenline.datasets.arrivals.pending import Pending, pending, tidy
 from eigenline.datasets.nights.delivery import deliver
 from eigenline.datasets.nights.notifications import notify
@@ -79,7 +79,7 @@ def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary
 
 
 def _handle_batches(
-    store: DataSetStore, dataset: DataSet, batches: Sequence[Batch], handled: list[Summary]
+    store: DataSetStore, dataset: DataSet, batches: Sequence[PeriodBatch], handled: list[Summary]
 ) -> tuple[list[str], list[Exception]]:
     """Run each batch as a night, adding its summary to ``handled``.
 
@@ -125,7 +125,7 @@ def _delivered(store: DataSetStore, dataset: DataSet) -> bool:
     return False
 
 
-def _backfill(store: DataSetStore, dataset: DataSet, batch: Batch) -> Summary | None:
+def _backfill(store: DataSetStore, dataset: DataSet, batch: PeriodBatch) -> Summary | None:
     """Return the summary of a backlog's batch, run without Prefect; None after any failure.
 
     The batch then gets a flow of its own, which has the retries and tells what is wrong.

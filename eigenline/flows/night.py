@@ -6,7 +6,7 @@ from typing import Any
 from prefect import flow
 from prefect.runtime import flow_run
 
-from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.arrivals.batch import PeriodBatch
 from eigenline.datasets.nights.recovery import stage_for
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import Rejected, as_key
@@ -34,7 +34,7 @@ def night(name: str, title: str, batch: Any) -> Summary:
     return handle(DataSetStore(name), batch)
 
 
-def handle(store: DataSetStore, batch: Batch, backfilled: bool = False) -> Summary:
+def handle(store: DataSetStore, batch: PeriodBatch, backfilled: bool = False) -> Summary:
     """Analyze a batch, publish its result, commit it to the ledger, and return its summary.
 
     A night that is ``backfilled`` has no tasks in Prefect, no pictures, and no copy of its files in MLflow.

@@ -64,7 +64,7 @@ class Period(_Stored):
         return self.name, self.series
 
 
-class Source(_Stored):
+class SourceEntry(_Stored):
     """A batch in the inbox or a block of the table, as it was last taken in."""
 
     key: str = _key("key")  # the hash of its files, or the database's checksum of its rows
@@ -137,7 +137,7 @@ class Incident(_Stored):
     remedy: Literal["resend", "accept", "look", "promote"] = _key("remedy", "accept")
 
 
-class Reference(_Stored):
+class ReferenceEntry(_Stored):
     """One version of the model that nights are scored with."""
 
     version: int = _key("version")
@@ -154,12 +154,12 @@ class Ledger(_Stored):
     created: float = _key("created")
     nights: list[Night] = _key("nights", [])
     incidents: list[Incident] = _key("incidents", [])
-    references: list[Reference] = _key("references", [])
+    references: list[ReferenceEntry] = _key("references", [])
     reference: int = _key("reference", 0)  # the version in use
     hashes: dict[str, tuple[str, str]] = _key("hashes", {})  # a file's path in the inbox to its version and SHA-256
     periods: list[Period] = _key("periods", [])
     arrivals: int = _key("arrivals", 0)  # how many periods have been numbered for want of a date
-    sources: dict[str, Source] = _key("sources", {})
+    sources: dict[str, SourceEntry] = _key("sources", {})
     taken: dict[str, str] = _key("taken", {})  # the SHA-256 of every file that was taken in, and its first source
     settled: dict[str, str] = _key("settled", {})  # what files have shown of how to read them, such as the date order
     blocks: list[Mark | str] = _key("blocks", [])  # the values of `since` at which the table is cut into sources

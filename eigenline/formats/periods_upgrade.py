@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from eigenline.core import AnyArray
 from eigenline.errors import InputError
 from eigenline.formats.held_rows import HeldRows
-from eigenline.formats.ledger import Ledger, Night, Part, Period, Source
+from eigenline.formats.ledger import Ledger, Night, Part, Period, SourceEntry
 from eigenline.formats.model import read_model
 from eigenline.schemas.settings import Settings
 from eigenline.sources.excerpts import Excerpt, joined, open_file, tables_of
@@ -51,7 +51,7 @@ def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -
         period.parts[0].folder = held.folder.name
         if not night.older("span"):
             ledger.taken |= dict.fromkeys(period.parts[0].digests, night.batch)
-            ledger.sources[night.batch] = Source(key=night.key)
+            ledger.sources[night.batch] = SourceEntry(key=night.key)
     ledger.periods, ledger.arrivals = list(periods.values()), len(ledger.nights)
     for incident in ledger.incidents:
         incident.series = ledger.nights[incident.night - 1].series

@@ -9,7 +9,7 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.datasets.arrivals import inbox
-from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.arrivals.batch import PeriodBatch
 from eigenline.datasets.nights import history, incidents, latest_rows
 from eigenline.datasets.references import promotion, window
 from eigenline.datasets.references.stored_nights import with_new_columns, write_new_columns, write_night
@@ -44,13 +44,13 @@ class Tonight:
     store: DataSetStore
     dataset: DataSet
     ledger: Ledger
-    batch: Batch
+    batch: PeriodBatch
     number: int
     reference: Reference | None
     optional: Sequence[str] = ()  # the reference's columns that these rows may be too old to have
 
     @classmethod
-    def of(cls, store: DataSetStore, batch: Batch) -> "Tonight":
+    def of(cls, store: DataSetStore, batch: PeriodBatch) -> "Tonight":
         """Return the data set's next night. Edited settings or a window first move its reference."""
         dataset, ledger = store.read(), store.ledger()
         if not ledger.reference:
@@ -212,7 +212,7 @@ class Tonight:
         return None
 
 
-def _taken_in_since(store: DataSetStore, ledger: Ledger, batch: Batch, reference: Reference) -> list[str]:
+def _taken_in_since(store: DataSetStore, ledger: Ledger, batch: PeriodBatch, reference: Reference) -> list[str]:
     """Return the columns that another version of the reference lacks, for rows from before this one came into use."""
     lacking = set[str]()
     if any(night.reference != ledger.reference and night.period >= batch.period.name for night in ledger.accepted):

@@ -76,7 +76,7 @@ class Imputer:
         return cls(*known, np.zeros((0, 0)), loadings, noise)
 
     def fill(self, values: Array) -> Array:
-        """Return the rows with each gap at its conditional mean, within the range; ``values`` itself if it has no gap."""
+        """Return the rows with each gap at its conditional mean, within the range; ``values`` itself if none."""
         return self._filled(values, None)[0]
 
     def complete(self, values: Array, weights: Array | None = None) -> tuple[Array, Array]:
@@ -129,14 +129,14 @@ def _suits_full(rows: int, deviation: Array) -> bool:
 
 
 def _with_constants(of_varying: FullCovariance, deviation: Array) -> Array:
-    """The precision of all columns."""
+    """Return the precision matrix of all the columns, with the identity for constant ones."""
     precision = np.eye(len(deviation))
     precision[np.ix_(deviation > 0, deviation > 0)] = of_varying.precision
     return precision
 
 
 def _centred(sample: Array, weights: Array, fallback: Array) -> tuple[Array, Array, Array]:
-    """The centred rows with zero in their gaps, and each column's mean and standard deviation where observed."""
+    """Return the centred rows with zero in their gaps, and each column's mean and deviation where observed."""
     origin = np.fmin.reduce(sample, axis=0, initial=np.nan)  # subtracting a value first keeps large offsets harmless
     origin = np.where(np.isnan(origin), fallback, origin)
     rows = np.subtract(sample, origin, order="C")

@@ -16,7 +16,7 @@ from eigenline.words import count, listing
 
 
 @frozen(eq=False)
-class Batch:
+class PeriodBatch:
     """A period's merged rows, ready to be run as a night, with the earlier night that it would replace."""
 
     period: Period
@@ -27,7 +27,9 @@ class Batch:
     merger: Merger
 
     @classmethod
-    def of(cls, period: Period, merger: Merger, ledger: Ledger, standing: dict[tuple[str, int], Night]) -> "Batch":
+    def of(
+        cls, period: Period, merger: Merger, ledger: Ledger, standing: dict[tuple[str, int], Night]
+    ) -> "PeriodBatch":
         """Return the period's rows as they are now. If its night had to be sealed, it gets a key after that night's."""
         parts = merger.merged(period)
         if sum(part.sealed for part in parts) > sum(part.sealed for part in period.parts):

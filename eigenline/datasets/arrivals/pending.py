@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 from attrs import Factory, frozen
 
-from eigenline.datasets.arrivals.batch import Batch
+from eigenline.datasets.arrivals.batch import PeriodBatch
 from eigenline.datasets.arrivals.inbox import Inbox
 from eigenline.datasets.arrivals.merging import Merger
 from eigenline.datasets.arrivals.periods import Filing
@@ -17,7 +17,7 @@ from eigenline.datasets.arrivals.table import DatabaseTable
 from eigenline.datasets.store import DataSetStore, settings_key
 from eigenline.errors import InputError, SetupError
 from eigenline.formats.held_rows import HeldRows
-from eigenline.formats.ledger import Ledger, Source
+from eigenline.formats.ledger import Ledger, SourceEntry
 from eigenline.formats.periods_upgrade import give_periods
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.cursor import CursorScale
@@ -36,7 +36,7 @@ _HELD_BYTES = 2_000_000_000
 class Pending:
     """What a data set has to run now, and what must wait."""
 
-    batches: list[Batch] = Factory(list)  # in the order to handle them
+    batches: list[PeriodBatch] = Factory(list)  # in the order to handle them
     waiting: list[str] = Factory(list)  # the names of files that are still being written
     notes: list[str] = Factory(list)  # on rows that no night takes now
 
@@ -84,7 +84,7 @@ def _take_in(front: Front, filing: Filing) -> None:
         except Changed:
             front.waiting.append(name)
             continue
-        ledger.sources[name] = Source(key=keys[name])
+        ledger.sources[name] = SourceEntry(key=keys[name])
         if sending:
             ledger.sources[name].unmarked = filing.take_in(sending)
             ledger.taken |= dict.fromkeys(sending.part.digests, name)
@@ -121,7 +121,7 @@ def _withdraw(front: Front, filing: Filing, keys: dict[str, str]) -> None:
     ledger.periods = [period for period in ledger.periods if period.parts]
 
 
-def _changed(filing: Filing) -> Iterator[Batch]:
+def _changed(filing: Filing) -> Iterator[PeriodBatch]:
     """Yield a batch for each period whose rows are neither those of its night, nor some that were rejected."""
     ledger, dataset = filing.ledger, filing.merger.dataset
     standing = {night.period_key: night for night in ledger.standing.values()}
@@ -131,7 +131,7 @@ def _changed(filing: Filing) -> Iterator[Batch]:
     for period in sorted(ledger.periods, key=lambda known: known.key):
         if not period.again and all(part.scored for part in period.parts):
             continue
-        batch = Batch.of(period, filing.merger, ledger, standing)
+        batch = PeriodBatch.of(period, filing.merger, ledger, standing)
         if not batch.to_score or (batch.is_scored and not period.again):
             if batch.replaces and period.again:
                 filing.notes.append(f"Night {batch.replaces.number} cannot be run again: its rows are no longer there.")
@@ -144,11 +144,11 @@ def _changed(filing: Filing) -> Iterator[Batch]:
             yield batch
 
 
-def _ready(batches: list[Batch], ledger: Ledger, today: str, notes: list[str]) -> list[Batch]:
+def _ready(batches: list[PeriodBatch], ledger: Ledger, today: str, notes: list[str]) -> list[PeriodBatch]:
     """Return the batches that can run now. A day in the future waits, and so does today while it is short."""
     sizes = {period.key: sum(part.rows for part in period.parts) for period in ledger.periods if period.date < today}
     sizes |= {batch.period.key: batch.rows for batch in batches if batch.period.date < today}
-    ready, later = list[Batch](), list[Batch]()
+    ready, later = list[PeriodBatch](), list[PeriodBatch]()
     for batch in batches:
         usual = [rows for (_, series), rows in sorted(sizes.items()) if series == batch.period.series]
         is_over = not batch.period.column or batch.period.date < today

@@ -70,6 +70,7 @@ def _may_wait() -> Iterator[None]:
 
 
 def _point_at_latest(results: str, ledger: Ledger) -> None:
+    """Make the `latest` link, or latest.txt behind a URL, name the latest night's result."""
     if not ledger.latest:
         return
     name = ledger.latest.result
@@ -108,6 +109,7 @@ def drop_working_files(store: DataSetStore, ledger: Ledger) -> None:
 
 
 def _prune(store: DataSetStore, dataset: DataSet, ledger: Ledger) -> None:
+    """Delete the working files, results and stored nights that `keep` no longer keeps and nothing still needs."""
     drop_working_files(store, ledger)
     if not dataset.keep or not ledger.accepted:
         return

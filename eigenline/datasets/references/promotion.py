@@ -32,7 +32,7 @@ def fit_key(settings: Settings) -> str:
     return key_of(settings.model_dump(include=set(marked(SHAPES_FIT)), exclude_defaults=True))
 
 
-def current(ledger: Ledger) -> stored.Reference:
+def current(ledger: Ledger) -> stored.ReferenceEntry:
     """Return the ledger's entry for the reference in use."""
     return ledger.references[ledger.reference - 1]
 
@@ -55,7 +55,9 @@ def adopt(
     write_contract(contract, folder)
     durable.flush(folder)
     ledger.references.append(
-        stored.Reference(version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference)
+        stored.ReferenceEntry(
+            version=version, nights=list(nights), settings=fit_key(settings), replaced=ledger.reference
+        )
     )
     ledger.reference = version
 
@@ -129,7 +131,7 @@ def promote(
     demands, columns = read_contract(store.reference_folder(ledger.reference), earlier).columns, model.columns
     implied = columns.contract.columns
     contract = Contract(
-        {name: demands.get(name, own) if name in columns.names else own for name, own in implied.items()}
+        {name: demands.get(name, default) if name in columns.names else default for name, default in implied.items()}
     )
     adopt(store, ledger, model, contract, list(nights), settings)
     return model

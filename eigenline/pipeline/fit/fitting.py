@@ -97,6 +97,7 @@ def _mixture(rank_by: str, spectrum: Spectrum, k: int) -> Array:
 
 
 def _output(spectrum: Spectrum, choice: Choice, names: np.ndarray, towards: Array, settings: Settings) -> Output:
+    """Return the columns of the reduced table: components, rotated ones too, or another method's."""
     if choice.entry:
         reducer, k = choice.entry.reducer, choice.entry.facts["k"]
         if isinstance(reducer, Pls):

@@ -37,7 +37,7 @@ def refit(earlier: Model, stats: TableStats, settings: Settings, name: str, keep
 
 
 def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name: str) -> Columns:
-    """The earlier reference's columns under today's settings, with the levels and constants of these nights."""
+    """Return the earlier reference's columns under today's settings, with these nights' levels and constants."""
     before = earlier.columns
     numeric = stats.names[: len(stats.names) // (before.lags + 1)]
     available = [*numeric, *stats.tallies]
@@ -50,18 +50,18 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
                 f"{quoted(column)} was excluded when these nights were read. Exclude it again, or add a new data set."
             )
     reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {
-        own: f"the {role} column" for role, own in before.side.items()
+        heading: f"the {role} column" for role, heading in before.side.items()
     }
-    dropped = {available[at]: reason for own, reason in reasons.items() if (at := lookup.find(own)) is not None}
+    dropped = {available[at]: reason for heading, reason in reasons.items() if (at := lookup.find(heading)) is not None}
     categories = [
-        (each.steps is None and nominal(each.name, stats.tallies[each.name])) or each
-        for each in before.categories
-        if each.name in stats.tallies and each.name not in dropped
+        (category.steps is None and nominal(category.name, stats.tallies[category.name])) or category
+        for category in before.categories
+        if category.name in stats.tallies and category.name not in dropped
     ]
-    excluded = {own: reason for own, reason in before.excluded.items() if own not in numeric} | dropped
-    inputs = [own for own in numeric if own not in dropped]
+    excluded = {heading: reason for heading, reason in before.excluded.items() if heading not in numeric} | dropped
+    inputs = [heading for heading in numeric if heading not in dropped]
     columns = Columns(inputs, [], {}, before.side, excluded, before.lags, categories, before.transforms)
-    columns = evolve(columns, telling_gaps=[own for own in before.telling_gaps if own in columns.names])
+    columns = evolve(columns, telling_gaps=[heading for heading in before.telling_gaps if heading in columns.names])
     stats = stats.select(columns.read_names)
     if settings.transform != earlier.settings.get("transform", []):
         columns = columns if before.changes else with_transforms(columns, settings, stats, name)
@@ -70,5 +70,5 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
                 f"The nights of {quoted(name)} are stored as {'changes' if before.changes else 'values'}, so its "
                 "transform cannot be edited in that way. Restore it, or add a new data set."
             )
-    changes = {own: kind for own, kind in before.changes.items() if own in inputs}
+    changes = {heading: kind for heading, kind in before.changes.items() if heading in inputs}
     return evolve(columns, changes=changes, is_panel=before.is_panel).without_constants(stats)
