@@ -11,6 +11,7 @@ from attrs import frozen
 from scipy.special import ndtri, stdtrit
 
 from eigenline.core import Array, Mask
+from eigenline.core.leading import leading_axes
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.threads import chunks
 
@@ -21,6 +22,7 @@ _EXPLAINED, _MOST_COMPONENTS, _ROWS_FOR_A_COMPONENT = 0.8, 10, 10  # these set t
 _CONCENTRATIONS, _REWEIGHTINGS, _WIDENINGS = 4, 2, 6  # numbers of steps
 _TYPICAL, _FENCE = 2.5, 3.0  # standard deviations, within which a row shapes the subspace, and a value its own spread
 _FALSE_DISCOVERIES = 0.001
+_MOST_FREEDOM = 20  # of the t distribution behind the last cutoff, since clean tables too have longer tails than normal
 _RIDGE = 0.01  # of a column's variance: a break in a relation counts only if it is large in the columns' units
 _ORDINARY_STEP = 4.0  # spreads
 _FURTHEST = 1e6  # spreads. Further cells count as this far, which keeps their squares in range
@@ -64,7 +66,8 @@ class _Subspace:
     def fit(cls, rows: Array, components: int) -> "_Subspace":
         """Return the fewest that explain `_EXPLAINED` of these rows, and at most that many ``components``."""
         centred = rows - (centre := rows.mean(0))
-        axes, variances = _leading_axes(centred, components)
+        axes = leading_axes(centred, components)
+        variances = (centred @ axes).var(0)
         total = np.vdot(centred, centred) / len(rows)
         needed = 1 + np.searchsorted(np.cumsum(variances), _EXPLAINED * total)
         axes, variances = axes[:, :needed], variances[:needed]
@@ -149,16 +152,6 @@ def _covering(outlyingness: Array) -> float:
     return float(np.quantile(outlyingness, _COVERAGE, method="lower")) + 1e-6
 
 
-def _leading_axes(centred: Array, components: int) -> tuple[Array, Array]:
-    """Return the leading principal axes and their variances, largest first, by power iterations from some rows."""
-    basis = evenly_spaced(centred, 3 * _MOST_COMPONENTS).T
-    for _ in range(2):
-        basis = np.linalg.qr(centred.T @ (centred @ np.linalg.qr(basis)[0]))[0]
-    scores = centred @ basis
-    variances, turns = np.linalg.eigh(scores.T @ scores / len(centred))
-    return basis @ turns[:, ::-1][:, :components], variances[::-1][:components]
-
-
 def _outlyingness(rows: Array) -> Array:
     """Return how far out each row is in its worst direction (Stahel and Donoho).
 
@@ -167,7 +160,7 @@ def _outlyingness(rows: Array) -> Array:
     """
     signs = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
     first, second = np.random.default_rng(0).integers(len(rows), size=(2, _DIRECTIONS))
-    directions = np.vstack([rows[first] - rows[second], _leading_axes(signs, _MOST_COMPONENTS)[0].T])
+    directions = np.vstack([rows[first] - rows[second], leading_axes(signs, _MOST_COMPONENTS).T])
     projected = rows @ (directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-9)).T
     usual, deviation = _usual(evenly_spaced(projected, _ROWS_FOR_A_DIRECTION))
     return np.asarray((np.abs(projected - usual) / deviation).max(1))
@@ -187,6 +180,6 @@ def _last_cutoff(outlyingness: Array, table_rows: int) -> float:
     """Return Benjamini and Hochberg's cutoff: the more rows are far out, the less far each need be."""
     rows = len(outlyingness)
     shares = np.append(1 / table_rows, np.arange(1, rows + 1) / rows)
-    cutoffs = -stdtrit(rows / 2, _FALSE_DISCOVERIES * shares)
+    cutoffs = -stdtrit(min(rows / 2, _MOST_FREEDOM), _FALSE_DISCOVERIES * shares)
     beyond = np.flatnonzero(np.sort(outlyingness)[::-1] > cutoffs[1:])
     return float(cutoffs[1 + beyond[-1] if len(beyond) else 0])
