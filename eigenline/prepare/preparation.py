@@ -86,13 +86,18 @@ class Preparation:
         """
         stats = stats.in_canonical_order()
         encoding = Encoding.fit(columns, stats.sample.values)
+        every_row = stats.sample
         if robust:
             stats, over_all_rows = bulk_only(encoding.encode, stats, over_all_rows)
         encoded, imputer = encoding.encode(stats.sample), None
         if fill == "model" and (not standardize or _changes(columns, stats.sample, stats.has_gaps)):
             imputer = _imputer(encoded, stats.sample.weights)
         features = _as_features(encoding, imputer, stats, encoded, over_all_rows)
-        return cls(encoding, imputer, Scaling.fit(features.digest, standardize, columns.coding), robust), features
+        scaling = Scaling.fit(features.digest, standardize, columns.coding)
+        if robust and standardize:  # a column that varies among the outliers alone takes its unit from them
+            span = np.ptp(ranges_of(encoding.encode(every_row)), axis=0)
+            scaling = evolve(scaling, scale=np.where((scaling.deviation == 0) & (span > 0), span, scaling.scale))
+        return cls(encoding, imputer, scaling, robust), features
 
     def ready_for_gaps(self, fill: str, spectrum: Spectrum, sample: Array) -> "Preparation":
         """Return the preparation with the imputer that `fit` left for later, if it did. ``sample`` holds features."""
