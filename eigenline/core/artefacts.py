@@ -10,7 +10,7 @@ _LARGEST_GROUP = 0.3  # of the rows. A larger one is a kind of row, as a wine's 
 _SPLIT = 0.75  # of the variance, between the group and the rest. A normal column's two halves have 0.64
 _IN_BETWEEN = 0.2  # of the group's size
 _LOPSIDED = 2.0
-_LEAST_COUNTED = 4
+_LEAST_COUNTED, _MANY_COLUMNS = 4, 10
 
 
 def share_of_time(scores: Array, timeline: Timeline) -> float:
@@ -63,6 +63,8 @@ def skewed_columns(values: Array) -> Mask:
 def are_counts(values: Array) -> bool:
     """Return whether the columns look counted: whole numbers from 0 with long tails, and no top as a rating has."""
     if values.shape[1] < _LEAST_COUNTED or (values < 0).any() or (values % 1 > 0).any():
+        return False
+    if values.shape[1] < _MANY_COLUMNS and (values == 0).any(0).mean() < 0.5:  # as amounts in whole units are
         return False
     tops = np.unique(np.fmax.reduce(values), return_counts=True)[1]
     return bool(tops.max() <= values.shape[1] / 2 and skewed_columns(values).mean() >= 0.5)

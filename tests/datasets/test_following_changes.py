@@ -52,7 +52,7 @@ def test_a_night_with_nothing_before_it_starts_the_series_again(inbox):
     (feed.store.night_folder(1) / "latest.parquet").write_text("damaged")
     send(inbox, table[40:41])
     send(inbox, table[41:])
-    assert "the first row has no change" in feed.nightly()[0]["notes"][0]
+    assert "the first row has no change" in feed.nightly()[0]["notes"][1]
     assert [night["filled_cells"][0] for night in scores_of(feed)] == [4, 4, 0]
 
 

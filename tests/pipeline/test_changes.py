@@ -72,7 +72,7 @@ def test_new_rows_are_scored_from_the_rows_that_come_with_them(tmp_path):
     later, wanted = table[100:][::-1], result.scores[102:][["PC1", "PC2"]]
     applied = result.apply(later)
     np.testing.assert_allclose(applied.scores.loc[wanted.index, wanted.columns], wanted)
-    assert "each id's first row (2 in all) has no change" in applied.summary["notes"][0]
+    assert "each id's first row (2 in all) has no change" in applied.summary["notes"][1]
     write_model(result._model[0], tmp_path)
     np.testing.assert_allclose(transform(read_model(tmp_path), later).loc[wanted.index], wanted)
     for rows, message in [(table[-2:], "no row has one before it"), (later[NAMES], "date|time")]:

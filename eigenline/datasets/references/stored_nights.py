@@ -63,7 +63,7 @@ def with_new_columns(analysis: Analysis) -> TableStats | None:
         return None
     profiles = profiles_of(source, analysis.settings.decimal != "auto")
     if new := [profiles[at].name for at in free if profiles[at].kind == "number"]:
-        wider, lenient = evolve(columns, inputs=[*columns.inputs, *new]), {"max_missing": 1}
+        wider, lenient = evolve(columns, inputs=[*columns.inputs, *new]), {"max_missing": 1, "schema": ""}
         with suppress(InputError):
             form, settings = (
                 InputSchema(wider, table.settled, wider.contract),
@@ -144,7 +144,10 @@ def _read_again(
     for paths in ([f"{inbox}/{night.batch}"], [inbox + names[digest] for digest in hashes if digest in names]):
         with suppress(InputError):
             if content_key(list(map(sha256, find(paths)))) == content_key(hashes):
-                reference, lenient = Reference(model, model.columns.contract), {"max_missing": 1, "dask": ""}
+                reference, lenient = (
+                    Reference(model, model.columns.contract),
+                    {"max_missing": 1, "dask": "", "schema": ""},
+                )
                 return validate(paths, settings.model_copy(update=lenient), reference, None, Visitor(), "").stats
     return None
 

@@ -175,7 +175,7 @@ class _Suspect:
 _SUSPECTS = (
     _Suspect(Cause.TIME, _by_time, 0.7, _changes_to_try),
     _Suspect(Cause.TOTAL, _by_total, 0.8, lambda view: ["counts"], _holds_counts),
-    _Suspect(Cause.SKEW, _by_furthest, 0.3, lambda view: ["log", ROBUST], _rests_on_skew),
+    _Suspect(Cause.SKEW, _by_furthest, 0.3, lambda view: ["log"], _rests_on_skew),
     _Suspect(Cause.FEW_ROWS, _by_furthest, 0.5, lambda view: [ROBUST]),
     _Suspect(Cause.GROUP, _by_group, 0.5, lambda view: [ROBUST]),
 )
@@ -205,6 +205,8 @@ def _artefacts(view: _View) -> Iterator[Artefact]:
             bar = suspect.bar if suspect.cause is Cause.GROUP else max(suspect.bar, _BY_CHANCE * len(rows) / sampled)
             if share >= bar and suspect.applies(view, component):
                 cure = _cure(view, suspect, min(bar, share / 2))
+                if suspect.cause is Cause.SKEW and not cure[0]:  # so it was not skew, and may be a few rows
+                    continue
                 yield Artefact(suspect.cause, component, share, view.sample.take(rows), sampled, *cure)
 
 

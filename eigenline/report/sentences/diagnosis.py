@@ -78,7 +78,7 @@ def _advice(found: Artefact, option: str | None) -> str:
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
-    """Yield what ``auto`` chose, and what became of the rows that have no row before them."""
+    """Yield what ``auto`` chose or that the rows are changes, and what became of the rows that have no row before them."""
     columns, first_rows = analysis.checked.columns, analysis.checked.table.first_rows
     if "auto" in analysis.settings.transform and analysis.own_fit:
         named = {folded(text.rpartition("=")[0]) for text in analysis.settings.transform}
@@ -87,6 +87,9 @@ def notes(analysis: Analysis) -> Iterator[str]:
         yield (
             f"--transform auto chose {chosen}: {_WHAT_IT_TAKES[chosen]}." if chosen else "--transform auto chose none."
         )
+    elif columns.changes:
+        kinds = listing(_WHAT_IT_TAKES[kind] for kind in dict.fromkeys(columns.changes.values()))
+        yield f"The model reads {kinds} of {listing(columns.as_given(columns.changes), 3)}, and not their values."
     if first_rows:
         whose = f"each id's first row ({first_rows:,} in all)" if columns.is_panel else "the first row"
         yield f"With no row before it, {whose} has no change. It shapes nothing, and is scored as a row of gaps."
