@@ -64,14 +64,21 @@ def beside(y: AnyArray, groups: Any) -> dict[str, pa.Array]:
     return {"target": target} | ({} if groups is None else {"group": pa.array(np.asarray(groups).astype(str))})
 
 
-def fit_of(table: Block, standardize: bool, fill: str, request: rules.Request, linear_target: bool = False) -> Fit:
+def fit_of(
+    table: Block,
+    standardize: bool,
+    fill: str,
+    request: rules.Request,
+    linear_target: bool = False,
+    with_vectors: Columns | None = None,
+) -> Fit:
     """Return the pipeline's fit of an array. Constant columns stay, with no weight, so that shapes follow ``X``."""
     rows, columns = table.values.shape
-    names = [f"x{number}" for number in range(columns)]
+    names = with_vectors.inputs if with_vectors else [f"x{number}" for number in range(columns)]
     with np.errstate(invalid="ignore", over="ignore"):
         stats = Scanner(columns, rows, True, linear_target).scan(table.blocks(), ReadLog()).stats(names)
         if not np.isfinite(stats.digest.variance).all():
             raise ValueError(NOT_FINITE)
     settings = Settings.model_validate({"standardize": bool(standardize), "fill": fill, "k": str(request)})
     most = max(request, MOST_FACTORS) if isinstance(request, int) else None
-    return Fit(Columns(names, names), stats, settings, AllRows(table, Visitor()), most_components=most)
+    return Fit(with_vectors or Columns(names, names), stats, settings, AllRows(table, Visitor()), most_components=most)

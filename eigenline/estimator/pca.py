@@ -21,6 +21,7 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import PARTIAL_COMPONENTS, Spectrum
 from eigenline.estimator.inputs import AS_NUMBERS, NOT_FINITE, as_block, as_sparse, beside, fit_of, sparse_rows
 from eigenline.estimator.splits import deal
+from eigenline.estimator.vectors import unpacked
 from eigenline.pipeline.fit.choice import by_rule, reason_by_target
 from eigenline.pipeline.predict.prediction import CrossValidation, Question, contest_of, make_folds
 from eigenline.prepare.columns import Columns
@@ -28,6 +29,7 @@ from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled
 from eigenline.sources.block import Block
 from eigenline.sources.columns.codes import find_codes, ranges_of, without_codes
+from eigenline.words import listing
 
 _NOTHING_VARIES = "No column of X varies, so it has no components."
 _TRIED_IF_SPARSE = 20, 100  # components: the second only if the best of the first are their last
@@ -37,10 +39,11 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     """PCA that standardizes, fills missing cells from the rest of their row, and chooses its own number of components.
 
     A SciPy sparse matrix or array is centred implicitly and never made dense; its missing cells get the mean.
+    A frame's column of lists, such as an embedding, is one vector: its numbers share a scale, and each has a loading.
 
     Parameters
     ----------
-    n_components : "auto", another rule's name, a share of the variance, or a number
+    n_components : "auto", another rule's name, a share of the variance, "neighbours=0.9", or a number
         With "auto" and a ``y``, the smallest k within one standard error of the best held-out score.
         If a rule finds no structure, every component is kept.
     standardize : bool
@@ -119,7 +122,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {self.task!r}.")
         if self.fill not in ("model", "mean"):
             raise ValueError(f"fill must be 'model' or 'mean', not {self.fill!r}.")
-        values = validate_data(self, X, ensure_min_samples=2, **AS_NUMBERS)
+        values, columns = self._validated(X, None)
         side = {}
         self._codes: dict[int, list[float]] = {}
         if y is not None and request == "auto":
@@ -132,12 +135,15 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         else:
             rows = self._without_codes(values)
             if self.missing is None or np.size(self.missing):
-                self._codes = find_codes(rows.values, ranges_of(rows.values))
+                found = find_codes(rows.values, ranges_of(rows.values))
+                self._codes = {
+                    at: own for at, own in found.items() if not columns or columns.inputs[at] not in columns.elements
+                }
                 rows = as_block(without_codes(rows.values, self._codes)[0])
-            spectrum, k, self.reason_ = self._fit_dense(rows, side, request)
+            spectrum, k, self.reason_ = self._fit_dense(rows, side, request, columns)
         if k > (most := self.max_components or k):
             k, self.reason_ = most, f"{most} instead of {k}, since max_components allows no more"
-        names = getattr(self, "feature_names_in_", np.arange(self.n_features_in_))
+        names = np.array(columns.inputs) if columns else getattr(self, "feature_names_in_", np.arange(values.shape[1]))
         loadings = spectrum.loadings[:, :k]
         self.components_ = (loadings * anchoring_signs(loadings, names, np.ones(len(names)))).T
         self.n_components_, self.eigenvalues_ = k, spectrum.eigenvalues
@@ -148,8 +154,19 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> Array:
         """Return the rows' scores, with shape (n_samples, n_components_)."""
         check_is_fitted(self)
-        values = validate_data(self, X, reset=False, **AS_NUMBERS)
+        values = self._validated(X, self._preparation.columns)[0]
         return self._scores(as_sparse(values, self.missing) if issparse(values) else self._without_codes(values))
+
+    def _validated(self, X: Any, fitted: Columns | None) -> tuple[Any, Columns | None]:
+        """Return ``X`` as numbers and, if it has vectors, what its columns are. ``fitted`` is None in a fit."""
+        least = 1 if fitted else 2
+        with_lists = None if fitted and not fitted.vectors else unpacked(X, fitted.vectors if fitted else None)
+        if not with_lists:
+            if fitted and fitted.vectors:
+                raise ValueError(f"X must be a frame with lists of numbers in {listing(fitted.vectors)}, as in fit.")
+            return validate_data(self, X, reset=not fitted, ensure_min_samples=least, **AS_NUMBERS), None
+        validate_data(self, X, reset=not fitted, skip_check_array=True)
+        return check_array(with_lists[0], ensure_min_samples=least, **AS_NUMBERS), with_lists[1]
 
     def _scores(self, rows: Block | sparse.Sparse) -> Array:
         scaling, weights = self._preparation.scaling, self.components_.T / self._score_units
@@ -201,10 +218,12 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _is_linear(self, table: Block) -> bool:
         return "target" in table.side and self.cv is None and self._task(table) == "regression"
 
-    def _fit_dense(self, bare: Block, side: dict[str, pa.Array], request: rules.Request) -> tuple[Spectrum, int, str]:
+    def _fit_dense(
+        self, bare: Block, side: dict[str, pa.Array], request: rules.Request, columns: Columns | None
+    ) -> tuple[Spectrum, int, str]:
         table = evolve(bare, side=side)
         scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
-        fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table))
+        fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table), columns)
         stats, evidence = fit.stats, fit.evidence
         self._preparation = fit.preparation.ready_for_gaps(self.fill, fit.spectrum, fit.features.sample.values)
         if not (rank := evidence.spectrum.rank):

@@ -28,6 +28,7 @@ class Feature(NamedTuple):
     slot: int  # among a block's columns, followed by the cosines, the categories' features and the gaps'
     column: str  # the user's
     level: str = ""
+    is_element: bool = False  # of the vector in ``column``
 
 
 @frozen(eq=False)
@@ -147,7 +148,7 @@ class Columns:
         for slot, (name, origin) in enumerate(zip(names, origins, strict=True)):
             while name in layout:
                 name += "'"
-            layout[name] = Feature(slot, *origin)
+            layout[name] = Feature(slot, *origin, origin[0] in self.vectors)
         return layout
 
     @cached_property
@@ -176,7 +177,7 @@ class Columns:
     def labels(self) -> list[str]:
         """Return what a sentence calls each feature: by its own name, or an element by its vector's."""
         pairs = zip(self.features, self.origins, strict=True)
-        return [origin.column if origin.column in self.vectors else name for name, origin in pairs]
+        return [origin.column if origin.is_element else name for name, origin in pairs]
 
     @cached_property
     def vector_groups(self) -> dict[str, Indices]:

@@ -18,6 +18,7 @@ from eigenline.report.sentences import (
     ranks,
     segments,
     suitability,
+    vectors,
     verdict,
 )
 from eigenline.report.sentences.components import by_categories, in_words, leading
@@ -33,7 +34,7 @@ _ANSWERS = {
     "prediction": ("target",),
     "ranking": ("ranking", "index"),
     "segments": ("segments",),
-    "structure": ("k", "components"),
+    "structure": ("k", "neighbours", "components"),
 }
 
 
@@ -49,7 +50,8 @@ def of_table(analysis: Analysis) -> Summary:
         "rows": checked.rows,
         "features": checked.columns.features,
         "means": plain(analysis.features.digest.mean.value),
-        "excluded": checked.columns.excluded,
+        "excluded": checked.columns.left_out,
+        "vectors": dict(checked.columns.vectors),
         "roles": checked.columns.side,
         "filled": checked.filled,
         "categories": {
@@ -106,6 +108,7 @@ def of_analysis(analysis: Analysis) -> Summary:
         "artefact": diagnosis.section(analysis),
         "adequacy": suitability.section(analysis),
         "suitability": suitability.sentence(analysis),
+        "neighbours": vectors.neighbours(analysis),
         "distance_contrast": _contrast(analysis),
         "ranking": ranks.section(analysis) | {"notes": list(notes.about_ranking(analysis))},
         "monitoring": verdict.monitoring_section(analysis),
@@ -128,6 +131,7 @@ def of_analysis(analysis: Analysis) -> Summary:
     summary["notes"] += [
         *map(notes.sentence, choice.findings if analysis.own_fit else []),
         *notes.about_fit(analysis),
+        *(vectors.notes(analysis) if analysis.own_fit else []),
         *segments.notes(analysis),
         *summary["ranking"]["notes"],
         *(analysis.reference.notes if analysis.reference else ()),
@@ -177,7 +181,7 @@ def _components(analysis: Analysis) -> list[Summary]:
             "name": name,
             "rotated": name.startswith("RC"),
             "share": share,
-            "meaning": in_words(model, weights),
+            "meaning": in_words(model, weights) + vectors.ends_of(analysis, weights),
             "leading": {model.columns.features[at]: weight for at, weight in leading(weights).items()},
         }
         for name, share, weights in described
@@ -219,6 +223,7 @@ def _headline(analysis: Analysis, summary: Summary) -> dict[str, list[str]]:
     ]
     return {
         "k": about_k,
+        "neighbours": vectors.about_neighbours(analysis, summary["neighbours"]),
         "components": [
             f"{component['name']} ({component['share']:.1%}) is {component['meaning']}." for component in described
         ]

@@ -42,7 +42,7 @@ def _list_hashes(lists: pa.Array) -> AnyArray:
     hashes = np.zeros(len(lists), np.uint64)
     for length in np.unique(lengths[lengths > 0]):
         numbers = numbers_of(lists.filter(lengths == length)).reshape(-1, length)
-        hashes[lengths == length] = sampling.row_hashes(numbers.astype(float))
+        hashes[lengths == length] = sampling.row_hashes(numbers.astype(float)) + np.uint64(length)
     return hashes
 
 

@@ -18,6 +18,7 @@ def of_run(summary: Mapping[str, Any]) -> Iterator[Point]:
     )
     yield from _scalars("k_", summary["k_by_rule"])
     yield from _scalars("", summary["adequacy"] or {}, "kmo", "bartlett_p", "log_determinant")
+    yield from _scalars("neighbours_", summary.get("neighbours") or {}, "kept")
     yield from _scalars("", summary["monitoring"], "flagged")
     if cv := summary.get("cv"):
         yield from of_study(cv, "cv_")

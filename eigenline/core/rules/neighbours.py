@@ -13,7 +13,7 @@ class ByNeighbours:
     share: float
 
     def __str__(self) -> str:
-        return "neighbours"
+        return f"neighbours={self.share}"
 
     def answer(self, evidence: Evidence) -> Answer:
         """Return that k, or abstain where there are too few rows to have neighbours to lose."""

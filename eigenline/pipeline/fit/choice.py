@@ -56,7 +56,7 @@ def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
     Where nothing is shared, every component is kept.
     """
     found, rank = rules.answer(request, evidence), evidence.spectrum.rank
-    rule = {int: "fixed", float: "cumulative"}.get(type(request), str(request))
+    rule = {int: "fixed", float: "cumulative", rules.ByNeighbours: "neighbours"}.get(type(request), str(request))
     if not (k := rules.insist(request, found)) and rank:
         reason = "no shared structure was found, so every component is kept"
         return Choice(rank, rule, reason, evidence, [Note(Topic.NO_STRUCTURE, figures={"rule": rule, "k": rank})])

@@ -78,7 +78,11 @@ def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> 
         return None
     labels = model.segments.of(model.segment_scores(model.preparation.features(sample)))
     columns, numbers = model.columns, dict(zip(model.columns.inputs, sample.values.T, strict=False))
-    values = {(name, ""): own for name, own in numbers.items() if columns.transforms.get(name) != "circle"}
+    values = {
+        (name, ""): own
+        for name, own in numbers.items()
+        if columns.transforms.get(name) != "circle" and name not in columns.elements
+    }
     texts = [(each, sample.text[each.name]) for each in (*columns.categories, *supplementary) if not each.predicts]
     for role in sorted({"label", "target"} & sample.side.keys()):
         name, cells = columns.side[role], sample.side[role]
@@ -90,7 +94,7 @@ def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> 
         levels = category.levels if category.steps is None else [""]
         values |= {(category.name, level): own for level, own in zip(levels, category.encode(cells).T, strict=True)}
     matrix, weights = (
-        np.column_stack(list(values.values())),
+        np.column_stack([np.empty((len(sample), 0)), *values.values()]),
         sample.weights_or_ones,
     )
     names, frames = pd.DataFrame(list(values), columns=["column", "level"]), []

@@ -18,7 +18,7 @@ _GRAVE = 3.0  # times the limit
 class Blame(NamedTuple):
     column: str
     level: str
-    high: bool
+    high: bool | None  # None for a vector, which is neither high nor low
 
 
 @frozen
@@ -85,7 +85,8 @@ def flagged_rows(
     """A row's code is -1, or twice the index of the column to blame, plus one if that is high."""
 
     def blame(code: int) -> Blame:
-        return Blame(origins[code // 2].column, origins[code // 2].level, bool(code % 2))
+        origin = origins[code // 2]
+        return Blame(origin.column, origin.level, None if origin.is_element else bool(code % 2))
 
     places = np.arange(len(severity)) if places is None else places
     if times is not None and (np.diff(times) < 0).any():

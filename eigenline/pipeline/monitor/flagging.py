@@ -55,7 +55,7 @@ def watch_rows(checked: Checked, model: Model, scored: Scored, night: WatchedNig
     if times is None and rows.worst:
         names = dict(zip(at.tolist(), naming.ids(worst).to_pylist(), strict=True))
         rows = evolve(rows, worst=evolve(rows.worst, id=str(names.get(int(news.argmax())) or "")))
-    return Monitoring(rows, _blame_table(model.columns.features, worst, naming), few)
+    return Monitoring(rows, _blame_table(model.columns.labels, worst, naming), few)
 
 
 def _blame_table(names: Sequence[str], block: Block, naming: Naming) -> pd.DataFrame:

@@ -166,7 +166,7 @@ def _other_places(
 
 def _contributions(scaled: Array, weights: Array, columns: Columns) -> dict[str, Array]:
     """What each column adds to the score, with a category's levels together. They sum to it."""
-    own = np.where(columns.coding.linear(len(weights)), columns.features, [each.column for each in columns.origins])
+    own = np.where(columns.coding.linear(len(weights)), columns.labels, [each.column for each in columns.origins])
     codes, names = pd.factorize(own)
     itemized = np.sort(np.argsort(-np.bincount(codes, weights**2), kind="stable")[:_MOST_ITEMIZED])
     adds = {str(names[code]): scaled[:, codes == code] @ weights[codes == code] for code in itemized}

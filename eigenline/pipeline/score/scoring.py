@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from attrs import Factory, define, fields_dict, frozen
+from attrs import Factory, define, evolve, fields_dict, frozen
 
 from eigenline.core import AnyArray, Array
 from eigenline.core.cross_validation.performance import Performance
@@ -151,6 +151,8 @@ class _Scorer:
             verdicts = RowFlags(verdicts.statistics, severity, blamed, expected)
         else:
             observed, expected = _in_own_units(model, features[earlier:], verdicts)
+            if model.columns.vectors:
+                verdicts, observed, expected = _with_vectors_whole(model, verdicts, observed, expected)
         blame = self._blame(verdicts, observed[:, 0], expected[:, 0])
         filled = model.columns.gaps(block).sum(1, dtype=np.int32) if self.has_gaps else np.zeros(len(block), np.int32)
         ours = dict(zip(_OUR_COLUMNS, (verdicts.flagged, *verdicts.statistics.T, *blame, filled), strict=True))
@@ -179,12 +181,12 @@ class _Scorer:
 
     def _blame(self, verdicts: RowFlags, observed: Array, expected: Array) -> list[pa.Array]:
         """Why each row is flagged: the columns blamed, and the first one's observed and expected value."""
-        names = pa.array(self.night.names if self.night else self.model.columns.features)
+        names = pa.array(self.night.names if self.night else self.model.columns.labels)
         each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
         values = (
             pc.binary_join_element_wise(*each, ", ", null_handling="skip"),
             pa.array(observed, from_pandas=True),
-            pa.array(expected),
+            pa.array(expected, from_pandas=True),
         )
         spread = pa.array(np.cumsum(verdicts.flagged) - 1, mask=~verdicts.flagged)
         return [column.take(spread) for column in values]
@@ -217,6 +219,19 @@ def _in_own_units(model: Model, features: Array, verdicts: RowFlags) -> tuple[Ar
     expected[rows, at[rows, slots]] = verdicts.expected[rows, slots]
     undo = model.preparation.encoding.in_own_units
     return np.take_along_axis(undo(observed), at, 1), np.take_along_axis(undo(expected), at, 1)
+
+
+def _with_vectors_whole(
+    model: Model, verdicts: RowFlags, observed: Array, expected: Array
+) -> tuple[RowFlags, Array, Array]:
+    """Return the blame with each vector named once in a row, and with no value, as it has no single one."""
+    blamed, is_element = verdicts.blamed.copy(), np.zeros(observed.shape, bool)
+    for elements in model.columns.vector_groups.values():
+        is_own = np.isin(blamed, elements)
+        blamed[is_own & (is_own.cumsum(1) > 1)] = -1
+        is_element |= is_own
+    observed, expected = np.where(is_element, np.nan, [observed, expected])
+    return evolve(verdicts, blamed=blamed), observed, expected
 
 
 def _combine(first: Scored, second: Scored) -> Scored:

@@ -110,14 +110,21 @@ def _colour(block: Block, side: dict[str, str]) -> dict[str, Any]:
     }
 
 
+def plain_features(model: Model) -> Indices:
+    """Return the features that a chart may name, which are all but the elements of vectors."""
+    return np.flatnonzero([not origin.is_element for origin in model.columns.origins])
+
+
 def _arrows(model: Model, paired: int) -> Records:
     """Return the longest arrows for each pair of components, in half-widths, with names spread so none overlap."""
     known = column_correlations(model.spectrum, model.scaling, min(paired, model.spectrum.rank))
     correlations = np.pad(known, ((0, 0), (0, paired - known.shape[1])))
-    arrows = []
+    arrows: Records = []
+    if not len(drawn := plain_features(model)):
+        return arrows
     for across, up in permutations(range(paired), 2):
         tips = correlations[:, [across, up]]
-        chosen = _spread_out(tips)
+        chosen = drawn[_spread_out(tips[drawn])]
         tips = tips[chosen] / max(np.abs(tips[chosen]).max(), 1e-9) * (LABEL_EDGE - 0.06)
         heights = np.empty(len(tips))
         for side in (tips[:, 0] >= 0, tips[:, 0] < 0):
@@ -156,11 +163,11 @@ def columns(model: Model) -> dict[str, Any]:
     spectrum, names = model.spectrum, model.columns.features
     k = min(model.k, 10)
     weighted = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
-    shown = np.arange(len(names))
-    if len(names) > MOST_COLUMNS:  # each component's leaders, and an even spread of the rest
-        leaders = np.argsort(-np.abs(spectrum.loadings[:, :k]), axis=0)[: max(10 // k, 1)].ravel()
-        shown = np.union1d(leaders, np.linspace(0, len(names) - 1, MOST_COLUMNS - len(leaders)).astype(int))
-    if not (are_in_order(model) or wavelengths(model)):
+    shown = plain = plain_features(model)
+    if len(plain) > MOST_COLUMNS:  # each component's leaders, and an even spread of the rest
+        leaders = np.argsort(-np.abs(spectrum.loadings[plain, :k]), axis=0)[: max(10 // k, 1)].ravel()
+        shown = plain[np.union1d(leaders, np.linspace(0, len(plain) - 1, MOST_COLUMNS - len(leaders)).astype(int))]
+    if len(shown) > 1 and not (are_in_order(model) or wavelengths(model)):
         rotated = weighted[shown, : max(k, 2)] @ varimax(weighted[shown, : max(k, 2)], steps=100)
         home = np.abs(rotated).argmax(1)
         shown = shown[np.lexsort((-rotated[np.arange(len(shown)), home], home))]
@@ -168,7 +175,7 @@ def columns(model: Model) -> dict[str, Any]:
     return {
         "names": labels,
         "labels": shortened([names[at] for at in shown]),
-        "sampled": len(shown) < len(names),
+        "sampled": len(shown) < len(plain),
         "components": [f"PC{j + 1}" for j in range(k)],
         "loadings": [
             {"i": i, "pc": f"PC{j + 1}", "v": round(value, 3), "share": round(100 * value**2, 2)}

@@ -48,7 +48,7 @@ def report_of(
         **over_time,
         **leaders_over_time(analysis.ranking),
         **{f"projection_{j}": charts.projection(points, j) for j in range(points["projected"])},
-        **charts.columns(columns, summary["standardized"]),
+        **(charts.columns(columns, summary["standardized"]) if columns["names"] else {}),
         **(charts.prediction(summary["cv"], summary["shares"]) if "cv" in summary else {}),
         **(charts.predictions(summary["prediction"], pairs(analysis)) if "prediction" in summary else {}),
         **charts.monitoring(control, summary["monitoring"]["blamed"], list(nights)),

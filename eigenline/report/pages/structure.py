@@ -9,6 +9,7 @@ from eigenline.model.model import Model
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fit.rotation import rotated_loadings
 from eigenline.report.column_order import are_in_order
+from eigenline.report.pages.facts import plain_features
 from eigenline.report.wavelengths import wavelengths
 from eigenline.words import shortened
 
@@ -26,7 +27,8 @@ def rotation(model: Model) -> dict[str, Any] | None:
         return None
     loadings = loadings[:, :_ROTATED] / np.where(model.scaling.spread > 0, model.scaling.spread, 1)[:, None]
     strength, home = np.abs(loadings).max(1), np.abs(loadings).argmax(1)
-    shown = np.argsort(-strength, kind="stable")[:_ROTATED_COLUMNS]
+    plain = plain_features(model)
+    shown = plain[np.argsort(-strength[plain], kind="stable")[:_ROTATED_COLUMNS]]
     return {
         "components": [f"RC{j + 1}" for j in range(loadings.shape[1])],
         "rows": [(model.columns.features[at], loadings[at].tolist()) for at in sorted(shown, key=home.__getitem__)],

@@ -167,6 +167,8 @@ def about_rows(rows: FlaggedRows, findings: Iterable[Finding], rate: float, date
 
 def blamed(blame: Blame) -> str:
     """Return a blame in words, such as "pressure high" or "site is not north"."""
+    if blame.high is None:
+        return f"{blame.column} unusual"
     if blame.level:
         return f"{blame.column} {'is' if blame.high else 'is not'} {blame.level}"
     return f"{blame.column} {'high' if blame.high else 'low'}"

@@ -17,11 +17,22 @@ def leading(weights: Array, most: int = 4) -> dict[int, float]:
     return {int(at): float(weights[at]) for at in order if abs(weights[at]) >= np.abs(weights).max() / 2}
 
 
+def leading_vectors(model: Model, weights: Array) -> list[str]:
+    """Return the vectors whose elements together weigh at least half as much as the heaviest column."""
+    sizes = {name: np.linalg.norm(weights[own]) for name, own in model.columns.vector_groups.items()}
+    heaviest = max([np.abs(weights).max(), *sizes.values()])
+    return [name for name, size in sizes.items() if size >= heaviest / 2]
+
+
 def in_words(model: Model, weights: Array) -> str:
     """Return what a high score on these weights means, such as "high in a and b, and low in c"."""
     heaviest, names, origins = leading(weights), model.columns.features, model.columns.origins
     if (curve := wavelengths(model)) and (weights[curve[0]] ** 2).sum() > (weights**2).sum() / 2:
         return _of_curve(curve[1], weights[curve[0]])
+    if vectors := leading_vectors(model, weights):
+        plain = weights * [not origin.is_element for origin in origins]
+        besides = f", and {in_words(model, plain)}" if (plain**2).sum() >= _TELLING * (weights**2).sum() else ""
+        return f"a mix of the numbers in {listing(vectors)}{besides}"
     even = abs(np.sign(weights).sum()) == len(weights) and np.abs(weights).min() > np.abs(weights).max() / 3
     if even and len(weights) > 4:
         side, most = "high" if weights[0] > 0 else "low", listing(names[at] for at in list(heaviest)[:2])

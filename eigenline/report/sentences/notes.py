@@ -127,7 +127,8 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
         )
     if len(names) < rows and (rows < _FEW_ROWS or rows < 5 * len(names)):
         yield (
-            f"{count(rows, 'row')} are few for {len(names):,} columns: a weak component can be missed, "
+            f"{count(rows, 'row')} are few for {len(names):,} {'features' if model.columns.vectors else 'columns'}: "
+            "a weak component can be missed, "
             "and loadings are rough."
         )
     yield from _dominant_units(analysis)
@@ -168,10 +169,10 @@ def _dominant_units(analysis: Analysis) -> Iterator[str]:
 def _about_the_component(analysis: Analysis) -> Iterator[str]:
     """Yield notes on ranking by a component: opposed directions, a near-tie, a weak PC1, and empty rows."""
     model, ranking = analysis.model, analysis.ranking
-    spectrum, names = model.spectrum, np.array(model.columns.features)
+    spectrum, names = model.spectrum, np.array(model.columns.labels)
     if (against := opposing(model.ranking_weights, model.directions)).any():
         yield (
-            f"The weight of {listing(names[against].tolist())} opposes the declared direction: "
+            f"The weight of {listing(dict.fromkeys(names[against].tolist()))} opposes the declared direction: "
             "doing better there lowers "
             "the score. Compare with the rank under equal weights."
         )

@@ -40,12 +40,14 @@ def _about_a_batch(analysis: Analysis, summary: dict[str, Any]) -> str:
 def _about_patterns(analysis: Analysis) -> list[str]:
     """Return the sentences on how many patterns were kept, and how much they explain."""
     model = analysis.model
-    columns, share = count(len(model.columns.names), "column"), model.spectrum.shares[: model.k].sum()
+    given = model.columns.as_given(model.columns.names)
+    columns = given[0] if len(given) == 1 else f"these {count(len(given), 'column')}"
+    share = model.spectrum.shares[: model.k].sum()
     verb = "explains" if model.k == 1 else "explain"
     names = {1: "It is called PC1", 2: "They are called PC1 and PC2"}.get(
         model.k, f"They are called PC1 to PC{model.k}"
     )
-    said = [f"{count(model.k, 'pattern')} {verb} {share:.0%} of the variation in these {columns}."]
+    said = [f"{count(model.k, 'pattern')} {verb} {share:.0%} of the variation in {columns}."]
     if (auto := analysis.choice.answers.get("auto")) and auto.k == 0:
         said.insert(0, "These columns share no pattern beyond what chance would give.")
     if weaker := model.spectrum.rank - model.k:

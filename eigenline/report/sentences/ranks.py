@@ -15,7 +15,7 @@ from eigenline.pipeline.rank.ranking import ADDS, OTHER_COLUMNS
 from eigenline.pipeline.score.naming import Naming
 from eigenline.report import Section
 from eigenline.report.sentences import periods
-from eigenline.report.sentences.components import in_words
+from eigenline.report.sentences.components import in_words, leading_vectors
 from eigenline.sources.messy.dates import looks_like_date
 from eigenline.words import count, listing, shortened
 
@@ -36,13 +36,14 @@ def makes_sense(analysis: Analysis) -> bool:
     if Naming(analysis.checked).by_date or (has_ids and all(looks_like_date(str(row_id)) for row_id in ids[:_RIVALS])):
         return False
     # An id that most rows share with others, as a customer's on order lines, names no row.
-    return is_asked_for(analysis) or (has_ids and 2 * ids.nunique() > len(ids))
+    has_meaning = not leading_vectors(analysis.model, analysis.model.ranking_weights)
+    return is_asked_for(analysis) or (has_meaning and has_ids and 2 * ids.nunique() > len(ids))
 
 
 def section(analysis: Analysis) -> Section:
     """Return the summary's ``ranking``: what it is by, what first place means, and the top and bottom rows."""
     model, ids = analysis.model, analysis.ranking.latest.ids
-    names, frame = np.array(model.columns.features), analysis.ranking.latest.frame.dropna(subset="score")
+    names, frame = np.array(model.columns.labels), analysis.ranking.latest.frame.dropna(subset="score")
     scores = _as_shown(frame["score"])
 
     def rows(positions: range) -> list[Section]:
@@ -61,8 +62,8 @@ def section(analysis: Analysis) -> Section:
         "shown": makes_sense(analysis),
         "anchored": bool(model.directions.any()),
         "first_is": in_words(model, model.ranking_weights),
-        "lower_is_better": names[model.directions < 0].tolist(),
-        "higher_is_better": names[model.directions > 0].tolist(),
+        "lower_is_better": pd.unique(names[model.directions < 0]).tolist(),
+        "higher_is_better": pd.unique(names[model.directions > 0]).tolist(),
         "id": ids.name,
         "moves_since": analysis.ranking.since,
         **({"period": periods.section(analysis.ranking)} if analysis.periods else {}),
@@ -129,12 +130,14 @@ def _about_the_top(analysis: Analysis, ranking: Section) -> list[str]:
 
 def _about_directions(model: Model) -> Iterator[str]:
     """Yield a sentence on the directions that the user declared, and one on those that merely go with them."""
-    names, asked = np.array(model.columns.features), model.settings
+    names, asked = np.array(model.columns.labels), model.settings
     declared = declared_directions(model.columns, asked["lower_is_better"], asked["higher_is_better"], "The model")
 
     def ways(directions: Array, words: str) -> str:
         sides = {"lower": names[directions < 0].tolist(), "higher": names[directions > 0].tolist()}
-        return "; ".join(f"{way} {words} {listing(columns, 10)}" for way, columns in sides.items() if columns)
+        return "; ".join(
+            f"{way} {words} {listing(dict.fromkeys(columns), 10)}" for way, columns in sides.items() if columns
+        )
 
     if declared.any():
         yield f"Here {ways(declared, 'is better in')}."

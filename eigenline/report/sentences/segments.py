@@ -37,7 +37,7 @@ def section(analysis: Analysis) -> Section:
                 "rows": sizes[label],
                 "share": sizes[label] / checked.rows,
                 "typical": ids[members[distances.argmin()]].as_py() if len(members) else None,
-                "meaning": _in_words(traits[:_IN_WORDS]),
+                "meaning": _in_words(traits[:_IN_WORDS], list(model.columns.vector_groups)),
                 "traits": traits,
             }
         )
@@ -53,7 +53,9 @@ def _traits(profile: pd.DataFrame) -> list[Section]:
     return [dict(row) for _, row in telling.drop(columns="segment").head(_TRAITS).iterrows()]
 
 
-def _in_words(traits: list[Section]) -> str:
+def _in_words(traits: list[Section], vectors: list[str]) -> str:
+    if vectors and not traits:
+        return f"a group of rows that are alike in {listing(vectors)}"
     sides: dict[str, list[str]] = {"high in": [], "low in": [], "often": []}
     for trait in traits:
         side = "often" if trait["level"] else "high in" if trait["v_test"] > 0 else "low in"
@@ -69,7 +71,7 @@ def notes(analysis: Analysis) -> Iterator[str]:
     model = analysis.model
     usual, shares = min(_USUAL_COMPONENTS, model.spectrum.rank), model.spectrum.shares
     if model.segments and model.segments.feature is not None:
-        name = model.columns.features[model.segments.feature]
+        name = model.columns.labels[model.segments.feature]
         yield f"The segments follow {name} alone: it has real clusters, and the kept components have none."
     elif model.segments and analysis.own_fit and model.k < usual and model.settings["k"] == "auto":
         yield (

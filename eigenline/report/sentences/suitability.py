@@ -34,6 +34,8 @@ def sentence(analysis: Analysis) -> str:
     columns = analysis.model.columns
     if columns.level_groups:
         return "KMO and Bartlett's test do not apply, as some features are the levels of a category."
+    if columns.vector_groups:
+        return "KMO and Bartlett's test do not apply, as some features are the numbers of a vector."
     if not (found := analysis.adequacy):
         few = len(columns.features) >= analysis.checked.rows
         why = "there are too few rows for the columns" if few else "some columns follow from others"
@@ -53,6 +55,8 @@ def notes(analysis: Analysis) -> Iterator[str]:
     model, standardized = analysis.model, analysis.choice.evidence.standardized
     width = len(model.columns.features)
     if model.columns.level_groups or model.spectrum.partial or width >= analysis.checked.rows or width > _MOST_RELATED:
+        return
+    if model.columns.vector_groups:  # whose elements mean nothing one by one
         return
     if "snv" in model.columns.transforms.values():  # which makes every row sum to 0
         return
