@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 from attrs import evolve
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, TransformerMixin, is_classifier
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, is_classifier
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from eigenline.core import AnyArray, Array, rules, sparse
 from eigenline.core.cross_validation.learners import select_learner
@@ -187,7 +187,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:
         """Return the names of the scores' columns: ``PC1``, ``PC2``, ..."""
         check_is_fitted(self)
-        _check_feature_names_in(self, input_features)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # which refuses other names than the fit's
         return np.array([f"PC{number}" for number in range(1, self.n_components_ + 1)], dtype=object)
 
     def __sklearn_tags__(self) -> Tags:

@@ -15,6 +15,7 @@ from eigenline.prepare.stats import TableStats
 from eigenline.schemas.settings import Settings
 from eigenline.sources.columns.names import Lookup, folded
 from eigenline.sources.columns.roles import BY_OPTION
+from eigenline.sources.vectors import with_their_elements
 from eigenline.words import quoted
 
 
@@ -41,7 +42,10 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
     before = earlier.columns
     numeric = stats.names[: len(stats.names) // (before.lags + 1)]
     available = [*numeric, *stats.tallies]
-    lookup, seen = Lookup(available, name), Lookup([*available, *before.excluded], f"The reference of {quoted(name)}")
+    lookup, seen = (
+        Lookup(available, name),
+        Lookup([*available, *before.excluded, *before.vectors], f"The reference of {quoted(name)}"),
+    )
     for column in settings.exclude:
         seen.require(column, "exclude")
     for column in earlier.settings["exclude"]:
@@ -49,7 +53,7 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
             raise InputError(
                 f"{quoted(column)} was excluded when these nights were read. Exclude it again, or add a new data set."
             )
-    reasons = dict.fromkeys(settings.exclude, BY_OPTION) | {
+    reasons = dict.fromkeys(with_their_elements(settings.exclude, before.vectors), BY_OPTION) | {
         heading: f"the {role} column" for role, heading in before.side.items()
     }
     dropped = {available[at]: reason for heading, reason in reasons.items() if (at := lookup.find(heading)) is not None}
@@ -61,7 +65,11 @@ def _columns_of_pool(earlier: Model, stats: TableStats, settings: Settings, name
     excluded = {heading: reason for heading, reason in before.excluded.items() if heading not in numeric} | dropped
     inputs = [heading for heading in numeric if heading not in dropped]
     columns = Columns(inputs, [], {}, before.side, excluded, before.lags, categories, before.transforms)
-    columns = evolve(columns, telling_gaps=[heading for heading in before.telling_gaps if heading in columns.names])
+    columns = evolve(
+        columns,
+        vectors=before.vectors,
+        telling_gaps=[heading for heading in before.telling_gaps if heading in columns.names],
+    )
     stats = stats.select(columns.read_names)
     if settings.transform != earlier.settings.get("transform", []):
         columns = columns if before.changes else with_transforms(columns, settings, stats, name)
