@@ -23,7 +23,10 @@ _SIGNIFICANT = 1.959964  # a v-test with p under 0.05
 
 
 def with_segments(model: Model, sample: Block, asked: str, earlier: Model | None) -> Model:
-    """``sample`` holds features. A segment takes the label of the ``earlier`` model's that had most of its rows."""
+    """Return the model with the segments that were ``asked`` for: "none", "auto" or a number.
+
+    ``sample`` holds features. A segment takes the label of the ``earlier`` model's that had most of its rows.
+    """
     if asked == "none":
         return model
     if "time" in sample.side and len(sample) > TREE_ROWS:  # it is in time order, and the tree takes the first rows
@@ -35,8 +38,11 @@ def with_segments(model: Model, sample: Block, asked: str, earlier: Model | None
     # The components hold what columns share, so they miss clusters that lie in one column alone.
     if islands(scores, centres).max() < 1 and (at := most_parted(sample.values)) is not None:
         column = model.scaling.apply(sample.values)[:, [at]]
-        if model.settings["k"] == "auto" and islands(column, own := _centres(column, wanted, sample.weights)).max() > 0:
-            scores, centres, feature = column, own, at
+        if (
+            model.settings["k"] == "auto"
+            and islands(column, on_column := _centres(column, wanted, sample.weights)).max() > 0
+        ):
+            scores, centres, feature = column, on_column, at
     labels = np.arange(1, len(centres) + 1)
     if earlier and earlier.segments:
         overlap = _overlap(model, sample.values, nearest(scores, centres), earlier, earlier.segments)
@@ -45,7 +51,10 @@ def with_segments(model: Model, sample: Block, asked: str, earlier: Model | None
 
 
 def _centres(points: Array, wanted: int, weights: Array | None) -> Array:
-    """HCPC's, which never chooses under three. Where its segments make fewer real clusters, those are the segments."""
+    """Return the segments' centres by HCPC, which never chooses under three.
+
+    Where its segments make fewer real clusters, those are the segments.
+    """
     centres = hcpc(points, wanted, weights)
     real = islands(points, centres).max() + 1
     if wanted or not 1 < real < len(centres):
@@ -56,7 +65,7 @@ def _centres(points: Array, wanted: int, weights: Array | None) -> Array:
 
 
 def _overlap(model: Model, features: Array, now: np.ndarray, earlier: Model, segments: Segments) -> Array:
-    """The rows that each new segment shares with each earlier one.
+    """Return the number of rows that each new segment shares with each earlier one (new by earlier).
 
     Rows count as the earlier model labels them, and again by where they stand among the others, which a shift of
     them all or a new transform does not change.
@@ -73,17 +82,20 @@ def _overlap(model: Model, features: Array, now: np.ndarray, earlier: Model, seg
 
 
 def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> pd.DataFrame | None:
-    """What sets each segment apart, most telling first: means in the user's units, and the shares of levels."""
+    """Return a table of what sets each segment apart, most telling first; None if there are no segments.
+
+    It has means in the user's units, and the shares of levels.
+    """
     if not model.segments:
         return None
     labels = model.segments.of(model.segment_scores(model.preparation.features(sample)))
     columns, numbers = model.columns, dict(zip(model.columns.inputs, sample.values.T, strict=False))
     values = {
-        (name, ""): own
-        for name, own in numbers.items()
+        (name, ""): column
+        for name, column in numbers.items()
         if columns.transforms.get(name) != "circle" and name not in columns.elements
     }
-    texts = [(each, sample.text[each.name]) for each in (*columns.categories, *supplementary) if not each.predicts]
+    texts = [(known, sample.text[known.name]) for known in (*columns.categories, *supplementary) if not known.predicts]
     for role in sorted({"label", "target"} & sample.side.keys()):
         name, cells = columns.side[role], sample.side[role]
         if pa.types.is_floating(cells.type):
@@ -92,7 +104,9 @@ def profiles(model: Model, sample: Block, supplementary: Sequence[Category]) -> 
             texts.append((found, cells))
     for category, cells in texts:
         levels = category.levels if category.steps is None else [""]
-        values |= {(category.name, level): own for level, own in zip(levels, category.encode(cells).T, strict=True)}
+        values |= {
+            (category.name, level): column for level, column in zip(levels, category.encode(cells).T, strict=True)
+        }
     matrix, weights = (
         np.column_stack([np.empty((len(sample), 0)), *values.values()]),
         sample.weights_or_ones,

@@ -16,6 +16,8 @@ _GRAVE = 3.0  # times the limit
 
 
 class Blame(NamedTuple):
+    """The column, or level of a category, that is most to blame for a flagged row, and whether it is high."""
+
     column: str
     level: str
     high: bool | None  # None for a vector, which is neither high nor low
@@ -42,7 +44,7 @@ class Notable(NamedTuple):
 
     @classmethod
     def of(cls, rows: Indices, severity: Array, times: Array | None, table_rows: int) -> "Notable":
-        """Of a block: its ends, its flagged rows and the next after each, and its peaks.
+        """Return a block's notable rows: its ends, its flagged rows and the next after each, and its peaks.
 
         With no ``table_rows`` every row stays, as in a table that has yet to be put in time order.
         """
@@ -57,13 +59,15 @@ class Notable(NamedTuple):
 
 
 def peaks_of(rows: Indices, severity: AnyArray, table_rows: int) -> list[int]:
-    """Which of these rows is the most severe in each of the equal stretches of the table that they reach."""
+    """Return the position of the most severe of these rows in each equal stretch of the table that they reach."""
     edges = np.linspace(0, table_rows, min(table_rows, _STRETCHES) + 1).astype(int)
     return [start + int(severity[start:end].argmax()) for start, end in pairwise(np.unique(rows.searchsorted(edges)))]
 
 
 @frozen(eq=False)
 class FlaggedRows:
+    """A table's flagged rows: how many each column is blamed for, their runs, and the severities to chart."""
+
     blamed: Counter[Blame]  # the flagged rows of each
     worst: Episode | None  # by its highest severity
     episodes: list[Episode]  # the gravest, if there are times
@@ -82,7 +86,10 @@ def flagged_rows(
     times: Array | None,
     places: Indices | None = None,
 ) -> FlaggedRows:
-    """A row's code is -1, or twice the index of the column to blame, plus one if that is high."""
+    """Return the flagged rows, counted by blame and gathered into runs.
+
+    A row's code is -1, or twice the index of the column to blame, plus one if that is high.
+    """
 
     def blame(code: int) -> Blame:
         origin = origins[code // 2]
@@ -105,17 +112,17 @@ def flagged_rows(
 
     worst = episode(int(np.searchsorted(ends, news.argmax(), "right"))) if len(starts) else None
     gravity = np.append(0, np.cumsum(np.log(np.maximum(news, 1)) + 0.1, dtype=np.float64))
-    gravest = np.argsort(gravity[starts] - gravity[ends], kind="stable")[: _MOST_EPISODES * (times is not None)]
+    gravest = np.argsort(gravity[starts] - gravity[ends], kind="stable")[: 0 if times is None else _MOST_EPISODES]
     return FlaggedRows(blamed, worst, list(map(episode, gravest)), int(places[-1]) + 1, places, severity, news, times)
 
 
 def stories(rows: FlaggedRows, columns: Sequence[str]) -> list[Episode]:
-    """The run of rows behind an alarm on these columns, and a second if that is grave and has another cause."""
-    runs = [each for each in [*rows.episodes[:3], rows.worst] if each]
+    """Return the run of rows behind an alarm on these columns, and a second if that is grave and has another cause."""
+    runs = [run for run in [*rows.episodes[:3], rows.worst] if run]
     # Flags that are scattered over the whole night make no story.
-    told = [each for each in runs if each.rows >= rows.blamed.total() / 5 or each.severity > _GRAVE]
-    first = next((each for each in told if each.blame.column in columns), None)
+    told = [run for run in runs if run.rows >= rows.blamed.total() / 5 or run.severity > _GRAVE]
+    first = next((run for run in told if run.blame.column in columns), None)
     if first is None:
         return []
-    others = [each for each in told if each.blame.column != first.blame.column and each.severity > _GRAVE]
-    return [first, *(each for each in others if each.rows > 2 or each.severity >= first.severity)][:2]
+    others = [run for run in told if run.blame.column != first.blame.column and run.severity > _GRAVE]
+    return [first, *(run for run in others if run.rows > 2 or run.severity >= first.severity)][:2]

@@ -25,6 +25,8 @@ _PLOTTED = 50
 
 @frozen(eq=False)
 class Monitoring:
+    """A table's flagged rows and, if it has a past, the findings and figures on how it differs from that."""
+
     rows: FlaggedRows
     flagged: pd.DataFrame  # the worst rows, with observed against expected
     worst: Block  # the few worst of those, whole
@@ -34,17 +36,18 @@ class Monitoring:
 
     @property
     def status(self) -> str:
+        """Return "alarm" if there is any finding, and otherwise "ok"."""
         return "alarm" if self.findings else "ok"
 
 
 def watch_rows(checked: Checked, model: Model, scored: Scored, night: WatchedNight | None) -> Monitoring:
-    """The rows alone, which is all there is to say of the table that the model was fitted to."""
+    """Return the table's flagged rows with no findings, which is all there is to say of a table that has no past."""
     naming, worst = Naming(checked), scored.lists["worst"].rows()
     few = worst.take(smallest(-worst.beside("severity"), _PLOTTED))
     if night and night.blame:
         return Monitoring(night.rows, _blame_table(night.batch.names, worst, naming), few)
     places, severity, times = (
-        None if own[0] is None else np.concatenate(own) for own in zip(*scored.notable, strict=True)
+        None if parts[0] is None else np.concatenate(parts) for parts in zip(*scored.notable, strict=True)
     )
     assert places is not None and severity is not None
     codes = np.full(len(severity), -1, np.int32)

@@ -52,11 +52,12 @@ class Scored:
 
 
 def lists_every_row(rows: int, columns: int) -> bool:
+    """Return whether a table of this shape is small enough for ranking.csv to list all its rows."""
     return rows <= max(2 * END_ROWS, min(RANKED_ROWS, RANKED_CELLS // columns))
 
 
 def output_names(checked: Checked, model: Model) -> list[str]:
-    """What scores.parquet calls the model's outputs."""
+    """Return the names of the model's outputs in scores.parquet."""
     ours = [*(model.predictor.names if model.predictor else ()), *model.placing_names, *_OUR_COLUMNS]
     return Naming(checked).headings(model.output.names, ours)[1 : 1 + len(model.output.names)]
 
@@ -69,7 +70,9 @@ def score(
     new_rows: bool = False,
     night: RowJudge | None = None,
 ) -> Scored:
-    """Predictions are held against the target only for ``new_rows``, which the model was not fitted to.
+    """Return every row's scores and flags, from one more pass over the table.
+
+    Predictions are held against the target only for ``new_rows``, which the model was not fitted to.
 
     On a ``night`` of a data set the watch says which rows are flagged, and the model only gives their statistics.
     """
@@ -77,14 +80,14 @@ def score(
     whole = lists_every_row(checked.rows, len(model.columns.features))
     pieces, files = checked.table.pieces, {}
     if model.monitor.series and "time" in checked.columns.side:
-        files = {number: list(own) for number, own in groupby(pieces, lambda piece: piece.binding.number)}
-        pieces = [own[0] for own in files.values()]
+        files = {number: list(of_file) for number, of_file in groupby(pieces, lambda piece: piece.binding.number)}
+        pieces = [of_file[0] for of_file in files.values()]
     judged = new_rows and bool(predicted) and "target" in checked.columns.side
-    listed, in_order = checked.rows * whole, checked.rows * checked.in_time_order
+    listed, in_order = checked.rows if whole else 0, checked.rows if checked.in_time_order else 0
     scorer = _Scorer(model, Naming(checked), spool, listed, in_order, bool(checked.filled), files, judged, night)
     scored = visitor.reduce(scorer, _combine, pieces)
     check_unchanged(checked.table.files)
-    if [len(own["rank"]) for own in scored.scores] != checked.rows_by_piece:
+    if [len(scores["rank"]) for scores in scored.scores] != checked.rows_by_piece:
         raise ServiceError(f"{checked.table.where} changed while it was being read. Run again once it is complete.")
     return scored
 
@@ -107,10 +110,10 @@ class _Scorer:
         pasts, names = _Pasts(), ("rank", "rank_pca") if self.model.index else ("rank",)
         scores: dict[str, list[Array]] = {name: [] for name in names}
 
-        def each(blocks: Iterator[Block]) -> Iterator[pa.Table]:
+        def tables_of(blocks: Iterator[Block]) -> Iterator[pa.Table]:
             scored = each_block(partial(self._score, pasts.by_first_row), pasts.noted(blocks) if self.files else blocks)
             for block, (table, ranking, severity, codes, flagged, performance) in scored:
-                found.performance[:] = [reduce(add, own)] if (own := found.performance + performance) else []
+                found.performance[:] = [reduce(add, so_far)] if (so_far := found.performance + performance) else []
                 if self.model.segments:
                     found.segment_sizes.append(
                         np.bincount(table[SEGMENT], minlength=self.model.segments.labels.max() + 1)
@@ -131,8 +134,8 @@ class _Scorer:
                 found.periods.extend([block.side["period"].dictionary_encode()] if "period" in block.side else [])
                 yield table
 
-        for own in self.files.get(piece.binding.number, [piece]):
-            found.parts.append(self.spool.keep(each(own.blocks())))
+        for part in self.files.get(piece.binding.number, [piece]):
+            found.parts.append(self.spool.keep(tables_of(part.blocks())))
             found.scores.append({name: self.spool.put(np.concatenate([[], *scores[name]])) for name in names})
             scores.update({name: [] for name in names})
         return found
@@ -159,8 +162,8 @@ class _Scorer:
         ours = model.placings(block, features[earlier:]) | ours
         codes = (2 * verdicts.blamed[:, 0] + (observed > expected)[:, 0]).astype(np.int32)
         flagged = block.take(np.flatnonzero(verdicts.flagged))
-        for role, each in {"blamed": verdicts.blamed, "observed": observed, "expected": expected}.items():
-            flagged.side[role] = pa.FixedSizeListArray.from_arrays(each.ravel(), MOST_BLAMED)
+        for role, cells in {"blamed": verdicts.blamed, "observed": observed, "expected": expected}.items():
+            flagged.side[role] = pa.FixedSizeListArray.from_arrays(cells.ravel(), MOST_BLAMED)
         flagged.side["severity"] = pa.array(verdicts.severity[verdicts.flagged])
         predictions, performance = self._predict(block, outputs)
         table = self.naming.table(block, model.output.names, outputs, predictions | ours)
@@ -180,11 +183,13 @@ class _Scorer:
         return outputs, model.scaling.project(values, model.ranking_weights[:, None])[:, 0]
 
     def _blame(self, verdicts: RowFlags, observed: Array, expected: Array) -> list[pa.Array]:
-        """Why each row is flagged: the columns blamed, and the first one's observed and expected value."""
+        """Return the columns that say why a row is flagged: those blamed, and the first's observed and expected
+        value.
+        """
         names = pa.array(self.night.names if self.night else self.model.columns.labels)
-        each = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
+        blamed = [names.take(pa.array(column, mask=column < 0)) for column in verdicts.blamed.T]
         values = (
-            pc.binary_join_element_wise(*each, ", ", null_handling="skip"),
+            pc.binary_join_element_wise(*blamed, ", ", null_handling="skip"),
             pa.array(observed, from_pandas=True),
             pa.array(expected, from_pandas=True),
         )
@@ -212,7 +217,7 @@ def _last(block: Block) -> Block:
 
 
 def _in_own_units(model: Model, features: Array, verdicts: RowFlags) -> tuple[Array, Array]:
-    """For each flagged row, the observed and the expected value of each feature that is blamed."""
+    """Return, for each flagged row, the observed and the expected value of each feature that is blamed."""
     observed, at = features[verdicts.flagged], verdicts.blamed
     expected = observed.copy()
     rows, slots = np.nonzero(at >= 0)
@@ -242,7 +247,7 @@ def _combine(first: Scored, second: Scored) -> Scored:
 def derive(
     checked: Checked, names: list[str], function: Callable[[Block], Array], spool: Spool, visitor: Visitor
 ) -> list[Part]:
-    """A function of every row, with the ids, in one more pass."""
+    """Return the spooled parts of a table of ``function`` of every row, with the ids, from one more pass."""
     return visitor.reduce(partial(_derive, names, function, Naming(checked), spool), add, checked.table.pieces)
 
 

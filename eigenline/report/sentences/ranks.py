@@ -141,7 +141,7 @@ def _about_directions(model: Model) -> Iterator[str]:
 
     if declared.any():
         yield f"Here {ways(declared, 'is better in')}."
-    if others := ways(model.directions * (declared == 0), "in"):
+    if others := ways(np.where(declared == 0, model.directions, 0), "in"):
         yield f"Of the columns with no declared direction, the ranking rewards being {others}."
 
 

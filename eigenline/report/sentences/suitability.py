@@ -97,6 +97,7 @@ def _near_relation(analysis: Analysis) -> str:
 
 
 def _relation(analysis: Analysis, column: int, others: Indices, weights: Array) -> str:
+    """Return a linear relation among columns in words, such as "a, b and c sum to 100"."""
     names, means = analysis.model.columns.features, analysis.features.digest.mean.value
     if np.allclose(weights, -1, atol=1e-6):
         parts = [*others, column]
