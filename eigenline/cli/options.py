@@ -26,6 +26,7 @@ _PLACEHOLDERS = {
     "to": "URL",
     "header": "LINE|none",
     "index": "FILE",
+    "schema": "FILE",
     "segments": "auto|N",
     "rank_by": "PCn|index",
     "missing": "TEXT",

@@ -16,6 +16,8 @@ R = TypeVar("R")
 _MOST_THREADS = 8  # each holds a block in memory
 _CACHE_CELLS = 2**17
 _this_thread = threading.local()
+_limiting = threading.RLock()
+_limits: list[Any] = []
 
 
 @cache
@@ -40,9 +42,15 @@ def one_blas_thread() -> Iterator[None]:
     """Limit BLAS to one thread inside the block, which makes many small products faster."""
     if thread_count() == 1:
         yield
-    else:
-        with _blas()[0].limit(limits=1):
-            yield
+        return
+    # The limit is the whole process's. Of a user's threads that overlap here, only the last may lift it.
+    with _limiting:
+        _limits.append(_blas()[0].limit(limits=1))
+    try:
+        yield
+    finally:
+        with _limiting:
+            _limits.pop().restore_original_limits()
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -23,6 +23,7 @@ def defined(store: DataSetStore, inbox: str, values: dict[str, Any], secrets: Se
     """
     dataset = build(DataSet, values | {"inbox": without_secret(inbox)})
     dataset.out, dataset.index = dataset.out and absolute(dataset.out), dataset.index and absolute(dataset.index)
+    dataset.schema = dataset.schema and absolute(dataset.schema)
     dataset.timezone = dataset.zone
     if is_one_table := dataset.in_a_database:
         dataset.inbox = (database := Database(inbox, secrets)).url

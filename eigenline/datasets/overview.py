@@ -34,12 +34,12 @@ class Timetable:
 
 def links(served: bool = False) -> overview.Links:
     """Return the addresses of the Prefect and MLflow UIs: the user's own servers, or else the embedded ones."""
-    prefect = f"{environment.own_url('prefect')}/v2"
+    prefect = environment.own_prefect_ui()
     if os.environ.get("PREFECT_API_URL"):
         from prefect.settings import get_current_settings
 
         prefect = environment.without_login(get_current_settings().ui_url or "")
-    return overview.Links(prefect, environment.mlflow_ui_url(), served)
+    return overview.Links(prefect, environment.mlflow_ui_url(), served, environment.mlflow_view())
 
 
 def standings(

@@ -24,7 +24,7 @@ from eigenline.schemas.building import build, read_toml
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.schemas.settings import Settings
 from eigenline.schemas.urls import is_sqlite, sqlite_path
-from eigenline.sources.files.opening import is_remote
+from eigenline.sources.files.opening import filesystem, is_remote
 from eigenline.words import count, listing, quoted
 
 _BOOKKEEPING = {
@@ -212,8 +212,13 @@ def _watermark(ledger: Ledger) -> str | None:
 
 
 def settings_key(dataset: DataSet) -> str:
-    """Return a hash of the settings on which a rejection can depend."""
-    return key_of(dataset.model_dump(include={*Settings.model_fields, "checks"}, exclude_defaults=True))
+    """Return a hash of the settings on which a rejection can depend, with what the schema's file holds."""
+    settings = dataset.model_dump(include={*Settings.model_fields, "checks"}, exclude_defaults=True)
+    if dataset.schema:
+        system, path = filesystem(dataset.schema)
+        with suppress(OSError):  # the night tells of one that cannot be read
+            settings["schema"] = hashlib.sha256(system.cat_file(path)).hexdigest()
+    return key_of(settings)
 
 
 def emptied(folder: Path) -> Path:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import psutil
 from httpx import HTTPError
 from prefect import get_client
 from prefect.client.schemas.actions import DeploymentScheduleCreate
@@ -32,11 +33,10 @@ from eigenline.flows import overview
 from eigenline.flows.crashes import close_killed_runs
 from eigenline.flows.forms import nightly_run_name
 from eigenline.flows.pausing import PAUSED, adopt_switches
-from eigenline.flows.standby import Standby
 from eigenline.formats import durable
-from eigenline.runtime import environment, home
+from eigenline.runtime import compat, environment, home, startup
 from eigenline.runtime.liveness import under_way
-from eigenline.runtime.slots import AT_ONCE, Slots
+from eigenline.runtime.slots import AT_ONCE, FIXED_LIMIT, Slots
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
 from eigenline.words import quoted
 
@@ -50,9 +50,13 @@ log = logging.getLogger("eigenline")
 
 async def serve(listener: socket.socket) -> None:
     """Deploy the flows, then run what falls due, follow the TOML files and serve the overview, until ended."""
+    standby = None
+    if environment.prefect_is_own() and compat.is_tested("prefect"):
+        standby = compat.Standby(startup.command("flow"))
+    limit = AT_ONCE if standby else FIXED_LIMIT
     # Schedules stay on while we are down: each run handles whatever is pending, so a late one does no harm.
     runner = Runner(
-        "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=AT_ONCE, pause_on_shutdown=False
+        "eigenline", query_seconds=_POLL_SECONDS, prefetch_seconds=0.001, limit=limit, pause_on_shutdown=False
     )
     await deploy_forms(runner, present=())
     deployed = await follow_definitions(runner, None, await own_deployments())
@@ -63,10 +67,11 @@ async def serve(listener: socket.socket) -> None:
         printed["MLflow"] = Tracker(ON_DEMAND).table_url
         printed |= {f"MLflow, {name}": Tracker(name).table_url for name in list(deployed)[:_MOST_LINKS]}
     durable.write_whole(environment.links_file(), json.dumps(printed))
-    standby, running = Standby(), asyncio.ensure_future(runner.start())
+    running = asyncio.ensure_future(runner.start())
     supervising = asyncio.ensure_future(_supervise(runner, standby))
     while not running.done() and not supervising.done():
-        await standby.replenish()
+        if standby:
+            await standby.replenish()
         await asyncio.wait([running], timeout=_POLL_SECONDS)
         with suppress(HTTPError, ObjectNotFound):  # Prefect is being restarted, or somebody is deleting there
             in_prefect = await own_deployments()
@@ -76,18 +81,19 @@ async def serve(listener: socket.socket) -> None:
     (running if running.done() else supervising).result()
 
 
-async def _supervise(runner: Runner, standby: Standby) -> None:
+async def _supervise(runner: Runner, standby: compat.Standby | None) -> None:
     """Let other runs pass those that wait or take long, and kill one that is too frozen to stop at its deadline."""
     slots = Slots()
     while True:
         await asyncio.sleep(_POLL_SECONDS)
-        if runner._limiter:
-            runner._limiter.total_tokens = slots.allowed(standby.processes)
-        for facts in under_way():
-            if facts["pid"] in standby.processes and time.time() > facts["deadline"] + _LAST_WORDS_SECONDS:
-                log.error("The run of %s is past its time limit, and is killed.", facts["dataset"])
-                with suppress(ProcessLookupError):
-                    standby.processes[facts["pid"]].kill()
+        if standby:
+            compat.set_run_limit(runner, slots.allowed(standby.pids))
+        late = {facts["pid"]: facts for facts in under_way() if time.time() > facts["deadline"] + _LAST_WORDS_SECONDS}
+        for process in psutil.Process().children(recursive=True) if late else ():
+            if process.pid in late:
+                log.error("The run of %s is past its time limit, and is killed.", late[process.pid]["dataset"])
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
 
 
 async def deploy_forms(runner: Runner, present: Sequence[DeploymentResponse]) -> None:

@@ -97,6 +97,10 @@ def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:
 def write_contract(contract: Contract, folder: Path) -> None:
     """Write the contract as contract.json in the folder, in pandera's own form."""
     durable.write_whole(folder / "contract.json", contract.to_json())
+    if contract.schema:
+        durable.write_whole(folder / "schema.json", contract.schema.to_json())
+    else:
+        (folder / "schema.json").unlink(missing_ok=True)
 
 
 def read_contract(folder: Path, model: Model) -> Contract:
@@ -106,4 +110,9 @@ def read_contract(folder: Path, model: Model) -> Contract:
         stored = Contract.from_json(path.read_text(encoding="utf-8")) if path.exists() else implied
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged ({error!r}). Delete it, and it is made again from the model.") from error
-    return Contract({**implied.columns, **stored.columns})
+    schema = None
+    if (path := folder / "schema.json").exists():
+        from eigenline.schemas.user_schema import UserSchema  # which loads pandera
+
+        schema = UserSchema.parse(path.read_bytes(), str(path))
+    return Contract({**implied.columns, **stored.columns}, schema)

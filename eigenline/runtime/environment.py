@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from filelock import FileLock, Timeout
 
 from eigenline.formats import durable
-from eigenline.runtime import home
+from eigenline.runtime import compat, home
 
 HOST = "127.0.0.1"
 LOCK_SECONDS = 600  # that a command waits for a file lock
@@ -55,7 +55,7 @@ def use_own_prefect(port: int) -> None:
         {
             "PREFECT_HOME": str(folder),
             "PREFECT_PROFILES_PATH": str(folder / "profiles.toml"),
-            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{folder / 'prefect.db'}",
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": _own_prefect_database(),
             "PREFECT_API_URL": f"http://{HOST}:{port}/api",
             "PREFECT_API_AUTH_STRING": credentials,
             "PREFECT_SERVER_API_AUTH_STRING": credentials,
@@ -63,12 +63,32 @@ def use_own_prefect(port: int) -> None:
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://{HOST}:{port}",
             # Leases in memory would outlive a power cut as slots that nobody frees.
             "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
-            "PREFECT_UI_URL": f"{own_url('prefect')}/v2",
+            "PREFECT_UI_URL": own_prefect_ui(),
         }
     )
     for name in ("NO_PROXY", "no_proxy"):  # the password must not go to a proxy
         os.environ[name] = ",".join(filter(None, [os.environ.get(name), HOST]))
     os.environ.pop("PREFECT_API_KEY", None)
+
+
+def _own_prefect_database() -> str:
+    return f"sqlite+aiosqlite:///{home.home() / 'prefect' / 'prefect.db'}"
+
+
+def prefect_is_own() -> bool:
+    """Return whether this process was pointed at our own Prefect server, and not at a team's."""
+    return os.environ.get("PREFECT_SERVER_DATABASE_CONNECTION_URL") == _own_prefect_database()
+
+
+def own_prefect_ui() -> str:
+    """Return the address of the embedded Prefect's pages. The tested version has its newer ones in a folder."""
+    return own_url("prefect") + ("/v2" if compat.is_tested("prefect") else "")
+
+
+def mlflow_view() -> str:
+    """Return the name of our saved view of MLflow's table of runs, or nothing where we save none."""
+    is_own = not os.environ.get("MLFLOW_TRACKING_URI")
+    return compat.VIEW_NAME if is_own and compat.is_tested("mlflow") else ""
 
 
 def take_login_out_of_api_url() -> None:

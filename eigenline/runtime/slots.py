@@ -8,6 +8,7 @@ import psutil
 from attrs import define
 
 AT_ONCE = 2
+FIXED_LIMIT = 4  # for a runner whose limit cannot be changed while it runs
 _MOST = 8  # each is a process with the libraries loaded
 _IDLE_SECONDS, _TURN_SECONDS = 10, 600
 _BUSY_SHARE = 0.05  # of one core

@@ -13,14 +13,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import NoReturn
+from importlib.metadata import version
+from typing import Any, NoReturn
 from uuid import UUID
+
+from packaging.version import Version
 
 from eigenline.errors import ServiceError
 from eigenline.runtime import environment, home, tuning
 
 started_tasks: list[UUID] = []
-_START_SECONDS, _DRAIN_SECONDS = 180, 20
+_START_SECONDS, _RECORD_SECONDS, _OLDER_SERVER_SECONDS = 180, 20, 3
+_OLDER_SERVER = (
+    "The Prefect server did not record this run's tasks, as it is older than the Prefect that is installed here. "
+    "Install the server's version of Prefect beside Eigenline, or upgrade the server."
+)
 
 
 def command(role: str) -> list[str]:
@@ -85,7 +92,7 @@ def wait_until_ready(child: "subprocess.Popen[bytes]", role: str, port: int, pat
 @contextmanager
 def prefect_api(meanwhile: Callable[[], object] = object) -> Iterator[None]:
     """Make a Prefect API available: the user's, that of `up`, or one that starts ``meanwhile``."""
-    child, port = None, 0
+    child, port, is_older = None, 0, False
     environment.take_login_out_of_api_url()
     try:
         if not os.environ.get("PREFECT_API_URL"):
@@ -100,17 +107,26 @@ def prefect_api(meanwhile: Callable[[], object] = object) -> Iterator[None]:
         if child:
             wait_until_ready(child, "api", port, "/api/health")
         else:
-            _check_reachable()
+            is_older = _check_server()
         try:
             yield
         finally:
-            _drain(wait_for_records=child is not None)
+            if not _wait_for_records(_OLDER_SERVER_SECONDS if is_older else _RECORD_SECONDS) and is_older:
+                print(_OLDER_SERVER, file=sys.stderr)
     finally:
         if child:
             stop(child)
 
 
-def _check_reachable() -> None:
+def _is_older(client: Any) -> bool:
+    """Return whether the server's version of Prefect is below ours. Prefect Cloud tells none."""
+    with suppress(Exception):
+        return Version(client.api_version()) < Version(version("prefect"))
+    return False
+
+
+def _check_server() -> bool:
+    """Raise unless the server in PREFECT_API_URL answers, and return whether it is too old to be sure of."""
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
@@ -119,34 +135,36 @@ def _check_reachable() -> None:
                 f"The Prefect server in PREFECT_API_URL does not answer ({environment.without_login(str(problem))}). "
                 "Start it, or unset that."
             )
+        return _is_older(client)
 
 
-def _drain(wait_for_records: bool) -> None:
-    """Send Prefect the pending logs and events, and perhaps wait until it has stored them.
+def _wait_for_records(seconds: float) -> bool:
+    """Send the log, wait until the server has every task's last state, and return whether it has.
 
-    Task states travel as events, which the server writes some time after it has taken them.
+    Those states travel as events, which the server writes some time after it has taken them.
     """
+    recorded = threading.Event()
 
-    def flush() -> None:
+    def wait() -> None:
         from prefect import get_client
         from prefect.client.schemas.filters import TaskRunFilter
-        from prefect.events.worker import EventsWorker
-        from prefect.logging.handlers import APILogWorker
+        from prefect.logging.handlers import APILogHandler
 
+        last = started_tasks[-100:]
+        wanted = TaskRunFilter.model_validate({"id": {"any_": last}})
         with suppress(Exception), get_client(sync_client=True) as client:
-            APILogWorker.drain_all()
-            EventsWorker.drain_all()
-            last = started_tasks[-100:]
-            wanted = TaskRunFilter.model_validate({"id": {"any_": last}})
-            while wait_for_records and last:
+            APILogHandler().flush()
+            while last and time.monotonic() < deadline:
                 runs = client.read_task_runs(task_run_filter=wanted)
                 if sum(bool(run.state and run.state.is_final()) for run in runs) == len(last):
                     break
                 time.sleep(0.03)
+        if time.monotonic() < deadline:
+            recorded.set()
 
-    worker = threading.Thread(target=flush, daemon=True)
-    worker.start()
-    worker.join(_DRAIN_SECONDS)
+    deadline = time.monotonic() + seconds
+    threading.Thread(target=wait, daemon=True).start()
+    return recorded.wait(seconds)
 
 
 def leave(status: int) -> NoReturn:

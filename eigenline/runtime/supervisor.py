@@ -14,7 +14,6 @@ from filelock import FileLock, Timeout
 
 from eigenline.errors import InputError, ServiceError
 from eigenline.runtime import environment, home, startup
-from eigenline.runtime.links import follow_ports
 
 _HEALTH = {"prefect": "/api/health", "mlflow": "/health"}
 _MOST_RESTARTS, _WITHIN_SECONDS = 3, 300
@@ -37,7 +36,6 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
         listeners["runner"] = stack.enter_context(_listen_for_overview(ports))
         ports = environment.ports() | {role: ports[role] for role in own}
         ports["overview"] = listeners["runner"].getsockname()[1]
-        follow_ports(environment.ports(), ports)
         environment.remember_ports(ports)
         if "prefect" in own:
             environment.use_own_prefect(ports["prefect"])

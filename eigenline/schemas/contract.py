@@ -6,12 +6,15 @@ Only the columns that are about to be checked become pandera objects, so a table
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from attrs import frozen
 
 from eigenline.schemas.settings import Check
+
+if TYPE_CHECKING:  # pandera is loaded only for a table that needs it
+    from eigenline.schemas.user_schema import UserSchema
 
 LARGEST_VALUE = 1e50  # far below where fourth powers overflow
 
@@ -36,6 +39,7 @@ class Contract:
     """What each column must satisfy, as pandera's stored description of that column, by name."""
 
     columns: Mapping[str, Mapping[str, Any]]
+    schema: "UserSchema | None" = None  # the user's own, which is checked beside these
 
     @classmethod
     def of(cls, numeric: Iterable[str], categories: Iterable[str] = (), side: Mapping[str, str] = {}) -> "Contract":
@@ -79,7 +83,7 @@ class Contract:
                 demands["less_than_or_equal_to"] = {"max_value": check.max, "error": error, "title": _FROM_SETTINGS}
             if check.unique:
                 demands |= {"unique": True, "report_duplicates": "exclude_first", "title": _FROM_SETTINGS}
-        return Contract(columns)
+        return Contract(columns, self.schema)
 
     @cached_property
     def demanding(self) -> list[str]:
@@ -121,8 +125,12 @@ def _validate(columns: Mapping[str, Mapping[str, Any]], frame: pd.DataFrame) -> 
     """Return pandera's failure cases for a frame under these columns' demands, by column and demand."""
     import pandera.pandas as pa
 
+    from eigenline.schemas.stored_form import column_from
+
     try:
-        pa.DataFrameSchema.from_json(Contract(columns).to_json()).validate(frame, lazy=True, inplace=True)
+        pa.DataFrameSchema({name: column_from(own) for name, own in columns.items()}).validate(
+            frame, lazy=True, inplace=True
+        )
     except pa.errors.SchemaErrors as errors:
         cases = errors.failure_cases.fillna({"index": 0}).replace({"check": {"not_nullable": "a value"}})
         return [

@@ -1,24 +1,10 @@
-"""Cron schedules, read by the parser that Prefect's scheduler runs, so that no second one can disagree with it."""
+"""Cron schedules, read by croniter, of which Prefect's scheduler runs a copy."""
 
 import re
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cache
-from importlib.machinery import SourceFileLoader
-from importlib.metadata import distribution
-from types import ModuleType
-from typing import Any
 
-
-@cache
-def _croniter() -> Any:
-    """Return Prefect's cron parser class, loaded from its file.
-
-    Importing Prefect would take a second, and fix its settings before we have made them.
-    """
-    path, module = distribution("prefect").locate_file("prefect/_vendor/croniter/croniter.py"), ModuleType("croniter")
-    SourceFileLoader(module.__name__, str(path)).exec_module(module)
-    return module.croniter
+from croniter import croniter
 
 
 def check_cron(expression: str) -> str:
@@ -37,11 +23,11 @@ def check_cron(expression: str) -> str:
 
 def due_times_before(expression: str, moment: datetime) -> Iterator[datetime]:
     """Yield the schedule's times before a moment, latest first, by the wall clock of the moment's time zone."""
-    times = _croniter()(expression, moment.replace(tzinfo=None))
+    times = croniter(expression, moment.replace(tzinfo=None))
     while True:
         yield times.get_prev(datetime).replace(tzinfo=moment.tzinfo)
 
 
 def due_time_after(expression: str, moment: datetime) -> datetime:
     """Return the schedule's first time after a moment, by the wall clock of the moment's time zone."""
-    return _croniter()(expression, moment.replace(tzinfo=None)).get_next(datetime).replace(tzinfo=moment.tzinfo)
+    return croniter(expression, moment.replace(tzinfo=None)).get_next(datetime).replace(tzinfo=moment.tzinfo)

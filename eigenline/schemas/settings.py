@@ -5,6 +5,7 @@ The types are plain (an empty string or 0 for "not set"), because Prefect's form
 
 import codecs
 import re
+import warnings
 from collections.abc import Container
 from functools import cache
 from pathlib import Path
@@ -113,6 +114,28 @@ class Reading(BaseModel):
     def _mark_by_name(cls, value: Any) -> Any:
         marks = {".": "point", ",": "comma", ";": "semicolon", "\t": "tab", "\\t": "tab", "|": "pipe", " ": "space"}
         return marks.get(value, value) if isinstance(value, str) else value
+
+
+with warnings.catch_warnings(action="ignore"):  # pydantic has a deprecated method with the name of the field
+
+    class Expecting(BaseModel):
+        """What a table is held to."""
+
+        model_config = Reading.model_config
+
+        schema: str = Field(  # type: ignore[assignment]
+            default="",
+            description="Your own pandera schema, as a YAML or JSON file. A table that fails it is rejected.",
+        )
+
+        @field_validator("schema", mode="plain", json_schema_input_type=str)
+        @classmethod
+        def _file_or_object(cls, value: Any) -> str:
+            if type(value) is str:
+                return without_secret(value)
+            from eigenline.schemas.user_schema import SchemaName  # which loads pandera
+
+            return value if isinstance(value, SchemaName) else SchemaName.of(value)
 
 
 class Running(BaseModel):
@@ -293,7 +316,7 @@ class Presenting(BaseModel):
     )
 
 
-class Settings(Reading, Delivering, Presenting, Fitting):
+class Settings(Reading, Expecting, Delivering, Presenting, Fitting):
     """What to do with the table, and how to read it. The defaults suit most tables."""
 
     @model_validator(mode="after")
@@ -334,7 +357,7 @@ class Settings(Reading, Delivering, Presenting, Fitting):
         return without_secret(value)
 
 
-class Applying(Reading, Delivering):
+class Applying(Reading, Expecting, Delivering):
     """How to read the new rows, and what to write."""
 
     reconstruct: bool = Field(
@@ -342,7 +365,7 @@ class Applying(Reading, Delivering):
     )
 
 
-class Comparing(Reading, Running, Fitting):
+class Comparing(Reading, Expecting, Running, Fitting):
     """What to compare the methods on, and how to read the table."""
 
     budget: float = Field(default=20, gt=0, description="The seconds that each slow method may take.")

@@ -1,24 +1,20 @@
 """The embedded MLflow store: SQLite, with its artifacts beside it."""
 
 import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from contextlib import chdir, closing
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from mlflow import MlflowClient
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from mlflow.exceptions import MlflowException
 
+from eigenline.errors import ServiceError
 from eigenline.formats import durable
-from eigenline.runtime import environment, home
-
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
+from eigenline.runtime import compat, environment, home
 
 
 def artifact_root() -> str:
@@ -28,8 +24,9 @@ def artifact_root() -> str:
 
 def own_folder(location: str) -> Path | None:
     """Return the folder of an artifact URI if it is in the home, and None if it is in somebody else's store."""
-    root = home.home() / "mlflow" / "artifacts"
-    return root / unquote(location[len(root.as_uri()) + 1 :]) if location.startswith(f"{root.as_uri()}/") else None
+    folder = _path_of(location).resolve()
+    is_ours = location.startswith("file:") and home.home() / "mlflow" / "artifacts" in folder.parents
+    return folder if is_ours else None
 
 
 def embedded_uri() -> str:
@@ -41,30 +38,54 @@ def embedded_uri() -> str:
 
 
 def open_store() -> None:
-    """Open the embedded store ahead of need. MLflow keeps it open for every later client."""
-    MlflowClient(embedded_uri())
+    """Open the embedded store now. MLflow keeps it open for every later client."""
+    embedded_uri()
 
 
 @cache
 def _prepared(folder: Path) -> str:
     database, marker = folder / "mlflow.db", folder / "artifact-root"
     uri = f"sqlite:///{database}"
-    with environment.creating(database):
-        if not database.exists():
-            SqlAlchemyStore(uri, artifact_root())
-        if not marker.exists() or marker.read_text() != artifact_root():
-            if marker.exists():
-                _follow_move(database, marker.read_text(), artifact_root())
+    with environment.creating(database), chdir(folder):  # some versions make a folder wherever they are opened
+        try:
+            MlflowClient(uri)
+        except MlflowException as error:
+            if "out-of-date database schema" not in str(error):
+                raise
+            _upgrade(database, uri)
+        if not marker.exists():
             durable.write_whole(marker, artifact_root())
+        elif marker.read_text() != artifact_root():
+            _follow_move(database, marker)
     return uri
 
 
-def _follow_move(database: Path, old: str, new: str) -> None:
-    """Rewrite the absolute paths that MLflow stores, which a moved home would leave pointing at nothing."""
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        for table, column in _PATH_COLUMNS:
-            connection.execute(
-                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                f"WHERE substr({column}, 1, length(:old)) = :old",
-                {"old": old, "new": new},
-            )
+def _upgrade(database: Path, uri: str) -> None:
+    """Bring a database that another version of MLflow wrote up to date, and keep a copy from before."""
+    with (
+        closing(sqlite3.connect(database)) as old,
+        closing(sqlite3.connect(database.with_stem("before-upgrade"))) as copy,
+    ):
+        old.backup(copy)
+    if subprocess.run([sys.executable, "-P", "-m", "mlflow", "db", "upgrade", uri], capture_output=True).returncode:
+        raise ServiceError(
+            f"MLflow {version('mlflow')} cannot open or upgrade {database}. If a newer one wrote it, install that."
+        )
+    MlflowClient(uri)
+
+
+def _follow_move(database: Path, marker: Path) -> None:
+    """Make the paths that MLflow stored, under the URI in ``marker``, lead to the home's new place."""
+    if compat.is_tested("mlflow"):
+        compat.move_mlflow_paths(database, marker.read_text(), artifact_root())
+        durable.write_whole(marker, artifact_root())
+        return
+    before, now = _path_of(marker.read_text()), _path_of(artifact_root())
+    if before.resolve() != now:
+        raise ServiceError(
+            f"The home has moved, and MLflow looks for its files in {before}. Make that a symbolic link to {now}."
+        )
+
+
+def _path_of(uri: str) -> Path:
+    return Path(unquote(urlsplit(uri).path))

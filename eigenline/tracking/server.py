@@ -1,25 +1,23 @@
 """MLflow's UI and API as one ASGI application on the embedded store, without its job runner and gateway."""
 
 import os
+import sys
 from typing import Any
 
+from eigenline.runtime import compat, home
 from eigenline.tracking import database
 
 
 def application() -> Any:
-    """Return MLflow's ASGI application, after pointing this process's environment at the embedded store."""
-    from mlflow.server import constants
+    """Return the server, which asks for no password. Only its caller can reach it."""
+    store, artifacts = database.embedded_uri(), database.artifact_root()
+    os.environ.update(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false", MLFLOW_ENABLE_AI_GATEWAY="false")
+    if compat.is_tested("mlflow"):
+        return compat.mlflow_application(store, artifacts)
+    from eigenline.runtime.proxy import Proxy
 
-    uri = database.embedded_uri()
-    os.environ.update(
-        {
-            constants.BACKEND_STORE_URI_ENV_VAR: uri,
-            constants.REGISTRY_STORE_URI_ENV_VAR: uri,
-            constants.ARTIFACT_ROOT_ENV_VAR: database.artifact_root(),
-            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        }
-    )
-    from mlflow.server.fastapi_app import create_fastapi_app
-
-    return create_fastapi_app()
+    # A socket in the private home, where a port would be open to every user. Its path has to be short.
+    os.chdir(home.folder("mlflow"))
+    options = ["--backend-store-uri", store, "--default-artifact-root", artifacts, "--no-serve-artifacts"]
+    options += ["--workers", "1", "--uvicorn-opts", "--uds server.sock --log-level warning"]
+    return Proxy([sys.executable, "-P", "-m", "mlflow", "server", *options], socket="server.sock")

@@ -1,6 +1,5 @@
 """One experiment's runs, and a data set's registered reference."""
 
-import json
 import os
 import shutil
 import tempfile
@@ -16,7 +15,8 @@ from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
-from eigenline.report.pages.overview import MLFLOW_VIEW, run_page_url, runs_table_url
+from eigenline.report.pages.overview import run_page_url, runs_table_url
+from eigenline.runtime import compat, environment
 from eigenline.runtime.environment import mlflow_ui_url
 from eigenline.tracking import database
 from eigenline.tracking.faults import explained
@@ -26,10 +26,6 @@ ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can 
 ALIAS = "reference"
 NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 _DELETE_SECONDS = 20
-# A view of the table of runs, stored as MLflow's Share button does. On a laptop, little beyond the name is in view.
-_WIDTHS = {"attributes.`Run Name`": 190, "tags.`verdict`": 520, "tags.`status`": 80, "metrics.`k`": 70}
-_VIEW = {"selectedColumns": list(_WIDTHS)[1:], "columnOrder": list(_WIDTHS), "columnWidths": _WIDTHS}
-_OUR_FIRST_VIEW = '{"selectedColumns": ["metrics.`k`", '  # as 0.2.0 stored it, with the verdict out of sight
 
 
 def run_url(experiment_id: str, run_id: str) -> str:
@@ -74,13 +70,12 @@ class Tracker(Runs):
         if found.lifecycle_stage == "deleted":
             self.client.restore_experiment(found.experiment_id)
         self.experiment_id: str = found.experiment_id
-        view = f"mlflow.sharedViewState.{MLFLOW_VIEW}"
-        if found.tags.get(view, _OUR_FIRST_VIEW).startswith(_OUR_FIRST_VIEW):  # one that the user has saved stays
-            self.client.set_experiment_tag(self.experiment_id, view, json.dumps(_VIEW))
+        if environment.mlflow_view():
+            compat.store_mlflow_view(self.client, found)
 
     @property
     def table_url(self) -> str:
-        return runs_table_url(mlflow_ui_url(), self.experiment_id)
+        return runs_table_url(mlflow_ui_url(), self.experiment_id, environment.mlflow_view())
 
     @explained
     def unfinished(self, tag: str, value: str) -> list[str]:

@@ -35,13 +35,15 @@ def settings_for(model: Model, given: Mapping[str, Any]) -> Settings:
     if fitted["max_missing"] == Reading().max_missing:  # only a cap that was asked for refuses new rows
         del fitted["max_missing"]
     fitted |= dict.fromkeys(("id", "group") if model.columns.lags else ("id", "group", "time"), "")
-    return build(Settings, fitted | {"period": "", "to": "", "to_table": ""} | dict(given))
+    return build(Settings, fitted | {"period": "", "schema": "", "to": "", "to_table": ""} | dict(given))
 
 
 def as_reference(model: Model, contract: Contract, fitted: FittedRows | None) -> Reference:
     """Return the model as the reference for `apply`. It reads no group column, since no folds are dealt."""
     unwanted = ("group",) if model.predictor else ("group", "target")
     side = {role: name for role, name in model.columns.side.items() if role not in unwanted}
+    if contract.schema:
+        contract = evolve(contract, schema=contract.schema.for_new_rows(model.columns.names, model.settings["target"]))
     return Reference(model.with_columns(evolve(model.columns, side=side)), contract, fitted=fitted)
 
 

@@ -18,6 +18,7 @@ from eigenline.model.notes import Note
 from eigenline.model.reference import InputSchema, Reference
 from eigenline.pipeline.fit.directions import declared_directions
 from eigenline.pipeline.fit.indexing import only_indicators, open_indicators
+from eigenline.pipeline.validate import own_schema
 from eigenline.pipeline.validate.changing import as_changes
 from eigenline.pipeline.validate.csv_parts import in_parts, scan_parts
 from eigenline.pipeline.validate.features import choose_columns
@@ -106,6 +107,13 @@ def validate(
     else:
         settled = reference.settled if reference else decided
         table, structure = open_table(origin, settings, known.roles if known else None, settled), None
+    stored = reference.contract.schema if reference and checks is None else None  # a data set goes by its settings
+    schema = own_schema.schema_named(settings.schema) if settings.schema else stored
+    if schema and not known:
+        levels, dropped = own_schema.declared_levels(schema, table), own_schema.filtered_out(schema, table, settings)
+        if levels or dropped:
+            settings = settings.model_copy(update={"exclude": [*settings.exclude, *dropped]})
+            return validate(origin, settings, reference, checks, visitor, key, {**decided, **levels})
     table = table.under(_with_checks(reference.contract if reference else table.contract, checks, table))
     _check_fits(table, bool(settings.dask))
     content_hash = _hash_in_background(table, visitor) if key is None else lambda: key
@@ -129,6 +137,8 @@ def validate(
         name for name in faults if (name in read.inputs or name not in present) and name != optional
     )
     problems += _late_numbers(table, scan) + _repeats(table, scan)
+    if schema:
+        problems += own_schema.problems_with(schema, table, visitor, list(faults) if problems else [])
     if not problems and present and not any(present.values()) and known:
         problems.append(f"{table.where} has {count(rows, 'row')}, and not one number in them. Export it again.")
     if not problems and known and "max_missing" in settings.model_fields_set and rows >= _LEAST_ROWS_FOR_CAP:
@@ -151,13 +161,15 @@ def validate(
             raise too_few_columns(table.where, columns.features[:1], columns.left_out)
         declared_directions(columns, settings.lower_is_better, settings.higher_is_better, table.where)
     notes = [*table.notes, *(f"{note[0].upper()}{note[1:]}." for note in dict.fromkeys(scan.findings.notes))]
+    notes += schema.notes if schema else []
+    contract = table.contract if known else _with_checks(columns.contract, checks, table)
     stats = stats.select(columns.read_names, columns.roles.text)
     checked = Checked(
         table.keeping(columns.inputs, columns.roles.text),
         stats,
         stats if counted is scan else scan.stats(table.columns).select(columns.read_names, columns.roles.text),
         columns,
-        table.contract if known else _with_checks(columns.contract, checks, table),
+        evolve(contract, schema=schema),
         scan.rows,
         notes,
         findings,

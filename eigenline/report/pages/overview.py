@@ -20,7 +20,6 @@ TROUBLE = ("Damaged", "Hung", "Failed", "Rejected", "Alarm", "Overdue", "Late", 
 STATES = (*TROUBLE, "OK", "Waiting", "Paused")
 _CLASSIC = "workflowType=machine_learning"  # or MLflow opens on its pages for language models
 _HUNG_SECONDS, _LATE_SECONDS = 300, 900
-MLFLOW_VIEW = "eigenline"  # the saved view of a table of runs that has their verdicts
 
 
 @frozen
@@ -66,6 +65,7 @@ class Links:
     prefect: str
     mlflow: str
     served: bool = False
+    mlflow_view: str = ""  # the saved view of a table of runs that has their verdicts, if there is one
 
     def report(self, of: DataSetStatus, night: Night) -> str:
         """Return the address of a night's report; empty if it has no result that a browser could open."""
@@ -87,7 +87,7 @@ class Links:
 
     def mlflow_runs(self, of: DataSetStatus) -> str:
         """Return the address of a data set's table of runs, or nothing if it has no experiment yet."""
-        return of.experiment and runs_table_url(self.mlflow, of.experiment)
+        return of.experiment and runs_table_url(self.mlflow, of.experiment, self.mlflow_view)
 
 
 def run_page_url(mlflow: str, experiment_id: str, run_id: str) -> str:
@@ -96,10 +96,10 @@ def run_page_url(mlflow: str, experiment_id: str, run_id: str) -> str:
     return f"{mlflow}/#{experiment}/runs/{quote(run_id)}?{_CLASSIC}"
 
 
-def runs_table_url(mlflow: str, experiment_id: str) -> str:
-    """Return the address of an experiment's runs with their verdicts. MLflow's own link leads to a page on traces."""
-    view = f"{_CLASSIC}&viewStateShareKey={MLFLOW_VIEW}"
-    return f"{mlflow}/#/experiments/{quote(experiment_id)}/runs?{view}"
+def runs_table_url(mlflow: str, experiment_id: str, view: str) -> str:
+    """Return the address of an experiment's runs, in any saved ``view``. MLflow's own link leads to its traces."""
+    url = f"{mlflow}/#/experiments/{quote(experiment_id)}/runs?{_CLASSIC}"
+    return f"{url}&viewStateShareKey={view}" if view else url
 
 
 def report_path(name: str, number: int) -> str:

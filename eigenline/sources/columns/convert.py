@@ -89,6 +89,25 @@ class Binding:
         if findings:
             findings.widen(zip(self.numeric, seen.T.tolist(), strict=True))
 
+    def cells(self, part: int, positions: Sequence[int]) -> Iterator[Cells]:
+        """Yield the rows that `blocks` gives, unconverted, with the cells of these columns as they are written."""
+        wanted = list(dict.fromkeys([*self.numeric.values(), *positions]))
+        return (cells for cells, _, _ in self._bodies(part, wanted, ReadLog()))
+
+    def text_of(self, cells: Cells, position: int) -> pa.Array:
+        """Return a column as trimmed text, null where it spells a missing value."""
+        return spelled_out(self._labels(cells.distinct(position), position))
+
+    def numbers_of(self, column: pa.Array, style: Style) -> tuple[Array, Mask]:
+        """Return a column's numbers, NaN where they are missing, and a mask of the cells that are no number."""
+        values, bad = to_numbers(column, style, self.settings.missing)
+        return np.where(np.isin(values, self._missing_numbers), np.nan, values), bad
+
+    @property
+    def _missing_numbers(self) -> list[float]:
+        spellings = filter(looks_numeric, self.settings.missing)
+        return [to_numbers(pa.array([text]), Style("," if "," in text else "."))[0][0] for text in spellings]
+
     def _bodies(
         self, part: int, wanted: Sequence[int], findings: ReadLog, trim_head: bool = True
     ) -> Iterator[tuple[Cells, Array, dict[int, Mask]]]:
@@ -136,15 +155,8 @@ class Binding:
                 parsed, bad[positions[index]] = self._column(cells.column(positions[index]), positions[index])
                 columns[index] = pa.array(parsed)
             table = by_position(columns)
-        # Arrow copies all the columns in one call, without the interpreter's lock.
-        values = (
-            table.to_tensor(null_to_nan=True, row_major=False).to_numpy()
-            if positions
-            else np.empty((len(cells.table), 0))
-        )
-        values = values.astype(np.float64, copy=False)
-        for spelling in filter(looks_numeric, self.settings.missing):
-            code = to_numbers(pa.array([spelling]), Style("," if "," in spelling else "."))[0][0]
+        values = _as_matrix(table) if positions else np.empty((len(cells.table), 0))
+        for code in self._missing_numbers:
             values[values == code] = np.nan
         return values, bad
 
@@ -204,7 +216,7 @@ class Binding:
     def _period(self, cells: Cells, position: int, findings: ReadLog) -> pa.Array:
         kind, remedy = self.side_kinds["period"], "Every row needs a period, written as the others are."
         if kind == "text":
-            periods = spelled_out(self._labels(cells.distinct(position), position))
+            periods = self.text_of(cells, position)
             bad = periods.is_null().to_numpy(zero_copy_only=False)
         else:
             values = self._column(cells.column(position), position)[0]
@@ -295,3 +307,10 @@ class Binding:
             )
 
         findings.add(name, np.flatnonzero(rows).tolist(), describe, remedy)
+
+
+def _as_matrix(table: pa.Table) -> Array:
+    """Return a table's numbers, with NaN for nulls. Arrow copies them in one call, without the interpreter's lock."""
+    whole = table if hasattr(table, "to_tensor") else table.combine_chunks().to_batches()[0]  # in an older PyArrow
+    values: Array = whole.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    return values.astype(np.float64, copy=False)
