@@ -8,7 +8,7 @@ from eigenline.core import Array, Indices
 
 TREE_ROWS = 5000  # the most rows given to Ward's tree, which holds the distance of every pair
 _FEWEST, _MOST = 3, 10  # clusters, when their number is chosen: HCPC's defaults
-_ROUNDS = 300
+_ROUNDS = 300  # of k-means, at most
 _WINDOW = 1 / 6  # of the distance between two centres: how far on each side of a place rows are counted
 _DIP, _CHANCE = 0.7, 0.08  # a valley has under this share of the lower peak's rows, with a p-value below this
 _LEAST_MEMBERS = 8

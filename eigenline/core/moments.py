@@ -15,7 +15,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.threads import chunks, in_parallel, shares
 
 MOST_COLUMNS_FOR_MOMENTS = 4000
-_NO_WEIGHT = 1e-100
+_NO_WEIGHT = 1e-100  # the divisor for a column with no observed cell
 
 
 @frozen(eq=False)

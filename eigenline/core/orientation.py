@@ -8,7 +8,7 @@ import numpy as np
 from eigenline.core import AnyArray, Array
 from eigenline.core.spectrum import Spectrum
 
-_TIE = 1e-6
+_TIE = 1e-6  # loadings that differ by less count as equal
 
 
 def anchoring_signs(loadings: Array, names: AnyArray, directions: Array, anchored: Sequence[int] = (0,)) -> Array:

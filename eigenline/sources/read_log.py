@@ -8,7 +8,7 @@ from attrs import Factory, define
 from eigenline.sources.messy.arithmetic import Tally
 from eigenline.words import count, listing, quoted
 
-_EXAMPLES = 3
+_EXAMPLES = 3  # bad cells that are shown for each column
 _MOST_COLUMNS = 20
 
 

@@ -8,7 +8,7 @@ from eigenline.core.sampling import sample_positions
 
 _RIDGES = np.logspace(-7, 1, 25)[:, None]
 _RIDGE_SHARE = 0.4  # the best ridge for predicting shrinks the correlations of a short table; this much does not
-_AS_GOOD, _NULL = 1.01, 1e-12
+_AS_GOOD, _NULL = 1.01, 1e-12  # times the least error, within which ridges tie; an eigenvalue that counts as 0
 _TOLERANCE = 0.015  # what a step may still move the fills, as a share of their conditional variance
 _MOST_STEPS, _MOST_BRIDGES = 30, 24
 _WORK = 1.2e10  # of all steps together, in cubes of a row's number of gaps

@@ -7,7 +7,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.outliers.detector import Detector
 from eigenline.core.sampling import evenly_spaced
 
-_USUAL_SHARE = 0.95
+_USUAL_SHARE = 0.95  # of the rows, that hold an event column's usual value
 
 
 @frozen(eq=False)

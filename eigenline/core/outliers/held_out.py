@@ -11,9 +11,9 @@ from eigenline.core.outliers.detector import RESIDUAL, SPE, T2, Detector
 from eigenline.core.sampling import evenly_spaced
 
 _SURPRISE_ROWS = 2000
-_PROBES, _NEIGHBOURS, _MOST_COLUMNS = 300, 8, 300
+_PROBES, _NEIGHBOURS, _MOST_COLUMNS = 300, 8, 300  # rows examined; the neighbour compared with the first
 _MOST_PAIRS = 1_000_000  # of a probe and a row. With many rows the margin is small, and few probes will do
-_BY_CHANCE, _MOST_KINSHIP = 1.1, 3.0
+_BY_CHANCE, _MOST_KINSHIP = 1.1, 3.0  # the ratio of neighbours' distances that chance gives; the cap on its excess
 _MARGIN = 9.0  # for each unit of kinship and of mean leverage, as AR(1) rows of 5 to 30 columns need
 
 

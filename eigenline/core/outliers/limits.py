@@ -18,12 +18,12 @@ from eigenline.core.quantiles import longest_run
 from eigenline.core.sampling import evenly_spaced
 
 BURST_ROWS = 5
-SMALL_TABLE = 100
+SMALL_TABLE = 100  # rows, under which the textbook's limits may stand
 _LEAST_ROWS = 10  # to hold any out
 _ROWS_FOR_EACH_COLUMN = 4  # with fewer, the discarded eigenvalues are too poorly known to divide by
 _LEAST_NIGHTS = 3
-_SERIAL, _STRONGLY_SERIAL = 0.5, 0.7
-_MEMORIES_IN_A_BLOCK = 8
+_SERIAL, _STRONGLY_SERIAL = 0.5, 0.7  # lag-1 correlations: of a column, and of the noise
+_MEMORIES_IN_A_BLOCK = 8  # a held-out block is this many times as long as the noise's memory
 _ROWS_FOR_TEXTBOOK = 8  # for each column
 _AGREEMENT = 1.5  # held-out limits up to this many times the textbook's bear them out
 

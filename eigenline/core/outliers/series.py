@@ -8,17 +8,17 @@ from eigenline.core import Array, Indices, Mask
 from eigenline.core.outliers.detector import QuadraticForm
 from eigenline.core.outliers.tails import independent_values, upper_limit
 
-WINDOW = 10
+WINDOW = 10  # rows whose mean is watched
 MEMORY = 100  # rows for which a jump is remembered
 HISTORY = MEMORY + WINDOW  # the earlier rows that a verdict can depend on
 _LEAST_ROWS, _MOST_COLUMNS = 100, 300
-_LATEST = 3
+_LATEST = 3  # rows that must still be shifted for the window to flag
 _FAR = 2.0  # times its limit: such a row speaks for itself, and would smear into the next ones
 _JUMP = 6.0  # times a column's usual step
 _SWINGS, _SLOW_SHARE = 4, 0.4  # a column wanders if so many half-waves hold this share of its variance
 _SMOOTH = 1 / 300  # a hundredth of a random walk's smoothness earns a column one more standard deviation
 _WIDEST = 10.0  # standard deviations
-_BLOCKS = 5
+_BLOCKS = 5  # that are held out in turn, to set a limit
 
 _SHARE = 0.25  # of the false alarm rate
 

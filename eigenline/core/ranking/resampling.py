@@ -9,7 +9,7 @@ from eigenline.core import Array, Indices
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.spectrum import Spectrum
 
-BATCH = 20
+BATCH = 20  # resamples that are refitted together
 _RESAMPLED_ROWS, _LEAST_UNITS = 1000, 100
 
 

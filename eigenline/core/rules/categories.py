@@ -16,7 +16,7 @@ from eigenline.core.rules.correlations import Correlations, falling_eigh
 from eigenline.core.sampling import evenly_spaced
 
 _BEYOND_CHANCE = np.log(1000)
-_RIDGE = 1e-3
+_RIDGE = 1e-3  # lets the correlations of indicators that add up to 1 be inverted
 _MOST_ROWS = 20_000
 
 

@@ -8,7 +8,7 @@ from eigenline.core.rules.evidence import Answer, Evidence
 
 _SLACK = 1e-9  # so that rounding does not decide an exact tie
 _MAP_PATIENCE = 25  # components past the best so far
-_STRIP = 32
+_STRIP = 32  # rows of the matrix that are updated together
 PARTIAL = Answer(None, "it needs more of the spectrum than was computed")
 
 

@@ -20,7 +20,7 @@ _MOST_COLUMNS_ONE_BY_ONE = 120
 _MOST_ROUNDS = 4
 _SETTLED, _ROUGH = 2e-3, 0.2  # the change in a uniqueness at which a fit ends
 _OBVIOUS = 10.0  # a fit that leaves an eigenvalue this large lacks a factor, and may be rough
-_SMALL, _LARGE = 60, 200
+_SMALL, _LARGE = 60, 200  # the longer side of a table whose tests are fully eased, and not at all
 _SPARE_VECTORS, _KRYLOV_STEPS = 12, 5
 
 

@@ -8,7 +8,7 @@ from eigenline.core.rules.classic import PARTIAL
 from eigenline.core.rules.evidence import Answer, Evidence
 from eigenline.core.threads import one_blas_thread
 
-_FEW = 16
+_FEW = 16  # leading eigenvalues that Horn's rule tries before it simulates them all
 
 
 def horn(evidence: Evidence) -> Answer:

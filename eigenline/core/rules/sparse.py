@@ -12,7 +12,7 @@ from eigenline.core.scaling import Scaling
 from eigenline.core.sparse import Sparse, SparseRows, decompose_sparse, leading
 from eigenline.core.spectrum import PARTIAL_COMPONENTS, Spectrum, decompose
 
-_FIRST_TRY, _FLIPS, _ROUGH = 12, 3, 1e-2
+_FIRST_TRY, _FLIPS, _ROUGH = 12, 3, 1e-2  # components computed at first; draws of random signs; the solver's tolerance
 _MOST_COLUMNS_WHEN_WIDE = 2000
 
 

@@ -17,7 +17,7 @@ from eigenline.sources.files.batch_names import date_in, is_new_version, revises
 from eigenline.sources.hashing import fingerprint, numbered
 from eigenline.sources.versions import Comparison, are_distinct
 
-_MOST, _NEARLY_ALL = 0.5, 0.9
+_MOST, _NEARLY_ALL = 0.5, 0.9  # shares of a part's rows
 _ALIKE = 0.45  # the likeness of two versions of one sender's rows
 
 

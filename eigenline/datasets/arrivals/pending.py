@@ -28,7 +28,7 @@ from eigenline.watch.tuning import RECENT
 from eigenline.words import count, quoted
 
 _NEARLY_WHOLE, _A_PART = 0.9, 0.5  # of a usual night's rows
-_USUAL_NIGHTS = 7
+_USUAL_NIGHTS = 7  # the last ones, whose median size is the usual one
 _HELD_BYTES = 2_000_000_000
 
 

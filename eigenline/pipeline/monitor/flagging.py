@@ -20,7 +20,7 @@ from eigenline.pipeline.validate.validation import Checked
 from eigenline.sources.block import Block
 from eigenline.watch.incidents import Finding
 
-_PLOTTED = 50
+_PLOTTED = 50  # worst rows, which the biplot always shows
 
 
 @frozen(eq=False)

@@ -13,8 +13,8 @@ from eigenline.report.pages.facts import plain_features
 from eigenline.report.wavelengths import wavelengths
 from eigenline.words import shortened
 
-_ROTATED, _ROTATED_COLUMNS, _MARKED = 10, 80, 0.4
-_CATEGORIES, _DESCRIBED, _LEVELS = 15, 5, 12
+_ROTATED, _ROTATED_COLUMNS, _MARKED = 10, 80, 0.4  # components and columns shown; the least loading that is marked
+_CATEGORIES, _DESCRIBED, _LEVELS = 15, 5, 12  # categories, components and levels shown
 _LINES, _POINTS = 5, 600
 
 

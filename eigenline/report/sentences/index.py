@@ -12,6 +12,7 @@ from eigenline.report import Section
 from eigenline.report.sentences.ranks import NORMALIZATIONS, name_of
 from eigenline.words import count, listing
 
+# Cronbach's alpha; its gain without an indicator; the share of a row's weight that is known.
 _ACCEPTABLE_ALPHA, _WORTH_DROPPING, _LITTLE_WEIGHT = 0.7, 0.02, 0.5
 _OF_A_PILLAR = ("rows", "alpha", "standardized_alpha", "pairwise_alpha", "first_share", "components", "holds")
 

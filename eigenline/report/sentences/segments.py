@@ -11,7 +11,7 @@ from eigenline.pipeline.score.naming import Naming
 from eigenline.report import Section
 from eigenline.words import count, listing
 
-_TRAITS, _IN_WORDS = 6, 3
+_TRAITS, _IN_WORDS = 6, 3  # of a segment: in the summary, and in its sentence
 _USUAL_COMPONENTS = 5  # HCPC's
 
 

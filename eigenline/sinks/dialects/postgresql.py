@@ -22,7 +22,7 @@ _NUMBERS = {*_WHOLE, "real", "double precision", "numeric"}
 _TIMES = {"date", "timestamp without time zone", "timestamp with time zone"}
 _SYSTEM_COLUMNS = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 _LONGEST_NAME = 63  # bytes
-_WRITERS_LOCK = 0x65696765
+_WRITERS_LOCK = 0x65696765  # "eige": the first key of our advisory locks
 
 
 class PostgresWriter(Writer):

@@ -15,7 +15,7 @@ LONGEST_LINE = 8_000_000
 START_BYTES = 1_000_000
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp949", "cp932", "gb18030", "cp950", "cp1251"]
 _FOOT = 65_536  # less than this is not left for a chunk of its own
-_FIRST_LINES = 30
+_FIRST_LINES = 30  # that the first chunk must have, to show the layout
 
 
 def encoding_of(location: str, earlier: str | None) -> str:

@@ -6,7 +6,7 @@ from attrs import frozen
 from eigenline.core import Array, Mask
 from eigenline.sources.columns.codes import ranges_of, widest
 
-ROUNDING = 5e-3
+ROUNDING = 5e-3  # the share by which a printed total may differ from the sum
 SURE_DIGITS = 6  # that agree: a coincidence of about one in a million
 _LEAST_FOR_A_MEAN = 8
 
