@@ -56,6 +56,11 @@ def test_a_night_with_nothing_before_it_starts_the_series_again(inbox):
     assert [night["filled_cells"][0] for night in scores_of(feed)] == [4, 4, 0]
 
 
+def test_a_panels_first_days_are_one_night(inbox):
+    path = inbox.put("prices.csv", prices(6, [f"t{number}" for number in range(12)]))
+    assert [rows for _, rows in Feed(path, **PANEL).sizes()] == [72]
+
+
 def test_a_watch_carries_the_last_rows_on():
     table, watch = prices(41, ("x", "y")), Watch(**PANEL)
     watch.observe(table[:80])

@@ -16,6 +16,7 @@ from eigenline.datasets.arrivals.merging import Merger
 from eigenline.datasets.arrivals.sendings import Sending
 from eigenline.formats.ledger import Ledger, Part, Period
 from eigenline.formats.periods_upgrade import rows_of_extent
+from eigenline.sources.changes import CHANGES
 from eigenline.sources.files.batch_names import date_in, is_namesake, revises, sender_of
 from eigenline.sources.hashing import fingerprint
 from eigenline.sources.versions import overlap
@@ -184,6 +185,8 @@ class Filing:
         is_sparse, is_long = 2 * sizes[sizes < _FEW_ROWS].sum() > len(days), len(sizes) > _LONG_DAYS
         if self.ledger.accepted or len(sizes) < 2:
             return is_sparse and is_long
+        if any(text.rpartition("=")[2] in ("auto", *CHANGES) for text in self.merger.dataset.transform):
+            return True  # one day of a panel has no change
         return bool(is_sparse or (is_long and not self.merger.dataset.since and not self.ledger.periods))
 
     def _by_serial(

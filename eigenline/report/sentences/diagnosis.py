@@ -78,7 +78,7 @@ def _advice(found: Artefact, option: str | None) -> str:
 
 
 def notes(analysis: Analysis) -> Iterator[str]:
-    """Yield what ``auto`` chose or that the rows are changes, and what became of the rows that have no row before them."""
+    """Yield what ``auto`` chose or that the rows are changes, and what became of a series' first row."""
     columns, first_rows = analysis.checked.columns, analysis.checked.table.first_rows
     if "auto" in analysis.settings.transform and analysis.own_fit:
         named = {folded(text.rpartition("=")[0]) for text in analysis.settings.transform}
