@@ -157,6 +157,7 @@ def _whole(least: int, most: int) -> Any:
 
 
 def _add_settings(command: argparse.ArgumentParser, model: type[BaseModel]) -> None:
+    """Give the command an option for each field of a settings model."""
     reading = command.add_argument_group("reading (worked out from the file unless given)")
     for name, field in model.model_fields.items():
         options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.description, "dest": name}

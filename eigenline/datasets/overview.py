@@ -20,7 +20,7 @@ from eigenline.schemas.cron import due_time_after, due_times_before
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.files.opening import filesystem, is_remote
 
-NIGHTS = 14
+NIGHTS = 14  # in a data set's strip
 _GRACE_SECONDS = 1800  # that a run has, before its batch counts as overdue without its word
 
 
@@ -66,6 +66,7 @@ def status_of(store: DataSetStore, nights: int) -> dict[str, Any]:
 
 
 def _standing(store: DataSetStore, nights: int, timetable: Timetable | None) -> overview.DataSetStatus:
+    """Return one data set's status, from its files. Without a ``timetable`` its TOML file gives the schedule."""
     dataset, ledger, last_run = store.read(), store.ledger(), read_last_run(store.folder)
     timetable = timetable or Timetable(dataset.cron, dataset.zone)
     grace = 0 if last_run and last_run.state == "Overdue" else _GRACE_SECONDS

@@ -36,7 +36,7 @@ from eigenline.flows.pausing import PAUSED, adopt_switches
 from eigenline.formats import durable
 from eigenline.runtime import compat, environment, home, startup
 from eigenline.runtime.liveness import under_way
-from eigenline.runtime.slots import AT_ONCE, FIXED_LIMIT, Slots
+from eigenline.runtime.slots import AT_ONCE, FIXED_LIMIT, RunSlots
 from eigenline.tracking.tracker import ON_DEMAND, Tracker
 from eigenline.words import quoted
 
@@ -83,7 +83,7 @@ async def serve(listener: socket.socket) -> None:
 
 async def _supervise(runner: Runner, standby: compat.Standby | None) -> None:
     """Let other runs pass those that wait or take long, and kill one that is too frozen to stop at its deadline."""
-    slots = Slots()
+    slots = RunSlots()
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         if standby:

@@ -22,7 +22,7 @@ class _Run:
     cpu_seconds: float = 0.0
 
 
-class Slots:
+class RunSlots:
     """Follows the runs' processes from one look to the next."""
 
     def __init__(self) -> None:

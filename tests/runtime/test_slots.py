@@ -16,7 +16,7 @@ def looks(monkeypatch):
 
     def look(shares, seconds):
         monkeypatch.setattr(slots, "_cpu_seconds", lambda pid: shares[pid] * clock.now)
-        following = slots.Slots()
+        following = slots.RunSlots()
         for clock.now in range(0, seconds + 1, 2):
             allowed = following.allowed(range(len(shares)))
         assert following.allowed([]) == 2

@@ -190,6 +190,7 @@ def _delays(under_way: Sequence[Mapping[str, Any]], expected: datetime | None) -
 
 
 def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None) -> list[Problem]:
+    """Return a problem for a failed last run, for each batch that is still rejected, and for a missed one."""
     problems = []
     if last_run and last_run.failed:
         sentence = f"The run of {_when(last_run.ended)} failed. {last_run.message}"

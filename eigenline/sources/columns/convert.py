@@ -128,7 +128,7 @@ class Binding:
             if not len(cells.table):
                 continue
             values, bad = self._numbers(cells)
-            start, end = 0, len(values) - (cells.last and asked == "drop")
+            start, end = 0, len(values) - 1 if cells.last and asked == "drop" else len(values)
             if sums_up:
                 if not cells.last:
                     above += Tally.of(values)
@@ -147,6 +147,7 @@ class Binding:
             findings.add_up(self.number, above)
 
     def _numbers(self, cells: Cells) -> tuple[Array, dict[int, Mask]]:
+        """Return the numeric columns (rows by columns), and a mask of bad cells for each that had to be parsed."""
         positions = list(self.numeric.values())
         table, bad = cells.table.select([str(position) for position in positions]), {}
         if unparsed := [index for index, kind in enumerate(table.schema.types) if kind.id not in _NUMBER_TYPES]:
@@ -172,6 +173,7 @@ class Binding:
         return distinct if text.equals(distinct.dictionary) else text.dictionary_encode().take(distinct.indices)
 
     def _beside(self, role: str, cells: Cells, latest: float, findings: ReadLog | None) -> pa.Array:
+        """Return the side column with this role, converted. ``latest`` is the time of the row before these."""
         position, kind = self.side[role], self.side_kinds[role]
         column = cells.column(position)
         if role == "period":
@@ -214,6 +216,7 @@ class Binding:
         return cleaned[:, 0]
 
     def _period(self, cells: Cells, position: int, findings: ReadLog) -> pa.Array:
+        """Return the period column as text or numbers, and record the rows that have none."""
         kind, remedy = self.side_kinds["period"], "Every row needs a period, written as the others are."
         if kind == "text":
             periods = self.text_of(cells, position)
@@ -230,6 +233,7 @@ class Binding:
         return cells.distinct(position) if position in self.text.values() else cells.column(position)
 
     def _check(self, cells: Cells, bad: dict[int, Mask], findings: ReadLog) -> None:
+        """Record the cells that are no number or are a limit, and count the numbers in columns taken for text."""
         for position, mask in bad.items():
             remedy = (
                 f"Correct or empty it, use {option('missing')} if it means no value, or name the column in "
@@ -274,6 +278,7 @@ class Binding:
             self._fault(cells, position, rows, f"is not {failure.demand}", remedy, findings)
 
     def _check_totals(self, cells: Cells, values: Array, findings: ReadLog) -> None:
+        """Record the rows that look like totals among the others, by their names or their numbers."""
         remedy = f"Remove the totals that stand between other rows, or use {option('totals_row', 'keep')}."
         naming = sorted(
             {*sorted(self.watched)[:2], *(at for role, at in self.side.items() if role in ("id", "label", "group"))}
@@ -295,6 +300,7 @@ class Binding:
             findings.skipped.append("some rows share a time, and a lag takes the row above for each one's past")
 
     def _fault(self, cells: Cells, position: int, rows: Mask, problem: str, remedy: str, findings: ReadLog) -> None:
+        """Record the masked ``rows`` of a column as bad, with the words for their ``problem`` and its remedy."""
         if not rows.any():
             return
         name = next((name for name, at in self.numeric.items() if at == position), self.source.names[position])
