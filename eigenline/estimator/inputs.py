@@ -71,6 +71,7 @@ def fit_of(
     request: rules.Request,
     linear_target: bool = False,
     with_vectors: Columns | None = None,
+    robust: bool = False,
 ) -> Fit:
     """Return the pipeline's fit of an array. Constant columns stay, with no weight, so that shapes follow ``X``."""
     rows, columns = table.values.shape
@@ -79,6 +80,8 @@ def fit_of(
         stats = Scanner(columns, rows, True, linear_target).scan(table.blocks(), ReadLog()).stats(names)
         if not np.isfinite(stats.digest.variance).all():
             raise ValueError(NOT_FINITE)
-    settings = Settings.model_validate({"standardize": bool(standardize), "fill": fill, "k": str(request)})
+    settings = Settings.model_validate(
+        {"standardize": bool(standardize), "fill": fill, "k": str(request), "robust": robust}
+    )
     most = max(request, MOST_FACTORS) if isinstance(request, int) else None
     return Fit(with_vectors or Columns(names, names), stats, settings, AllRows(table, Visitor()), most_components=most)

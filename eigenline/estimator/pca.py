@@ -65,6 +65,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     missing : numbers, optional
         Codes that stand for a missing cell, such as -1. In a dense X, the usual ones such as -999 are also found by
         `fit`, as in ``run``; an empty list turns that off.
+    robust : bool
+        Fit the components to the bulk of the rows, by ROBPCA. Every row is still scored. Not for a sparse X.
 
     Attributes
     ----------
@@ -92,6 +94,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         task: str = "auto",
         fill: str = "model",
         missing: Any = None,
+        robust: bool = False,
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -103,6 +106,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         self.task = task
         self.fill = fill
         self.missing = missing
+        self.robust = robust
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Fit on all rows. Those whose ``y`` is missing take no part in choosing k; a group stays in one fold."""
@@ -123,6 +127,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         if self.fill not in ("model", "mean"):
             raise ValueError(f"fill must be 'model' or 'mean', not {self.fill!r}.")
         values, columns = self._validated(X, None)
+        if self.robust and issparse(values):
+            raise ValueError("robust=True takes a dense X. Pass X.toarray(), or leave robust out.")
         side = {}
         self._codes: dict[int, list[float]] = {}
         if y is not None and request == "auto":
@@ -223,7 +229,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     ) -> tuple[Spectrum, int, str]:
         table = evolve(bare, side=side)
         scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
-        fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table), columns)
+        fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table), columns, bool(self.robust))
         stats, evidence = fit.stats, fit.evidence
         self._preparation = fit.preparation.ready_for_gaps(self.fill, fit.spectrum, fit.features.sample.values)
         if not (rank := evidence.spectrum.rank):

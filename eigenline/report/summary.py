@@ -90,6 +90,8 @@ def of_analysis(analysis: Analysis) -> Summary:
         "status": watch.status,
         "verdict": verdict.sentence(analysis),
         "standardized": model.scaling.standardize,
+        "robust": model.preparation.robust,
+        "rows_in_fit": model.spectrum.rows,
         "solver": spectrum.solver,
         "rank": spectrum.rank,
         "eigenvalues": spectrum.eigenvalues,

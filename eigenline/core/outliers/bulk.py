@@ -17,12 +17,12 @@ from eigenline.core.threads import chunks
 
 LEAST_ROWS = 12  # a smaller table is all bulk
 _COVERAGE = 0.6  # the least share of the rows that the bulk holds
-_MOST_ROWS, _ROWS_FOR_A_DIRECTION, _DIRECTIONS = 5000, 1000, 250
+_MOST_ROWS, _ROWS_FOR_A_DIRECTION, _DIRECTIONS = 2000, 500, 100
 _EXPLAINED, _MOST_COMPONENTS, _ROWS_FOR_A_COMPONENT = 0.8, 10, 10  # these set the size of the subspace
-_CONCENTRATIONS, _REWEIGHTINGS, _WIDENINGS = 4, 2, 6  # numbers of steps
+_CONCENTRATIONS, _REWEIGHTINGS, _WIDENINGS = 3, 2, 6  # numbers of steps
 _TYPICAL, _FENCE = 2.5, 3.0  # standard deviations, within which a row shapes the subspace, and a value its own spread
 _FALSE_DISCOVERIES = 0.001
-_MOST_FREEDOM = 20  # of the t distribution behind the last cutoff, since clean tables too have longer tails than normal
+_FREEDOM_OF_A_FEW = 20  # a few far rows are held to a t distribution, since clean tables too have long tails
 _RIDGE = 0.01  # of a column's variance: a break in a relation counts only if it is large in the columns' units
 _ORDINARY_STEP = 4.0  # spreads
 _FURTHEST = 1e6  # spreads. Further cells count as this far, which keeps their squares in range
@@ -87,7 +87,7 @@ class _Subspace:
         return filled
 
     def distances(self, filled: Array, fitted: Mask | bool = False) -> Array:
-        """Return rows by 2: the cube roots, which are about normal, of the squared score and orthogonal distances.
+        """Return 2 by rows: the cube roots, which are about normal, of the squared score and orthogonal distances.
 
         A row that was ``fitted`` drew the subspace towards itself, and its leverage says by how much.
         """
@@ -98,7 +98,7 @@ class _Subspace:
         shrunk = np.maximum(1 - leverage, 1 / self.rows)
         within /= np.where(fitted, shrunk, 1)
         away /= np.where(fitted, shrunk, 1 + leverage)
-        return np.cbrt(np.column_stack([within, away.clip(0)]))
+        return np.cbrt(np.array([within, away.clip(0)]))
 
 
 @frozen(eq=False)
@@ -107,7 +107,7 @@ class Bulk:
 
     units: _Units
     subspace: _Subspace
-    limits: Array  # of the two distances
+    limits: Array  # of the two distances, as a column
 
     @classmethod
     def fit(cls, sample: Array, table_rows: int = 0) -> "Bulk":
@@ -120,7 +120,7 @@ class Bulk:
         filled, measured = np.nan_to_num(scaled), int((~units.coarse).sum())
         components = max(min(_MOST_COMPONENTS, measured - 1, len(scaled) // _ROWS_FOR_A_COMPONENT), 1)
         if len(sample) < LEAST_ROWS:
-            return cls(units, _Subspace.fit(filled, 1), np.full(2, np.inf))
+            return cls(units, _Subspace.fit(filled, 1), np.full((2, 1), np.inf))
         outlyingness = _outlyingness(filled)
         # First the least outlying rows alone are fitted, again and again, and then all that prove typical.
         for cutoff in [-np.inf] * _CONCENTRATIONS + [_TYPICAL] * _REWEIGHTINGS:
@@ -128,7 +128,7 @@ class Bulk:
             subspace = _Subspace.fit(filled[typical], components)
             distances = subspace.distances(filled := subspace.filled(scaled), typical)
             usual, deviation = _usual(distances)
-            outlyingness = ((distances - usual) / deviation).max(1)
+            outlyingness = ((distances - usual) / deviation).max(0)
         cutoff = max(_last_cutoff(outlyingness, max(table_rows, len(sample))), _covering(outlyingness))
         return cls(units, subspace, usual + cutoff * deviation)
 
@@ -137,7 +137,7 @@ class Bulk:
         inside = np.empty(len(values), bool)
         for rows in chunks(*values.shape):
             distances = self.subspace.distances(self.subspace.filled(self.units.scaled(values[rows])))
-            inside[rows] = (distances <= self.limits).all(1)
+            inside[rows] = (distances <= self.limits).all(0)
         return inside
 
 
@@ -149,7 +149,7 @@ def _medians(rows: Array) -> Array:
 
 def _covering(outlyingness: Array) -> float:
     """Return a level that `_COVERAGE` of the rows do not pass, even if rounding parts some that are equal."""
-    return float(np.quantile(outlyingness, _COVERAGE, method="lower")) + 1e-6
+    return float(np.sort(outlyingness)[int(_COVERAGE * len(outlyingness))]) + 1e-6
 
 
 def _outlyingness(rows: Array) -> Array:
@@ -161,25 +161,33 @@ def _outlyingness(rows: Array) -> Array:
     signs = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
     first, second = np.random.default_rng(0).integers(len(rows), size=(2, _DIRECTIONS))
     directions = np.vstack([rows[first] - rows[second], leading_axes(signs, _MOST_COMPONENTS).T])
-    projected = rows @ (directions / np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-9)).T
-    usual, deviation = _usual(evenly_spaced(projected, _ROWS_FOR_A_DIRECTION))
-    return np.asarray((np.abs(projected - usual) / deviation).max(1))
+    directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-9)
+    usual, deviation = _usual(directions @ evenly_spaced(rows, _ROWS_FOR_A_DIRECTION).T)
+    return np.asarray(np.abs((directions / deviation) @ rows.T - usual / deviation).max(0))
 
 
 def _usual(values: Array) -> tuple[Array, Array]:
-    """Return each column's mean and standard deviation without its outliers, working from the median outwards."""
-    away = np.abs(values - np.median(values, 0))
-    typical = away <= np.quantile(away, _COVERAGE, axis=0)
+    """Return the mean and standard deviation of each row of ``values``, as columns.
+
+    They are of the values near the median at first, and then of all that those show to be no outliers.
+    """
+    middle = np.sort(values)[:, [values.shape[1] // 2]]
+    centred = values - middle
+    squares = centred**2
+    typical = squares <= np.sort(squares)[:, [int(_COVERAGE * values.shape[1])]] + 1e-9
     for _ in range(_WIDENINGS):
-        usual, deviation = values.mean(0, where=typical), np.sqrt(values.var(0, where=typical) + _RIDGE)
-        typical = np.abs(values - usual) <= _FENCE * deviation
-    return usual, deviation
+        weights = typical / typical.sum(1, keepdims=True)
+        mean = np.vecdot(weights, centred)[:, None]
+        deviation = np.sqrt(np.vecdot(weights, squares)[:, None] - mean**2 + _RIDGE)
+        typical = (centred >= mean - _FENCE * deviation) & (centred <= mean + _FENCE * deviation)
+    return middle + mean, deviation
 
 
 def _last_cutoff(outlyingness: Array, table_rows: int) -> float:
     """Return Benjamini and Hochberg's cutoff: the more rows are far out, the less far each need be."""
     rows = len(outlyingness)
     shares = np.append(1 / table_rows, np.arange(1, rows + 1) / rows)
-    cutoffs = -stdtrit(min(rows / 2, _MOST_FREEDOM), _FALSE_DISCOVERIES * shares)
+    freedom = np.minimum(np.maximum(2 * rows * shares, _FREEDOM_OF_A_FEW), rows / 2)
+    cutoffs = -stdtrit(freedom, _FALSE_DISCOVERIES * shares)
     beyond = np.flatnonzero(np.sort(outlyingness)[::-1] > cutoffs[1:])
     return float(cutoffs[1 + beyond[-1] if len(beyond) else 0])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from eigenline.core.cross_validation.predictors import TrainingRows
 from eigenline.core.orientation import tied_groups
+from eigenline.core.outliers.bulk import LEAST_ROWS
 from eigenline.core.ranking.ranks import opposing
 from eigenline.model.notes import Note, Topic
 from eigenline.pipeline.analysis import Analysis
@@ -108,19 +109,33 @@ def _tallied(sizes: Mapping[Any, int]) -> str:
     return listing(f"{name} ({size:,})" for name, size in sorted(sizes.items(), key=lambda item: -item[1]))
 
 
+def _about_the_bulk(in_the_bulk: int, rows: int) -> str:
+    if rows < LEAST_ROWS:
+        return f"A robust fit needs {LEAST_ROWS} rows to tell an outlier, so this is the plain one."
+    if in_the_bulk == rows:
+        return "The robust fit found no row far enough from the others to leave out, so it equals the plain one."
+    return (
+        f"The fit is robust: the means, components and limits are those of {in_the_bulk:,} of the {rows:,} rows, "
+        f"without {count(rows - in_the_bulk, 'row that lies', 'rows that lie')} far from those. Every row is scored."
+    )
+
+
 def about_fit(analysis: Analysis) -> Iterator[str]:
     """Yield the notes on how far the fit can be trusted, such as few rows, sampling or dominant units."""
     model, rows, features = analysis.model, analysis.features.digest.count, analysis.features
     spectrum, names = model.spectrum, model.columns.features
     if not features.is_complete:
+        every = "use no sample" if model.preparation.robust else "use every row"
         yield (
-            f"The spectrum and scores use every row. The limits, rank intervals and plots use a seeded sample of "
+            f"The spectrum and scores {every}. The limits, rank intervals and plots use a seeded sample of "
             f"{len(features.sample):,}."
         )
     if analysis.night and (counters := analysis.night.examined.night.usual.counters):
         yield f"Watched by their increments, as meters that only rise: {listing(counters)}. Scores use their readings."
     if not analysis.own_fit:
         return
+    if model.preparation.robust:
+        yield _about_the_bulk(rows, analysis.checked.stats.digest.count)
     if spectrum.partial:
         yield (
             f"The spectrum is partial: a randomized SVD found the first {spectrum.rank} components of this large table."
