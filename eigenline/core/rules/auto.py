@@ -90,7 +90,8 @@ def _decide(table: Correlations) -> tuple[int, str]:
         if not detects(table, k - 1, left[k - 1].largest, tails):
             detectable = k - 1 if k == detectable else detectable
         elif reason := _why_keep(table, left, k, detectable, tails):
-            return k, f"{k} kept, {detectable} detectable; {reason}"
+            weaker = count(detectable - k, "weaker pattern is", "weaker patterns are")
+            return k, f"{reason}, and {weaker} left out" if k < detectable else reason
     return 0, "no component stands out from noise"
 
 
@@ -106,9 +107,9 @@ def _why_keep(table: Correlations, left: list[Leftover], k: int, detectable: int
             return "what is left looks like noise"
         # Nor is a gap rare in such a spectrum, so a factor with less variance than a single row needs a cliff.
         if this > after * (_GAP if k == detectable or table.eigenvalues[k - 1] > columns / rows else _CLIFF):
-            return "less the columns' own noise, the next is under half as strong"
+            return "the next is under half as strong"
     if table.eigenvalues[k - 1] > _one_column(table, k, tails):
-        return "each is worth more than one column"
+        return "each explains more than a single column does"
     return None
 
 
