@@ -41,7 +41,7 @@ def column_correlations(spectrum: Spectrum, scaling: Scaling, k: int) -> Array:
     Its square is the column's cos².
     """
     spread = np.where(scaling.spread > 0, scaling.spread, 1.0)
-    return spectrum.loadings[:, :k] * np.sqrt(spectrum.eigenvalues[:k]) / spread[:, None]
+    return spectrum.root[:, :k] / spread[:, None]
 
 
 def row_quality(scaled: Array, spectrum: Spectrum, k: int) -> tuple[Array, Array]:

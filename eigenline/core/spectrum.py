@@ -42,6 +42,11 @@ class Spectrum:
         return self.solver == "randomized"
 
     @property
+    def root(self) -> Array:
+        """Return the loadings times their components' standard deviations. ``root @ root.T`` is the covariance."""
+        return self.loadings * np.sqrt(self.eigenvalues[: self.loadings.shape[1]])
+
+    @property
     def shares(self) -> Array:
         """Return each component's share of the total variance, from 0 to 1."""
         return self.eigenvalues / (self.total or 1.0)

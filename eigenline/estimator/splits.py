@@ -27,10 +27,9 @@ def _plan(asked: Any, target: Target, known: Indices, rows: int, groups: AnyArra
     classes = target.values if target.classes else None
     cv = folds.FOLDS if asked is None else asked
     if isinstance(cv, int):
-        if groups is not None:
-            return folds.grouped(np.unique(groups, return_inverse=True)[1], classes, cv).without_inner()
-        if asked is None:
-            return folds.shuffled(len(known), classes).without_inner()
+        if groups is not None or asked is None:
+            codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
+            return folds.deal(len(known), classes, codes, folds=cv).without_inner()
         cv = min(cv, len(known) if classes is None else max(int(np.bincount(classes).max()), 2))
     splitter = check_cv(cv, classes, classifier=classes is not None)
     pairs = splitter.split(np.empty((len(known), 0)), target.values, groups)

@@ -131,7 +131,7 @@ class Model:
         if gappy.any() and (imputer := self.preparation.imputer):
             doubt[gappy] = imputer.doubt(absent[gappy], self.ranking_weights / self.scaling.scale)
         elif gappy.any():
-            root = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
+            root = spectrum.root
             doubt[gappy] = np.linalg.norm((absent[gappy] * self.ranking_weights) @ root, axis=1)
         return doubt
 

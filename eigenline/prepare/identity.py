@@ -9,8 +9,9 @@ from eigenline.core import AnyArray, Array, Indices
 from eigenline.core.cross_validation.folds import FOLDS
 from eigenline.core.sampling import evenly_spaced, row_hashes, scramble
 from eigenline.core.threads import chunks
-from eigenline.sources.block import Block, spelled_out
+from eigenline.sources.block import Block
 from eigenline.sources.columns.codes import ranges_of
+from eigenline.sources.hashing import text_hashes
 
 _SAMPLED_BY = 12  # columns, which tell rows apart as well as all of them
 _MOST_ALIKE = 20  # rows of a block that go into or out of a sample together
@@ -88,10 +89,5 @@ def copies(block: Block) -> Indices:
 
 def _with_text(hashes: AnyArray, block: Block) -> AnyArray:
     for name in sorted(block.text):
-        hashes = hashes * np.uint64(31) + _text_hashes(block.text[name])
+        hashes = hashes * np.uint64(31) + text_hashes(block.text[name])
     return hashes
-
-
-def _text_hashes(text: pa.Array) -> AnyArray:
-    distinct = spelled_out(text).fill_null("").dictionary_encode()
-    return pd.util.hash_array(distinct.dictionary.to_numpy(zero_copy_only=False))[distinct.indices.to_numpy()]

@@ -12,9 +12,8 @@ from attrs import evolve, frozen
 from scipy.special import fdtrc
 
 from eigenline.core import Array, Indices, Mask
-from eigenline.core.cross_validation.folds import FOLDS
+from eigenline.core.cross_validation.folds import FOLDS, by_hash
 from eigenline.core.cross_validation.target import Target
-from eigenline.core.sampling import scramble
 from eigenline.prepare.categories import MISSING, Category, spellings
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.identity import copies
@@ -86,7 +85,7 @@ class Outcomes:
     @cached_property
     def _parts(self) -> Indices:
         """Return a random fold number for each row. Copies share one, since each would give the other's target away."""
-        return (scramble(copies(self.rows)) * FOLDS).astype(np.intp)
+        return by_hash(copies(self.rows))
 
     def relearn(self, columns: Columns, features: Array, training: Indices) -> None:
         """Overwrite the rows' ``features`` that come from the target with what the ``training`` rows alone show.

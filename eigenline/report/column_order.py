@@ -13,7 +13,7 @@ def are_in_order(model: Model) -> bool:
     spectrum, columns = model.spectrum, model.columns
     if not _LEAST_COLUMNS <= spectrum.columns <= _MOST_COLUMNS or columns.level_groups or columns.lags:
         return False
-    root = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
+    root = spectrum.root
     root /= np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)
     rises = np.diff(root @ root.T, axis=1) > 0  # from each column to the next
     row, step = np.indices(rises.shape)

@@ -1,49 +1,26 @@
 """Some rows of a file or a table, set aside on disk as they were written, to be read later as a table of their own."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from attrs import Factory, asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from eigenline.core import AnyArray
 from eigenline.schemas.settings import Settings
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import File, kind_of
 from eigenline.sources.files.partitions import with_partitions
-from eigenline.sources.hashing import as_text
-from eigenline.sources.snapshot import Snapshot
+from eigenline.sources.snapshot import Origin, Snapshot
 from eigenline.sources.source import Settled, Source
 from eigenline.sources.table import SOURCES
-from eigenline.sources.vectors import holds_numbers
+from eigenline.sources.widening import as_type, common_type
 
 _PACKED = pa.ipc.IpcWriteOptions(compression="lz4")
 _ORIGIN = b"eigenline.origin"
-
-
-@frozen
-class Origin:
-    """What some rows came from, as a `Snapshot` says it."""
-
-    location: str
-    where: str
-    kind: str
-    index: Sequence[str] = ()
-    codes: Sequence[str] = ()
-    settled: Mapping[str, str] = Factory(dict)
-
-    @classmethod
-    def of(cls, source: Source | Snapshot) -> "Origin":
-        """Return the origin of a file's rows, or of a query's."""
-        if isinstance(source, Snapshot):
-            return cls(source.location, source.where, source.kind, source.index)
-        index, codes = (
-            [source.names[at] for at in sorted(positions)] for positions in (source.indexes, source.partitions)
-        )
-        return cls(source.location, source.where, source.facts[0], index, codes, source.settled)
 
 
 @frozen
@@ -107,13 +84,13 @@ def joined(excerpts: Sequence[Excerpt]) -> Iterator[pa.Table]:
             headings[names] = [name if at is None else known[at] for name, at in zip(names, found, strict=True)]
         for name, kind in zip(headings[names], schema.types, strict=True):
             kinds.setdefault(name, set()).add(kind)
-    common = {name: _common_type(seen - {pa.null()}) for name, seen in kinds.items()}
+    common = {name: common_type(seen) for name, seen in kinds.items()}
     for excerpt in excerpts:
         for piece, _ in excerpt.pieces():
             cells = dict(zip(headings[tuple(piece.column_names)], piece.columns, strict=True))
             yield pa.table(
                 {
-                    name: _as_type(cells[name], kind) if name in cells else pa.nulls(len(piece), kind)
+                    name: as_type(cells[name], kind) if name in cells else pa.nulls(len(piece), kind)
                     for name, kind in common.items()
                 }
             )
@@ -122,17 +99,14 @@ def joined(excerpts: Sequence[Excerpt]) -> Iterator[pa.Table]:
 def snapshot_of(excerpts: Sequence[Excerpt], tables: Iterable[pa.Table], folder: str, shared: bool) -> Snapshot:
     """Return ``tables``, which hold the rows of the excerpts, as one table that the pipeline can read."""
     origins = [_origin_in(schema) for schema in _schemas(excerpts)]
-    last, where = origins[-1], " or ".join(dict.fromkeys(origin.where for origin in origins))
+    origin = evolve(origins[-1], where=" or ".join(dict.fromkeys(origin.where for origin in origins)))
     batches = (batch for table in tables for batch in table.combine_chunks().to_batches())
-    names = next(joined(excerpts)).column_names
-    snapshot = Snapshot(names, batches, last.location, where, last.kind, last.index, folder, shared)
-    snapshot.settled, snapshot.codes = last.settled, last.codes
-    return snapshot
+    return Snapshot(next(joined(excerpts)).column_names, batches, origin, folder, shared)
 
 
 def with_columns(rows: Snapshot, names: Sequence[str], folder: str, shared: bool) -> Snapshot:
     """Return the rows with an empty column for each of the names that they lack."""
-    found = Lookup(rows.names, rows.where).find_all(names)
+    found = Lookup(rows.names, rows.origin.where).find_all(names)
     if not (lacking := [name for name, at in zip(names, found, strict=True) if at is None]):
         return rows
     wider = [*rows.names, *lacking]
@@ -141,8 +115,8 @@ def with_columns(rows: Snapshot, names: Sequence[str], folder: str, shared: bool
         for table in rows.batches()
         for batch in table.to_batches()
     )
-    snapshot = Snapshot(wider, batches, rows.location, rows.where, rows.kind, rows.index, folder, shared)
-    snapshot.settled, snapshot.codes, snapshot.known_by = rows.settled, rows.codes, rows.known_by
+    snapshot = Snapshot(wider, batches, rows.origin, folder, shared)
+    snapshot.known_by = rows.known_by
     return snapshot
 
 
@@ -161,20 +135,6 @@ def is_readable(excerpt: Excerpt) -> bool:
 
 def _origin_in(schema: pa.Schema) -> Origin:
     return Origin(**json.loads(schema.metadata[_ORIGIN]))
-
-
-def _as_type(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    return as_text(cells) if kind == pa.string() else cells.cast(kind, safe=False)
-
-
-def _common_type(kinds: set[pa.DataType]) -> pa.DataType:
-    if len(kinds) < 2:
-        return next(iter(kinds), pa.null())
-    if all(map(pa.types.is_integer, kinds)):
-        return pa.int64()
-    if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds):
-        return pa.float64()
-    return pa.list_(pa.float64()) if all(map(holds_numbers, kinds)) else pa.string()
 
 
 def open_file(file: File, settings: Settings, earlier: Settled) -> Source:

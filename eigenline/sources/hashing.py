@@ -12,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenline.core import AnyArray, sampling
+from eigenline.sources.block import spelled_out
 from eigenline.sources.columns.names import folded
 from eigenline.sources.vectors import holds_numbers, lengths_of, numbers_of
+from eigenline.sources.widening import as_text
 
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 _EXACT_IN_A_FLOAT = 2**53
@@ -29,11 +31,16 @@ def cell_hashes(column: pa.Array | pa.ChunkedArray) -> AnyArray:
     hashes = pd.util.hash_array(numbers + 0.0) + np.uint64(1)  # -0.0 is 0.0, and neither is an empty cell
     is_text = ~(np.abs(numbers) < _EXACT_IN_A_FLOAT)
     if is_text.any():
-        texts = as_text(cells.filter(is_text)).fill_null("").dictionary_encode()
-        spellings = texts.dictionary.to_numpy(zero_copy_only=False)
-        known = np.where(spellings == "", 0, pd.util.hash_array(spellings, categorize=False))
-        hashes[is_text] = known[texts.indices.to_numpy()]
+        texts = as_text(cells.filter(is_text)).fill_null("")
+        hashes[is_text] = np.where(pc.equal(texts, ""), 0, text_hashes(texts))
     return hashes
+
+
+def text_hashes(text: pa.Array) -> AnyArray:
+    """Return a hash of each cell's spelling, which is worked out once for each. A null is the empty text."""
+    distinct = spelled_out(text).fill_null("").dictionary_encode()
+    spellings = distinct.dictionary.to_numpy(zero_copy_only=False)
+    return pd.util.hash_array(spellings, categorize=False)[distinct.indices.to_numpy()]
 
 
 def _list_hashes(lists: pa.Array) -> AnyArray:
@@ -54,13 +61,6 @@ def as_numbers(cells: pa.Array | pa.ChunkedArray) -> AnyArray:
             return np.asarray(reduce(lambda array, kind: array.cast(kind, safe=False), steps, cells))
     texts = as_text(cells)
     return np.asarray(pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64()))
-
-
-def as_text(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Return cells of any type as text."""
-    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return cells.cast(pa.string())
-    return pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
 
 
 def row_hashes(table: pa.Table) -> AnyArray:

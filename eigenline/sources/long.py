@@ -20,6 +20,7 @@ from eigenline.sources.columns.roles import SIDE_ROLES, Roles
 from eigenline.sources.frames import Frame
 from eigenline.sources.messy import dates
 from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, is_text
+from eigenline.sources.widening import as_one_column
 from eigenline.words import count, listing, quoted, size
 
 _KEYS = "keys of the long table"
@@ -111,12 +112,9 @@ class _Rows:
 
 def _joined(pieces: list[pa.Array]) -> pa.Array:
     """Return one column from files that may disagree on its type. Text is trimmed, and null if that leaves nothing."""
-    kinds = {piece.type for piece in pieces} - {pa.null()}
-    numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
-    kind = next(iter(kinds)) if len(kinds) == 1 else pa.float64() if numbers else pa.string()
-    if not is_text(kind):
-        return pa.concat_arrays([piece.cast(kind, safe=False) for piece in pieces])
-    text = pc.utf8_trim_whitespace(pa.concat_arrays([piece.cast(pa.large_string()) for piece in pieces]))
+    if not is_text((column := as_one_column(pieces)).type):
+        return column.combine_chunks()
+    text = pc.utf8_trim_whitespace(column.cast(pa.large_string()).combine_chunks())
     return pc.if_else(pc.equal(text, ""), None, text)
 
 

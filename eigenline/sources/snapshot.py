@@ -12,16 +12,34 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
+from attrs import Factory, frozen
 
 from eigenline.progress import progress
 from eigenline.schemas.settings import Reading
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import filesystem, is_remote
 from eigenline.sources.files.typed import PART_CELLS, Typed, cells_in
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
+from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, places
+from eigenline.sources.widening import as_type, common_type
 from eigenline.words import quoted
 
-_WIDENING = [pa.null(), pa.int64(), pa.float64(), pa.string(), pa.binary()]
+
+@frozen
+class Origin:
+    """Where some rows came from. The fields' names are stored with an excerpt."""
+
+    location: str  # for the summary
+    where: str  # for messages
+    kind: str
+    index: Sequence[str] = ()  # the columns that are a key
+    codes: Sequence[str] = ()  # those that came from the names of a file's folders
+    settled: Settled = Factory(dict)  # how the file was read
+
+    @classmethod
+    def of(cls, source: Source) -> "Origin":
+        """Return the origin of a file's rows."""
+        index, codes = ([source.names[at] for at in sorted(some)] for some in (source.indexes, source.partitions))
+        return cls(source.location, source.where, source.facts[0], index, codes, source.settled)
 
 
 class _StoredBatch(NamedTuple):
@@ -42,23 +60,14 @@ class Snapshot:
         self,
         names: Sequence[str],
         batches: Iterable[pa.RecordBatch],
-        location: str,
-        where: str,
-        kind: str,
-        index: Sequence[str] = (),
+        origin: Origin,
         folder: str = "",
         shared: bool = False,
     ) -> None:
-        """Write the batches to disk.
-
-        ``location`` is for the summary and ``where`` for messages, and ``index`` names the columns that are a key.
-        """
-        self.names, self.location, self.where, self.kind, self.index = list(names), location, where, kind, index
+        """Write the batches to disk."""
+        self.names, self.origin = list(names), origin
         self.types, self._stored = [pa.null()] * len(names), list[_StoredBatch]()
         self._path, self._descriptor, self._content = "", -1, b""
-        # Of rows that were taken from a file: how that was read, and the columns that came from its folders' names.
-        self.settled: Settled = {}
-        self.codes: Sequence[str] = ()
         self.known_by = ""  # a column that is no measurement, and whose value says which row a message is about
         with ExitStack() as until_dropped, ExitStack() as until_written:
             if shared:
@@ -83,7 +92,7 @@ class Snapshot:
             self._stored.append(
                 _StoredBatch(start - size, size, len(batch), self._stored[-1].schema if unchanged else batch.schema)
             )
-            self.types = list(map(_wider, self.types, batch.schema.types))
+            self.types = list(map(common_type, zip(self.types, batch.schema.types, strict=True)))
             progress.advance(len(batch))
         stream.flush()
 
@@ -112,11 +121,7 @@ class Snapshot:
         """Yield the batches with these numbers, or all, with each column in its widest type."""
         for stored in self._stored if numbers is None else (self._stored[number] for number in numbers):
             batch = pa.ipc.read_record_batch(pa.py_buffer(self._bytes(stored)), stored.schema)
-            columns = [
-                column if column.type == kind else _widened(column, kind)
-                for column, kind in zip(batch.columns, self.types, strict=True)
-            ]
-            yield pa.table(columns, names=self.names)
+            yield pa.table(list(map(as_type, batch.columns, self.types)), names=self.names)
 
     def sha256(self) -> str:
         """Return the SHA-256 of the column names and the stored batches, in hex."""
@@ -134,14 +139,6 @@ class Snapshot:
         return system.cat_file(path, start=stored.start, end=stored.start + stored.size)
 
 
-def _wider(first: pa.DataType, second: pa.DataType) -> pa.DataType:
-    return second if first in (second, pa.null()) else max(first, second, key=_WIDENING.index)
-
-
-def _widened(column: pa.Array, kind: pa.DataType) -> pa.Array:
-    return (column.cast(pa.string()) if kind == pa.binary() else column).cast(kind, safe=False)
-
-
 class SnapshotSource(Typed):
     """A snapshot as a source. Its parts are runs of batches."""
 
@@ -149,15 +146,15 @@ class SnapshotSource(Typed):
     _known_by: int | None = None
 
     def __init__(self, snapshot: Snapshot, settings: Reading, earlier: Settled) -> None:
-        self.snapshot, self.location, self.where = snapshot, snapshot.location, snapshot.where
+        self.snapshot, self.location, self.where = snapshot, snapshot.origin.location, snapshot.origin.where
         starts, self._parts = [0, *accumulate(snapshot.batch_rows)], dict[int, list[int]]()
         for number, (start, size) in enumerate(zip(starts, snapshot.bytes_before, strict=False)):
             self._parts.setdefault(cells_in(start, len(snapshot.names), size) // PART_CELLS, []).append(number)
         self.first_rows, self.rows_estimate = [starts[part[0]] for part in self._parts.values()], starts[-1]
-        self._describe(snapshot.names, snapshot.kind, settings, earlier, snapshot.index)
-        *codes, self._known_by = Lookup(self.names, self.where).find_all([*snapshot.codes, snapshot.known_by])
+        self._describe(snapshot.names, snapshot.origin.kind, settings, earlier, snapshot.origin.index)
+        *codes, self._known_by = Lookup(self.names, self.where).find_all([*snapshot.origin.codes, snapshot.known_by])
         self.partitions = frozenset(at for at in (*codes, self._known_by) if at is not None)
-        self.primary_key = next((snapshot.names.index(name) for name in snapshot.index), None)
+        self.primary_key = next((snapshot.names.index(name) for name in snapshot.origin.index), None)
 
     def head(self) -> Cells:
         """Return the first `HEAD_ROWS` rows, from as many batches as that takes."""

@@ -91,7 +91,7 @@ class Table:
     @property
     def inputs(self) -> list[str]:
         """Return the locations of its files, or of its snapshot."""
-        return [self.snapshot.location] if self.snapshot else [file.location for file in self.files]
+        return [self.snapshot.origin.location] if self.snapshot else [file.location for file in self.files]
 
     @property
     def contract(self) -> Contract:
@@ -174,7 +174,7 @@ def open_table(
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
     roles, snapshot = expected, origin if isinstance(origin, Snapshot) else None
-    settled |= snapshot.settled if snapshot else {}
+    settled |= snapshot.origin.settled if snapshot else {}
     sources = list(_sources(files or [None], origin, settings, settled))
     if not settings.names_from:
         sources = _with_vectors(sources, settings, expected, settled)

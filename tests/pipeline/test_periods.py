@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
 import eigenline
-from eigenline.core.ranking.panel import ranks_within
+from eigenline.core.ranking.ranks import ranks_within
 from eigenline.errors import InputError
 from tests.support import REFERENCE, factor_table
 

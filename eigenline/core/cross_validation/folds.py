@@ -11,6 +11,7 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import AnyArray, Indices
+from eigenline.core.sampling import scramble
 from eigenline.errors import InputError, option
 
 FOLDS = 5
@@ -50,6 +51,20 @@ class Plan:
     def without_inner(self) -> "Plan":
         """Return the same splits with no inner ones, for when no nested score is needed."""
         return Plan(self.cell_of_row, self.splits, [[] for _ in self.splits], self.kind)
+
+
+def deal(
+    rows: int, classes: Indices | None, groups: Indices | None, times: AnyArray | None = None, folds: int = FOLDS
+) -> Plan:
+    """Return the folds that suit these rows: forward if they have times, else whole groups, else shuffled."""
+    if times is not None:
+        return forward(times, groups, folds)
+    return shuffled(rows, classes, folds) if groups is None else grouped(groups, classes, folds)
+
+
+def by_hash(keys: AnyArray) -> Indices:
+    """Return a fold for each whole number. It depends on that number alone, so blocks can be dealt one by one."""
+    return (scramble(keys) * FOLDS).astype(np.intp)
 
 
 def each_fold_once(fold_of_row: Indices, kind: str) -> Plan:

@@ -12,7 +12,7 @@ from eigenline.datasets.store import key_of
 from eigenline.errors import InputError, option
 from eigenline.formats.ledger import Ledger, Part
 from eigenline.sources.columns.names import Lookup
-from eigenline.sources.excerpts import Origin, open_file, tables_of
+from eigenline.sources.excerpts import open_file, tables_of
 from eigenline.sources.files.batch_names import Group, date_in, grouped
 from eigenline.sources.files.inboxes import complete_lines, has_no_rows, listed
 from eigenline.sources.files.opening import (
@@ -24,6 +24,7 @@ from eigenline.sources.files.opening import (
     kind_of,
     sha256,
 )
+from eigenline.sources.snapshot import Origin
 from eigenline.words import listing
 
 SETTLE_SECONDS = 60

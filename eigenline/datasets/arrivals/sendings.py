@@ -16,8 +16,9 @@ from eigenline.formats.ledger import Ledger, Part
 from eigenline.schemas.dataset import DataSet
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.cursor import DAY, CursorScale
-from eigenline.sources.excerpts import Origin
 from eigenline.sources.hashing import fingerprint, row_hashes
+from eigenline.sources.snapshot import Origin
+from eigenline.sources.widening import as_one_column
 
 
 @frozen(eq=False)
@@ -98,9 +99,7 @@ class Front(ABC):
         sending, marks = Sending(part, np.ones(rows, bool)), np.zeros(rows, np.int64)
         chosen = np.ones(rows, bool)
         for name, chunks in cursors.items():
-            if len({chunk.type for chunk in chunks}) > 1:
-                chunks = [chunk.cast(pa.string()) for chunk in chunks]
-            scale = self.scale_of(name, cells := pa.concat_arrays(chunks), where)
+            scale = self.scale_of(name, cells := as_one_column(chunks).combine_chunks(), where)
             column_marks, has_mark = scale.marks(cells)
             if name == self.dataset.since and self.dataset.after:
                 chosen = ~has_mark | (column_marks > scale.mark_of(self.dataset.after, name))

@@ -11,7 +11,6 @@ from eigenline.datasets.store import key_of
 from eigenline.errors import SetupError
 from eigenline.formats.ledger import Part
 from eigenline.sources.cursor import DAY
-from eigenline.sources.excerpts import Origin
 from eigenline.sources.source import HEAD_ROWS
 from eigenline.sources.sql.blocks import Blocks, blocks_of
 from eigenline.sources.sql.database import Database, Secrets, no_secrets
@@ -96,7 +95,7 @@ class DatabaseTable(Front):
         """Return one block's rows as a sending, or None if it is empty."""
         dataset, within = self.dataset, (self.dataset.since, *self.blocks[source])
         snapshot = take_snapshot(self.database, dataset.table, dataset.query, within, folder=str(self.store.scratch))
-        part, origin = Part(source=source, key=""), Origin.of(snapshot)
-        sending = self.set_aside(part, ((table, origin) for table in snapshot.batches()))
+        part = Part(source=source, key="")
+        sending = self.set_aside(part, ((table, snapshot.origin) for table in snapshot.batches()))
         part.key = f"{part.fingerprint:016x}"
         return sending

@@ -23,9 +23,7 @@ def rotated_loadings(model: Model) -> Array | None:
     """
     if (mixing := _mixing(model)) is None:
         return None
-    return (
-        model.spectrum.loadings[:, : model.k] * np.sqrt(model.spectrum.eigenvalues[: model.k]) @ np.linalg.inv(mixing).T
-    )
+    return model.spectrum.root[:, : model.k] @ np.linalg.inv(mixing).T
 
 
 def factor_correlations(model: Model) -> Array | None:
@@ -38,5 +36,5 @@ def _mixing(model: Model) -> Array | None:
     """Return how the rotated scores are made of the kept ones, each with unit variance; None with no rotation."""
     if model.output.weights is None or len(model.output.names) == model.output.k:
         return None
-    kept = model.spectrum.loadings[:, : model.k] * np.sqrt(model.spectrum.eigenvalues[: model.k])
+    kept = model.spectrum.root[:, : model.k]
     return kept.T @ model.output.weights[:, model.k :]

@@ -38,7 +38,7 @@ def fitted_rows(checked: Checked, model: Model) -> FittedRows:
 def _drawn_rows(model: Model) -> FittedRows:
     """Return normal rows with the model's means and covariances, for a model that comes without its fitted rows."""
     spectrum, rng = model.spectrum, np.random.default_rng(0)
-    root = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
+    root = spectrum.root
     scaled = rng.normal(size=(FITTED_ROWS, root.shape[1])) @ root.T
     scaled += rng.normal(size=scaled.shape) * np.sqrt((model.scaling.spread**2 - (root**2).sum(1)).clip(0))
     features = model.scaling.undo(scaled)

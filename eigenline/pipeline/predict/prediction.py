@@ -145,7 +145,7 @@ def make_folds(stats: TableStats, preparation: Preparation, question: Question) 
             rows = np.sort(np.unique(twins, return_index=True)[1])
             sample, target = sample.take(rows), target and target.take(rows)
             groups = _group_codes(sample)
-    plan = _deal(sample, groups, target.values if target and target.classes else None)
+    plan = folds.deal(len(sample), target.values if target and target.classes else None, groups, sample.times)
     if min(len(plan.rows(split.train)) for split in plan.splits) < 2:
         raise InputError("A training fold would have a single row. Cross-validation needs more rows, or more groups.")
     if labelled and labelled.folds and not preparation.changes(sample):
@@ -181,12 +181,6 @@ def contest_of(
     observed = ~np.isnan(preparation.encoding.encode(rows)) if refit else None
     standardize = preparation.scaling.standardize
     return Contest(features, target, learner, plan, standardize, refit, observed, preparation.scaling.coding), metric
-
-
-def _deal(sample: Block, groups: Indices | None, classes: Indices | None) -> folds.Plan:
-    if "time" in sample.side:
-        return folds.forward(sample.beside("time"), groups)
-    return folds.shuffled(len(sample), classes) if groups is None else folds.grouped(groups, classes)
 
 
 def _linked(first: Indices, second: Indices) -> Indices | None:

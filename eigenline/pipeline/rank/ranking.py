@@ -8,8 +8,7 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array
-from eigenline.core.ranking.panel import Panel
-from eigenline.core.ranking.ranks import RankedRows, percentiles, rank_intervals
+from eigenline.core.ranking.ranks import Panel, RankedRows, percentiles, rank_intervals
 from eigenline.model.model import Model
 from eigenline.model.notes import Note
 from eigenline.pipeline.rank import index_ranking

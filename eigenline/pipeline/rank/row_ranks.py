@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenline.core import AnyArray, Array, Indices
-from eigenline.core.ranking.panel import ranks_within
-from eigenline.core.ranking.ranks import ranks_of, widest_tie
+from eigenline.core.ranking.ranks import ranks_of, ranks_within, widest_tie
 from eigenline.sinks.parts import Numbers, Ranks, Spool
 from eigenline.sources.visiting import Visitor
 

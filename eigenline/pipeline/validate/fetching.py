@@ -30,7 +30,7 @@ def fetch(
     )
     if not snapshot.rows:
         raise InputError(
-            f"{snapshot.where} has no rows. Check {'its conditions' if settings.query else 'that it is loaded'}."
+            f"{snapshot.origin.where} has no rows. Check {'its conditions' if settings.query else 'that it is loaded'}."
         )
     return snapshot
 

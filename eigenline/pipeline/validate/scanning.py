@@ -10,13 +10,14 @@ from attrs import Factory, define, evolve, frozen
 
 from eigenline.core import Array
 from eigenline.core.cross_validation.components import with_target
-from eigenline.core.cross_validation.folds import FOLDS
+from eigenline.core.cross_validation.folds import FOLDS, by_hash
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS, Digest, Moments, digest, merge, moments_of
-from eigenline.core.sampling import sample_capacity, scramble
+from eigenline.core.sampling import sample_capacity
 from eigenline.prepare.identity import sampling_keys
 from eigenline.prepare.sampling import Sampler, rows_to_hold
 from eigenline.prepare.stats import Labelled, TableStats, Tally, tally
 from eigenline.sources.block import Block, join, spelled_out
+from eigenline.sources.hashing import text_hashes
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import each_block
@@ -174,7 +175,7 @@ def _fold_moments(block: Block, keys: Array) -> list[Digest | None]:
     """
     target, names = block.beside("target"), keys.view(np.uint64)
     if "group" in block.side:
-        names = pd.util.hash_array(block.side["group"].fill_null("").to_numpy(zero_copy_only=False))
-    fold = np.where(np.isnan(target), -1, (scramble(names) * FOLDS).astype(int))
+        names = text_hashes(block.side["group"])
+    fold = np.where(np.isnan(target), -1, by_hash(names))
     members = [np.flatnonzero(fold == number) for number in range(FOLDS)]
     return [with_target(block.values[rows], target[rows]) if len(rows) else None for rows in members]

@@ -162,7 +162,7 @@ def columns(model: Model) -> dict[str, Any]:
     """Return the data of the heat maps: loadings, contributions and correlations, with related columns adjacent."""
     spectrum, names = model.spectrum, model.columns.features
     k = min(model.k, 10)
-    weighted = spectrum.loadings * np.sqrt(spectrum.eigenvalues[: spectrum.loadings.shape[1]])
+    weighted = spectrum.root
     shown = plain = plain_features(model)
     if len(plain) > MOST_COLUMNS:  # each component's leaders, and an even spread of the rest
         leaders = np.argsort(-np.abs(spectrum.loadings[plain, :k]), axis=0)[: max(10 // k, 1)].ravel()

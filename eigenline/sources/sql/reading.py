@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from eigenline.errors import SetupError, option
 from eigenline.sources.columns.names import Lookup
-from eigenline.sources.snapshot import Snapshot
+from eigenline.sources.snapshot import Origin, Snapshot
 from eigenline.sources.sql.connection import Connection, TableName, identifier
 from eigenline.sources.sql.database import Database, find_table
 from eigenline.words import listing, quoted
@@ -45,7 +45,7 @@ def take_snapshot(
         order = lookup.require(order_by, "to sort by") if order_by else None
         with closing(cast(Any, connection.batches(sql, order))) as batches:
             return Snapshot(
-                names, batches, location, where, connection.kind, key if len(key) == 1 else [], folder, shared
+                names, batches, Origin(location, where, connection.kind, key if len(key) == 1 else []), folder, shared
             )
 
 
