@@ -11,6 +11,18 @@ from eigenline.schemas.building import build, read_toml
 from eigenline.schemas.dataset import DataSet, Schedule
 from eigenline.version import __version__
 
+# How --help lists the settings. One that is in none of these comes last.
+_GROUPS = {
+    "common options": "since cron notify out target k id time exclude lower_is_better higher_is_better label",
+    "schedule and alarms": "timezone after keep time_limit notify_on mute holidays window",
+    "preparing the columns": "include category categories order transform standardize fill weight count schema",
+    "predicting a target": "group task model scoring max_components method budget",
+    "ranking": "rank_by period index normalize",
+    "components and segments": "robust whiten rotate component_name segments reconstruct",
+    "flagging rows": "false_alarm_rate lags",
+    "databases and clusters": "table query to to_table dask",
+}
+_READING, _OTHER = "reading the file (worked out from it unless given)", "other options"
 _PLACEHOLDERS = {
     **dict.fromkeys(("target", "group", "time", "id", "weight", "label", "exclude", "include", "mute"), "COL"),
     **dict.fromkeys(("names_from", "values_from", "period", "since", "count", "category"), "COL"),
@@ -158,8 +170,11 @@ def _whole(least: int, most: int) -> Any:
 
 def _add_settings(command: argparse.ArgumentParser, model: type[BaseModel]) -> None:
     """Give the command an option for each field of a settings model."""
-    reading = command.add_argument_group("reading (worked out from the file unless given)")
-    for name, field in model.model_fields.items():
+    groups = {title: command.add_argument_group(title) for title in (*_GROUPS, _READING, _OTHER)}
+    titles = dict.fromkeys(schema.Reading.model_fields, _READING)
+    titles |= {name: title for title, names in _GROUPS.items() for name in names.split()}
+    order = {name: place for place, name in enumerate(" ".join(_GROUPS.values()).split())}
+    for name, field in sorted(model.model_fields.items(), key=lambda item: order.get(item[0], 0)):
         options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.description, "dest": name}
         annotation: Any = field.annotation
         if annotation is bool:
@@ -174,9 +189,7 @@ def _add_settings(command: argparse.ArgumentParser, model: type[BaseModel]) -> N
             options["metavar"] = (
                 choices or _PLACEHOLDERS.get(name) or {int: "N", float: "SHARE"}.get(annotation, "NAME")
             )
-        (reading if name in schema.Reading.model_fields else command).add_argument(
-            f"--{name.replace('_', '-')}", **options
-        )
+        groups[titles.get(name, _OTHER)].add_argument(f"--{name.replace('_', '-')}", **options)
 
 
 def settings_from(arguments: argparse.Namespace) -> Any:
