@@ -9,6 +9,7 @@ NAMES = (
     "cross_validation",
     "gaps",
     "library",
+    "real_tables",
     "reading",
     "runs",
     "features",

@@ -40,10 +40,6 @@ def main():
         best_of(lambda: prince.PCA(n_components=10).fit_transform(pd.DataFrame(values).add_prefix("x")), 2),
     )
     compare("  fit alone", best_of(lambda: AutoPCA(10).fit(values), 7), "XᵀX", best_of(lambda: values.T @ values, 7))
-    frame = pd.DataFrame(values).add_prefix("x")
-    works = [lambda: analyze(frame).scores, lambda: PCA(10).fit_transform(StandardScaler().fit_transform(frame))]
-    own, peer = best_in_turns(works, 5)
-    compare("analyze(frame).scores, 1,000,000 x 100", own, "StandardScaler + PCA", peer)
     for rows in (20_000, 200_000):
         race_on_a_mixed_table(rows)
     race(100_000, 1000)

@@ -59,7 +59,7 @@ def main():
         report = (folder / "result" / "report.html").stat().st_size
         print(f"  {seconds / tenth_seconds:.2f} times the time of 500k, {peak / tenth_peak:.2f} times the memory")
         print(f"  a file of {path.stat().st_size / 1e9:.1f} GB, a report of {report / 1e6:.1f} MB")
-        seconds, peak = ours(cli, write(path, 5_000_000, 100, categories=10, gaps=0.02), "--categories", "all")
-        print(f"5M x 100 with 10 categories and 2% gaps: {seconds:.1f} s, peak {peak / 1e9:.2f} GB")
+        mixed, peak = ours(cli, write(path, 5_000_000, 100, categories=10, gaps=0.02), "--categories", "all")
+        compare(f"5M x 100 with 10 categories and 2% gaps (peak {peak / 1e9:.2f} GB)", mixed, "without", seconds)
         seconds, peak = ours(cli, path := write(folder / "500k.csv", 500_000, 100))
         print(f"500k x 100, CSV of {path.stat().st_size / 1e9:.1f} GB: {seconds:.1f} s, peak {peak / 1e9:.2f} GB")

@@ -92,7 +92,11 @@ def test_a_counter_is_constant_in_its_changes():
     ("table", "settings", "message"),
     [
         (prices()[NAMES], {"transform": "diff"}, "Name their order"),
-        (prices(ids=("x", "y")), {"transform": "diff", "time": "date"}, "more than one row has the time 2024-01-01, so"),
+        (
+            prices(ids=("x", "y")),
+            {"transform": "diff", "time": "date"},
+            "more than one row has the time 2024-01-01, so",
+        ),
         (prices().assign(b=lambda t: t.b - 100), {"transform": "return"}, "returns need values above 0"),
         (prices(), {"transform": "diff", "time": "date", "lags": 1}, "joins several rows"),
         (prices(2), {"transform": "diff", "time": "date"}, "at least two changes"),
