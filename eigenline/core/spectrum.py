@@ -9,8 +9,8 @@ from eigenline.core import EPSILON, Array
 from eigenline.core.moments import Digest, Moments
 from eigenline.core.scaling import Scaling
 
-LARGEST_EXACT_SIDE = 4000
-PARTIAL_COMPONENTS = 200
+LARGEST_EXACT_SIDE = 4000  # with more rows and more columns than this, only the leading components are found
+PARTIAL_COMPONENTS = 200  # how many, by default
 _RESOLVED = 1e-8  # squaring the rows leaves an eigenvalue this far below the first with about eight digits
 _WELL_RESOLVED = 1e-5  # and this one with eleven
 _TINY_SVD, _SMALL_SVD = 2e8, 2e9  # floating-point operations

@@ -23,7 +23,7 @@ from eigenline.estimator.inputs import AS_NUMBERS, NOT_FINITE, as_block, as_spar
 from eigenline.estimator.splits import deal
 from eigenline.estimator.vectors import unpacked
 from eigenline.pipeline.fit.choice import by_rule, reason_by_target
-from eigenline.pipeline.predict.prediction import CrossValidation, Question, contest_of, make_folds
+from eigenline.pipeline.predict.prediction import CrossValidation, Question, cv_data_of, make_folds
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
 from eigenline.prepare.stats import Labelled
@@ -109,7 +109,10 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         self.robust = robust
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Fit on all rows. Those whose ``y`` is missing take no part in choosing k; a group stays in one fold."""
+        """Fit on all rows, and return the estimator.
+
+        Those whose ``y`` is missing take no part in choosing k; a group stays in one fold.
+        """
         self._fit(X, y, groups)
         return self
 
@@ -227,6 +230,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def _fit_dense(
         self, bare: Block, side: dict[str, pa.Array], request: rules.Request, columns: Columns | None
     ) -> tuple[Spectrum, int, str]:
+        """Return the spectrum, k and the reason for it, for an array."""
         table = evolve(bare, side=side)
         scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
         fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table), columns, bool(self.robust))
@@ -245,13 +249,14 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             known, target, plan = deal(table, self.cv, question.task)
             rows = table if len(known) == len(table) else table.take(known)
             problem = CrossValidation(
-                question, *contest_of(rows, self._preparation, plan, target, question), [], Labelled(rows, len(rows))
+                question, *cv_data_of(rows, self._preparation, plan, target, question), [], Labelled(rows, len(rows))
             )
         return evidence.spectrum, *self._by_curve(problem.study(most, nested=False)[0], problem.metric)
 
     def _fit_sparse(
         self, table: sparse.Sparse, side: dict[str, pa.Array], request: rules.Request
     ) -> tuple[Spectrum, int, str]:
+        """Return the spectrum, k and the reason for it, for a sparse matrix."""
         rows = sparse_rows(table)
         scaling, names = Scaling.fit(rows, self.standardize), [f"x{number}" for number in range(table.shape[1])]
         self._preparation = Preparation(Encoding(Columns(names, names)), None, scaling)
@@ -265,7 +270,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             known, target, plan = deal(dealt, self.cv, self._task(dealt))
             learner, metric = select_learner(target, self.estimator, self.scoring)
             quick = len(names) <= sparse.QUICK_SIDE
-            for tried in [self.max_components] if self.max_components else _TRIED_IF_SPARSE[quick:]:
+            for tried in [self.max_components] if self.max_components else _TRIED_IF_SPARSE[1 if quick else 0 :]:
                 study = study_sparse(table[known], target, plan, learner, self.standardize, min(rank, tried))
                 k, reason = self._by_curve(study, metric)
                 if k <= 0.75 * tried:

@@ -126,7 +126,7 @@ class Analysis:
         return nights.watch_table(self.checked, self.past(self.checked), self.visitor)
 
     @cached_property
-    def scored(self) -> scoring.Scored:
+    def scored(self) -> scoring.ScoredRows:
         """Return every row's scores and flags, which wait in the spool."""
         judge = self.night.blame if self.night else None
         return scoring.score(self.checked, self.model, self.spool, self.visitor, not self.own_fit, judge)

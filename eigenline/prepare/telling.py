@@ -23,7 +23,7 @@ from eigenline.sources.block import Block
 MANY_LEVELS = 30  # with more, a column for each level would need more components than a fit keeps
 _LEAST_ROWS = 3  # of a level. The average of fewer says little, and would show those rows' targets
 _MOST_CLASSES = 10  # that get a column each
-_CHANCE = 0.001
+_CHANCE = 0.001  # the p-value under which levels or gaps count as predicting the target
 _COPY = 0.999  # the share of the target that a gap explains, when it is the target again
 _MOST_CODES, _MOST_CODE_ROWS, _TELLING_CODE = 200, 5000, 0.1
 

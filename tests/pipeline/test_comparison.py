@@ -10,7 +10,7 @@ from eigenline.core.cross_validation.learners import Linear
 from eigenline.core.cross_validation.target import Target
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
-from eigenline.core.reducers.trial import Contest, study_reducer
+from eigenline.core.reducers.trial import CvData, study_reducer
 from eigenline.core.rules import parse_request
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.predict import comparison
@@ -22,8 +22,8 @@ SELECTIONS = ["information-gain", "stepwise", "lasso", "genetic"]
 
 
 @pytest.fixture
-def contest(save):
-    def contest(table, methods, seconds=60, **options):
+def cv_data(save):
+    def cv_data(table, methods, seconds=60, **options):
         analysis = Analysis([str(save(table))], settings := Settings(**options), key="")
         problem = make_folds(analysis.checked.stats, preparation := analysis.preparation, Question.of(settings))
         limits = comparison.limits_for(problem, parse_request(settings.k))
@@ -33,7 +33,7 @@ def contest(save):
             for method in methods
         }
 
-    return contest
+    return cv_data
 
 
 @pytest.mark.parametrize("scheme", ["consecutive_10", "interleaved_10"])
@@ -41,7 +41,7 @@ def contest(save):
 def test_pls_matches_r(reference, scheme, standardize):
     folds, table = expected("gasoline_cv")["folds"][scheme], pd.read_csv(reference / "gasoline.csv")
     plan = each_fold_once(np.array(folds["fold_of_row"]) - 1, "given").without_inner()
-    setting = Contest(
+    setting = CvData(
         table.filter(like="nm").to_numpy(), Target(table["octane"].to_numpy()), Linear(), plan, standardize
     )
     study, _ = study_reducer(REDUCERS["pls"], setting, range(1, 16), Budget(1))
@@ -49,53 +49,53 @@ def test_pls_matches_r(reference, scheme, standardize):
     np.testing.assert_allclose(errors, folds[f"pls_{'' if standardize else 'un'}standardized"]["rmsep"], atol=1e-8)
 
 
-def test_on_gasoline_pls_needs_fewer_components(reference, contest):
-    found = contest(pd.read_csv(reference / "gasoline.csv"), ["pca", "pls", "wavelet"], target="octane")
+def test_on_gasoline_pls_needs_fewer_components(reference, cv_data):
+    found = cv_data(pd.read_csv(reference / "gasoline.csv"), ["pca", "pls", "wavelet"], target="octane")
     assert found["pls"]["k"] < found["pca"]["k"]
 
 
 @pytest.mark.parametrize("classes", [False, True])
-def test_the_selections_find_the_columns_that_carry_the_target(contest, classes):
+def test_the_selections_find_the_columns_that_carry_the_target(cv_data, classes):
     table, carriers = factor_table(600, 50, factors=0), ["x3", "x11", "x20", "x34", "x47"]
     signal = table[carriers].sum(axis=1) + 0.2 * np.random.default_rng(9).normal(size=600)
-    for method, found in contest(
+    for method, found in cv_data(
         table.assign(y=signal > 0 if classes else signal), SELECTIONS, target="y", max_components=10
     ).items():
         assert len(set(carriers) & set(found["columns"])) >= 4, method
         assert found["k"] <= 10
 
 
-def test_with_random_labels_no_method_beats_chance(contest):
+def test_with_random_labels_no_method_beats_chance(cv_data):
     table = factor_table(150, 40).assign(y=np.random.default_rng(4).permutation(["a", "b"] * 75))
-    found = contest(table, [*SELECTIONS, "pls", "pca", "loadings"], target="y", max_components=8)
+    found = cv_data(table, [*SELECTIONS, "pls", "pca", "loadings"], target="y", max_components=8)
     assert max(each["nested_accuracy"] for each in found.values()) < 0.62
     assert comparison.recommend(list(found.values())) is None
 
 
-def test_the_autoencoder_follows_a_curved_path(contest):
+def test_the_autoencoder_follows_a_curved_path(cv_data):
     rng = np.random.default_rng(0)
     along = rng.uniform(0, 1.5 * np.pi, 400)
     path = np.column_stack([np.cos(along), np.sin(along), along]) @ rng.normal(size=(3, 8))
-    found = contest(pd.DataFrame(path + 0.02 * rng.normal(size=(400, 8))).add_prefix("x"), ["pca", "autoencoder"], k=1)
+    found = cv_data(pd.DataFrame(path + 0.02 * rng.normal(size=(400, 8))).add_prefix("x"), ["pca", "autoencoder"], k=1)
     assert found["autoencoder"]["k"] == found["pca"]["k"] == 1
     assert -found["autoencoder"]["score"] < 0.5 * -found["pca"]["score"]
 
 
-def test_the_wavelet_packs_piecewise_smooth_signals(contest):
+def test_the_wavelet_packs_piecewise_smooth_signals(cv_data):
     rng, along = np.random.default_rng(0), np.linspace(0, 1, 100)
     waves = rng.normal(size=(200, 2)) @ [np.sin(2 * np.pi * along), along]
     signals = (
         waves + rng.normal(size=(200, 1)) * (along > rng.uniform(size=(200, 1))) + 0.02 * rng.normal(size=(200, 100))
     )
-    found = contest(pd.DataFrame(signals).add_prefix("t"), ["wavelet"], k=12)["wavelet"]
+    found = cv_data(pd.DataFrame(signals).add_prefix("t"), ["wavelet"], k=12)["wavelet"]
     assert (np.diff(found["curve"]) > 0).all()
     assert -found["score"] < 0.3 * -found["dummy_score"]
 
 
-def test_a_slow_method_says_when_its_time_ran_out(contest):
+def test_a_slow_method_says_when_its_time_ran_out(cv_data):
     table = factor_table().assign(y=lambda table: table["x0"])
-    assert contest(table, ["genetic"], seconds=1e-6, target="y")["genetic"]["budget_reached"]
-    assert not contest(table, ["genetic"], target="y")["genetic"]["budget_reached"]
+    assert cv_data(table, ["genetic"], seconds=1e-6, target="y")["genetic"]["budget_reached"]
+    assert not cv_data(table, ["genetic"], target="y")["genetic"]["budget_reached"]
 
 
 def test_the_flow_writes_each_reduced_table_and_a_child_run(flows, save):

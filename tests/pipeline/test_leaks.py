@@ -121,14 +121,14 @@ def test_the_preparation_is_refitted_in_each_fold():
     table["y"] = np.log(table["x0"]) + (table["kind"] == "oak") + rng.normal(size=90) / 3
     table.loc[rng.random(90) < 0.15, "x1"] = np.nan
     choice = analysis(table, transform=["x0=power"], fill="mean").choice
-    contest = choice.problem.contest
-    rows = table.set_index("y", drop=False).loc[contest.target.values]
+    cv_data = choice.problem.cv_data
+    rows = table.set_index("y", drop=False).loc[cv_data.target.values]
     columns = make_column_transformer(
         (make_pipeline(InSmallValues(), PowerTransformer()), ["x0"]),
         (make_pipeline(SimpleImputer(), StandardScaler()), ["x1", "x2", "x3"]),
         (make_pipeline(OneHotEncoder(sparse_output=False), AsInFamd()), ["kind"]),
     )
-    options = {"cv": PredefinedSplit(contest.plan.cell_of_row), "scoring": choice.cv["metric"]}
+    options = {"cv": PredefinedSplit(cv_data.plan.cell_of_row), "scoring": choice.cv["metric"]}
     for k in (1, 3, 6):
         peer = cross_val_score(make_pipeline(columns, PCA(k), LinearRegression()), rows, rows["y"], **options)
         assert choice.cv["curve"][k - 1] == pytest.approx(peer.mean(), abs=2e-5)

@@ -193,8 +193,8 @@ def test_a_model_of_format_1_has_no_learner():
 @pytest.mark.parametrize("scoring", ["", "roc_auc"])
 def test_auc_and_the_confusion_matrix_are_of_held_out_rows(scoring):
     analysis = fitted(labelled(["no", "yes"]), scoring=scoring)
-    summary, contest = of_analysis(analysis), analysis.choice.problem.contest
-    values, y, folds = contest.values, contest.target.values, contest.plan.cell_of_row
+    summary, cv_data = of_analysis(analysis), analysis.choice.problem.cv_data
+    values, y, folds = cv_data.values, cv_data.target.values, cv_data.plan.cell_of_row
     areas, confusion = [], 0
     for fold, k in enumerate(summary["cv"]["nested_k"]):
         peer = make_pipeline(StandardScaler(), PCA(k), LOGISTIC).fit(values[folds != fold], y[folds != fold])

@@ -40,7 +40,7 @@ def test_the_nested_score_is_that_of_choosing_inside_each_fold(study):
     table = factor_table(150, 8, factors=4)
     table["y"] = table["x0"] - table["x1"] + np.random.default_rng(1).normal(size=150)
     problem, cv = study(table, target="y")
-    values, target, folds = problem.contest.values, problem.contest.target.values, problem.contest.plan.cell_of_row
+    values, target, folds = problem.cv_data.values, problem.cv_data.target.values, problem.cv_data.plan.cell_of_row
     scores = []
     for fold in range(5):
         train = folds != fold
@@ -91,7 +91,7 @@ def test_an_id_that_would_spoil_the_folds_gives_no_groups(save):
 def test_folds_in_time_never_train_on_the_future(study):
     days = np.random.default_rng(0).permutation(np.repeat(pd.date_range("2026-01-01", periods=40), 3))
     table = factor_table(120).assign(day=days, y=lambda table: table["x0"])
-    plan, times = study(table, target="y", time="day")[0].contest.plan, np.sort(days)
+    plan, times = study(table, target="y", time="day")[0].cv_data.plan, np.sort(days)
     splits = [*plan.splits, *(split for inner in plan.inner for split in inner)]
     assert len(plan.splits) == 5
     assert all(times[plan.rows(split.train)].max() < times[plan.rows(split.test)].min() for split in splits)

@@ -21,7 +21,7 @@ _SIZES = (*range(1, 11), 12, 15, 20, 25, 30, 40, 50, 75, 100)
 
 
 @frozen(eq=False)
-class Contest:
+class CvData:
     """The data and folds on which all reducers are cross-validated.
 
     Without a target and a learner, they are scored by how well they rebuild the rows.
@@ -50,7 +50,7 @@ def sizes_up_to(most: int) -> list[int]:
 
 
 def study_reducer(
-    kind: type[Reducer], data: Contest, sizes: Sequence[int], budget: Budget
+    kind: type[Reducer], data: CvData, sizes: Sequence[int], budget: Budget
 ) -> tuple[Study, dict[Cells, list[Indices | None]]]:
     """Return the reducer's cross-validated scores, and for each training set the columns kept at each size."""
     kept, observed = {}, ~np.isnan(data.values) if data.observed is None else data.observed

@@ -13,10 +13,10 @@ from eigenline.core.sampling import evenly_spaced
 from eigenline.words import count
 
 _STAND_OUT = 5.0  # on the Tracy-Widom law's scale, where 2 is the upper 1% point
-_GAP, _CLIFF, _LEAST_WORTH = 2.0, 4.0, 1.15
+_GAP, _CLIFF, _LEAST_WORTH = 2.0, 4.0, 1.15  # times the next factor's strength; and the least worth, in columns
 _WIDE_MARGIN = 1.5  # in a very wide table, loadings below this are over two thirds noise
-_TWIN_DISTANCE, _TWIN_RATIO, _MOST_TWINS = 0.05, 20.0, 4
-_PARTIAL_SIDE = 2000
+_TWIN_DISTANCE, _TWIN_RATIO, _MOST_TWINS = 0.05, 20.0, 4  # 1 - |r| between twins; how much further the rest are
+_PARTIAL_SIDE = 2000  # rows that stand for a table whose spectrum is partial
 
 
 def choose(evidence: Evidence) -> Answer:

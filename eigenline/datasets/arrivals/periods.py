@@ -23,7 +23,7 @@ from eigenline.sources.versions import overlap
 from eigenline.words import count
 
 _FEW_ROWS = 10  # a day, under which a history is one night
-_LONG_DAYS = 32
+_LONG_DAYS = 32  # with more days than this, a first batch is a history
 
 Cut = list[tuple[Period, Indices]]  # periods, known or new, each with its rows of a sending
 

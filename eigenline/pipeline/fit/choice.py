@@ -87,7 +87,7 @@ def choose_k(
         return choice
     problem, cv, entry = make_folds(stats, preparation, question), None, None
     findings = list(problem.findings)
-    if problem.contest.target:
+    if problem.cv_data.target:
         cv = cross_validate(problem, rank, {name: answer.k for name, answer in choice.answers.items()})
         if request == "auto":
             choice = Choice(cv["k"], "target", reason_by_target(cv["metric"]), evidence)

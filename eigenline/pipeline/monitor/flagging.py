@@ -15,7 +15,7 @@ from eigenline.pipeline.monitor import known_outliers
 from eigenline.pipeline.monitor.episodes import FlaggedRows, flagged_rows
 from eigenline.pipeline.monitor.nights import WatchedNight
 from eigenline.pipeline.score.naming import Naming, distinct_names
-from eigenline.pipeline.score.scoring import Scored
+from eigenline.pipeline.score.scoring import ScoredRows
 from eigenline.pipeline.validate.validation import Checked
 from eigenline.sources.block import Block
 from eigenline.watch.incidents import Finding
@@ -40,7 +40,7 @@ class Monitoring:
         return "alarm" if self.findings else "ok"
 
 
-def watch_rows(checked: Checked, model: Model, scored: Scored, night: WatchedNight | None) -> Monitoring:
+def watch_rows(checked: Checked, model: Model, scored: ScoredRows, night: WatchedNight | None) -> Monitoring:
     """Return the table's flagged rows with no findings, which is all there is to say of a table that has no past."""
     naming, worst = Naming(checked), scored.lists["worst"].rows()
     few = worst.take(smallest(-worst.beside("severity"), _PLOTTED))

@@ -50,29 +50,29 @@ def limits_for(problem: CrossValidation, request: rules.Request) -> Limits:
 
     Reconstruction only improves with k, so without a target the rule in ``--k`` sets one ceiling for all the methods.
     """
-    contest = problem.contest
-    plan = contest.plan
+    cv_data = problem.cv_data
+    plan = cv_data.plan
     trainings = [split.train for splits in (plan.splits, *plan.inner) for split in splits]
-    most = max(min(contest.values.shape[1], problem.question.most, min(len(plan.rows(t)) for t in trainings) - 1), 1)
-    if contest.target and request == "auto":
+    most = max(min(cv_data.values.shape[1], problem.question.most, min(len(plan.rows(t)) for t in trainings) - 1), 1)
+    if cv_data.target and request == "auto":
         return Limits(sizes_up_to(most), most, dict.fromkeys(plan.splits, most), False)
 
     def ceiling(rows: Indices) -> int:
-        fold = contest.prepared(rows)
+        fold = cv_data.prepared(rows)
         evidence = Evidence(fold.digest, fold.scaling, decompose(fold.digest, fold.scaling), fold.values[rows])
         return min(max(rules.insist(request, rules.answer(request, evidence)), 1), most)
 
     by_split = {split: ceiling(plan.rows(split.train)) for split in plan.splits}
-    ceilings = {*by_split.values(), (overall := ceiling(np.arange(len(contest.values))))}
+    ceilings = {*by_split.values(), (overall := ceiling(np.arange(len(cv_data.values))))}
     sizes = sorted({*sizes_up_to(min(most, max(2 * max(ceilings), _LEAST_SIZES_SHOWN))), *ceilings})
-    return Limits(sizes, overall, by_split, bool(contest.target) or isinstance(request, int))
+    return Limits(sizes, overall, by_split, bool(cv_data.target) or isinstance(request, int))
 
 
 def why_not(method: str, problem: CrossValidation, scaling: Scaling) -> str:
     """Return why a method does not suit the problem, or an empty string if it does."""
-    if REDUCERS[method].needs_target and not problem.contest.target:
+    if REDUCERS[method].needs_target and not problem.cv_data.target:
         return "it needs a target"
-    return REDUCERS[method].why_not(scaling.apply(problem.contest.values))
+    return REDUCERS[method].why_not(scaling.apply(problem.cv_data.values))
 
 
 def evaluate_method(
@@ -83,9 +83,9 @@ def evaluate_method(
     A slow method may take about ``seconds`` over all its fits.
     """
     scaling, names = preparation.scaling, preparation.columns.features
-    started, contest, kind = time.perf_counter(), problem.contest, REDUCERS[method]
+    started, cv_data, kind = time.perf_counter(), problem.cv_data, REDUCERS[method]
     sizes, budget = kind.sizes_among(limits.sizes), Budget(seconds / _FITS)
-    study, kept = study_reducer(kind, contest, sizes, budget)
+    study, kept = study_reducer(kind, cv_data, sizes, budget)
 
     def allowed(ceiling: int) -> int:
         return int(np.searchsorted(sizes, ceiling, "right"))
@@ -100,12 +100,12 @@ def evaluate_method(
     k = sizes[position]
     with one_blas_thread():
         reducer = kind(
-            scaling.apply(contest.values), contest.target, sizes[: position + 1] if kind.prefix == "" else [k], budget
+            scaling.apply(cv_data.values), cv_data.target, sizes[: position + 1] if kind.prefix == "" else [k], budget
         )
     columns, steadiness = reducer.columns(k), {}
     if columns is not None:
-        votes = Counter(int(at) for split in contest.plan.splits for at in np.asarray(kept[split.train][position]))
-        steadiness = {names[at]: votes[int(at)] / len(contest.plan.splits) for at in columns}
+        votes = Counter(int(at) for split in cv_data.plan.splits for at in np.asarray(kept[split.train][position]))
+        steadiness = {names[at]: votes[int(at)] / len(cv_data.plan.splits) for at in columns}
     facts = problem.describe(study, choices, sizes)
     facts |= {
         "name": method,

@@ -16,7 +16,7 @@ from eigenline.core.cross_validation.target import AUC
 from eigenline.core.moments import Mean, Moments, merge
 from eigenline.core.reducers import REDUCERS
 from eigenline.core.reducers.base import Budget
-from eigenline.core.reducers.trial import Contest
+from eigenline.core.reducers.trial import CvData
 from eigenline.core.sampling import evenly_spaced
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import decompose
@@ -43,17 +43,17 @@ def held_out(problem: CrossValidation, method: str, sizes: list[int], known: dic
 
     The ``known`` scores, from a study of the same fits, take the place of those worked out here.
     """
-    contest = problem.contest
+    cv_data = problem.cv_data
     if problem.uses_moments and method == "pca":  # the scores are known from all rows, and a chart needs few
-        contest = _thinned(contest, max(_CHART_ROWS, _CHART_ROWS_A_COLUMN * contest.values.shape[1]))
-    plan, target = contest.plan, contest.target
+        cv_data = _thinned(cv_data, max(_CHART_ROWS, _CHART_ROWS_A_COLUMN * cv_data.values.shape[1]))
+    plan, target = cv_data.plan, cv_data.target
     assert target
     splits = [split for split, inner in zip(plan.splits, plan.inner, strict=True) if inner]
 
     def predict(job: tuple[Split, int]) -> tuple[Indices, Predicted]:
         split, k = job
         train, test = plan.rows(split.train), plan.rows(split.test)
-        fold = contest.prepared(train)
+        fold = cv_data.prepared(train)
         if method == "pca":
             outputs = fold.scaling.project(fold.values, decompose(fold.digest, fold.scaling, k).loadings[:, :k])
         else:
@@ -72,10 +72,10 @@ def held_out(problem: CrossValidation, method: str, sizes: list[int], known: dic
     return HeldOut(target.values[np.concatenate(rows)], values, reduce(add, performances), means | known)
 
 
-def _thinned(contest: Contest, most: int) -> Contest:
-    rows = evenly_spaced(np.arange(len(contest.values)), most)
-    plan = evolve(contest.plan, cell_of_row=contest.plan.cell_of_row[rows])
-    return evolve(contest, values=contest.values[rows], target=contest.target and contest.target.take(rows), plan=plan)
+def _thinned(cv_data: CvData, most: int) -> CvData:
+    rows = evenly_spaced(np.arange(len(cv_data.values)), most)
+    plan = evolve(cv_data.plan, cell_of_row=cv_data.plan.cell_of_row[rows])
+    return evolve(cv_data, values=cv_data.values[rows], target=cv_data.target and cv_data.target.take(rows), plan=plan)
 
 
 def nested(problem: CrossValidation, method: str, study: dict[str, Any]) -> HeldOut:
@@ -88,7 +88,7 @@ def at_fixed_size(problem: CrossValidation, cv: dict[str, Any], k: int) -> HeldO
     """Return the held-out predictions of the first k components in every fold."""
     curves = {problem.metric: cv["curve"], problem.companion: cv[f"curve_{problem.companion}"]}
     known = {name: curve[k - 1] for name, curve in curves.items() if k <= len(curve)}
-    return held_out(problem, "pca", [k] * len(problem.contest.plan.splits), known)
+    return held_out(problem, "pca", [k] * len(problem.cv_data.plan.splits), known)
 
 
 def fit_predictor(
@@ -100,7 +100,7 @@ def fit_predictor(
     """
     if not problem or not tried:
         return None
-    target, learner, labelled = problem.contest.target, problem.kept_learner, problem.labelled
+    target, learner, labelled = problem.cv_data.target, problem.kept_learner, problem.labelled
     assert target and labelled
     if problem.uses_moments:
         moments = merge(labelled.folds)
@@ -108,7 +108,7 @@ def fit_predictor(
         fitted: Fitted = _from_moments(moments, output, scaling)
         rows = labelled.count
     else:
-        inputs = output.scaled(output.of(problem.contest.values, scaling), scaling)
+        inputs = output.scaled(output.of(problem.cv_data.values, scaling), scaling)
         fitted, rows = learner.fit(inputs, target), len(inputs)
         fitted = fitted.for_storing() if isinstance(fitted, TrainingRows) else fitted
     classes = [] if target.labels is None else as_written(target.labels)

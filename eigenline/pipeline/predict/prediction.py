@@ -16,7 +16,7 @@ from eigenline.core.cross_validation.learners import Learner, Linear, select_lea
 from eigenline.core.cross_validation.predictors import named_estimator
 from eigenline.core.cross_validation.study import Estimate, Study
 from eigenline.core.cross_validation.target import Target, looks_like_classes
-from eigenline.core.reducers.trial import RECONSTRUCTION, Contest
+from eigenline.core.reducers.trial import RECONSTRUCTION, CvData
 from eigenline.errors import InputError, option
 from eigenline.model.notes import Note, Topic
 from eigenline.model.predictor import as_numbers
@@ -59,44 +59,44 @@ class CrossValidation:
     """The sampled rows that have a target, dealt into folds, with the model and the metric."""
 
     question: Question
-    contest: Contest
+    cv_data: CvData
     metric: str
     findings: list[Note]
     labelled: Labelled | None
 
     def study(self, most: int, nested: bool = True) -> tuple[Study, int]:
         """Return the held-out scores of up to ``most`` components, and the number of rows behind them."""
-        contest, labelled = self.contest, self.labelled
-        assert contest.target and contest.learner and labelled
-        scope, plan = Scope(contest.standardize, most, nested, contest.refit, contest.coding), contest.plan
+        cv_data, labelled = self.cv_data, self.labelled
+        assert cv_data.target and cv_data.learner and labelled
+        scope, plan = Scope(cv_data.standardize, most, nested, cv_data.refit, cv_data.coding), cv_data.plan
         if self.uses_moments:
             plan = folds.each_fold_once(np.arange(folds.FOLDS), plan.kind)
             return study_moments(labelled.folds, plan if nested else plan.without_inner(), scope), labelled.count
         plan = plan if nested else plan.without_inner()
-        return study_components(contest.values, contest.target, plan, contest.learner, scope), len(contest.values)
+        return study_components(cv_data.values, cv_data.target, plan, cv_data.learner, scope), len(cv_data.values)
 
     @property
     def uses_moments(self) -> bool:
         """Return whether the regression is worked out from the moments of all rows, as the sample has only some."""
-        labelled, contest = self.labelled, self.contest
+        labelled, cv_data = self.labelled, self.cv_data
         sampled = labelled is not None and bool(labelled.folds) and len(labelled.sample) < labelled.count
-        return sampled and isinstance(contest.learner, Linear) and not contest.refit
+        return sampled and isinstance(cv_data.learner, Linear) and not cv_data.refit
 
     @cached_property
     def kept_learner(self) -> Learner:
         """Return the learner that the model keeps, which no unusual scorer turns into scikit-learn's."""
-        target = self.contest.target
+        target = self.cv_data.target
         assert target
         return select_learner(target, _estimator(self.question.model, target))[0]
 
     @property
     def companion(self) -> str:
         """Return the name of the metric that is shown beside the one that chooses."""
-        return self.contest.target.metrics[1] if self.contest.target else self.metric
+        return self.cv_data.target.metrics[1] if self.cv_data.target else self.metric
 
     def describe(self, study: Study, choices: list[int], sizes: Sequence[int] = ()) -> dict[str, Any]:
         """Return what every study reports, by summary key: its curve, and the nested score beside a guess's."""
-        target, learner = self.contest.target, self.contest.learner
+        target, learner = self.cv_data.target, self.cv_data.learner
         curve, nested = study.estimate("curve", self.metric), study.nested(self.metric, choices)
         return {
             "task": "reconstruction" if not target else "classification" if target.classes else "regression",
@@ -150,8 +150,8 @@ def make_folds(stats: TableStats, preparation: Preparation, question: Question) 
         raise InputError("A training fold would have a single row. Cross-validation needs more rows, or more groups.")
     if labelled and labelled.folds and not preparation.changes(sample):
         labelled = stats.select(preparation.columns.features).labelled
-    contest, metric = contest_of(sample, preparation, plan, target, question)
-    return CrossValidation(question, contest, metric, findings, labelled)
+    cv_data, metric = cv_data_of(sample, preparation, plan, target, question)
+    return CrossValidation(question, cv_data, metric, findings, labelled)
 
 
 def outcomes_of(stats: TableStats, question: Question) -> Outcomes | None:
@@ -166,9 +166,9 @@ def outcomes_of(stats: TableStats, question: Question) -> Outcomes | None:
     return Outcomes.of(sample.take(rows), target)
 
 
-def contest_of(
+def cv_data_of(
     rows: Block, preparation: Preparation, plan: folds.Plan, target: Target | None, question: Question
-) -> tuple[Contest, str]:
+) -> tuple[CvData, str]:
     """Return these rows and folds as features, with the preparation to refit in each fold; and the metric."""
     learner, metric = None, RECONSTRUCTION
     if target:
@@ -180,7 +180,7 @@ def contest_of(
     refit = partial(preparation.for_fold, rows, outcomes) if preparation.changes(rows) else None
     observed = ~np.isnan(preparation.encoding.encode(rows)) if refit else None
     standardize = preparation.scaling.standardize
-    return Contest(features, target, learner, plan, standardize, refit, observed, preparation.scaling.coding), metric
+    return CvData(features, target, learner, plan, standardize, refit, observed, preparation.scaling.coding), metric
 
 
 def _linked(first: Indices, second: Indices) -> Indices | None:

@@ -13,7 +13,7 @@ from attrs import frozen
 from eigenline.core import AnyArray, Indices
 from eigenline.errors import InputError, option
 from eigenline.pipeline.score.naming import Naming
-from eigenline.pipeline.score.scoring import END_ROWS, Scored, lists_every_row
+from eigenline.pipeline.score.scoring import END_ROWS, ScoredRows, lists_every_row
 from eigenline.pipeline.validate.validation import Checked
 from eigenline.sources.block import Block, join
 from eigenline.sources.files.opening import natural
@@ -37,7 +37,7 @@ class Periods:
         return np.bincount(self.of_rows)
 
 
-def periods_of(checked: Checked, scored: Scored, own_fit: bool) -> Periods | None:
+def periods_of(checked: Checked, scored: ScoredRows, own_fit: bool) -> Periods | None:
     """Return a panel's periods, or None if it is no panel. A fit is refused if hardly two rows share a period."""
     if not scored.periods:
         return None
@@ -70,7 +70,7 @@ def _in_time(labels: pa.Array, date_order: str | None) -> Sequence[int]:
     return sorted(range(len(texts)), key=lambda at: (years[at], natural(texts[at])))
 
 
-def rows_to_list(checked: Checked, scored: Scored, periods: Periods, ranks: AnyArray, visitor: Visitor) -> Block:
+def rows_to_list(checked: Checked, scored: ScoredRows, periods: Periods, ranks: AnyArray, visitor: Visitor) -> Block:
     """Return the rows for ranking.csv: all if there is room, and else the latest periods, by one more pass.
 
     If not even the very latest fits whole, they are its two ends.

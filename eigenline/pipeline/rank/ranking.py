@@ -15,7 +15,7 @@ from eigenline.pipeline.rank import index_ranking
 from eigenline.pipeline.rank.periods import Periods, rows_to_list
 from eigenline.pipeline.rank.row_ranks import ranks_at
 from eigenline.pipeline.score.naming import Naming, distinct_names
-from eigenline.pipeline.score.scoring import Scored
+from eigenline.pipeline.score.scoring import ScoredRows
 from eigenline.pipeline.validate.validation import Checked
 from eigenline.prepare.columns import Columns
 from eigenline.schemas import outputs as contracts
@@ -31,6 +31,8 @@ _MOST_STAND_INS = 5000
 
 @frozen(eq=False)
 class Ranking:
+    """The table of ranking.csv, with the rows that it lists. Of a large table those are only its two ends."""
+
     frame: pd.DataFrame  # best first, and a panel's latest period first; the id is its second column
     listed: Block  # the same rows, in the same order
     rows: int
@@ -41,20 +43,22 @@ class Ranking:
 
     @property
     def is_complete(self) -> bool:
+        """Return whether every row of the table is listed."""
         return len(self.frame) == self.rows
 
     @property
     def ids(self) -> pd.Series:
+        """Return the column that names the listed rows."""
         return self.frame.iloc[:, 1]
 
     @property
     def period(self) -> str | None:
-        """What the frame calls a panel's period, which follows the id."""
+        """Return the name of the frame's period column, which follows the id, or None if it is no panel."""
         return str(self.frame.columns[2]) if self.periods else None
 
     @property
     def latest(self) -> "Ranking":
-        """Of a panel's latest period alone; of any other table, all of it."""
+        """Return the ranking of a panel's latest period alone; of any other table, all of it."""
         if not self.periods:
             return self
         rows = int(self.periods.sizes[0])
@@ -66,36 +70,41 @@ def rank(
     checked: Checked,
     sample: Block,
     model: Model,
-    scored: Scored,
+    scored: ScoredRows,
     ranks: Ranks,
     own_fit: bool,
     periods: Periods | None,
     visitor: Visitor,
 ) -> Ranking:
-    """The table of ranking.csv. ``sample`` holds features."""
+    """Return the ranking: the listed rows with their scores, rank intervals, and what each column adds.
+
+    ``sample`` holds features.
+    """
     naming = Naming(checked)
     period_of = periods.of_rows if periods else np.broadcast_to(0, checked.rows)
     if periods:
-        every = np.concatenate([own["rank"] for own in ranks])
+        every = np.concatenate([piece["rank"] for piece in ranks])
         listed = rows_to_list(checked, scored, periods, np.where(every, every, checked.rows), visitor)
     else:
         listed = join([scored.lists[end].rows() for end in ("top", "bottom") if end in scored.lists])
     rows, first = np.unique(naming.rows(listed), return_index=True)
     found = {name: ranks_at(ranks, name, rows, visitor) for name in ranks[0]}
     ranked: int | AnyArray = found["rank"][1]
-    at_last = {name: np.where(own, own, count + 1) for name, (own, count) in found.items()}  # for a row with no index
+    at_last = {
+        name: np.where(column, column, count + 1) for name, (column, count) in found.items()
+    }  # for a row with no index
     order = np.lexsort((at_last["rank"], period_of[rows]))
     listed, rows, places = listed.take(first[order]), rows[order], at_last["rank"][order]
     if periods:
         ranked = np.bincount(period_of, every > 0).astype(np.int64)[period_of[rows]]
 
-    def field_of(own: Array, sample: Block, values: Callable[[Block], Array]) -> RankedRows:
+    def field_of(of_listed: Array, sample: Block, values: Callable[[Block], Array]) -> RankedRows:
         if not periods:
-            return RankedRows(own, values(_stand_ins(sample, listed)), checked.rows)
+            return RankedRows(of_listed, values(_stand_ins(sample, listed)), checked.rows)
         if len(listed) >= periods.sizes[0]:
-            return Panel(own, own[:0], checked.rows, period_of[rows])
+            return Panel(of_listed, of_listed[:0], checked.rows, period_of[rows])
         latest = sample.take(np.flatnonzero(period_of[naming.rows(sample)] == 0))
-        return RankedRows(own, values(_stand_ins(latest, listed)), int(periods.sizes[0]))
+        return RankedRows(of_listed, values(_stand_ins(latest, listed)), int(periods.sizes[0]))
 
     if model.index:
         directed = partial(model.index.structure.directed, model.preparation.encoding)
@@ -110,12 +119,12 @@ def rank(
         fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
         units = _units(sample) if periods and own_fit else None
         beside = _other_places(model, field, places, fitted, units, listed)
-        beside = {name: np.minimum(own, ranked) for name, own in beside.items()}
+        beside = {name: np.minimum(column, ranked) for name, column in beside.items()}
     ours = {
         "score": score,
         "percentile": percentiles(places, ranked),
         **beside,
-        "flagged": np.isin(rows, np.concatenate([own.rows[own.severity > 1] for own in scored.notable])),
+        "flagged": np.isin(rows, np.concatenate([part.rows[part.severity > 1] for part in scored.notable])),
         "filled_cells": model.columns.gaps(listed).sum(1),
         **{ADDS + name: amounts for name, amounts in adds.items()},
     }
@@ -134,7 +143,7 @@ def rank(
 
 
 def _units(sample: Block) -> AnyArray | None:
-    """Whose each row is, numbered in an order that does not depend on the table's."""
+    """Return a number for each row's id, in an order that does not depend on the table's; None without ids."""
     return (
         pd.factorize(sample.side["id"].to_pandas(), sort=True, use_na_sentinel=False)[0]
         if "id" in sample.side
@@ -143,7 +152,7 @@ def _units(sample: Block) -> AnyArray | None:
 
 
 def _stand_ins(sample: Block, listed: Block) -> Block:
-    """Sampled rows that stand for those which are not listed."""
+    """Return sampled rows that stand for those which are not listed."""
     others = np.flatnonzero(~np.isin(sample.position, listed.position))[: _MOST_STAND_INS * 4]
     return sample.take(others[:: max(len(others) // _MOST_STAND_INS, 1)])
 
@@ -151,7 +160,7 @@ def _stand_ins(sample: Block, listed: Block) -> Block:
 def _other_places(
     model: Model, field: RankedRows, ranks: AnyArray, fitted: Array, units: AnyArray | None, listed: Block
 ) -> dict[str, AnyArray]:
-    """Where else the listed rows would rank on a component. Nothing is known of an empty one."""
+    """Return the listed rows' rank intervals and ranks under equal weights. A row with no value could be anywhere."""
     doubt, empty = model.ranking_doubt(listed), model.columns.gaps(listed).all(1)
     standardize = model.scaling.standardize
     intervals = rank_intervals(field, ranks, model.spectrum, model.mixture, fitted, standardize, units, doubt)
@@ -164,9 +173,11 @@ def _other_places(
 
 
 def _contributions(scaled: Array, weights: Array, columns: Columns) -> dict[str, Array]:
-    """What each column adds to the score, with a category's levels together. They sum to it."""
-    own = np.where(columns.coding.linear(len(weights)), columns.labels, [each.column for each in columns.origins])
-    codes, names = pd.factorize(own)
+    """Return what each column adds to each row's score, with a category's levels together. They sum to it."""
+    sources = np.where(
+        columns.coding.linear(len(weights)), columns.labels, [origin.column for origin in columns.origins]
+    )
+    codes, names = pd.factorize(sources)
     itemized = np.sort(np.argsort(-np.bincount(codes, weights**2), kind="stable")[:_MOST_ITEMIZED])
     adds = {str(names[code]): scaled[:, codes == code] @ weights[codes == code] for code in itemized}
     if len(itemized) < len(names):
@@ -175,7 +186,7 @@ def _contributions(scaled: Array, weights: Array, columns: Columns) -> dict[str,
 
 
 def _rows_like_the_reference(model: Model) -> Array:
-    """A model holds no rows, so its weights are resampled from normal rows with its covariance."""
+    """Return normal rows with the model's covariance, to resample its weights from, since it holds no rows."""
     spectrum = model.spectrum
     draws = np.random.default_rng(0).standard_normal((min(spectrum.rows, 1000), spectrum.loadings.shape[1]))
     return (draws - draws.mean(0)) * np.sqrt(spectrum.eigenvalues[: draws.shape[1]]) @ spectrum.loadings.T

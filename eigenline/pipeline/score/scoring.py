@@ -38,7 +38,7 @@ _OUR_COLUMNS = ("flagged", *STATISTICS, "blamed", "observed", "expected", "fille
 
 
 @frozen(eq=False)
-class Scored:
+class ScoredRows:
     """Each piece's rows and scores in the spool, the rows that the verdict needs, and a few rows whole."""
 
     lists: dict[str, Shortlist]  # "top", "bottom" and "worst", whose rows have their verdicts beside them
@@ -69,7 +69,7 @@ def score(
     visitor: Visitor,
     new_rows: bool = False,
     night: RowJudge | None = None,
-) -> Scored:
+) -> ScoredRows:
     """Return every row's scores and flags, from one more pass over the table.
 
     Predictions are held against the target only for ``new_rows``, which the model was not fitted to.
@@ -104,9 +104,9 @@ class _Scorer:
     judged: bool  # whether the predictions are held against the target
     night: RowJudge | None
 
-    def __call__(self, piece: Piece) -> Scored:
+    def __call__(self, piece: Piece) -> ScoredRows:
         lists = {"top": Shortlist(self.listed or END_ROWS), "worst": Shortlist(WORST_ROWS, -1.0)}
-        found = Scored(lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
+        found = ScoredRows(lists | ({} if self.listed else {"bottom": Shortlist(END_ROWS)}))
         pasts, names = _Pasts(), ("rank", "rank_pca") if self.model.index else ("rank",)
         scores: dict[str, list[Array]] = {name: [] for name in names}
 
@@ -239,9 +239,9 @@ def _with_vectors_whole(
     return evolve(verdicts, blamed=blamed), observed, expected
 
 
-def _combine(first: Scored, second: Scored) -> Scored:
-    joined = {name: getattr(first, name) + getattr(second, name) for name in fields_dict(Scored) if name != "lists"}
-    return Scored(**joined, lists=joined_lists(first.lists, second.lists))
+def _combine(first: ScoredRows, second: ScoredRows) -> ScoredRows:
+    joined = {name: getattr(first, name) + getattr(second, name) for name in fields_dict(ScoredRows) if name != "lists"}
+    return ScoredRows(**joined, lists=joined_lists(first.lists, second.lists))
 
 
 def derive(

@@ -24,13 +24,13 @@ def of_comparison(
     }
     summary["not_applicable"] = {method: reason for method, reason in reasons.items() if reason}
     summary["notes"] += map(notes.sentence, problem.findings)
-    if not problem.contest.target:
+    if not problem.cv_data.target:
         summary["notes"].append(
             f"Reconstruction only improves with k, so no method keeps more than {limits.overall}; k sets that."
         )
-    if len(problem.contest.values) < checked.rows and not checked.stats.is_complete:
+    if len(problem.cv_data.values) < checked.rows and not checked.stats.is_complete:
         summary["notes"].append(
-            f"The methods were fitted and scored on a seeded sample of {count(len(problem.contest.values), 'row')}."
+            f"The methods were fitted and scored on a seeded sample of {count(len(problem.cv_data.values), 'row')}."
         )
     if slow := [method["name"] for method in methods if method["budget_reached"]]:
         summary["notes"].append(f"The time budget stopped {listing(slow)} early; a larger budget gives more seconds.")

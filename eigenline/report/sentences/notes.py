@@ -18,7 +18,7 @@ from eigenline.report.sentences import index, suitability
 from eigenline.words import count, listing, quoted
 
 _FEW_ROWS = 60
-_WEAK_SHARE, _MUCH_FILLED = 0.4, 0.25
+_WEAK_SHARE, _MUCH_FILLED = 0.4, 0.25  # of the variance in PC1; of a period's cells
 
 
 def sentence(note: Note) -> str:
