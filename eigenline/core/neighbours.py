@@ -5,12 +5,12 @@ from bisect import bisect_left
 import numpy as np
 from attrs import frozen
 
-from eigenline.core import Array, Indices, Mask
+from eigenline.core import AnyArray, Array, Indices, Mask
 from eigenline.core.sampling import evenly_spaced
 
 NEAREST = 10
 _PAIRS = 8_000_000  # of rows whose distance is measured. In a longer table only some rows look for their neighbours
-_ROUNDING = 1e-9  # of a squared distance, within which two neighbours are equally near
+_ROUNDING = 2e-6  # of a row's squared size, within which two neighbours are equally near
 _LOOK_BACK = 4  # components
 
 
@@ -23,15 +23,15 @@ class Neighbours:
 
     @classmethod
     def of(cls, rows: Array) -> "Neighbours":
-        """Return the neighbours among these centred rows, of which there must be more than ten."""
+        """Return the neighbours among these rows, of which there must be more than ten."""
         asking = evenly_spaced(np.arange(len(rows)), _PAIRS // len(rows))
-        distances = _distances(rows, asking)
+        distances, sizes = _distances(rows, asking)
         tenth = np.partition(distances, NEAREST - 1)[:, [NEAREST - 1]]
-        return cls(asking, distances <= tenth + _ROUNDING * np.abs(tenth))
+        return cls(asking, distances <= tenth + _ROUNDING * (sizes[:, None] + np.abs(tenth)))
 
     def share_kept(self, scores: Array) -> float:
         """Return the share of the ten nearest by the same rows' ``scores`` that were among the ten nearest before."""
-        nearest = np.argpartition(_distances(scores, self.asking), NEAREST - 1)[:, :NEAREST]
+        nearest = np.argpartition(_distances(scores, self.asking)[0], NEAREST - 1)[:, :NEAREST]
         return float(np.take_along_axis(self.is_near, nearest, 1).mean())
 
     def fewest_components(self, scores: Array, share: float) -> int:
@@ -45,9 +45,12 @@ class Neighbours:
         return next(filter(is_enough, range(max(found - _LOOK_BACK, 1), found - 1)), found)
 
 
-def _distances(rows: Array, asking: Indices) -> Array:
-    """Return the squared distances from the ``asking`` rows to all others, each less the asking row's own square."""
-    distances: Array = (-2 * rows[asking]) @ rows.T
-    distances += np.einsum("ij,ij->i", rows, rows)
+def _distances(rows: Array, asking: Indices) -> tuple[AnyArray, AnyArray]:
+    """Return the ``asking`` rows' squared distances to all others, less their own squared sizes; and those sizes."""
+    # Single precision is three times as fast. About the median, no wild row costs the others their digits.
+    centred = rows - np.median(rows[asking], 0)
+    points = np.divide(centred, max(centred.max(), -centred.min()) or 1, out=np.empty_like(rows, np.float32))
+    distances, sizes = (-2 * points[asking]) @ points.T, np.einsum("ij,ij->i", points, points)
+    distances += sizes
     distances[np.arange(len(asking)), asking] = np.inf
-    return distances
+    return distances, sizes[asking]

@@ -101,7 +101,8 @@ class WithElements(Source):
     def _extended(self, cells: Cells, vectors: Collection[int]) -> Cells:
         columns, names = cells.table.columns, cells.table.column_names
         for at in vectors:
-            columns += map(pa.array, self._elements(cells, at))
+            numbers, rows = pa.array(self._elements(cells, at).ravel()), len(cells.table)
+            columns += (numbers.slice(index * rows, rows) for index in range(len(self.vectors[at])))
             names += map(str, self.vectors[at])
         return evolve(cells, table=pa.Table.from_arrays(columns, names))
 
