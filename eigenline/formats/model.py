@@ -18,9 +18,8 @@ from eigenline.core.spectrum import Spectrum
 from eigenline.errors import InputError
 from eigenline.formats import durable, packing
 from eigenline.model.index import CompositeIndex, Structure
-from eigenline.model.model import Model, Output
+from eigenline.model.model import Model, Output, Segments
 from eigenline.model.predictor import Predictor
-from eigenline.model.segments import Segments
 from eigenline.prepare.categories import Category
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Encoding, Preparation
@@ -62,7 +61,7 @@ LAYOUT: packing.Layout = {
     "TrainingRows": (TrainingRows, "name features target weights classes"),
     "Monitor": (Monitor, "detector limits watched method rate set_aside baseline events series"),
     "Detector": (Detector, "scaling spectrum k"),
-    "Baseline": (ReferenceNoise, "serial kurtosis repeats surprise burst peak"),
+    "Baseline": (ReferenceNoise, "serial"),
     "RareEvents": (RareEvents, "columns usual lowest highest partners"),
     "Series": (Series, "row window jump pause"),
     "Index": (QuadraticForm, "loadings weights outside"),

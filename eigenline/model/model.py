@@ -7,16 +7,32 @@ import numpy as np
 from attrs import evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices
+from eigenline.core.clustering import nearest
 from eigenline.core.cross_validation.predictors import Predicted
 from eigenline.core.outliers.monitor import Monitor
 from eigenline.core.scaling import Scaling
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.index import CompositeIndex
 from eigenline.model.predictor import Predictor
-from eigenline.model.segments import SEGMENT, Segments
 from eigenline.prepare.columns import Columns
 from eigenline.prepare.preparation import Preparation
 from eigenline.sources.block import Block
+
+SEGMENT = "segment"
+
+
+@frozen(eq=False)
+class Segments:
+    """The centres of the rows' clusters, with the label of each and which of them run into each other."""
+
+    centres: Array  # segments by kept components
+    labels: Indices
+    islands: Indices  # a number that segments share if they run into each other; -1 for one too small to tell
+    feature: int | None = None  # the one that the centres lie on instead, if the real clusters are there alone
+
+    def of(self, scores: Array) -> Indices:
+        """Return each row's segment label: that of the nearest centre."""
+        return self.labels[nearest(scores, self.centres)]
 
 
 @frozen(eq=False)

@@ -13,9 +13,8 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import ColSpec, Schema
 
 from eigenline.formats.model import read_model
-from eigenline.model.model import Model
+from eigenline.model.model import SEGMENT, Model
 from eigenline.model.predictor import PREDICTION
-from eigenline.model.segments import SEGMENT
 from eigenline.pipeline.score.applying import output_headings, transform
 from eigenline.version import __version__
 

@@ -9,7 +9,7 @@ from benchmarks.monitoring import monitor_for
 from eigenline.core.moments import digest
 from eigenline.core.outliers import detector as detectors
 from eigenline.core.outliers import held_out
-from eigenline.core.outliers.detector import RESIDUAL, SPE, Detector
+from eigenline.core.outliers.detector import SPE, Detector
 from eigenline.core.outliers.series import HISTORY
 from eigenline.core.outliers.tails import upper_limit
 from tests.support import Plant, factor_table
@@ -48,7 +48,7 @@ def test_an_upper_limit_is_passed_about_as_often_as_asked(tail):
 
 def test_leverage_gives_the_distance_that_a_refit_would():
     values = factor_table(40, 5).to_numpy()
-    held = held_out.one_by_one(Detector.fit(digest(values), True, 2), values, values, RESIDUAL)[0]
+    held = held_out.one_by_one(Detector.fit(digest(values), True, 2), values)
     for row, (t2, _, residual) in enumerate(held):
         others = np.delete(values, row, 0)
         away = values[row] - others.mean(0)

@@ -1,4 +1,4 @@
-"""The statistics that the reference's rows would have had as new rows, and their cells' surprises.
+"""The statistics that the reference's rows would have had as new rows.
 
 ``values`` are the rows as they were fitted, and ``judged`` the same with their gaps and rare events rebuilt.
 """
@@ -10,15 +10,14 @@ from eigenline.core.moments import digest, merge
 from eigenline.core.outliers.detector import RESIDUAL, SPE, T2, Detector
 from eigenline.core.sampling import evenly_spaced
 
-_SURPRISE_ROWS = 2000
 _PROBES, _NEIGHBOURS, _MOST_COLUMNS = 300, 8, 300  # rows examined; the neighbour compared with the first
 _MOST_PAIRS = 1_000_000  # of a probe and a row. With many rows the margin is small, and few probes will do
 _BY_CHANCE, _MOST_KINSHIP = 1.1, 3.0  # the ratio of neighbours' distances that chance gives; the cap on its excess
 _MARGIN = 9.0  # for each unit of kinship and of mean leverage, as AR(1) rows of 5 to 30 columns need
 
 
-def one_by_one(detector: Detector, values: Array, judged: Array, watched: int) -> tuple[Array, Array]:
-    """Return each row's statistics (rows by 3) had it been left out of the fit, and some rows' cell surprises.
+def one_by_one(detector: Detector, judged: Array) -> Array:
+    """Return each row's statistics (rows by 3) had it been left out of the fit.
 
     A row's leverage gives these without a refit, in any row order.
     """
@@ -37,9 +36,7 @@ def one_by_one(detector: Detector, values: Array, judged: Array, watched: int) -
         held[:, RESIDUAL] = np.maximum((t2 + residual) / on_all - held[:, T2], residual)
     else:
         held[:, RESIDUAL] = _residual_of_wide(detector, judged)
-    some = evenly_spaced(np.arange(len(values)), _SURPRISE_ROWS)
-    surprises = detector.relations(watched).surprises(detector.scaling.apply(values[some]))
-    return held, surprises / (on_kept if watched == SPE else on_all)[some, None]
+    return held
 
 
 def autocorrelation_margin(detector: Detector, values: Array) -> float:
@@ -103,21 +100,18 @@ def _residual_of_wide(detector: Detector, values: Array) -> Array:
     return inside + (spectrum.rows - 1) ** 2 / first / detector.noise
 
 
-def in_blocks(detector: Detector, values: Array, judged: Array, blocks: Indices, watched: int) -> tuple[Array, Array]:
-    """Return the rows' statistics and cell surprises, each under a fit to the other blocks.
+def in_blocks(detector: Detector, values: Array, judged: Array, blocks: Indices) -> Array:
+    """Return the rows' statistics, each under a fit to the other blocks.
 
     ``blocks`` has each row's block number.
     """
     members = [np.flatnonzero(blocks == block) for block in np.unique(blocks)]
     digests = [digest(values[rows]) for rows in members]
-    statistics, surprises = np.empty((len(values), 3)), np.empty_like(values)
-    columns = values.shape[1]
+    statistics, columns = np.empty((len(values), 3)), values.shape[1]
     for block, rows in enumerate(members):
         other = detector.refit(merge(digests[:block] + digests[block + 1 :]))
         # A column that varies in this block alone says nothing about how far new rows lie.
-        held, rebuilt = (np.where(other.scaling.deviation > 0, table[rows], np.nan) for table in (values, judged))
-        statistics[rows] = other.statistics(rebuilt)
-        surprises[rows] = other.relations(watched).surprises(other.scaling.apply(held))
+        statistics[rows] = other.statistics(np.where(other.scaling.deviation > 0, judged[rows], np.nan))
         if other.spectrum.rows > 2 * columns:  # a fit to fewer rows than the final one misses by more
             statistics[rows, RESIDUAL] *= (1 - columns / other.spectrum.rows) / (1 - columns / detector.spectrum.rows)
-    return statistics, surprises
+    return statistics

@@ -11,13 +11,10 @@ from eigenline.core.outliers import held_out
 from eigenline.core.outliers.detector import RESIDUAL, SPE, T2, Detector
 from eigenline.core.outliers.events import RareEvents
 from eigenline.core.outliers.gross import gross_outliers
-from eigenline.core.outliers.monitor import Monitor, ReferenceNoise, highest_run, mix_of, severity_of
+from eigenline.core.outliers.monitor import Monitor, ReferenceNoise
 from eigenline.core.outliers.series import Series
 from eigenline.core.outliers.tails import independent_values, upper_limit
-from eigenline.core.quantiles import longest_run
-from eigenline.core.sampling import evenly_spaced
 
-BURST_ROWS = 5
 SMALL_TABLE = 100  # rows, under which the textbook's limits may stand
 _LEAST_ROWS = 10  # to hold any out
 _ROWS_FOR_EACH_COLUMN = 4  # with fewer, the discarded eigenvalues are too poorly known to divide by
@@ -56,33 +53,17 @@ def calibrate(
 
     limits = textbook_limits(detector, share)
     method, blocks = _plan(detector, head, serial, rows, None if nights is None else nights[~gross], times is not None)
-    if method == "textbook":
-        statistics = detector.statistics(judged)
-        surprises = detector.relations(SPE).surprises(detector.scaling.apply(judged)) * rows / max(rows - columns, 1)
-    elif blocks is None:
-        statistics, surprises = held_out.one_by_one(detector, clean, judged, watched)
-        found = _upper_limits(detector, statistics, share, serial=False) * held_out.autocorrelation_margin(
-            detector, clean
-        )
+    if blocks is not None:
+        both = (held_out.in_blocks(detector, clean, judged, blocks), detector.statistics(judged))
+        limits = np.maximum(*(_upper_limits(detector, measured, share, serial=True) for measured in both))
+    elif method != "textbook":
+        margin = held_out.autocorrelation_margin(detector, clean)
+        found = margin * _upper_limits(detector, held_out.one_by_one(detector, judged), share, serial=False)
         if _ROWS_FOR_TEXTBOOK * columns <= rows < SMALL_TABLE and (found <= _AGREEMENT * limits)[[T2, SPE]].all():
-            method, watched, surprises = "textbook", SPE, held_out.one_by_one(detector, clean, judged, SPE)[1]
+            method, watched = "textbook", SPE
         else:
             limits = found
-    else:
-        statistics, surprises = held_out.in_blocks(detector, clean, judged, blocks, watched)
-        both = (statistics, detector.statistics(judged))
-        limits = np.maximum(*(_upper_limits(detector, measured, share, serial=True) for measured in both))
-
-    severity = severity_of(statistics, mix_of(limits, watched))
-    baseline = ReferenceNoise(
-        serial=serial,
-        kurtosis=_kurtosis(detector.scaling.apply(clean)),
-        repeats=_repeats(head, sample),
-        surprise=np.sqrt(np.einsum("ij,ij->j", surprises, surprises) / len(surprises)),
-        burst=highest_run(severity, BURST_ROWS),
-        peak=highest_run(severity, 1),
-    )
-    monitor = Monitor(detector, limits, watched, method, rate, int(gross.sum()), baseline, events)
+    monitor = Monitor(detector, limits, watched, method, rate, int(gross.sum()), ReferenceNoise(serial), events)
     if times is None or not complete:
         return monitor
     floor = np.full(columns, detector.least_variance)
@@ -115,21 +96,6 @@ def _upper_limits(detector: Detector, statistics: Array, share: float, serial: b
         independent = independent_values(values) if serial else None
         limits[kind] = max(upper_limit(values, share, max(freedoms[kind], 1), independent), floor)
     return limits
-
-
-def _kurtosis(scaled: Array) -> Array:
-    scaled *= scaled
-    return np.maximum(np.einsum("ij,ij->j", scaled, scaled) * len(scaled) / np.maximum(scaled.sum(0) ** 2, 1e-300), 3)
-
-
-def _repeats(head: Array, sample: Array) -> Array:
-    """Return each column's chance of repeating the row before.
-
-    It is the highest of three estimates: from the first rows, from rows all over, and from the commonest value.
-    """
-    spaced = evenly_spaced(sample, len(head))
-    following = (((rows[1:] == rows[:-1]).sum(0) + 0.5) / len(rows) for rows in (head, spaced))
-    return np.maximum.reduce([*following, (longest_run(np.sort(spaced, 0))[0] / len(spaced)) ** 2])
 
 
 def textbook_limits(detector: Detector, share: float) -> Array:

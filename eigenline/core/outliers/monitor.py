@@ -8,8 +8,8 @@ from attrs import frozen
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.outliers.detector import MOST_BLAMED, T2, Detector, QuadraticForm
 from eigenline.core.outliers.events import RareEvents
-from eigenline.core.outliers.levels import blame_with_levels
 from eigenline.core.outliers.series import Series
+from eigenline.core.scaling import Scaling
 from eigenline.core.threads import chunks
 
 _NORMAL_INDEX = 1.5  # both statistics at three quarters of their limits
@@ -20,11 +20,6 @@ class ReferenceNoise:
     """How the reference's rows behave, which says how much a night may differ by chance."""
 
     serial: Array  # how strongly each column's rows follow each other
-    kurtosis: Array
-    repeats: Array  # the chance that a column has the value of the row before
-    surprise: Array  # the root mean square of each column's distance from what the others predict
-    burst: float  # the highest severity that several rows in a row kept up
-    peak: float  # the highest severity of one row
 
     @property
     def persistence(self) -> Array:
@@ -64,7 +59,7 @@ class Monitor:
     @cached_property
     def mix(self) -> Array:
         """Return the weights that make each of the two watched statistics 1 at its limit."""
-        return mix_of(self.limits, self.watched)
+        return np.isin(range(3), (T2, self.watched)) / self.limits
 
     @cached_property
     def index(self) -> QuadraticForm:
@@ -122,19 +117,41 @@ class Monitor:
         return self.index.fill_gaps(self.detector.scaling.apply(values), np.isnan(values))
 
 
-def mix_of(limits: Array, watched: int) -> Array:
-    """Return weights for the three statistics: one over the limit for T² and the ``watched`` one, else 0."""
-    return np.isin(range(3), (T2, watched)) / limits
-
-
 def severity_of(statistics: Array, mix: Array) -> Array:
     """Return each row's largest watched statistic, as a multiple of its limit."""
     return np.maximum.reduce([statistics[:, column] * mix[column] for column in np.flatnonzero(mix)])
 
 
-def highest_run(severity: Array, length: int) -> float:
-    """Return the highest severity that ``length`` consecutive rows all reach."""
-    if len(severity) < length:
-        return 0.0
-    end = len(severity) - length + 1
-    return float(np.minimum.reduce([severity[start : end + start] for start in range(length)]).max())
+def blame_with_levels(index: QuadraticForm, scaling: Scaling, scaled: Array, normal: float) -> tuple[Indices, Array]:
+    """Return the blamed columns and their expected values, as `QuadraticForm.blame` does.
+
+    If changing a row's level mends it better than changing any one column, the level that it has is named first.
+    """
+    blamed, expected = index.blame(scaled, normal)
+    levels = scaling.coding.indicators
+    if not len(levels):
+        return blamed, expected
+    pull, steps = index.times(scaled), 1 / scaling.scale[levels]
+    picked = index.loadings[levels] * steps[:, None]
+    form = (picked * index.weights) @ picked.T + np.diag(index.outside * steps**2)
+    slopes, present = pull[:, levels] * steps, scaling.undo(scaled)[:, levels] > 0.99
+    best = (pull**2 / index.diagonal).max(1)
+    wrong, right = np.full((2, len(scaled)), -1)
+    for level in np.flatnonzero(present.any(0)):
+        rows = np.flatnonzero(present[:, level])
+        # A level of another category would break both sums, and gain nothing.
+        gains = 2 * (slopes[rows, level, None] - slopes[rows] + form[level]) - form[level, level] - np.diag(form)
+        better = gains.max(1) > best[rows]
+        rows, gains = rows[better], gains[better]
+        best[rows], wrong[rows], right[rows] = gains.max(1), level, gains.argmax(1)
+
+    rows = np.flatnonzero(wrong >= 0)
+    mended, positions = scaled[rows], np.arange(len(rows))
+    mended[positions, levels[wrong[rows]]] -= steps[wrong[rows]]
+    mended[positions, levels[right[rows]]] += steps[right[rows]]
+    further, their_values = index.blame(mended, normal)
+    still_odd = (index.of(mended) > normal)[:, None]
+    blamed[rows] = np.column_stack([levels[wrong[rows]], np.where(still_odd, further[:, :-1], -1)])
+    expected[rows, 0] = mended[positions, levels[wrong[rows]]]
+    expected[rows, 1:] = np.where(still_odd, their_values[:, :-1], np.nan)
+    return blamed, expected

@@ -11,8 +11,7 @@ from eigenline.core import Array
 from eigenline.core.clustering import TREE_ROWS, hcpc, islands, matched_labels, most_parted, nearest, v_tests
 from eigenline.core.sampling import scramble
 from eigenline.errors import SetupError
-from eigenline.model.model import Model
-from eigenline.model.segments import Segments
+from eigenline.model.model import Model, Segments
 from eigenline.prepare.categories import Category, nominal
 from eigenline.prepare.stats import tally
 from eigenline.sources.block import Block

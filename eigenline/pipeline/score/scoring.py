@@ -17,8 +17,7 @@ from eigenline.core.outliers.monitor import RowFlags
 from eigenline.core.outliers.series import HISTORY
 from eigenline.errors import ServiceError
 from eigenline.model.index import SCORE
-from eigenline.model.model import Model
-from eigenline.model.segments import SEGMENT
+from eigenline.model.model import SEGMENT, Model
 from eigenline.pipeline.monitor.episodes import Notable
 from eigenline.pipeline.monitor.nights import RowJudge
 from eigenline.pipeline.score.naming import Naming
