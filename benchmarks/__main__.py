@@ -8,6 +8,7 @@ NAMES = (
     "k_series",
     "cross_validation",
     "gaps",
+    "robust",
     "library",
     "real_tables",
     "reading",

@@ -114,7 +114,10 @@ def rank(
         beside |= index_ranking.places_of(model.index, field, places) | pillars
     else:
         scaled, weights = model.preparation.scaled(listed), model.ranking_weights
-        field = field_of(scaled, sample, lambda others: model.scaling.apply(others.values))
+        if model.preparation.robust:  # the rows outside the bulk are ranked too
+            field = field_of(scaled, checked.stats.in_canonical_order().sample, model.preparation.scaled)
+        else:
+            field = field_of(scaled, sample, lambda others: model.scaling.apply(others.values))
         score, adds = scaled @ weights, _contributions(scaled, weights, model.columns)
         fitted = model.scaling.apply(sample.values) if own_fit else _rows_like_the_reference(model)
         units = _units(sample) if periods and own_fit else None
@@ -169,7 +172,8 @@ def _other_places(
         intervals[source][:, empty] = [[1], [field.rows]]
         places[f"rank_low{suffix}"], places[f"rank_high{suffix}"] = intervals[source]
     equal = model.directions if model.directions.any() else np.sign(model.ranking_weights)
-    return places | {"rank_equal_weights": field.ranks((equal / model.scaling.spread)[None])[0].astype(np.int64)}
+    equal = equal / np.where(model.scaling.spread > 0, model.scaling.spread, np.inf)  # outliers alone may vary
+    return places | {"rank_equal_weights": field.ranks(equal[None])[0].astype(np.int64)}
 
 
 def _contributions(scaled: Array, weights: Array, columns: Columns) -> dict[str, Array]:

@@ -156,8 +156,7 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
     if model.monitor.set_aside:
         yield (
             f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "
-            "SPE and their limits, so as "
-            "not to hide. The spectrum and scores include every row."
+            "SPE and their limits, so as not to hide. The spectrum and scores include such rows."
         )
 
 
