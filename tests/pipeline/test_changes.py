@@ -74,7 +74,7 @@ def test_new_rows_are_scored_from_the_rows_that_come_with_them(tmp_path):
     np.testing.assert_allclose(applied.scores.loc[wanted.index, wanted.columns], wanted)
     assert "each id's first row (2 in all) has no change" in applied.summary["notes"][1]
     write_model(result._model[0], tmp_path)
-    np.testing.assert_allclose(transform(read_model(tmp_path), later).loc[wanted.index], wanted)
+    np.testing.assert_allclose(transform(read_model(tmp_path), later).sort_index(), wanted.reindex(range(100, 120)))
     for rows, message in [(table[-2:], "no row has one before it"), (later[NAMES], "date|time")]:
         for score in (result.apply, lambda rows: transform(read_model(tmp_path), rows)):
             with pytest.raises(InputError, match=message):

@@ -72,6 +72,8 @@ def transform(model: Model, frame: Any) -> pd.DataFrame:
     outputs = pd.DataFrame(scores, columns=output_headings(model)).assign(**model.placings(block, features))
     if model.predictor:
         outputs = outputs.join(pa.table(model.predictor.columns(model.predict(scores))).to_pandas())
+    if block.counts is not None:  # a series' first row has no change, and nothing else here would say so
+        outputs.loc[block.counts == 0, outputs.select_dtypes(float).columns] = float("nan")
     return outputs.set_axis(frame.index) if isinstance(frame, pd.DataFrame) and len(frame) == len(outputs) else outputs
 
 
