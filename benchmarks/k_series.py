@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from eigenline import analyze
+from eigenline.core import rules
+from eigenline.pipeline.analysis import Analysis
+from eigenline.schemas.settings import Settings
 
 Random = np.random.Generator
 SHAPES = list(product((60, 250, 1000), (5, 20, 60)))
@@ -44,7 +46,7 @@ PLANTED += [("AR(1) at 0.8", 0.8), ("straight trends", 0.98)]
 
 def _auto(values: np.ndarray) -> int:
     table = pd.DataFrame(values).add_prefix("x").assign(day=np.arange(len(values)))
-    return int(analyze(table, time="day")._analysis.choice.answers["auto"].k)  # type: ignore[attr-defined]
+    return rules.answer("auto", Analysis(table, Settings(time="day")).fit.evidence).k or 0
 
 
 def shares_right(seeds: range) -> Iterator[tuple[str, float, int]]:

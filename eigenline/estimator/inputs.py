@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from attrs import evolve
 from scipy.sparse import csr_array
 
 from eigenline.core import AnyArray, Array, rules, sparse
@@ -13,6 +14,7 @@ from eigenline.core.gaps.incomplete import MOST_FACTORS
 from eigenline.pipeline.fit.assembly import Fit
 from eigenline.pipeline.fit.decomposition import AllRows
 from eigenline.pipeline.validate.scanning import Scanner
+from eigenline.pipeline.validate.transforming import with_transforms
 from eigenline.prepare.columns import Columns
 from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
@@ -72,6 +74,7 @@ def fit_of(
     linear_target: bool = False,
     with_vectors: Columns | None = None,
     robust: bool = False,
+    preprocess: str = "none",
 ) -> Fit:
     """Return the pipeline's fit of an array. Constant columns stay, with no weight, so that shapes follow ``X``."""
     rows, columns = table.values.shape
@@ -81,7 +84,11 @@ def fit_of(
         if not np.isfinite(stats.digest.variance).all():
             raise ValueError(NOT_FINITE)
     settings = Settings.model_validate(
-        {"standardize": bool(standardize), "fill": fill, "k": str(request), "robust": robust}
+        {"standardize": bool(standardize), "fill": fill, "k": str(request), "robust": robust, "transform": preprocess}
     )
     most = max(request, MOST_FACTORS) if isinstance(request, int) else None
-    return Fit(with_vectors or Columns(names, names), stats, settings, AllRows(table, Visitor()), most_components=most)
+    features = with_vectors or Columns(names, names)
+    if preprocess != "none":
+        transforms = with_transforms(features, settings, stats, "X").without_constants(stats).transforms
+        features = evolve(features, transforms=transforms)
+    return Fit(features, stats, settings, AllRows(table, Visitor()), most_components=most)

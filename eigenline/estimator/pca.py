@@ -32,6 +32,7 @@ from eigenline.sources.columns.codes import find_codes, ranges_of, without_codes
 from eigenline.words import listing
 
 _NOTHING_VARIES = "No column of X varies, so it has no components."
+_NO_TIME = "X has no times, so for diff or return use `analyze` with time=, or pass the changes."
 _TRIED_IF_SPARSE = 20, 100  # components: the second only if the best of the first are their last
 
 
@@ -67,6 +68,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         `fit`, as in ``run``; an empty list turns that off.
     robust : bool
         Fit the components to the bulk of the rows, by ROBPCA. Every row is still scored. Not for a sparse X.
+    preprocess : "none", "log", "counts" or "auto"
+        The ``--transform`` of `eigenline run`. Not for a sparse X.
 
     Attributes
     ----------
@@ -95,6 +98,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         fill: str = "model",
         missing: Any = None,
         robust: bool = False,
+        preprocess: str = "none",
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
@@ -107,6 +111,7 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         self.fill = fill
         self.missing = missing
         self.robust = robust
+        self.preprocess = preprocess
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Fit on all rows, and return the estimator.
@@ -130,6 +135,12 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         if self.fill not in ("model", "mean"):
             raise ValueError(f"fill must be 'model' or 'mean', not {self.fill!r}.")
         values, columns = self._validated(X, None)
+        if self.preprocess not in ("none", "log", "counts", "auto"):
+            raise ValueError(
+                f"preprocess must be 'none', 'log', 'counts' or 'auto', not {self.preprocess!r}. {_NO_TIME}"
+            )
+        if self.preprocess != "none" and issparse(values):
+            raise ValueError("preprocess takes a dense X. Pass X.toarray(), or leave preprocess out.")
         if self.robust and issparse(values):
             raise ValueError("robust=True takes a dense X. Pass X.toarray(), or leave robust out.")
         side = {}
@@ -191,7 +202,8 @@ class AutoPCA(TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Array:
         """Return the rows that these scores stand for, in original units, with shape (n_samples, n_features)."""
         check_is_fitted(self)
-        return self._preparation.scaling.undo(check_array(X, dtype=np.float64) * self._score_units @ self.components_)
+        scaled = check_array(X, dtype=np.float64) * self._score_units @ self.components_
+        return self._preparation.encoding.in_own_units(self._preparation.scaling.undo(scaled))
 
     def get_feature_names_out(self, input_features: Any = None) -> AnyArray:
         """Return the names of the scores' columns: ``PC1``, ``PC2``, ..."""
@@ -233,7 +245,16 @@ class AutoPCA(TransformerMixin, BaseEstimator):
         """Return the spectrum, k and the reason for it, for an array."""
         table = evolve(bare, side=side)
         scanned = table if self.cv is None else bare  # given folds need no sample of the rows with a target
-        fit = fit_of(scanned, self.standardize, self.fill, request, self._is_linear(table), columns, bool(self.robust))
+        fit = fit_of(
+            scanned,
+            self.standardize,
+            self.fill,
+            request,
+            self._is_linear(table),
+            columns,
+            bool(self.robust),
+            self.preprocess,
+        )
         stats, evidence = fit.stats, fit.evidence
         self._preparation = fit.preparation.ready_for_gaps(self.fill, fit.spectrum, fit.features.sample.values)
         if not (rank := evidence.spectrum.rank):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris, load_wine
 
-from eigenline import analyze
+from eigenline import AutoPCA, analyze
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.fit.diagnosis import diagnose
 from eigenline.schemas.settings import Settings
@@ -72,6 +72,11 @@ def test_counts_are_brought_to_the_median_total():
     result = analyze(counts, transform="counts", k=2)
     np.testing.assert_allclose(result.spectrum["eigenvalue"], np.linalg.eigvalsh(wanted.corr())[::-1])
     np.testing.assert_allclose(result.apply(counts[:3]).scores["PC1"], result.scores["PC1"][:3])
+    np.testing.assert_allclose(AutoPCA(2, preprocess="auto").fit_transform(counts), result.scores[["PC1", "PC2"]])
+    logs = AutoPCA(12, preprocess="log")
+    np.testing.assert_allclose(logs.inverse_transform(logs.fit_transform(counts)), counts, atol=1e-9)
+    with pytest.raises(ValueError, match="X has no times"):
+        AutoPCA(preprocess="diff").fit(counts)
 
 
 @pytest.mark.parametrize("factors", [0, 3])
