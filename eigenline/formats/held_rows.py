@@ -1,7 +1,8 @@
 """``rows/NAME/``: rows as they arrived, so that a night can run again when more come, whatever became of their file.
 
 Beside the excerpt's Arrow files, ``marks.npy`` and ``hashes.npy`` have each row's mark and hash. Those two stay when
-the rows are deleted to save space, and still tell a late row from one that was scored.
+the rows are deleted to save space, and still tell a late row from one that was scored. ``corrects.npy`` has the hashes
+of the rows of other sources that these have replaced.
 """
 
 import secrets
@@ -43,5 +44,5 @@ class HeldRows(Excerpt):
             start += len(piece)
         marks, hashes = self.marks, self.hashes
         for label, rows in groups.items():
-            copies[label].finish(marks=marks[rows], hashes=hashes[rows])
+            copies[label].finish(marks=marks[rows], hashes=hashes[rows], corrects=self.load("corrects"))
         return copies

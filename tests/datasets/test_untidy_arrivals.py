@@ -133,3 +133,18 @@ def test_a_purged_table_whose_edited_rows_get_a_new_time_of_change(own_home, tmp
     execute(path, "UPDATE readings SET a = a + 1, updated_at = '2026-03-09 00:00:00' WHERE serial < 30")
     rows.loc[:29, "a"] += 1
     assert (len(feed.take()), feed.values()) == (1, pytest.approx(values_of(rows)))
+
+
+@pytest.mark.parametrize("grown", ["log.csv", "log.csv.1"])
+def test_a_correction_stands_when_the_log_grows_with_the_old_row_still_in_it(inbox, grown):
+    rows = readings("2026-03-01", 48)
+    fixed, edited = rows[5:11].assign(a=rows.a[5:11] + 50), rows.assign(a=rows.a.mask(rows.index == 5, 77))
+    files = [("log.csv", rows[:30]), ("log_fix.csv", fixed), (grown, rows[:40])]
+    feed = after_each(inbox, files, since="time")
+    assert feed.values() == values_of(rows[:5], fixed, rows[11:40])
+    inbox.put(grown, edited)
+    feed.take()
+    assert feed.values() == values_of(edited[:6], fixed[1:], rows[11:])
+    inbox.put(grown, pd.concat([edited, late := readings("2026-03-01 23:45", 1, first=48)]))
+    feed.take()
+    assert feed.values() == values_of(edited[:6], fixed[1:], rows[11:], late)

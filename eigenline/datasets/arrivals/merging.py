@@ -72,9 +72,28 @@ class Merger:
                 lost += [part] if part.scored else []
                 continue
             if not part.scored:
-                kept = [rest for old in kept for rest in self._without(old, self._replaced(old, part))]
-            kept.append(part)
+                news = self._without(part, self._corrected_since(part, kept))
+                kept = [rest for old in kept for rest in self._left_by(old, news)] + news
+            else:
+                kept.append(part)
         return self._beside_lost(lost, kept) if lost else kept
+
+    def _corrected_since(self, part: Part, earlier: list[Part]) -> Mask:
+        """Return which rows of a log another file has corrected. The log goes on showing them as they were."""
+        is_a_log = self.dataset.since and not self.dataset.in_a_database and not date_in(part.source)
+        others = [old for old in earlier if old.source != part.source and not revises(part.source, old.source)]
+        corrected = [self.rows(old).load("corrects") for old in others if is_a_log]
+        return np.isin(self.rows(part).hashes, np.concatenate([np.empty(0, np.uint64), *corrected]))
+
+    def _left_by(self, old: Part, news: list[Part]) -> list[Part]:
+        """Return what the new part, if there is one, leaves of an old one. It notes whose place it has taken."""
+        if not news:
+            return [old]
+        replaced, held = self._replaced(old, news[0]), self.rows(news[0])
+        if old.source != news[0].source and replaced.any():
+            changed = np.setdiff1d(self.rows(old).hashes[replaced], held.hashes)
+            held.finish(corrects=np.union1d(held.load("corrects"), changed))
+        return self._without(old, replaced)
 
     def _without(self, part: Part, rows: Mask) -> list[Part]:
         return list(self.subsets(part, {0: np.flatnonzero(~rows)}).values())
