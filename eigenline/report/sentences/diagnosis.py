@@ -88,8 +88,8 @@ def notes(analysis: Analysis) -> Iterator[str]:
             f"--transform auto chose {chosen}: {_WHAT_IT_TAKES[chosen]}." if chosen else "--transform auto chose none."
         )
     elif columns.changes:
-        kinds = listing(_WHAT_IT_TAKES[kind] for kind in dict.fromkeys(columns.changes.values()))
-        yield f"The model reads {kinds} of {listing(columns.as_given(columns.changes), 3)}, and not their values."
+        taken = listing(_WHAT_IT_TAKES[kind] for kind in dict.fromkeys(columns.changes.values()))
+        yield f"The model reads {taken} of {listing(columns.as_given(columns.changes), 3)}, and not their values."
     if first_rows:
         whose = f"each id's first row ({first_rows:,} in all)" if columns.is_panel else "the first row"
         yield f"With no row before it, {whose} has no change. It shapes nothing, and is scored as a row of gaps."
