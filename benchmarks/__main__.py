@@ -12,6 +12,7 @@ NAMES = (
     "library",
     "real_tables",
     "reading",
+    "vectors",
     "runs",
     "features",
     "deployment",

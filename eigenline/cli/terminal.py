@@ -102,8 +102,13 @@ def _print_notes(summary: Summary) -> None:
 
 def print_check(summary: Summary) -> None:
     """Print how a valid table was read, its features, and the notes on it."""
+    from eigenline.sources.vectors import vector_of_element  # which loads NumPy, as this module must not
+
     _print_input(summary)
-    say(f"Features: {listing(summary['features'], 30)}.", wrap=True)
+    vectors, vector_of = summary["vectors"], vector_of_element(summary["vectors"])
+    names = dict.fromkeys(vector_of.get(name, name) for name in summary["features"])
+    shown = (f"{name} (a list of {vectors[name]:,} numbers)" if name in vectors else name for name in names)
+    say(f"Features: {listing(shown, 30)}.", wrap=True)
     _print_notes(summary)
     say("The table is valid.", "green")
 
