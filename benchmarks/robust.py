@@ -8,13 +8,15 @@ import timeit
 import numpy as np
 import pandas as pd
 from scipy.linalg import subspace_angles
+from sklearn import datasets
 
 from benchmarks.measuring import compare, scratch
 from benchmarks.tables import table
 from eigenline import AutoPCA, analyze
-from tests.support import SHARED, clean_environment
+from tests.support import REFERENCE, SHARED, clean_environment
 
 K = 3
+_CLEAN_SHAPES = ((30, 6), (100, 300), (500, 10), (5000, 40), (100_000, 12))
 _PEER = f"""
 import sys, time, timeit
 import numpy as np
@@ -50,7 +52,21 @@ def race(python, folder, name, values, clean=None):
         print(f"  degrees from the components of the rows that were not moved: {own:.2f}; robpy {peer:.2f}")
 
 
+def on_tables_as_they_are():
+    """Print how many rows are left out, and how far the kept components turn, where no outlier was put in."""
+    tables = {name: getattr(datasets, f"load_{name}")().data for name in ("diabetes", "digits", "breast_cancer")}
+    tables |= {f"normal, seed {seed}": table(*shape, seed).to_pandas() for seed, shape in enumerate(_CLEAN_SHAPES)}
+    for name in ("body_shape", "variance_trap", "gasoline") if REFERENCE.is_dir() else ():
+        tables[name] = pd.read_csv(REFERENCE / f"{name}.csv").select_dtypes("number")
+    for name, values in tables.items():
+        plain, robust = (analyze(values, k=K, robust=robust)._model[0].spectrum for robust in (False, True))
+        cosines = np.abs((plain.loadings[:, :K] * robust.loadings[:, :K]).sum(0))
+        turns = np.degrees(np.arccos(cosines.clip(0, 1))).round(1)
+        print(f"{name}: {plain.rows - robust.rows} of {plain.rows:,} rows left out; PC1 to PC{K} turn {turns} degrees")
+
+
 def main():
+    on_tables_as_they_are()
     if not (python := os.environ.get("ROBPY_PYTHON")):
         print("Skipped: install robpy elsewhere, and name that python in ROBPY_PYTHON.")
         return
