@@ -73,12 +73,18 @@ def test_sql_gives_the_scores_of_new_rows_with_awkward_names_and_levels(query, t
     assert_scores(found, result, later)
 
 
+def test_sql_spells_names_as_the_fitted_file_did(query, save):
+    table = awkward_table(80).rename(columns=str.lstrip)  # in a text file, spaces after a comma are no part of a name
+    result = analyze(save(table), **AWKWARD)
+    assert_scores(query(result, table), result, table)
+
+
 def test_sql_gives_null_where_it_cannot_give_the_score(query):
     fitted, later = awkward_table(), awkward_table(12, seed=1)
     fitted.loc[10:14, NAMES[4]] = -999
     result = analyze(fitted, missing="77.7", **AWKWARD)
     cells = [(NAMES[0], np.nan), (NAMES[4], -999), (NAMES[1], 77.7), ("view", "Agre"), ("paid", None)]
-    cells += [("*/ kind'", level) for level in (None, "never seen", "NA", "ＩＴ'S", " IT'S ")]
+    cells += [("*/ kind'", level) for level in (None, "never seen", "NA", "ＩＴ'S", "\tIT'S \n")]
     for row, (name, value) in enumerate(cells):
         later.loc[row, name] = value
     assert_scores(query(result, later), result, later, null=range(len(cells) - 1))

@@ -14,6 +14,7 @@ from eigenline.sources.messy.numbers import FALSE, TRUE
 
 _TERMS_IN_A_BRACKET = 50  # SQLite refuses an expression that is 1,000 deep, and a + b + c is 3 deep
 _KNOTS_IN_A_BRANCH = 70
+_SPACES = " \t\n\r\xa0"  # which the reader, too, trims from a level
 _LARGEST_POWER, _LEAST_EXPONENT = 1e50, -700  # PostgreSQL stops a query at an overflow or an underflow
 
 
@@ -72,7 +73,7 @@ def level(cell: str, category: Category, no_value: Iterable[str]) -> tuple[str, 
     keys |= {f"{key}.0": code for key, code in keys.items() if key.removeprefix("-").isdecimal()}
     exact = {spelling: str(category.code(spelling)) for spelling in spellings}
     exact |= {spelling: "NULL" for spelling in sorted(no_value) if level_key(spelling) in keys}
-    trimmed = f"trim(CAST({cell} AS TEXT))"
+    trimmed = f"trim(CAST({cell} AS TEXT), {text(_SPACES)})"
     folded = f"rtrim(replace(lower({trimmed}), '_', ' '), '.,;! ')"
     loosely = choice(folded, ((text(key), str(code)) for key, code in keys.items() if key))
     features = category.encode(pa.array([*category.levels, *category.rare[:1]]))

@@ -211,7 +211,7 @@ def _notes(model: Model, keys: list[str]) -> list[str]:
         notes.append(f"It reads {listing(map(quoted, columns.vectors))} as an array, which PostgreSQL alone has.")
     if not keys:
         notes.append("No column names the rows, and a database may give them in any order. Fit with --id to have one.")
-    names = [*columns.names, *keys]
+    names = dict.fromkeys([*columns.names, *keys])
     for database, reduced in (
         ("PostgreSQL", [name.encode()[:_NAME_BYTES] for name in names if name not in columns.elements]),
         ("SQLite", [name.encode().lower() for name in names]),

@@ -29,6 +29,12 @@ def recalled(subject: str, settled: Mapping[str, str]) -> dict[str, list[Any]]:
     return {key.removeprefix(subject): json.loads(text) for key, text in settled.items() if key.startswith(subject)}
 
 
+def spellings(names: Sequence[str], header: Sequence[str]) -> dict[str, str]:
+    """Return the entries of ``settled`` for the names that were trimmed from those in a source's ``header``."""
+    given = {tuple(cell.split()): cell for cell in sorted(set(header) - set(names))}
+    return {SPELLING + name: given[tuple(name.split())] for name in names if name and tuple(name.split()) in given}
+
+
 def about_columns(settled: Mapping[str, str]) -> dict[str, str]:
     """Return the entries that every later file inherits."""
     return {key: text for key, text in settled.items() if key.startswith((CODES, LEVELS, NA_IS_A_LEVEL))}

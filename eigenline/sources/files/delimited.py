@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from eigenline.core.threads import in_parallel
 from eigenline.schemas.settings import Reading
+from eigenline.sources.columns import decided
 from eigenline.sources.files.cuts import Cut, Stretch, cuts_of, spans
 from eigenline.sources.files.opening import File, is_packed
 from eigenline.sources.files.text import START_BYTES, chunks_of, encoding_of, is_utf8
@@ -49,6 +50,7 @@ class Delimited(Source):
         encoding = self._encoding.replace("_", "-")
         self.facts = [f"{self._delimiter}-separated text in {encoding}", *layout.notes]
         self.settled = {} if encoding.startswith("utf") else {"encoding": self._encoding}
+        self.settled |= decided.spellings(layout.names, layout.header)
         marks = self._marks()
         customary = self._delimiter == "comma" or (self._delimiter != "semicolon" and not marks.may_group_thousands)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=customary)

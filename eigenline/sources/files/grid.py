@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from attrs import evolve
 
 from eigenline.schemas.settings import Reading
+from eigenline.sources.columns import decided
 from eigenline.sources.columns.names import check_width, unique
 from eigenline.sources.files.opening import File
 from eigenline.sources.files.workbook import read_sheet
@@ -60,6 +61,7 @@ class Sheet(Grid):
             filled[: max(30, HEAD_CELLS // len(values[0]))] if filled else [], settings, self.where, "row"
         )
         self.facts += layout.notes
+        self.settled |= decided.spellings(layout.names, layout.header)
         data = [numbered for numbered in rows if numbered[0] >= layout.first_line]
         self._hold(regular_cells(data, layout, settings, self.where, last=True), layout, sheet.notes)
 

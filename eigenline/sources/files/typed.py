@@ -75,8 +75,7 @@ class Typed(Source):
         declared = _declared_levels(head.table)
         declared |= {at: [] for at in unordered}
         self.settled |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
-        trimmed = ((name, given) for name, given in zip(self.names, names, strict=True) if name != given)
-        self.settled |= {decided.SPELLING + name: given for name, given in trimmed if name.split() == given.split()}
+        self.settled |= decided.spellings(self.names, names)
         booleans = (int(column.name) for column in head.table.schema if pa.types.is_boolean(column.type))
         self.settled |= {decided.BOOLEAN + self.names[at]: "" for at in booleans}
         marks = marks_of(head)
