@@ -14,9 +14,11 @@ def quantile_of_sorted(ordered: Array, share: float) -> Array:
     """Return `quantile` for columns that are already sorted, with their gaps last."""
     if not len(ordered):
         return np.full(ordered.shape[1:], np.nan)
-    at = share * np.maximum((~np.isnan(ordered)).sum(0, keepdims=True) - 1, 0)
-    below, above = (np.take_along_axis(ordered, edge(at).astype(np.intp), 0) for edge in (np.floor, np.ceil))
-    return (below + (above - below) * (at % 1))[0]
+    table = ordered.reshape(len(ordered), -1)
+    at, columns = share * np.maximum(known(table) - 1, 0), np.arange(table.shape[1])
+    below, above = table[at.astype(np.intp), columns], table[np.ceil(at).astype(np.intp), columns]
+    found: Array = below + (above - below) * (at % 1)
+    return found.reshape(ordered.shape[1:])
 
 
 def median(values: Array) -> Array:

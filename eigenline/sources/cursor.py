@@ -30,6 +30,14 @@ def has_zone(times: pa.Array) -> bool:
     return bool(getattr(times.type, "tz", None))
 
 
+def on_the_wall(seconds: AnyArray, zone: str) -> AnyArray:
+    """Return whole seconds since 1970 as the clocks of a zone show them. With no zone they stay as they are."""
+    if not zone:
+        return seconds
+    local = pd.to_datetime((seconds // 1).astype(np.int64), unit="s", utc=True).tz_convert(zone)
+    return np.asarray((local.tz_localize(None) - pd.Timestamp(0, unit="s")) / pd.Timedelta(seconds=1), float)
+
+
 @frozen
 class CursorScale:
     """How a column's cells become marks: seconds since 1970 if it is ``dated``, or else the numbers themselves."""
@@ -89,21 +97,15 @@ class CursorScale:
             kind = "a time such as 2026-03-21 14:00" if self.dated else "a number"
             raise SetupError(f"{option('after', typed)} is no value of {quoted(name)}. Give {kind}.")
         if self.zone and not scale.ticks and not _ZONED.search(typed):
-            marks = marks - (self._on_the_wall(marks) - marks // 1)
+            marks = marks - (on_the_wall(marks, self.zone) - marks // 1)
         return marks[0].item()
 
     def days(self, marks: AnyArray) -> AnyArray:
         """Return the calendar day of each mark, counted from 1970."""
-        return (self._on_the_wall(np.asarray(marks, float)) // DAY).astype(np.int64)
+        return (on_the_wall(np.asarray(marks, float), self.zone) // DAY).astype(np.int64)
 
     def shown(self, mark: float) -> str:
         """Return a mark as people write it."""
         if not self.dated:
             return str(int(mark) if mark % 1 == 0 else mark)
-        return str(np.datetime64(int(self._on_the_wall(np.array([mark]))[0]), "s")).replace("T", " ")
-
-    def _on_the_wall(self, marks: AnyArray) -> AnyArray:
-        if not self.zone:
-            return marks
-        local = pd.to_datetime((marks // 1).astype(np.int64), unit="s", utc=True).tz_convert(self.zone)
-        return np.asarray((local.tz_localize(None) - pd.Timestamp(0, unit="s")) / pd.Timedelta(seconds=1), float)
+        return str(np.datetime64(int(on_the_wall(np.array([mark]), self.zone)[0]), "s")).replace("T", " ")

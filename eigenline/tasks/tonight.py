@@ -28,7 +28,6 @@ from eigenline.prepare.stats import TableStats
 from eigenline.report.sentences.remedies import command
 from eigenline.report.summary import Summary, of_analysis
 from eigenline.schemas.dataset import DataSet
-from eigenline.sources.columns.roles import BY_OPTION
 from eigenline.sources.cursor import has_zone
 from eigenline.sources.excerpts import with_columns
 from eigenline.watch.memory import Arrival
@@ -196,9 +195,6 @@ class Tonight:
         name = title if all(night.batch != title for night in ledger.nights) else f"night {self.number}"
         options = evolve(options_of(self.dataset, ledger.reference or 1), muted=[*self.dataset.mute, *self.optional])
         memory = incidents.memory_of(self.store, ledger, period.series, tonight, options)
-        excluded = self.reference.columns.excluded if self.reference else {}
-        unwanted = {column for night in memory.nights for column in night.names if excluded.get(column) == BY_OPTION}
-        options = evolve(options, muted=[*options.muted, *sorted(unwanted)])  # they may go without an alarm
         return Past(memory, Arrival(period.name, period.date or name, period.date), options, period.name.endswith("+"))
 
     def _previous_ranking(self, tonight: TableStats) -> Previous | None:

@@ -9,7 +9,7 @@ from attrs import Factory, evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices, Mask, quantiles
 from eigenline.core.sampling import scramble
-from eigenline.watch.tuning import COMMON, KEPT_VALUES, LEAST_ROWS, SKETCH, TAIL
+from eigenline.watch.tuning import COMMON, EDGE_ROWS, KEPT_VALUES, LEAST_ROWS, SKETCH, TAIL
 
 HOUR, DAY = 3600.0, 86400.0
 
@@ -101,6 +101,8 @@ class Batch:
             "high": high,
             "deviation": np.sqrt(quantiles.mean((calm - quantiles.mean(calm)) ** 2)) * (low < high),
             "reach": np.maximum(highest - level, level - lowest),
+            "start": quantiles.median(self.numbers[:EDGE_ROWS]),
+            "end": quantiles.median(self.numbers[-EDGE_ROWS:]),
             "distinct": self.distinct.astype(float),
             "last": np.where(self.distinct <= 2, (self.ordered if self.times is None else self.cells)[-1], np.nan),
         }

@@ -8,33 +8,33 @@ from attrs import evolve
 from eigenline.core import Array, quantiles
 from eigenline.watch import measures
 from eigenline.watch.incidents import Fault, Finding
-from eigenline.watch.tonight import Tonight
+from eigenline.watch.observation import Observation
 from eigenline.watch.tuning import COMMON, FLOOR, LEAST_ROWS, REGULAR, SETTLED, STRETCH, SURE, TOGETHER, UNIT
 
-_OF_THE_VALUES = {"level", "negatives", "spread", "size", "digits", "worst key", "own key"}
+_OF_THE_VALUES = {"level", "negatives", "spread", "jump", "digits", "worst key", "own key"}
 
 
-def _position(night: Tonight, finding: Finding) -> int:
+def _position(night: Observation, finding: Finding) -> int:
     return night.batch.names.index(finding.columns[0])
 
 
-def _commonest_first(night: Tonight, values: Array, shares: Array) -> tuple[str, ...]:
+def _commonest_first(night: Observation, values: Array, shares: Array) -> tuple[str, ...]:
     return tuple(text for _, text in sorted(zip(-shares, map(night.text, values.tolist()), strict=True)))
 
 
-def none(night: Tonight, finding: Finding) -> Finding:
+def none(night: Observation, finding: Finding) -> Finding:
     """Return the finding as it is."""
     return finding
 
 
-def new_values(night: Tonight, finding: Finding) -> Finding:
+def new_values(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the values that are new."""
     values = night.batch.values
     new = (values.columns == _position(night, finding)) & (night.among_seen < 0)
     return evolve(finding, names=_commonest_first(night, values.values[new], values.shares[new]))
 
 
-def gone_values(night: Tonight, finding: Finding) -> Finding:
+def gone_values(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the regular values that are absent."""
     seen = night.usual.seen
     gone = (seen.columns == _position(night, finding)) & (seen.nights >= REGULAR) & (night.seen_shares == 0)
@@ -43,14 +43,14 @@ def gone_values(night: Tonight, finding: Finding) -> Finding:
     )
 
 
-def heap(night: Tonight, finding: Finding) -> Finding:
+def heap(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the column's commonest value but 0, and its share."""
     values = night.batch.values
     own = np.flatnonzero((values.columns == _position(night, finding)) & (values.values != 0))[:1]
     return evolve(finding, names=tuple(map(night.text, values.values[own])), figures=(values.shares[own].sum(),))
 
 
-def worst_key(night: Tonight, finding: Finding) -> Finding:
+def worst_key(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the key that is furthest from its past, its value, and its usual value."""
     column, (usual, distances) = _position(night, finding), night.by_key
     row = int(np.nan_to_num(distances[:, column]).argmax())
@@ -58,7 +58,7 @@ def worst_key(night: Tonight, finding: Finding) -> Finding:
     return evolve(finding, names=(name,), figures=(night.batch.cells[row, column], usual[row, column]))
 
 
-def partners(night: Tonight, finding: Finding) -> Finding:
+def partners(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the one or two columns that do most to predict its own."""
     column, index = _position(night, finding), night.limits.index
     weights = np.abs(index.times(np.eye(1, len(night.batch.names), column))[0]) / index.diagonal[column]
@@ -67,7 +67,7 @@ def partners(night: Tonight, finding: Finding) -> Finding:
     return evolve(finding, names=tuple(night.batch.names[at] for at in best))
 
 
-def creep(night: Tonight, finding: Finding) -> Finding:
+def creep(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the column that has crept furthest, its level now, and its level then."""
     moved = np.nan_to_num(measures.moved_from_anchors(night))
     name = night.batch.names[column := int(np.abs(moved).argmax())]
@@ -76,7 +76,7 @@ def creep(night: Tonight, finding: Finding) -> Finding:
     return evolve(finding, columns=(name,), sigmas=float(moved[column]), figures=(now, then))
 
 
-def odd_rows(night: Tonight, finding: Finding) -> Finding:
+def odd_rows(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the columns most to blame for the gravest rows; with none if no row is flagged."""
     assert night.flags
     severity, blamed = night.flags.severity, night.flags.blamed
@@ -86,7 +86,7 @@ def odd_rows(night: Tonight, finding: Finding) -> Finding:
     return evolve(finding, columns=tuple(night.batch.names[at] for at in named))
 
 
-def with_causes(night: Tonight, findings: Sequence[Finding]) -> list[Finding]:
+def with_causes(night: Observation, findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings, with a swap, a change of unit or one segment named where that explains a column's change."""
     suspects = {_position(night, finding) for finding in findings if finding.key[0] in _OF_THE_VALUES}
     if not suspects:
@@ -118,7 +118,7 @@ def with_causes(night: Tonight, findings: Sequence[Finding]) -> list[Finding]:
     return told
 
 
-def _in_one_segment(night: Tonight, finding: Finding, column: int) -> Finding:
+def _in_one_segment(night: Observation, finding: Finding, column: int) -> Finding:
     """If the values beyond the column's usual range are nearly those of one level, the finding names that level."""
     cells, pooled, values = night.batch.cells, night.usual.pooled, night.batch.values
     low, high = np.fmin.reduce(night.usual["low"])[column], np.fmax.reduce(night.usual["high"])[column]

@@ -9,14 +9,14 @@ from eigenline.core import Array
 from eigenline.watch.batch import Batch
 from eigenline.watch.judging import Conclusion, Options, conclude, examine
 from eigenline.watch.memory import Arrival, Memory, night_of
-from eigenline.watch.metrics import METRICS, Stage
+from eigenline.watch.metrics import METRICS, Phase
+from eigenline.watch.observation import Observation
 from eigenline.watch.rows import Flags
-from eigenline.watch.tonight import Tonight
 from eigenline.watch.tuning import KEPT_ROWS, LEAST_ROWS, RECENT, ROWS_FOR_A_COLUMN, SETTLED
 from eigenline.watch.usual import Usual
 
 # A batch may have any size, come at any hour and repeat any rows, and a block has no keys that come again.
-_OF_NIGHTS = {"stale", "repeated", "short", "long", "hours", "dropped", "added", "key", "drift"}
+_OF_NIGHTS = {"stale", "repeated", "short", "long", "hours", "dropped", "added", "key", "drift", "jump"}
 OF_A_BATCH = [name for name, metric in METRICS.items() if metric.kind not in _OF_NIGHTS and name != "peaks together"]
 # What rows that are drawn from a model's means and covariances still say.
 OF_MOMENTS = ["level", "spread", "residual", "looseness", "worst row", "worst run", "flagged rows"]
@@ -31,7 +31,7 @@ def against_fitted_rows(
         batch, fitted = evolve(batch, times=None), evolve(fitted, times=None)
     count = len(fitted.cells)
     if count < ROWS_FOR_A_COLUMN * len(fitted.names):
-        metrics = [name for name in metrics if METRICS[name].stage != Stage.RELATIONS]
+        metrics = [name for name in metrics if METRICS[name].phase != Phase.RELATIONS]
     # Of a table that was thinned, a block covers as long a stretch as the batch would.
     size = max(batch.rows * count // fitted.rows, min(batch.rows, KEPT_ROWS))
     size = max(min(size, count // 2), 1)
@@ -46,7 +46,7 @@ def against_fitted_rows(
     for at, (block, start) in enumerate(zip(blocks, starts, strict=True)):
         distance = distances[min(start, max(count - stretch, 0)) :][:stretch]
         own = Flags(distances[start : start + size] / flags.limit, distance, np.empty(0), flags.limit)
-        keys, values = _measured(Tonight(block, arrivals[-1], usual, batch.among(()), own), metrics)
+        keys, values = _measured(Observation(block, arrivals[-1], usual, batch.among(()), own), metrics)
         nights[at] = evolve(nights[at], keys=keys, readings=values[:, None])
     # A few rows are judged as rows, by the model's limits. Their columns tell only of a constant that moved.
     muted = np.array(batch.names)[usual.varies | ~batch.is_measure].tolist() if batch.rows < LEAST_ROWS else []
@@ -55,7 +55,7 @@ def against_fitted_rows(
     return conclude(examined, flags, np.zeros(len(batch.cells)))
 
 
-def _measured(block: Tonight, metrics: Collection[str]) -> tuple[list[tuple[str, str, str]], Array]:
+def _measured(block: Observation, metrics: Collection[str]) -> tuple[list[tuple[str, str, str]], Array]:
     readings = {name: METRICS[name].measure(block) for name in metrics}
-    keys = [(name, *subject) for name, reading in readings.items() for subject in reading.subjects]
-    return keys, np.concatenate([reading.values for reading in readings.values()])
+    keys = [(name, *subject) for name, measurement in readings.items() for subject in measurement.subjects]
+    return keys, np.concatenate([measurement.values for measurement in readings.values()])

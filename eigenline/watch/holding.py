@@ -1,21 +1,19 @@
-"""Metrics through the rule: each reading is given its past, and what that past counts for."""
+"""Metrics through the rule: each measurement is given its past, and what that past counts for."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from eigenline.core import AnyArray
 from eigenline.watch import rule
 from eigenline.watch.incidents import Fault, Finding, Key, State
-from eigenline.watch.metrics import DISTANCE, METRICS, Metric, Stage
+from eigenline.watch.metrics import DISTANCE, METRICS, Metric, Phase
+from eigenline.watch.observation import Observation
 from eigenline.watch.rule import Standing
-from eigenline.watch.tonight import Tonight
-from eigenline.watch.tuning import RECENT, RESTLESS_MARGIN, RESTLESS_QUANTILE
 
 
-@frozen
-class Outcome:
+class Outcome(NamedTuple):
     """One metric of one subject, after the rule. The figures are in the metric's own units."""
 
     value: float
@@ -25,52 +23,48 @@ class Outcome:
     strength: float  # 0 if it moved the harmless way
 
 
-def hold(night: Tonight, metrics: Sequence[Metric], doubt_factor: float) -> dict[Key, Outcome]:
+def hold(night: Observation, metrics: Sequence[Metric], doubt_factor: float) -> dict[Key, Outcome]:
     """Return the outcome of each of these metrics, for every subject that can be measured tonight."""
     keys: list[Key] = []
     parts = []
     for metric in metrics:
-        reading = metric.measure(night)
-        known = np.flatnonzero(np.isfinite(reading.values)).tolist()
-        own: list[Key] = [(metric.name, *reading.subjects[at]) for at in known]
-        past = night.usual.values_of(own) if reading.past is None else reading.past[:, known]
-        if metric.scale is DISTANCE:
-            past = np.zeros(past.shape)
-        unit, rows = (np.broadcast_to(each, len(reading.values))[known] for each in (reading.unit, reading.rows))
-        chance = metric.scale.chance * unit / np.sqrt(np.maximum(rows, 1))
-        values = reading.values[known]
-        parts.append((values, metric.scale.forward(values), metric.scale.forward(past), chance, metric.least * unit))
-        keys += own
+        measurement = metric.measure(night)
+        known = np.flatnonzero(np.isfinite(measurement.values))
+        keys += (measured := [(metric.name, *measurement.subjects[at]) for at in known.tolist()])
+        past = night.usual.values_of(measured) if measurement.past is None else measurement.past[:, known]
+        past = np.zeros(past.shape) if metric.scale is DISTANCE else metric.scale.forward(past)
+        unit, rows = (
+            np.full(len(measurement.values), figure, float)[known] for figure in (measurement.unit, measurement.rows)
+        )
+        values, chance = measurement.values[known], metric.scale.chance * unit / np.sqrt(np.maximum(rows, 1))
+        parts.append((values, metric.scale.forward(values), past, chance, metric.least * unit))
     if not keys:
         return {}
-    values, now, past, chance, least = (np.concatenate(each, -1) for each in zip(*parts, strict=True))
-    of_key = [METRICS[name] for name, _, _ in keys]
-    doubt = doubt_factor * np.array([metric.doubt for metric in of_key])
+    values, now, past, chance, least = (np.concatenate(arrays, -1) for arrays in zip(*parts, strict=True))
+    counts = [len(part[0]) for part in parts]
+    traits = [(row.direction, row.is_seasonal, row.fault == Fault.CHANGE, row.fault.is_broken_data) for row in metrics]
+    direction, *masks = np.repeat(traits, counts, axis=0).T
+    seasonal, is_change, is_broken = np.array(masks, bool)
+    doubt = doubt_factor * np.repeat([metric.doubt for metric in metrics], counts)
     # A night that went further is a precedent for a change. For broken data it must have been accepted, or be open.
     memory = night.usual.memory
-    is_known = memory.during(
-        {at for each in memory.incidents if each.is_open or each.state == State.ACCEPTED for at in each.periods}
-    )
-    faults = [metric.fault for metric in of_key]
-    covers_less = np.array([fault == Fault.CHANGE for fault in faults]) | (
-        is_known[:, None] & [fault.is_broken_data for fault in faults]
-    )
-    seasonal = np.array([metric.is_seasonal for metric in of_key])
+    known_incidents = (incident for incident in memory.incidents if incident.state in (State.OPEN, State.ACCEPTED))
+    is_known = memory.during({period for incident in known_incidents for period in incident.periods})
+    covers_less = is_change | (is_known[:, None] & is_broken)
     held = rule.Held(now, past, _standing(night, keys, seasonal), chance, least, doubt, covers_less, seasonal)
     strength, forecast, room = rule.surprises(held, night.days)
-    strength[np.array([metric.direction for metric in of_key]) * (now - forecast) < 0] = 0
-    band = np.array([forecast, forecast - room, forecast + room])
-    for metric, end, part in zip(metrics, np.cumsum([len(part[0]) for part in parts]), parts, strict=True):
-        band[:, end - len(part[0]) : end] = metric.scale.back(band[:, end - len(part[0]) : end])
+    strength[direction * (now - forecast) < 0] = 0
+    bands = np.split(np.array([forecast, forecast - room, forecast + room]), np.cumsum(counts[:-1], dtype=int), axis=1)
+    band = np.hstack([metric.scale.back(part) for metric, part in zip(metrics, bands, strict=True)])
     return dict(zip(keys, map(Outcome, values.tolist(), *band.tolist(), strength.tolist()), strict=True))
 
 
-def _standing(night: Tonight, keys: Sequence[Key], seasonal: AnyArray) -> AnyArray:
+def _standing(night: Observation, keys: Sequence[Key], seasonal: AnyArray) -> AnyArray:
     """Return nights by keys of what each past value counts for, which its incidents decide."""
     memory = night.usual.memory
     standing = np.full((len(memory.nights), len(keys)), Standing.NORMAL, np.int8)
     names, columns = (np.array([key[part] for key in keys]) for part in (0, 1))
-    of_rows = np.array([METRICS[name].stage == Stage.ROWS for name in names.tolist()])
+    of_rows = np.full(len(keys), METRICS[keys[0][0]].phase == Phase.ROWS)
     for incident in memory.incidents:
         finding = incident.finding
         if incident.state == State.ACCEPTED or (incident.is_normal_now and finding.fault != Fault.ROWS):
@@ -94,21 +88,9 @@ def _touched(finding: Finding, names: AnyArray, columns: AnyArray, of_rows: AnyA
     """Return which metrics a finding casts doubt on."""
     if finding.fault == Fault.NIGHT:
         return np.ones(len(names), bool)
-    if METRICS[finding.key[0]].stage == Stage.ROWS:
+    if METRICS[finding.key[0]].phase == Phase.ROWS:
         return of_rows
     if finding.key[1]:
         return columns == finding.key[1]
-    is_alike = [METRICS[name].measure is METRICS[finding.key[0]].measure for name in names.tolist()]
-    return np.array(is_alike) & (finding.fault != Fault.REFERENCE)
-
-
-def restlessness(night: Tonight, metric: Metric) -> float:
-    """Return the strength that a metric must pass: 1, or more if it often surprises on this stream.
-
-    With many columns one of them is always a little surprising, and this is what allows for it.
-    """
-    recent = night.usual.memory.nights[-RECENT:]
-    past = [each.surprises[metric.name] for each in recent if metric.name in each.surprises]
-    if metric.scale is DISTANCE or len(past) <= 2:
-        return 1.0
-    return max(1.0, RESTLESS_MARGIN * float(np.quantile(past, RESTLESS_QUANTILE, method="lower")))
+    alike = [name for name, metric in METRICS.items() if metric.measure is METRICS[finding.key[0]].measure]
+    return np.isin(names, alike) & (finding.fault != Fault.REFERENCE)

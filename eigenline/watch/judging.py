@@ -10,12 +10,12 @@ from eigenline.core import Array, quantiles
 from eigenline.watch import details
 from eigenline.watch.batch import Batch
 from eigenline.watch.counters import with_increments
-from eigenline.watch.holding import Outcome, hold, restlessness
+from eigenline.watch.holding import Outcome, hold
 from eigenline.watch.incidents import Fault, Finding, Incident, Key, State, opened
 from eigenline.watch.memory import Arrival, Memory, Night, night_of
-from eigenline.watch.metrics import METRICS, Metric, Stage
+from eigenline.watch.metrics import METRICS, Phase
+from eigenline.watch.observation import Observation
 from eigenline.watch.rows import Flags, RowLimits, learned_limits
-from eigenline.watch.tonight import Tonight
 from eigenline.watch.tuning import COMMON, RIVAL, SETTLED
 from eigenline.watch.usual import Usual
 
@@ -28,6 +28,7 @@ class Options:
     muted: Collection[str] = ()
     holidays: Container[object] = ()  # of ISO days
     reference: int = 0  # the number of the data set's reference
+    zone: str = ""  # the data set's, in which times that have a zone are told
     metrics: Collection[str] = Factory(lambda: tuple(METRICS))
     of_blocks: bool = False  # whether the past is blocks of one table, which has no keys or meters
     doubt_factor: float = 1.0  # on how much a short past widens the limits
@@ -35,15 +36,14 @@ class Options:
 
 @frozen(eq=False)
 class Examined:
-    """A night on its way through the stages."""
+    """A night on its way through the phases."""
 
-    night: Tonight
+    night: Observation
     options: Options
     votes: Array  # on which columns are counters
     replaced: Night | None  # an earlier sending of this night
     withdrawn: Sequence[Incident]  # those that it alone had
     outcomes: Mapping[Key, Outcome] = Factory(dict)
-    surprises: Mapping[str, float] = Factory(dict)
     lasting: Sequence[Incident] = ()
     findings: Sequence[Finding] = ()
 
@@ -97,32 +97,28 @@ def examine(memory: Memory, batch: Batch, arrival: Arrival, options: Options) ->
         memory = evolve(memory, reference=options.reference, anchors={})
     batch, counters, votes = (batch, (), np.empty(0)) if options.of_blocks else with_increments(batch, memory)
     usual = _usual(memory, batch.names, tuple(batch.is_measure.tolist()), counters, not options.of_blocks)
-    examined = Examined(Tonight(batch, arrival, usual, batch.among(options.muted)), options, votes, replaced, withdrawn)
-    return _through(_through(examined, Stage.COLUMNS), Stage.RELATIONS)
+    examined = Examined(
+        Observation(batch, arrival, usual, batch.among(options.muted)), options, votes, replaced, withdrawn
+    )
+    return _through(_through(examined, Phase.COLUMNS), Phase.RELATIONS)
 
 
-def _through(examined: Examined, stage: Stage) -> Examined:
-    """Return the night after one stage, with the columns that it found at fault set aside."""
+def _through(examined: Examined, phase: Phase) -> Examined:
+    """Return the night after one phase, with the columns that it found at fault set aside."""
     night, options = examined.night, examined.options
-    metrics = [metric for metric in METRICS.values() if metric.stage == stage and metric.name in options.metrics]
+    metrics = [metric for metric in METRICS.values() if metric.phase == phase and metric.name in options.metrics]
     outcomes = hold(night, metrics, options.doubt_factor)
     lasting = [*examined.lasting]
     for incident in examined.memory.incidents:
         applies = night.arrival.period in incident.periods or (
             incident.is_open and incident.periods[0] < night.arrival.period
         )
-        if applies and METRICS[incident.finding.key[0]].stage == stage and _lasts(incident.finding, examined, outcomes):
+        if applies and METRICS[incident.finding.key[0]].phase == phase and _lasts(incident.finding, examined, outcomes):
             lasting.append(incident)
 
     known = [*examined.findings, *(incident.finding for incident in lasting)]
-    news = {key: each for key, each in outcomes.items() if each.strength and _is_news(key, known, examined)}
-    surprises = dict.fromkeys((name for name, _, _ in outcomes), 0.0)
-    for (name, _, _), outcome in news.items():
-        surprises[name] = max(surprises[name], outcome.strength)
-    findings = [
-        *examined.findings,
-        *_findings(night, news, [each for each in metrics if surprises.get(each.name, 0) > 1]),
-    ]
+    news = {key: each for key, each in outcomes.items() if each.strength > 1 and _is_news(key, known, examined)}
+    findings = [*examined.findings, *_findings(night, news)]
 
     known = [*findings, *(incident.finding for incident in lasting)]
     # In a night of a few rows, a column's change is those rows' own.
@@ -133,14 +129,13 @@ def _through(examined: Examined, stage: Stage) -> Examined:
     }
     if (night.batch.among(at_fault) & ~night.ignored).any():
         night = evolve(night, ignored=night.ignored | night.batch.among(at_fault))
-    outcomes, surprises = {**examined.outcomes, **outcomes}, {**examined.surprises, **surprises}
-    return evolve(examined, night=night, outcomes=outcomes, surprises=surprises, lasting=lasting, findings=findings)
+    return evolve(examined, night=night, outcomes={**examined.outcomes, **outcomes}, lasting=lasting, findings=findings)
 
 
 def _lasts(finding: Finding, examined: Examined, outcomes: Mapping[Key, Outcome]) -> bool:
     """A finding lasts while tonight is nearer to what was found than to what was usual. Odd rows never last."""
     night, metric = examined.night, METRICS[finding.key[0]]
-    if metric.stage == Stage.ROWS or set(finding.columns).intersection(examined.options.muted):
+    if metric.phase == Phase.ROWS or set(finding.columns).intersection(examined.options.muted):
         return False
     if finding.kind == "key":
         if night.usual.key is None or finding.key[1] not in night.batch.names:
@@ -159,7 +154,7 @@ def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
     metric, column, order = METRICS[key[0]], key[1], list(METRICS)
     if column in examined.options.muted or (examined.is_holiday and (metric.is_seasonal or metric.fault == Fault.ROWS)):
         return False
-    if metric.stage != Stage.COLUMNS and (
+    if metric.phase != Phase.COLUMNS and (
         examined.night.usual.is_relearning or (known and examined.night.has_few_rows)
     ):
         return False
@@ -169,7 +164,7 @@ def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
         if (
             finding.fault == Fault.NIGHT
             and comes_later
-            and (metric.fault != Fault.COLUMN or metric.seasonal or metric.stage)
+            and (metric.fault != Fault.COLUMN or metric.seasonal or metric.phase)
         ):
             return False
         if finding.fault == Fault.COLUMN and column == finding.key[1] and (comes_later or metric.fault != Fault.COLUMN):
@@ -178,7 +173,7 @@ def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
             return False
         is_graver = metric.fault.is_broken_data and not earlier.fault.is_broken_data
         if (
-            earlier.stage == Stage.RELATIONS == metric.stage
+            earlier.phase == Phase.RELATIONS == metric.phase
             and not is_graver
             and (metric is earlier or finding.fault != Fault.REFERENCE)
         ):
@@ -186,27 +181,23 @@ def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
     return True
 
 
-def _findings(night: Tonight, news: Mapping[Key, Outcome], metrics: Iterable[Metric]) -> list[Finding]:
+def _findings(night: Observation, news: Mapping[Key, Outcome]) -> list[Finding]:
     """Return what breaks the rule: for each column, or for the table, the first such metric in the table's order."""
     found: dict[str, Finding] = {}
     strongest: dict[str, float] = {}
-    for metric in metrics:
-        own = sorted(((-each.strength, key) for key, each in news.items() if key[0] == metric.name))
-        limit = restlessness(night, metric)
-        for _, key in own:
-            outcome, column = news[key], key[1]
-            # One column that is out of line takes its partners with it.
-            is_an_echo = metric.stage == Stage.RELATIONS and outcome.strength < RIVAL * -own[0][0]
-            if outcome.strength <= limit or is_an_echo:
-                break
-            subject = column or (metric.fault if metric.fault != Fault.CHANGE else metric.name)
-            strongest[subject] = max(strongest.get(subject, 0), outcome.strength / limit)
-            found.setdefault(subject, finding_of(night, key, outcome))
+    for key in sorted(news, key=lambda key: (list(METRICS).index(key[0]), -news[key].strength, key)):
+        metric, strength = METRICS[key[0]], news[key].strength
+        # One column that is out of line takes its partners with it.
+        rivals = (outcome.strength for other, outcome in news.items() if other[0] == metric.name)
+        if metric.phase != Phase.RELATIONS or strength >= RIVAL * max(rivals):
+            subject = key[1] or (metric.fault if metric.fault != Fault.CHANGE else metric.name)
+            strongest[subject] = max(strongest.get(subject, 0), strength)
+            found.setdefault(subject, finding_of(night, key, news[key]))
     findings = details.with_causes(night, [evolve(each, strength=strongest[at]) for at, each in found.items()])
-    return [each for each in findings if each.columns or METRICS[each.key[0]].stage != Stage.ROWS]
+    return [each for each in findings if each.columns or METRICS[each.key[0]].phase != Phase.ROWS]
 
 
-def finding_of(night: Tonight, key: Key, outcome: Outcome) -> Finding:
+def finding_of(night: Observation, key: Key, outcome: Outcome) -> Finding:
     """Return the finding that a metric would be, with what its sentence names."""
     metric, columns, sigmas = METRICS[key[0]], (key[1],) if key[1] else (), 0.0
     if key[1] in night.batch.names and night.usual.varies[at := night.batch.names.index(key[1])]:
@@ -221,7 +212,7 @@ def finding_of(night: Tonight, key: Key, outcome: Outcome) -> Finding:
 
 def conclude(examined: Examined, flags: Flags, distances: Array) -> Conclusion:
     """Return the verdict. ``flags`` are of all the night's rows, and ``distances`` of those in its batch."""
-    examined = _through(evolve(examined, night=examined.night.with_flags(flags)), Stage.ROWS)
+    examined = _through(evolve(examined, night=examined.night.with_flags(flags)), Phase.ROWS)
     memory, arrival, lasting = examined.memory, examined.night.arrival, set(examined.lasting)
     findings = _gravest_first(examined)
     new = opened(findings, memory.last_incident, arrival.name, arrival.period, examined.withdrawn)
@@ -261,7 +252,7 @@ def learn(memory: Memory, nights: Iterable[tuple[Batch, Arrival]], options: Opti
 def _gravest_first(examined: Examined) -> list[Finding]:
     """Return tonight's findings, without those that only follow from another."""
     findings = sorted(
-        examined.findings, key=lambda each: (each.fault != Fault.NIGHT, METRICS[each.key[0]].stage, -each.strength)
+        examined.findings, key=lambda each: (each.fault != Fault.NIGHT, METRICS[each.key[0]].phase, -each.strength)
     )
     causes = [finding for finding in findings if finding.fault == Fault.NIGHT or finding.kind == "key"]
     of_the_night = [finding for finding in findings if finding.fault == Fault.NIGHT]
@@ -298,7 +289,6 @@ def _remembered(examined: Examined, distances: Array) -> Night:
         sample=evolve(remembered.sample, distances=distances[night.kept_rows], texts=texts),
         keys=list(examined.outcomes),
         readings=np.array([(each.value, each.low, each.high) for each in examined.outcomes.values()]).reshape(-1, 3),
-        surprises=examined.surprises,
         counters=night.usual.counters,
         is_holiday=examined.is_holiday,
     )

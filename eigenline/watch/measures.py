@@ -1,4 +1,4 @@
-"""The functions behind `metrics.METRICS`. Each takes `Tonight` and returns a `Reading`."""
+"""The functions behind `metrics.METRICS`. Each takes `Observation` and returns a `Measurement`."""
 
 from functools import reduce
 
@@ -8,8 +8,7 @@ import pandas as pd
 from eigenline.core import AnyArray, Array, quantiles
 from eigenline.watch.batch import DAY, HOUR
 from eigenline.watch.incidents import Fault
-from eigenline.watch.memory import picked
-from eigenline.watch.tonight import Reading, Tonight
+from eigenline.watch.observation import Measurement, Observation
 from eigenline.watch.tuning import (
     CLIP,
     COMMON,
@@ -22,12 +21,11 @@ from eigenline.watch.tuning import (
     RECENT,
     REGULAR,
     RELATED_ROWS,
-    RESTING,
     RUN,
     SETTLED,
     SKETCH,
-    STRETCH,
     TAIL,
+    TIGHTEST,
     TOGETHER,
 )
 from eigenline.watch.usual import SPREAD_PER_MEDIAN_ERROR
@@ -39,12 +37,12 @@ _PRECISION = 1e-13
 # The table
 
 
-def row_count(night: Tonight) -> Reading:
+def row_count(night: Observation) -> Measurement:
     """Return the number of rows."""
     return night.of_table(night.batch.rows)
 
 
-def sent_before(night: Tonight) -> Reading:
+def sent_before(night: Observation) -> Measurement:
     """Return the largest share of rows that tonight has in common with one earlier night, whatever their times."""
     shares, own = [0.0], night.batch.sketch
     for earlier in night.usual.memory.nights:
@@ -54,16 +52,16 @@ def sent_before(night: Tonight) -> Reading:
     return night.of_table(max(shares) if night.batch.distinct.sum() >= LEAST_ROWS else np.nan)
 
 
-def copies(night: Tonight) -> Reading:
+def copies(night: Observation) -> Measurement:
     """Return the share of rows that have a copy, with the same time and id."""
     return night.of_table(pd.Index(night.batch.row_hashes).duplicated(keep=False).mean())
 
 
-def near_copies(night: Tonight) -> Reading:
+def near_copies(night: Observation) -> Measurement:
     """Return, for each column, the share of rows that repeat another in all but that column."""
     whole = night.batch.row_hashes[:, None]
     shares = (_distinct(whole) - _distinct(whole - night.batch.hashes)) / len(whole)
-    return Reading([("", name) for name in night.batch.names], shares, len(whole))
+    return Measurement([("", name) for name in night.batch.names], shares, len(whole))
 
 
 def _distinct(hashes: AnyArray) -> Array:
@@ -71,53 +69,54 @@ def _distinct(hashes: AnyArray) -> Array:
     return 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(1)
 
 
-def hours(night: Tonight) -> Reading:
+def hours(night: Observation) -> Measurement:
     """Return the hours at which the rows begin and end, from the midnight that starts their day."""
     clock, found = night.batch.clock, np.full(2, np.nan)
     if clock is not None and not night.has_few_rows and clock[-1] - clock[0] < LONGEST_DAY * DAY:
         found = (np.quantile(clock, [TAIL, 1 - TAIL]) - np.median(clock) // DAY * DAY) / HOUR
-    return Reading([("", "begin"), ("", "end")], found, len(night.batch.cells))
+    return Measurement([("", "begin"), ("", "end")], found, len(night.batch.cells))
 
 
-def presence(night: Tonight) -> Reading:
+def presence(night: Observation) -> Measurement:
     """Return 1 for each column that is here, and 0 for one that an earlier night had."""
     (names, past), batch = night.usual.presence, night.batch
     values = np.where(np.arange(len(names)) < len(batch.names), 1, 0 if batch.has_every_column else np.nan)
-    return Reading([(name, "") for name in names], values, np.inf, past=past)
+    return Measurement([(name, "") for name in names], values, np.inf, past=past)
 
 
 # Every column
 
 
-def gaps(night: Tonight) -> Reading:
+def gaps(night: Observation) -> Measurement:
     """Return each column's share of gaps."""
-    return Reading([(name, "") for name in night.batch.names], night.batch.statistics["gaps"], len(night.batch.cells))
+    return Measurement(
+        [(name, "") for name in night.batch.names], night.batch.statistics["gaps"], len(night.batch.cells)
+    )
 
 
-def gaps_unless_empty(night: Tonight) -> Reading:
+def gaps_unless_empty(night: Observation) -> Measurement:
     """Return each column's share of gaps, if it has any values."""
     shares = night.batch.statistics["gaps"]
     return night.by_column(np.where(shares < 1, shares, np.nan))
 
 
-def heap(night: Tonight) -> Reading:
-    """Return the most that one value's share of the rows is over the highest that it has had. Zeros do not count."""
+def heap(night: Observation) -> Measurement:
+    """Return the share of the rows that each column's commonest value has. Zeros do not count."""
     values, found = night.batch.values, np.zeros(len(night.batch.names))
-    excess = values.shares - np.nan_to_num(picked(night.usual.seen.highest, night.among_seen))
-    np.maximum.at(found, values.columns, np.where(values.values == 0, 0, excess))
-    has_varied = night.is_lively | ~night.batch.is_measure
+    np.maximum.at(found, values.columns, np.where(values.values == 0, 0, values.shares))
+    has_varied = night.has_many_values | ~night.batch.is_measure
     return night.by_column(np.where(has_varied & (night.batch.present >= LEAST_ROWS), found, np.nan))
 
 
-def level_shares(night: Tonight) -> Reading:
+def level_shares(night: Observation) -> Measurement:
     """Return the share of the rows that each common level has."""
     seen = night.usual.seen
     common = np.flatnonzero((seen.shares >= COMMON) & (seen.nights >= 1 / 2) & night.has_levels[seen.columns])
     subjects = [(night.batch.names[seen.columns[at]], night.text(seen.values[at])) for at in common]
-    return Reading(subjects, night.seen_shares[common], len(night.batch.cells))
+    return Measurement(subjects, night.seen_shares[common], len(night.batch.cells))
 
 
-def gone_values(night: Tonight) -> Reading:
+def gone_values(night: Observation) -> Measurement:
     """Return the share of the rows that the regular values which are absent tonight would have had.
 
     Each counts with a share between its usual and its lowest, so one that has been nearly absent before counts little.
@@ -128,7 +127,7 @@ def gone_values(night: Tonight) -> Reading:
     return night.by_column(np.where(night.has_levels & night.usual.current.any(0), shares, np.nan))
 
 
-def new_values(night: Tonight) -> Reading:
+def new_values(night: Observation) -> Measurement:
     """Return the share of the rows with a value that no recent night had."""
     values = night.batch.values
     shares = np.bincount(values.columns, values.shares * (night.among_seen < 0), len(night.batch.names))
@@ -138,40 +137,38 @@ def new_values(night: Tonight) -> Reading:
 # Numbers
 
 
-def longest_run(night: Tonight) -> Reading:
-    """Return the share of the rows in the longest run of one value, other than 0 or one that the column rests on.
+def longest_run(night: Observation) -> Measurement:
+    """Return the share of the rows in the longest run of one value, other than 0.
 
-    A row's copies count once.
+    A row's copies count once. A column whose other rows mostly repeat the one before needs a longer run.
     """
-    batch, seen = night.batch, night.usual.seen
+    batch = night.batch
     cells = batch.numbers[~pd.Index(batch.row_hashes).duplicated()]
     cells[cells == 0] = np.nan
-    for at in np.flatnonzero((seen.highest > RESTING) & batch.is_measure[seen.columns] & night.is_lively[seen.columns]):
-        column = cells[:, seen.columns[at]]
-        column[column == seen.values[at]] = np.nan
-    runs = quantiles.longest_run(cells)[0] / len(cells)
+    runs, changes = quantiles.longest_run(cells)[0], (cells[1:] != cells[:-1]).sum(0)
     in_order = batch.times is not None and len(cells) >= LEAST_ROWS
-    return night.by_column(batch.if_enough(np.where(night.is_lively & in_order, runs, np.nan)))
+    shares = batch.if_enough(np.where(night.has_many_values & in_order, runs / len(cells), np.nan))
+    return night.by_column(shares, unit=np.maximum((len(cells) - runs) / (changes + 1) / 2, 1))
 
 
-def zeros(night: Tonight) -> Reading:
+def zeros(night: Observation) -> Measurement:
     """Return the share of each column's values that are 0."""
     shares = quantiles.ratio((night.batch.cells == 0).sum(0), night.batch.present)
     return night.by_column(np.where(night.batch.present >= LEAST_ROWS, shares, np.nan))
 
 
-def negatives(night: Tonight) -> Reading:
+def negatives(night: Observation) -> Measurement:
     """Return the share of each column's values that are under 0."""
     return night.by_column(night.batch.if_enough(quantiles.ratio((night.batch.cells < 0).sum(0), night.batch.present)))
 
 
-def fractions(night: Tonight) -> Reading:
+def fractions(night: Observation) -> Measurement:
     """Return the share of each column's values that are no whole numbers."""
     cells = night.related.numbers
     return _if_varied(night, quantiles.ratio((cells % 1 > 0).sum(0), quantiles.known(cells)))
 
 
-def digits(night: Tonight) -> Reading:
+def digits(night: Observation) -> Measurement:
     """Return the mean number of decimals that a column's different values have; -1 for a multiple of ten."""
     ordered = np.sort(night.related.numbers[:KEPT_ROWS], 0)
     values = np.where((np.diff(ordered, axis=0, prepend=np.nan) != 0) & (ordered != 0), ordered, np.nan)
@@ -179,35 +176,38 @@ def digits(night: Tonight) -> Reading:
     is_finer = np.abs(steps - steps.round()) > _PRECISION * np.abs(steps)
     decimals = quantiles.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
     counts = quantiles.known(values)
-    return Reading(night.by_column(decimals).subjects, np.where(counts > FEW_VALUES, decimals, np.nan), counts)
+    return Measurement(night.by_column(decimals).subjects, np.where(counts > FEW_VALUES, decimals, np.nan), counts)
 
 
-def level(night: Tonight) -> Reading:
+def level(night: Observation) -> Measurement:
     """Return the mean of the middle half of each column's values."""
-    return night.by_column(night.batch.statistics["level"], night.usual.deviation)
+    return night.by_column(night.batch.statistics["level"], night.deviation)
 
 
-def size(night: Tonight) -> Reading:
-    """Return the size of each column's largest values, but for a few."""
-    statistics = night.batch.statistics
-    return _against_the_floor(night, np.maximum(np.abs(statistics["low"]), np.abs(statistics["high"])))
+def jump(night: Observation) -> Measurement:
+    """Return how far each column's level has moved since last night, as far as that came at once, between the two.
+
+    Weather moves a level as far as a fault does, but it takes its time.
+    """
+    usual, statistics, found = night.usual, night.batch.statistics, np.full(len(night.batch.names), np.nan)
+    for last in usual.memory.nights[-1:]:
+        start, end = night.batch.span
+        if 0 < start - last.span[1] < (end - start) / LEAST_ROWS and not last.is_holiday:
+            moved = statistics["level"] - usual["level"][-1]
+            found = np.abs((statistics["start"] - usual["end"][-1]).clip(np.minimum(moved, 0), np.maximum(moved, 0)))
+    return night.by_column(night.batch.if_enough(np.where(night.has_many_values, found, np.nan)), usual.deviation)
 
 
-def spread(night: Tonight) -> Reading:
-    """Return each column's standard deviation, without its few furthest values."""
-    return _against_the_floor(night, night.batch.statistics["deviation"])
+def spread(night: Observation) -> Measurement:
+    """Return each column's standard deviation, without its few furthest values. Next to nothing counts as a little."""
+    sizes = np.fmax(night.batch.statistics["deviation"], FLOOR * night.usual.deviation)
+    return night.by_column(night.batch.if_enough(np.where(night.has_many_values & (sizes > 0), sizes, np.nan)))
 
 
-def _against_the_floor(night: Tonight, sizes: Array) -> Reading:
-    """A ratio of two sizes that are both next to nothing would be noise."""
-    sizes = np.fmax(sizes, FLOOR * night.usual.deviation)
-    return night.by_column(night.batch.if_enough(np.where(night.is_lively & (sizes > 0), sizes, np.nan)))
-
-
-def _if_varied(night: Tonight, correlations: Array) -> Reading:
-    return night.by_column(
-        night.batch.if_enough(np.where(night.is_lively & (night.batch.distinct > FEW_VALUES), correlations, np.nan))
-    )
+def _if_varied(night: Observation, values: Array) -> Measurement:
+    """Return a measurement of the columns that take many values, both tonight and as a rule."""
+    is_varied = night.has_many_values & (night.batch.distinct > FEW_VALUES)
+    return night.by_column(night.batch.if_enough(np.where(is_varied, values, np.nan)))
 
 
 def _rank_correlation(first: Array, second: Array) -> Array:
@@ -222,14 +222,14 @@ def _rank_correlation(first: Array, second: Array) -> Array:
 # Keys that come every night
 
 
-def own_key(night: Tonight) -> Reading:
+def own_key(night: Observation) -> Measurement:
     """Return the correlation of each column with its keys' usual values."""
     if night.usual.key is None:
         return night.by_column(np.full(len(night.batch.names), np.nan))
     return _if_varied(night, _rank_correlation(night.batch.numbers, night.by_key[0]))
 
 
-def worst_key(night: Tonight) -> Reading:
+def worst_key(night: Observation) -> Measurement:
     """Return, for each column, the furthest that a key is from its own past."""
     return night.by_column(1 + np.fmax.reduce(night.by_key[1]))
 
@@ -237,25 +237,25 @@ def worst_key(night: Tonight) -> Reading:
 # The PCA
 
 
-def fit(night: Tonight) -> Reading:
+def fit(night: Observation) -> Measurement:
     """Return each column's correlation with what the others predict, or with the row before if that is higher."""
     batch, found = night.batch, _rank_correlation(*night.predicted)
     if batch.times is not None:
         calm = batch.numbers.clip(batch.statistics["low"], batch.statistics["high"])
         found = np.maximum(found, np.nan_to_num(quantiles.correlation(calm[1:], calm[:-1]), nan=-1))
-    return _if_varied(night, found)
+    is_coarse = batch.distinct**2 < batch.present  # its correlations are those of its rounding
+    return _if_varied(night, np.where(is_coarse, np.nan, found))
 
 
-def looseness(night: Tonight) -> Reading:
+def looseness(night: Observation) -> Measurement:
     """Return each column's typical distance from what the other columns predict, as a share of its own spread."""
     cells, predicted = night.predicted
     errors = cells - predicted
     typical = quantiles.spread(errors - quantiles.median(errors))
-    own = np.fmax(night.batch.statistics["deviation"], night.usual.deviation)
-    return _if_varied(night, FLOOR + np.minimum(quantiles.ratio(typical, own), STRETCH))
+    return _if_varied(night, np.minimum(quantiles.ratio(typical, night.deviation), 1))
 
 
-def twin(night: Tonight) -> Reading:
+def twin(night: Observation) -> Measurement:
     """Return the largest share of each column's values that equal another column's in the same row."""
     cells = night.related.numbers[:KEPT_ROWS]
     found = np.full(cells.shape[1], np.nan)
@@ -267,7 +267,7 @@ def twin(night: Tonight) -> Reading:
     return _if_varied(night, found)
 
 
-def residual(night: Tonight) -> Reading:
+def residual(night: Observation) -> Measurement:
     """Return how far each column's level is from what the other columns' levels predict.
 
     Earlier nights are measured by tonight's relations too, so that a level which was once normal stays a precedent.
@@ -276,15 +276,16 @@ def residual(night: Tonight) -> Reading:
     scale = np.where(night.takes_part, limits.slots.scales[-1], np.nan)
     scaled = (np.vstack([usual.as_measured("level"), night.batch.statistics["level"]]) - usual.level) / scale
     found = (limits.index.surprises(limits.filled(scaled)) + 0 * scaled) * scale
-    return night.by_column(found[-1], usual.deviation, found[:-1])
+    unexplained = np.clip(limits.index.diagonal**-0.5, TIGHTEST, 1)
+    return night.by_column(found[-1], night.deviation * unexplained, found[:-1])
 
 
-def creep(night: Tonight) -> Reading:
+def creep(night: Observation) -> Measurement:
     """Return how many deviations the furthest column has moved since the reference was new."""
     return night.of_table(np.fmax.reduce(np.abs(moved_from_anchors(night)), initial=0))
 
 
-def moved_from_anchors(night: Tonight) -> Array:
+def moved_from_anchors(night: Observation) -> Array:
     """Return by how many deviations each column has been away from its anchor on all of the last nights.
 
     A level that an incident has told of is an anchor too.
@@ -307,13 +308,13 @@ def moved_from_anchors(night: Tonight) -> Array:
 # Rows
 
 
-def worst_row(night: Tonight) -> Reading:
+def worst_row(night: Observation) -> Measurement:
     """Return the distance of the furthest row."""
     assert night.flags
     return night.of_table(_beyond_the_bulk(night, night.flags.distance.max()))
 
 
-def worst_run(night: Tonight) -> Reading:
+def worst_run(night: Observation) -> Measurement:
     """Return the distance that several rows all reach: consecutive rows, if they have an order."""
     assert night.flags
     distance = night.flags.distance
@@ -325,14 +326,14 @@ def worst_run(night: Tonight) -> Reading:
     return night.of_table(_beyond_the_bulk(night, held.max()))
 
 
-def _beyond_the_bulk(night: Tonight, distance: float) -> float:
+def _beyond_the_bulk(night: Observation, distance: float) -> float:
     """Return a squared distance as standard errors beyond the usual row's. A few of those are noise."""
     if night.has_too_few_to_go_by:
         return np.nan
     return float(np.sqrt(max(distance - night.usual.varies.sum(), 0) + CLIP**2))
 
 
-def peaks_together(night: Tonight) -> Reading:
+def peaks_together(night: Observation) -> Measurement:
     """Return how far the worst cells of a few columns are beyond those of their usual nights, on average.
 
     Real columns each have their spikes, so it is their coinciding that is news.
@@ -341,7 +342,7 @@ def peaks_together(night: Tonight) -> Reading:
     return night.of_table(beyond[-TOGETHER:].sum() / TOGETHER)
 
 
-def peaks_beyond_usual(night: Tonight) -> Array:
+def peaks_beyond_usual(night: Observation) -> Array:
     """Return each column's worst cell, in the spreads of recent nights' worst. What two nights running had is usual."""
     past = np.log1p(night.usual["peak"][-RECENT:])
     usual = quantiles.median(past)
@@ -349,7 +350,7 @@ def peaks_beyond_usual(night: Tonight) -> Array:
     return (np.log1p(night.peaks) - np.fmax(usual, past[-2:].min(0, initial=np.inf))) / spread
 
 
-def flagged_share(night: Tonight) -> Reading:
+def flagged_share(night: Observation) -> Measurement:
     """Return the share of the rows that are flagged."""
     assert night.flags
     return night.of_table(np.nan if night.has_few_rows else (night.flags.severity > 1).sum() / max(night.batch.rows, 1))

@@ -45,7 +45,6 @@ class Night:
     sample: Sample | None  # dropped once the night is no longer recent
     keys: Sequence[Key] = ()
     readings: Array = Factory(lambda: np.empty((0, 3)))  # for each key: the value, and the ends of the expected band
-    surprises: Mapping[str, float] = Factory(dict)  # each metric's highest
     counters: tuple[str, ...] = ()  # the columns that were measured by their increments
     is_holiday: bool = False
     has_every_column: bool = True
@@ -56,6 +55,17 @@ class Night:
             return np.arange(len(names))
         own = {name: at for at, name in enumerate(self.names)}
         return np.array([own.get(name, -1) for name in names], np.intp)
+
+    def without_columns(self, unwanted: Collection[str]) -> "Night":
+        """Return the night as if it had never had these columns."""
+        names = tuple(name for name in self.names if name not in unwanted)
+        kept, sample = self.positions(names), self.sample
+        if sample:
+            values, stays = sample.values, np.isin(sample.values.columns, kept)
+            values = Values(kept.searchsorted(values.columns[stays]), values.values[stays], values.shares[stays])
+            sample = evolve(sample, cells=sample.cells[:, kept], values=values)
+        statistics = {name: figures[kept] for name, figures in self.statistics.items()}
+        return evolve(self, names=names, statistics=statistics, sample=sample)
 
 
 def picked(values: Array, positions: Indices) -> Array:
@@ -85,6 +95,12 @@ class Memory:
             nights=tuple(night for night in self.nights if night.arrival.period != period),
             incidents=tuple(incident.without(period, is_newest) for incident in self.incidents),
         )
+
+    def without_columns(self, unwanted: set[str]) -> "Memory":
+        """Return the memory as if no night had had these columns, so that none misses them."""
+        if not any(unwanted.intersection(night.names) for night in self.nights):
+            return self
+        return evolve(self, nights=tuple(night.without_columns(unwanted) for night in self.nights))
 
     def with_night(self, night: Night, incidents: Sequence[Incident]) -> "Memory":
         """Return the memory with one more night, less what has grown too old."""

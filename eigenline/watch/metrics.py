@@ -9,8 +9,8 @@ from attrs import frozen
 from eigenline.core import Array
 from eigenline.watch import details, measures
 from eigenline.watch.incidents import Fault, Finding
-from eigenline.watch.tonight import Reading, Tonight
-from eigenline.watch.tuning import DOUBT, DOUBT_IF_BROKEN, DOUBT_OF_ROWS, TIGHT, Least
+from eigenline.watch.observation import Measurement, Observation
+from eigenline.watch.tuning import DOUBT, DOUBT_IF_BROKEN, TIGHT, Least
 
 
 @frozen
@@ -24,14 +24,15 @@ class Scale:
 
 PLAIN = Scale(np.asarray, np.asarray, 1)
 SHARE = Scale(lambda share: np.arcsin(np.sqrt(share.clip(0, 1))), lambda x: np.sin(x.clip(0, np.pi / 2)) ** 2, 1 / 2)
+PORTION = Scale(np.asarray, np.asarray, 1 / 2)  # a share of which the first few percent matter no more than the next
 RATIO = Scale(np.log, lambda x: np.exp(np.minimum(x, np.log(np.finfo(float).max) - 1)), 1)
 CORRELATION = Scale(lambda correlation: correlation.clip(0, TIGHT), np.asarray, 1)
 DISTANCE = Scale(np.asarray, np.asarray, 0)  # from the past already, so 0 is expected and nothing is a precedent
 UP, DOWN, BOTH = 1, -1, 0
 
 
-class Stage(IntEnum):
-    """A column that one stage finds at fault takes no part in the next."""
+class Phase(IntEnum):
+    """A column that one phase finds at fault takes no part in the next."""
 
     COLUMNS = 0
     RELATIONS = 1
@@ -44,22 +45,21 @@ class Metric:
 
     name: str
     kind: str  # of its incidents, as users see it
-    measure: Callable[[Tonight], Reading]
+    measure: Callable[[Observation], Measurement]
     scale: Scale
     direction: int  # in which it alarms
     least: float  # the least change that matters, on its scale
     fault: Fault
     sentence: str  # may use column, level, observed, usual, names and the other fields of `report.alarms`
-    stage: Stage = Stage.COLUMNS
+    phase: Phase = Phase.COLUMNS
     seasonal: bool = False  # broken data that a weekend or a holiday may bring too; every change may
-    detail: Callable[[Tonight, Finding], Finding] = details.none  # adds what the sentence names
+    gross: bool = False  # a change so plain that a short past leaves no more doubt of it than of broken data
+    detail: Callable[[Observation, Finding], Finding] = details.none  # adds what the sentence names
 
     @property
     def doubt(self) -> float:
         """Return the number of nights behind it with which it must move twice as far to alarm."""
-        if self.fault.is_broken_data:
-            return DOUBT_IF_BROKEN
-        return DOUBT_OF_ROWS if self.fault == Fault.ROWS and self.scale is not DISTANCE else DOUBT
+        return DOUBT_IF_BROKEN if self.fault.is_broken_data or self.gross else DOUBT
 
     @property
     def is_seasonal(self) -> bool:
@@ -92,7 +92,7 @@ METRICS = {metric.name: metric for metric in (
            "the column {column} is new"),
     Metric("gaps", "empty", measures.gaps, SHARE, UP, Least.PART, _COLUMN,
            "{column} missing in " + _OF_THE_ROWS),
-    Metric("run", "stuck", measures.longest_run, SHARE, UP, Least.SOME, _COLUMN,
+    Metric("run", "stuck", measures.longest_run, PORTION, UP, Least.FEW, _COLUMN,
            "{column} stuck for {observed:.0%} of the rows"),
     Metric("new values", "unseen", measures.new_values, SHARE, UP, Least.PART, _CHANGE,
            "{column} with new levels in {observed:.0%} of the rows: {names}", detail=details.new_values),
@@ -102,7 +102,7 @@ METRICS = {metric.name: metric for metric in (
            "{column} is {level} in " + _OF_THE_ROWS),
     Metric("heap", "stuck", measures.heap, SHARE, UP, Least.PART, _COLUMN,
            "{column} stuck at {names} for {figure:.0%} of the rows", detail=details.heap),
-    Metric("zeros", "zeros", measures.zeros, SHARE, BOTH, Least.SOME, _CHANGE,
+    Metric("zeros", "zeros", measures.zeros, SHARE, UP, Least.SOME, _CHANGE,
            "{column} is 0 in " + _OF_THE_ROWS),
     Metric("fewer gaps", "filled", measures.gaps_unless_empty, SHARE, DOWN, Least.PART, _CHANGE,
            "{column} missing in only " + _OF_THE_ROWS),
@@ -111,38 +111,38 @@ METRICS = {metric.name: metric for metric in (
     Metric("negatives", "sign", measures.negatives, SHARE, BOTH, Least.MOST, _CHANGE,
            "{column} is negative in " + _OF_THE_ROWS),
     Metric("worst key", "key", measures.worst_key, RATIO, UP, Least.FAR, _ROWS,
-           "{names}: {column} {figure_value}, usually {usual_figure_value}", detail=details.worst_key),
+           "{names}: {column} {figure_value}, usually {usual_figure_value}", gross=True, detail=details.worst_key),
     Metric("spread", "spread", measures.spread, RATIO, BOTH, Least.SPREAD, _CHANGE,
            "{column} {ratio:.3g} times as variable"),
-    Metric("size", "spread", measures.size, RATIO, BOTH, Least.SPREAD, _CHANGE,
-           "{column} reaches {value}, usually {usual_value}"),
+    Metric("jump", "jump", measures.jump, PLAIN, UP, Least.LEVEL, _CHANGE,
+           "{column} jumped by {value} between last night's last rows and tonight's first"),
     Metric("digits", "rounded", measures.digits, PLAIN, DOWN, Least.DIGITS, _COLUMN,
            "{column} has lost its last digits: {observed:z.1f} decimals on average, usually {usual:z.1f}"),
-    Metric("fractions", "fractions", measures.fractions, SHARE, UP, Least.MUCH, _CHANGE,
+    Metric("fractions", "fractions", measures.fractions, SHARE, UP, Least.PART, _CHANGE,
            "{column} is no whole number in " + _OF_THE_ROWS),
     Metric("own key", "misjoined", measures.own_key, CORRELATION, DOWN, Least.COLLAPSE, _COLUMN,
            "{column} no longer fits its keys: the correlation with their past is " + _COLLAPSED),
     Metric("fit", "misjoined", measures.fit, CORRELATION, DOWN, Least.COLLAPSE, _COLUMN,
            "{column} no longer fits its rows: the correlation with {names} is " + _COLLAPSED,
-           Stage.RELATIONS, detail=details.partners),
+           Phase.RELATIONS, detail=details.partners),
     Metric("twin", "misjoined", measures.twin, SHARE, UP, Least.MUCH, _COLUMN,
-           "{column} repeats another column in " + _OF_THE_ROWS, Stage.RELATIONS),
-    Metric("residual", "relation", measures.residual, PLAIN, BOTH, Least.RESIDUAL, _CHANGE,
+           "{column} repeats another column in " + _OF_THE_ROWS, Phase.RELATIONS),
+    Metric("residual", "relation", measures.residual, PLAIN, BOTH, Least.LEVEL, _CHANGE,
            "{column} is {change} {higher_or_lower} than expected, out of line with {names}",
-           Stage.RELATIONS, detail=details.partners),
-    Metric("looseness", "loosened", measures.looseness, RATIO, UP, Least.LOOSER, _CHANGE,
+           Phase.RELATIONS, detail=details.partners),
+    Metric("looseness", "loosened", measures.looseness, PLAIN, UP, Least.SOME, _CHANGE,
            "structure changed around {column}, which follows {names} less closely",
-           Stage.RELATIONS, detail=details.partners),
+           Phase.RELATIONS, detail=details.partners),
     Metric("creep", "drift", measures.creep, DISTANCE, UP, Least.CREEP, Fault.REFERENCE,
            "the reference is out of date: {column} has crept {moved} ({figure_value}, then {usual_figure_value}); "
-           "`eigenline promote` renews it", Stage.RELATIONS, detail=details.creep),
+           "`eigenline promote` renews it", Phase.RELATIONS, detail=details.creep),
     Metric("worst row", "episode", measures.worst_row, RATIO, UP, Least.FAR, _ROWS,
-           "rows far out in {column}", Stage.ROWS, detail=details.odd_rows),
+           "rows far out in {column}", Phase.ROWS, gross=True, detail=details.odd_rows),
     Metric("worst run", "episode", measures.worst_run, RATIO, UP, Least.FAR_RUN, _ROWS,
-           "rows far out in {column}", Stage.ROWS, detail=details.odd_rows),
+           "rows far out in {column}", Phase.ROWS, detail=details.odd_rows),
     Metric("peaks together", "episode", measures.peaks_together, DISTANCE, UP, Least.PEAKS, _ROWS,
-           "rows far out in {column}", Stage.ROWS, detail=details.odd_rows),
+           "rows far out in {column}", Phase.ROWS, detail=details.odd_rows),
     Metric("flagged rows", "episode", measures.flagged_share, SHARE, UP, Least.MUCH, _ROWS,
-           "rows far out in {column}", Stage.ROWS, detail=details.odd_rows),
+           "rows far out in {column}", Phase.ROWS, detail=details.odd_rows),
 )}
 # fmt: on

@@ -10,7 +10,7 @@ from eigenline.watch.batch import Batch
 from eigenline.watch.incidents import Fault, Finding, Incident, State
 from eigenline.watch.judging import Options, learn
 from eigenline.watch.memory import Arrival, Memory
-from eigenline.watch.metrics import METRICS, SHARE, Stage
+from eigenline.watch.metrics import METRICS, SHARE, Phase
 
 
 @frozen
@@ -31,7 +31,7 @@ def rebuilt(
 ) -> Memory:
     """Return the memory after these nights, with the recorded incidents in place of what it would have found itself."""
     # Only a sample of each night is stored, and that need not have its worst rows.
-    metrics = [name for name, metric in METRICS.items() if metric.stage != Stage.ROWS]
+    metrics = [name for name, metric in METRICS.items() if metric.phase != Phase.ROWS]
     memory = learn(memory, nights, evolve(options, metrics=metrics))
     incidents = list(memory.incidents)
     for record in recorded:
@@ -53,7 +53,7 @@ def _finding_of(record: Recorded, column: str, memory: Memory) -> Finding:
     of_the_kind = [metric for metric in METRICS.values() if metric.kind == record.kind and metric.name != "share"]
     measured = {key for night in memory.nights[-1:] for key in night.keys}
     metric = max(of_the_kind or [METRICS["level"]], key=lambda each: (each.name, column, "") in measured)
-    key = (metric.name, "" if metric.stage == Stage.ROWS else column, "")
+    key = (metric.name, "" if metric.phase == Phase.ROWS else column, "")
     values, during = memory.history(key)[:, :1], memory.during(record.periods)
     observed, usual = float(quantiles.median(values[during])[0]), float(quantiles.median(values[~during])[0])
     if np.isnan(usual) and metric.scale is SHARE:

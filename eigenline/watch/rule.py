@@ -53,7 +53,7 @@ def surprises(held: Held, days: Indices) -> tuple[Array, Array, Array]:
     once = np.where(held.standing == Standing.ONCE, away, np.nan)
     is_precedent = (held.standing == Standing.KNOWN) | ((held.standing == Standing.NORMAL) & is_comparable)
     is_precedent |= (held.standing == Standing.ONCE) & in_rhythm
-    second_nearest = np.sort(np.vstack([once, np.full((2, len(forecast)), np.nan)]), 0)[1]
+    second_nearest = np.sort(np.vstack([once[~np.isnan(once).all(1)], np.full((2, len(forecast)), np.nan)]), 0)[1]
     nearest = np.fmin(np.fmin.reduce(np.where(is_precedent, away, np.nan), initial=np.inf), second_nearest)
 
     widening = 1 + held.doubt / np.maximum(quantiles.known(normal), 1)
@@ -77,6 +77,7 @@ def _forecast(normal: Array, days: Indices) -> tuple[Array, Array, Mask]:
     errors = [np.abs(recent - usual), np.abs(np.diff(recent, axis=0)), np.abs(recent[later] - recent[earlier])]
     has_weeks = (quantiles.known(recent[same_weekday]) >= 2) & ~same_weekday.all()
     errors[2][:, ~has_weeks] = np.nan
+    errors = [table[~np.isnan(table).all(1)] for table in errors]  # most nights are not recent, and sorting is slow
     sizes = np.array([quantiles.quantile(each, ERROR_QUANTILE) for each in errors])
     best = np.nan_to_num(sizes, nan=np.inf).argmin(0)
     is_weekly = quantiles.mean(errors[2]) < WEEKLY * quantiles.mean(errors[1])

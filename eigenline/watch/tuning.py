@@ -5,27 +5,25 @@ class Least:
     """The least changes that matter, which the rows of `metrics.METRICS` name."""
 
     # Of a share, as the arcsine of its root. Each comment has the share that this makes of none.
-    TRACE = 0.11  # 1%
+    TRACE = 0.12  # 1.4%
     FEW = 0.15  # 2%
     SOME = 0.2  # 4%
     PART = 0.25  # 6%
     MUCH = 0.5  # 23%
-    MOST = 0.9  # 61%
+    MOST = 1.0  # 71%
     # Of a ratio, as its logarithm
     ROW_COUNT = 0.3
-    LOOSER = 0.45
     FAR_RUN = 0.5
     SPREAD = 0.9
-    FAR = 1.0
+    FAR = 1.2
     # In the deviations of a column's rows
-    RESIDUAL = 0.8
     LEVEL = 1.1
     CREEP = 3.0
     # Others
     COLLAPSE = 0.25  # of a correlation
     DIGITS = 0.3  # decimals
     HOURS = 2.0
-    PEAKS = 3.4  # spreads of a column's worst cell
+    PEAKS = 3.5  # spreads of a column's worst cell
 
 
 # What is remembered
@@ -44,10 +42,7 @@ ERROR_QUANTILE = 0.8  # which is this quantile of its forecast's errors,
 CHANCE = 0.5  # and at least this share of its error by chance
 WEEKLY = 0.7  # a metric has a weekly rhythm if last week's errors are under this share of last night's
 DOUBT = 8.0  # with this many nights behind it, a change must be twice as large
-DOUBT_OF_ROWS = 2.0  # the same for the furthest rows
 DOUBT_IF_BROKEN = 1.5  # the same for broken data
-RESTLESS_QUANTILE = 0.9  # a metric must beat this quantile of its own nightly surprises,
-RESTLESS_MARGIN = 1.5  # times this
 RIVAL = 0.8  # where one fault shows in many columns, those within this share of the strongest are named
 ABSORBED_AFTER = 3  # nights
 
@@ -56,13 +51,14 @@ LONGEST_DAY = 2  # days that a batch may cover and still be one day's
 LONGEST_NIGHT = 32  # days over which its times can still say which night it is
 RELATED_ROWS = 1000  # that measure how columns relate; also the most columns that are compared in pairs
 LEAST_ROWS = 10  # for a spread, a run or a correlation
+EDGE_ROWS = 3  # that give a column's value as a night starts, and as it ends
 TAIL = 0.03  # of a column's values at each end, which its spread leaves out
 FEW_VALUES = 5  # a column of numbers with no more values is also watched as a category
 COMMON = 0.02  # the share of the rows from which a level is followed by itself
 REGULAR = 0.88  # the share of the nights on which a value must have come, to be missed
-RESTING = 0.45  # a value that has filled this share of a night is one that its column rests on
 FLOOR = 0.05  # of a column's deviation, or of a key's level: differences under it are noise
 TIGHT = 0.7  # correlations over this are all alike
+TIGHTEST = 0.4  # of a column's deviation: the closest that its level is held to the other columns' levels
 RETURNING = 0.6  # the share of its values that a key has in common with the night before
 UNIT = 7.0  # times larger or smaller. A lesser factor could be real
 SURE = 0.25  # a cause is named if it leaves at most this share of the change unexplained

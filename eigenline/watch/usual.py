@@ -97,12 +97,13 @@ class Usual:
 
     def as_measured(self, statistic: str) -> Array:
         """Return nights by columns of one of `Batch.statistics`, with NaN where it is not comparable."""
-        return self._statistics.get(statistic, np.full(self.comparable.shape, np.nan))
+        return self._statistics[statistic] if self.memory.nights else np.empty((0, len(self.names)))
 
     @cached_property
     def _statistics(self) -> dict[str, Array]:
-        names = self.memory.nights[0].statistics if self.memory.nights else ()
-        return {name: np.where(self.comparable, self.memory.statistic(name, self.names), np.nan) for name in names}
+        names, nights = list(self.memory.nights[-1].statistics), zip(self.memory.nights, self._positions, strict=True)
+        found = [picked(np.array([night.statistics[name] for name in names]), at) for night, at in nights]
+        return dict(zip(names, np.where(self.comparable, np.stack(found, 1), np.nan), strict=True))
 
     def __getitem__(self, statistic: str) -> Array:
         """Return the same, with NaN wherever the data is not `current`."""
@@ -158,11 +159,11 @@ class Usual:
         )
         deviation = np.hypot(within, SPREAD_PER_MEDIAN_ERROR * quantiles.median(np.abs(between)))
         rare_events = np.fmax.reduce(self["reach"] + np.abs(between), initial=0) / CLIP
-        deviation = np.where(self.is_lively, deviation, np.fmax(deviation, rare_events))
+        deviation = np.where(self.has_many_values, deviation, np.fmax(deviation, rare_events))
         return np.maximum(deviation, np.maximum(ROUNDING * np.abs(self.level), ROUNDING**8))
 
     @cached_property
-    def is_lively(self) -> Mask:
+    def has_many_values(self) -> Mask:
         """Return which columns take many values on most nights. The others are set points, rare events and the like."""
         return (quantiles.quantile(self["distinct"], 1 / 4) > FEW_VALUES) & (
             quantiles.quantile(self["deviation"], 1 / 4) > 0

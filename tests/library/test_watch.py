@@ -92,7 +92,7 @@ def test_a_new_level_is_absorbed_and_then_watched_as_closely(settled):
 
 def test_a_broken_relation_names_the_partners(settled):
     watch, stream = settled
-    verdict = watch.judge((night := stream.night()).assign(a=night.a + 1.4 * night.a.std()))
+    verdict = watch.judge((night := stream.night()).assign(a=night.a + 0.8 * night.a.std()))
     assert verdict.columns == ["a"] and "out of line with" in verdict.verdict
 
 
@@ -193,8 +193,13 @@ def test_categories_alarm_on_new_levels_on_gaps_and_on_their_shares():
         watch.observe(stores(rng))
     night = stores(rng)
     assert watch.judge(night.assign(region=night.region.mask(night.index < 3, "east"))).status == "ok"
-    for region, words in (("east", "region with new levels in 75%"), (None, "region missing in 75%"), ("west", "west")):
-        verdict = watch.judge(night.assign(region=night.region.mask(night.index < 225, region)))
+    cases = (
+        ("east", 150, "region with new levels in 50%"),
+        (None, 150, "region missing in 50%"),
+        ("west", 195, "west"),
+    )
+    for region, rows, words in cases:
+        verdict = watch.judge(night.assign(region=night.region.mask(night.index < rows, region)))
         assert verdict.columns == ["region"] and words in verdict.verdict, verdict.verdict
 
 

@@ -233,3 +233,32 @@ def test_data_that_stays_broken_for_months_still_ends_and_can_break_again(monkey
     frame, watch = readings(34), Watch(time="time")
     is_stuck = (frame.index // 48).isin([*range(8, 31), 33])
     assert list(alarms(by_day(frame.assign(c=frame.c.mask(is_stuck, 1.5))), watch)) == ["03-09", "04-03"]
+
+
+def test_an_excluded_column_may_go_and_the_others_are_still_watched():
+    watch, nights = Watch(time="time", exclude="a"), by_day(readings(8).assign(site="north"))
+    assert alarms([*nights[:5], *(night.drop(columns="a") for night in nights[5:7])], watch) == {}
+    assert {night.names for night in watch._memory.nights} == {("b", "c", "d", "site")}
+    assert watch.judge(nights[7].drop(columns="a").eval("c = c * 100")).columns == ["c"]
+    assert watch.judge(nights[7].drop(columns=["a", "site"])).verdict.startswith("the column site is gone")
+
+
+def test_zoned_times_keep_the_hours_and_the_days_of_their_own_clocks():
+    """Auckland's office hours straddle midnight in UTC, and its clocks go back on 5 April."""
+    frame = readings(14, start="2026-03-26")
+    frame = frame[frame.time.dt.hour.between(8, 17)]
+    frame = frame.assign(a=frame.a + 8 * (frame.time.dt.hour == 12))
+    plain, zoned = Watch(time="time"), Watch(time="time")
+    for night in by_day(frame):
+        wanted = plain.observe(night)
+        found = zoned.observe(night.assign(time=night.time.dt.tz_localize("Pacific/Auckland")))
+        assert (found.verdict, found.flagged.tolist()) == (wanted.verdict, wanted.flagged.tolist())
+    assert [night.arrival for night in zoned._memory.nights] == [night.arrival for night in plain._memory.nights]
+
+
+def test_a_step_between_two_nights_is_no_weather():
+    rng, frame = np.random.default_rng(0), readings(25, each=24)
+    frame["a"] = (4 * np.sin(np.arange(len(frame)) / 30) + 0.1 * rng.normal(size=len(frame))).round(3)
+    watch, (*past, night) = Watch(time="time"), by_day(frame)
+    assert alarms(past, watch) == {} and watch.judge(night).status == "ok"
+    assert watch.judge(night.assign(a=night.a + 9)).verdict.startswith("a jumped by ")

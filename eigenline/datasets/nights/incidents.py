@@ -53,7 +53,7 @@ def memory_of(store: DataSetStore, ledger: Ledger, series: int, tonight: Checked
 def _rebuilt(store: DataSetStore, ledger: Ledger, series: int, tonight: Checked, options: Options) -> Memory:
     nights = [night for night in ledger.standing.values() if night.series == series and not night.period.endswith("+")]
     stored = (
-        (stored_batch(stats, tonight), Arrival(night.period, night.date or night.batch, night.date))
+        (stored_batch(stats, tonight, options.zone), Arrival(night.period, night.date or night.batch, night.date))
         for night in nights[-HISTORY:]
         if (stats := stats_or_none(store, night))
     )

@@ -12,12 +12,14 @@ from eigenline.core import AnyArray, Array, Indices
 from eigenline.errors import InputError, SetupError
 from eigenline.model.reference import InputSchema
 from eigenline.pipeline.monitor.episodes import FlaggedRows, flagged_rows
-from eigenline.pipeline.monitor.watched import WatchedTable
+from eigenline.pipeline.monitor.watched import WatchedTable, local_times
 from eigenline.pipeline.validate.validation import Checked, validate
 from eigenline.prepare.columns import Columns, Feature
+from eigenline.schemas.dataset import DataSet
 from eigenline.schemas.settings import Settings, Watching, holidays_of
 from eigenline.sources.block import Block
 from eigenline.sources.columns.names import Lookup
+from eigenline.sources.columns.roles import BY_OPTION
 from eigenline.sources.table import Piece, open_table
 from eigenline.sources.visiting import Visitor, each_block
 from eigenline.watch import periods
@@ -41,7 +43,8 @@ class Past:
 def options_of(settings: Watching, reference: int = 0) -> Options:
     """Return what the settings say to the watch."""
     holidays = holidays_of(settings.holidays) if settings.holidays else ()
-    return Options(settings.false_alarm_rate, settings.mute, holidays, reference)
+    zone = settings.zone if isinstance(settings, DataSet) else ""
+    return Options(settings.false_alarm_rate, settings.mute, holidays, reference, zone)
 
 
 @frozen(eq=False)
@@ -52,6 +55,7 @@ class RowJudge:
     names: tuple[str, ...]
     readable: Indices  # the columns that a block has as the watch sees them: the model's numbers, but for counters
     dated: bool
+    zone: str
     severity: AnyArray | None = None  # of every row, in the table's order, once they have all been judged
     whole: Batch | None = None  # the night with every column, if it is short enough, and
     order: Indices | None = None  # where each of the table's rows stands in it
@@ -62,7 +66,7 @@ class RowJudge:
         if not len(self.readable) == len(self.names) == cells.shape[1]:
             cells = np.full((len(block), len(self.names)), np.nan)
             cells[:, self.readable] = block.values[:, self.readable]
-        return cells, block.times if self.dated else None
+        return cells, local_times(block, self.zone) if self.dated else None
 
     def of(self, block: Block, rows: Indices) -> tuple[Array, Indices, Array, Array]:
         """Return the severity of these rows of the table, and the flagged ones' blamed, observed and expected cells."""
@@ -122,7 +126,7 @@ def watch_table(checked: Checked, past: Past, visitor: Visitor) -> WatchedNight:
     def over_blocks(work: Callable[[Block], _Judged]) -> list[_Judged]:
         return visitor.reduce(partial(_visit, work), add, checked.table.pieces)
 
-    table = WatchedTable.of(checked)
+    table = WatchedTable.of(checked, past.options.zone)
     sample = table.sample(visitor)
     batch, memory = table.batch(sample, checked.rows), past.memory
     arrival = past.arrival or periods.arrival_of(batch, memory)
@@ -148,10 +152,12 @@ def watch_night(table: WatchedTable, sample: Block, batch: Batch, past: Past, ov
         *table.checked.columns.excluded,
     ]
     options = evolve(past.options, muted=known_columns(past.options.muted, names))
-    examined = examine(past.memory, batch, past.arrival or periods.arrival_of(batch, past.memory), options)
+    excluded = {name for name, reason in table.checked.columns.excluded.items() if reason == BY_OPTION}
+    memory = past.memory.without_columns(excluded.difference(batch.names))  # they may go without an alarm
+    examined = examine(memory, batch, past.arrival or periods.arrival_of(batch, past.memory), options)
     batch, counters = examined.night.batch, examined.night.usual.counters
     readable = np.flatnonzero(batch.among(set(table.checked.columns.inputs) - set(counters)))
-    judge = RowJudge(examined.limits, batch.names, readable, batch.dated)
+    judge = RowJudge(examined.limits, batch.names, readable, batch.dated, table.zone)
     of_sample = judge.limits.flags(batch.cells, batch.clock)
     is_whole = len(sample) == batch.rows
     parts = [_Judged(of_sample, sample.position, sample.times)] if is_whole else [*over_blocks(partial(_judge, judge))]

@@ -43,7 +43,8 @@ def replay(
     if in_a_database and not settings.time:
         raise InputError(f"A database's table has no nights of its own. Give {option('time')} the column to cut it by.")
     origin = fetch(paths, settings, secrets) if in_a_database else paths
-    for arrival, step in _periods(origin, settings, every, whole_nights) if settings.time else _files(paths, settings):
+    steps = _periods(origin, settings, every, whole_nights, options.zone) if settings.time else _files(paths, settings)
+    for arrival, step in steps:
         night = step(nights.Past(memory, arrival, options))
         memory = night.verdict.memory
         yield night
@@ -63,7 +64,7 @@ def _files(paths: list[str], settings: Settings) -> Iterator[tuple[Arrival, Step
 
 
 def _periods(
-    origin: list[str] | Snapshot, settings: Settings, every: str, whole_nights: bool
+    origin: list[str] | Snapshot, settings: Settings, every: str, whole_nights: bool, zone: str
 ) -> Iterator[tuple[Arrival, Step]]:
     """Yield each period of length ``every`` as a night: its arrival, and the function that watches it."""
     checked, seconds = validate(origin, settings, None, None, Visitor()), _seconds(every)
@@ -71,7 +72,7 @@ def _periods(
         raise InputError(
             f"{quoted(settings.time)} holds no dates, so it cannot be cut into nights. Name a column of dates."
         )
-    table = WatchedTable.of(checked)
+    table = WatchedTable.of(checked, zone)
 
     def step(rows: Block, past: nights.Past) -> nights.WatchedNight:
         sample = table.thinned(rows)

@@ -22,6 +22,7 @@ from eigenline.prepare.stats import TableStats
 from eigenline.sources.block import Block, join, spelled_out
 from eigenline.sources.columns.keys import Key
 from eigenline.sources.columns.names import Lookup
+from eigenline.sources.cursor import has_zone, on_the_wall
 from eigenline.sources.source import Source
 from eigenline.sources.table import Piece
 from eigenline.sources.visiting import Visitor
@@ -39,9 +40,10 @@ class WatchedTable:
 
     checked: Checked
     pieces: list[Piece]
+    zone: str  # whose clocks give the rows their hour and their day. Empty if the times have no zone
 
     @classmethod
-    def of(cls, checked: Checked) -> "WatchedTable":
+    def of(cls, checked: Checked, zone: str) -> "WatchedTable":
         """Return the table with every column but its time. Of several files, those columns that they all have."""
         bindings = checked.table.bindings
         first = bindings[0]
@@ -55,7 +57,7 @@ class WatchedTable:
             evolve(binding, text=binding.text | {others[at]: positions[at] or 0 for at in everywhere})
             for binding, positions in zip(bindings, found, strict=True)
         ]
-        return cls(checked, evolve(checked.table, bindings=bindings).pieces)
+        return cls(checked, evolve(checked.table, bindings=bindings).pieces, _local_zone(checked, zone))
 
     def sample(self, visitor: Visitor) -> Block:
         """Return the rows of the table's sample, with every column."""
@@ -78,7 +80,7 @@ class WatchedTable:
         """
 
         def periods_of(block: Block) -> pd.Series:
-            return pd.Series(((block.beside("time") - _MONDAY) // seconds).astype(np.intp))
+            return pd.Series(((on_the_wall(block.beside("time"), self.zone) - _MONDAY) // seconds).astype(np.intp))
 
         sizes: Counter[int] = Counter()
         for piece in self.checked.table.pieces:
@@ -103,7 +105,22 @@ class WatchedTable:
         columns = self.checked.columns
         codes = {name for name, why in columns.excluded.items() if why.startswith(tuple(key.value for key in Key))}
         labels = {name for role, name in columns.side.items() if role in ("id", "label", "group", "period")}
-        return batch_of(block, columns.inputs, rows, Naming(self.checked).dated, {*codes, *labels, *columns.names})
+        no_measures = {*codes, *labels, *columns.names}
+        return batch_of(block, columns.inputs, rows, Naming(self.checked).dated, no_measures, self.zone)
+
+
+def _local_zone(checked: Checked, asked: str) -> str:
+    """Return the zone that was asked for, or else the time column's own. Times with no zone are local already."""
+    binding = checked.table.bindings[0]
+    if binding.side_kinds.get("time") != "date":
+        return ""
+    times = binding.source.head().column(binding.side["time"])
+    return (asked or getattr(times.type, "tz", "")) if has_zone(times) else ""
+
+
+def local_times(block: Block, zone: str) -> Array | None:
+    """Return a block's times by the clocks of a zone, to the fraction of a second."""
+    return block.times if block.times is None or not zone else on_the_wall(block.times, zone) + block.times % 1
 
 
 def _is_watched(source: Source, position: int) -> bool:
@@ -120,15 +137,15 @@ def _sampled(positions: AnyArray, piece: Piece) -> list[Block]:
     return [block.take(np.flatnonzero(np.isin(block.position, positions))) for block in piece.blocks()]
 
 
-def stored_batch(stats: TableStats, like: Checked) -> Batch:
+def stored_batch(stats: TableStats, like: Checked, zone: str) -> Batch:
     """Return what a data set has stored of a night, in the columns that it shares with the table ``like``."""
     inputs = [name for name in like.columns.inputs if name in stats.names]
     sample = stats.select(inputs).sample
-    batch = batch_of(sample, inputs, stats.digest.count, Naming(like).dated, set(sample.text))
+    batch = batch_of(sample, inputs, stats.digest.count, Naming(like).dated, set(sample.text), _local_zone(like, zone))
     return evolve(batch, has_every_column=False)
 
 
-def batch_of(block: Block, inputs: list[str], rows: int, dated: bool, no_measures: set[str]) -> Batch:
+def batch_of(block: Block, inputs: list[str], rows: int, dated: bool, no_measures: set[str], zone: str = "") -> Batch:
     """Return a block as a batch. A column that was read as text is a measure if it holds numbers, and may be one."""
     cells, is_measure, texts = [block.values[:, : len(inputs)]], [True] * len(inputs), dict[float, str]()
     others = [name for name in block.text if name not in inputs]
@@ -138,7 +155,7 @@ def batch_of(block: Block, inputs: list[str], rows: int, dated: bool, no_measure
         is_measure.append(name not in no_measures and not own_texts)
         texts |= own_texts
     matrix = np.asfortranarray(np.hstack(cells))
-    return Batch((*inputs, *others), matrix, np.array(is_measure), rows, block.times, dated, texts)
+    return Batch((*inputs, *others), matrix, np.array(is_measure), rows, local_times(block, zone), dated, texts)
 
 
 def _as_numbers(text: pa.Array) -> tuple[Array, Mapping[float, str]]:

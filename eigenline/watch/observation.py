@@ -1,4 +1,4 @@
-"""Tonight beside its past: what the metrics' functions are given, and what they give back."""
+"""A night beside its past: what the metrics' functions are given, and what they give back."""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -16,7 +16,7 @@ from eigenline.watch.usual import Usual, found_in
 
 
 @frozen(eq=False)
-class Reading:
+class Measurement:
     """A metric's values tonight. NaN stands for one that cannot be measured."""
 
     subjects: Sequence[tuple[str, str]]  # each value's column and level, either of which may be empty
@@ -27,7 +27,7 @@ class Reading:
 
 
 @frozen(eq=False, slots=False)
-class Tonight:
+class Observation:
     """A night's rows, and what is usual for them."""
 
     batch: Batch
@@ -36,16 +36,16 @@ class Tonight:
     ignored: Mask  # the columns that are muted or known to be at fault, which say nothing of the others
     flags: Flags | None = None  # of all the night's rows, once they have been judged
 
-    def of_table(self, value: float) -> Reading:
-        """Return the reading of a metric that has one value a night."""
-        return Reading([("", "")], np.array([value], float), len(self.batch.cells))
+    def of_table(self, value: float) -> Measurement:
+        """Return the measurement of a metric that has one value a night."""
+        return Measurement([("", "")], np.array([value], float), len(self.batch.cells))
 
-    def by_column(self, values: Array, unit: Array | float = 1.0, past: Array | None = None) -> Reading:
-        """Return the reading of a metric that has a value for each column. Those of calendar columns are void."""
+    def by_column(self, values: Array, unit: Array | float = 1.0, past: Array | None = None) -> Measurement:
+        """Return the measurement of a metric that has a value for each column. Those of calendar columns are void."""
         subjects = [(name, "") for name in self.batch.names]
-        return Reading(subjects, np.where(self.is_calendar, np.nan, values), self.batch.present, unit, past)
+        return Measurement(subjects, np.where(self.is_calendar, np.nan, values), self.batch.present, unit, past)
 
-    def with_flags(self, flags: Flags) -> "Tonight":
+    def with_flags(self, flags: Flags) -> "Observation":
         """Return the night with its rows judged, keeping what has been worked out."""
         night = evolve(self, flags=flags)
         vars(night).update(vars(self) | vars(night))
@@ -84,9 +84,14 @@ class Tonight:
         return (~self.batch.is_measure | (few & np.isclose(covered, 1) & self.usual.varies)) & ~self.is_calendar
 
     @cached_property
-    def is_lively(self) -> Mask:
-        """Return `Usual.is_lively`, which a first night tells by itself."""
-        return self.usual.is_lively if self.usual.samples else self.batch.distinct > FEW_VALUES
+    def has_many_values(self) -> Mask:
+        """Return `Usual.has_many_values`, which a first night tells by itself."""
+        return self.usual.has_many_values if self.usual.samples else self.batch.distinct > FEW_VALUES
+
+    @cached_property
+    def deviation(self) -> Array:
+        """Return each column's usual deviation, or tonight's if that is larger: a wild night's level says little."""
+        return np.maximum(self.usual.deviation, np.nan_to_num(self.batch.if_enough(self.batch.statistics["deviation"])))
 
     @cached_property
     def among_seen(self) -> Indices:
