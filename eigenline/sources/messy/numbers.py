@@ -224,16 +224,21 @@ def _bare(cells: pa.Array, missing: Sequence[str]) -> tuple[pa.Array, pa.Array]:
     text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC")))
     absent = pc.is_in(text, pa.array([*_MISSING, *(word.strip().lower() for word in missing)], text.type))
     text = pc.if_else(absent, None, text)
+    if pc.all(pc.match_substring_regex(text, f"^-?[0-9.,]*[0-9]{_EXPONENT}$")).as_py():
+        # Nothing is to be removed, and the patterns below take longer to compile than a small column to read.
+        return text, pc.if_else(text.is_valid(), pa.scalar("", text.type), None)
     text = pc.replace_substring_regex(
         pc.replace_substring_regex(text, "[−–]", "-"), f"^'|^[{LIMITS}]=? *|\u200b|\ufeff", ""
     )
     units = pc.utf8_trim_whitespace(pc.extract_regex(text, f"(?P<unit>{_UNIT})").flatten()[0].fill_null(""))
+    has_currency_or_percent = pc.any(pc.not_equal(units, "")).as_py()
     if pc.any(pc.match_substring_regex(text, "[0-9] ?[a-df-zμ°]")).as_py():
         amount, measure = pc.extract_regex(text, f"^(?P<amount>.*?[0-9]) ?(?P<unit>{MEASURE})s?$").flatten()
         text, units = pc.coalesce(amount, text), pc.coalesce(measure, units)
     units = pc.if_else(text.is_valid(), units, None)
-    text = pc.replace_substring_regex(text, f"^(?:{_ACCOUNTING_ZERO})$", "0")
-    text = pc.replace_substring_regex(text, rf"\s*{_UNIT}\s*", "", max_replacements=1)
+    if has_currency_or_percent:
+        text = pc.replace_substring_regex(text, f"^(?:{_ACCOUNTING_ZERO})$", "0")
+        text = pc.replace_substring_regex(text, rf"\s*{_UNIT}\s*", "", max_replacements=1)
     text = pc.replace_substring_regex(text, r"^\(\s*(.*?)\s*\)$|^([0-9][0-9.,]*)-$|^-\s+(.*)$", r"-\1\2\3")
     for words, digit in ((TRUE, "1"), (FALSE, "0")):
         said = pc.is_in(text, pa.array(words, text.type))
