@@ -17,7 +17,7 @@ from eigenline.core.threads import thread_count
 from eigenline.errors import Unfinished
 from tests.in_process import InProcessCli, without_engine
 from tests.postgres import PASSWORD, running_postgres
-from tests.support import REFERENCE, Cli
+from tests.support import REFERENCE, Cli, shared_prefect
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 hypothesis_settings.load_profile("seeded")
@@ -143,8 +143,7 @@ def cli(new_home):
 @pytest.fixture
 def quick_cli(new_home):
     """The installed command, as a process that uses the shared Prefect server, which halves a small run's time."""
-    shared = {name: os.environ[name] for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")}
-    return Cli(new_home, PREFECT_HOME=new_home / "prefect", **shared)
+    return Cli(new_home, **shared_prefect(new_home))
 
 
 @pytest.fixture

@@ -37,6 +37,12 @@ def clean_environment(**more):
     )
 
 
+def shared_prefect(home):
+    """Return the variables with which a process in this home uses the Prefect server that the tests share."""
+    address = {name: os.environ[name] for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING")}
+    return address | {"PREFECT_HOME": home / "prefect"}
+
+
 class Cli:
     """Runs the installed command as a process, with this home, in the folder above it."""
 

@@ -15,6 +15,8 @@ from tests.cli.manual import assert_prints, copy_data, examples_in, run_python, 
 from tests.support import ROOT, Plant, drop
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+# tests/team runs the page on a team's own servers.
+WITH_EXAMPLES = [page for page in PAGES if examples_in(page.read_text()) and page.stem != "your-own-stack"]
 
 
 def write_arrivals(folder):
@@ -29,7 +31,7 @@ def write_arrivals(folder):
         day.to_sql("readings", connection, index=False)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples_in(page.read_text())], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.stem)
 def test_a_pages_examples_run_and_print_what_it_shows(page, command, tmp_path, monkeypatch):
     monkeypatch.setenv("EIGENLINE_HOME", str(command.home))
     write_wine(tmp_path)
@@ -40,7 +42,7 @@ def test_a_pages_examples_run_and_print_what_it_shows(page, command, tmp_path, m
         if example.language == "python":
             printed = run_python(example.code, names, tmp_path)
         else:
-            script = example.code.replace("eigenline compare ", "eigenline compare --budget 1 ")
+            script = example.code.replace("eigenline compare ", "eigenline compare --budget 0.1 ")
             printed = run_shell(script, command, tmp_path)
         assert_prints(printed, example.shown)
         said[example.language] = said.get(example.language, "") + printed

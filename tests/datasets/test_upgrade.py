@@ -12,7 +12,7 @@ import pytest
 
 from eigenline.datasets.store import DataSetStore
 from tests.datasets.feeds import Feed, Inbox, execute, readings
-from tests.support import ROOT, clean_environment
+from tests.support import ROOT, clean_environment, shared_prefect
 
 ROWS = readings("2026-03-01", 12 * 48)
 ROWS.loc[8 * 48 :, "c"] = 1.5  # stuck from the ninth day on
@@ -37,7 +37,7 @@ def day(number):
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
+def released(servers, tmp_path_factory):
     """A folder with a home that 0.2.0, from this repository's history, has made, and the inputs of its data sets."""
     archive = subprocess.run(["git", "-C", ROOT, "archive", "449b029", "eigenline"], capture_output=True)
     if archive.returncode:
@@ -67,7 +67,8 @@ def released(tmp_path_factory):
     for _, settings in datasets.values():
         settings |= {"id": "serial", "timezone": "UTC"}
     command = [sys.executable, "-c", NIGHTS_OF_THE_RELEASE, json.dumps(datasets)]
-    environment = clean_environment(EIGENLINE_HOME=folder / "home", PYTHONPATH=folder)
+    shutil.copytree(servers / "mlflow", (home := folder / "home") / "mlflow")  # empty, and slow to create
+    environment = clean_environment(EIGENLINE_HOME=home, PYTHONPATH=folder, **shared_prefect(home))
     subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
     shutil.rmtree(folder / "eigenline")
     return inbox
