@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -171,32 +172,30 @@ def save(tmp_path):
     return save
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def browser():
-    """A function that calls a script with a new page in Chromium, and returns what the script does."""
-    from concurrent.futures import ThreadPoolExecutor
-
+    """A function that calls a script with a page of a new Chromium profile, and returns what the script does."""
     from playwright.sync_api import sync_playwright
 
     executable = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not executable:
         pytest.skip("Chromium is not on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    no_emulated_gpu = ["--disable-gpu", "--disable-software-rasterizer"]
+    defaults = {"viewport": {"width": 1400, "height": 1000}, "reduced_motion": "reduce"}
 
-    def drive(script, **context):
-        """Use a thread, since Playwright's event loop would make Prefect's calls asynchronous."""
+    def in_new_profile(script, options):
+        with chromium.new_context(**defaults | options) as profile:
+            profile.set_default_timeout(60_000)
+            return script(profile.new_page())
 
-        def session():
-            with sync_playwright() as playwright:
-                quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-                chromium = playwright.chromium.launch(executable_path=executable, args=quiet)
-                page = chromium.new_context(**{"viewport": {"width": 1400, "height": 1000}} | context).new_page()
-                page.set_default_timeout(60_000)
-                return script(page)
-
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(session).result()
-
-    return drive
+    # All in one other thread, since Playwright's event loop would make Prefect's calls asynchronous.
+    with ThreadPoolExecutor(1) as thread:
+        playwright = thread.submit(sync_playwright().start).result()
+        launch = playwright.chromium.launch
+        chromium = thread.submit(launch, executable_path=executable, args=quiet + no_emulated_gpu).result()
+        yield lambda script, **options: thread.submit(in_new_profile, script, options).result()
+        thread.submit(playwright.stop).result()
 
 
 @pytest.fixture(scope="session")

@@ -15,8 +15,7 @@ from tests.cli.manual import assert_prints, copy_data, examples_in, run_python, 
 from tests.support import ROOT, Plant, drop
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-# tests/team runs the page on a team's own servers.
-WITH_EXAMPLES = [page for page in PAGES if examples_in(page.read_text()) and page.stem != "your-own-stack"]
+WITH_EXAMPLES = [page for page in PAGES if examples_in(page.read_text())]
 
 
 def write_arrivals(folder):

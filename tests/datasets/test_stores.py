@@ -83,7 +83,7 @@ def bucket(monkeypatch, tmp_path):
             "MAX_ATTEMPTS": 1,
         }.items():
             monkeypatch.setenv(f"AWS_{name}", str(value))
-        monkeypatch.setattr(s3fs.S3FileSystem, "cachable", False)
+        s3fs.S3FileSystem.clear_instance_cache()  # which knows an earlier test's endpoint
         monkeypatch.setattr(s3fs.S3FileSystem, "retries", 1)
         yield server.objects
         server.shutdown()

@@ -177,7 +177,7 @@ def s3(tmp_path):
 
 def test_reading_from_and_writing_to_s3(s3, command, quick_cli, run, save, monkeypatch):
     (system, credentials), cli = s3, command
-    monkeypatch.setattr(type(system), "cachable", False)  # or it would keep an earlier test's endpoint
+    system.clear_instance_cache()  # or the command would go on with an earlier test's endpoint
     cli.environment |= credentials
     quick_cli.environment |= credentials
     table = awkward_table(4000)
