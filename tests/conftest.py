@@ -148,15 +148,6 @@ def quick_cli(new_home):
 
 
 @pytest.fixture
-def plain_steps(flows):
-    """Make the flows call their steps as plain functions, which Prefect neither records nor retries."""
-    from eigenline.tasks.step import without_tasks
-
-    with without_tasks():
-        yield
-
-
-@pytest.fixture
 def save(tmp_path):
     """A function that writes text, bytes or a frame to a file in the test's folder, and returns its path."""
 

@@ -51,7 +51,7 @@ def test_a_run_prints_a_summary_records_every_task_and_stays_on_the_machine(cli,
     ):
         assert said in done.stdout
     assert "\x1b" not in done.stdout
-    assert cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1") == [("COMPLETED", 11)]
+    assert cli.query("prefect", "SELECT state_type, count(*) FROM task_run GROUP BY 1") == [("COMPLETED", 9)]
     assert cli.processes() == []
     assert not list(cli.home.glob("running/*"))
     assert sorted(path.name for path in cli.home.parent.iterdir()) == ["home", "result", "table.csv"]

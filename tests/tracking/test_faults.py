@@ -46,7 +46,7 @@ def test_a_server_that_hangs_is_waited_for_once(mlflow, summary, tmp_path, monke
 
 
 @pytest.mark.parametrize("failing", ["", "mlflow-artifacts"])
-def test_a_run_is_published_and_says_what_mlflow_missed(run, plain_steps, mlflow, save, failing):
+def test_a_run_is_published_and_says_what_mlflow_missed(run, mlflow, save, failing):
     mlflow.failing = failing
     summary = run(save(factor_table()))
     saved = eigenline.load(summary["result"])
