@@ -25,7 +25,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
-Mark = int | float  # a serial number, or a time in seconds since 1970
+CursorValue = int | float  # a serial number, or a time in seconds since 1970
 
 
 class Part(_Stored):
@@ -51,8 +51,8 @@ class Period(_Stored):
     name: str = _key("name")  # which sorts: a date, or for other rows the date before them and a number
     date: str = _key("date", "")  # the day that its rows are about, if there is one
     column: str = _key("column", "")  # that it was cut by
-    first: Mark | None = _key("first", None)
-    last: Mark | None = _key("last", None)
+    first: CursorValue | None = _key("first", None)
+    last: CursorValue | None = _key("last", None)
     shown: tuple[str, str] = _key("shown", ("", ""))  # those two, as people write them
     parts: list[Part] = _key("parts", [])  # in order of arrival
     seen: dict[str, list[int]] = _key("seen", {})  # each fingerprint that a source has shown for it, the latest last
@@ -68,10 +68,10 @@ class SourceEntry(_Stored):
     """A batch in the inbox or a block of the table, as it was last taken in."""
 
     key: str = _key("key")  # the hash of its files, or the database's checksum of its rows
-    unmarked: int = _key("unmarked", 0)  # rows with no value in the column that periods are cut by
+    without_cursor: int = _key("unmarked", 0)  # rows with no value in the column that periods are cut by
 
 
-class Night(_Stored):
+class NightEntry(_Stored):
     """One batch that was handled. Keys that only earlier formats have are kept, for the upgrade to read."""
 
     model_config = ConfigDict(extra="allow")
@@ -121,7 +121,7 @@ class Night(_Stored):
         return (self.model_extra or {}).get(key) or default
 
 
-class Incident(_Stored):
+class IncidentEntry(_Stored):
     """Something that alarmed on one night, and what became of it."""
 
     id: int = _key("id")
@@ -152,8 +152,8 @@ class Ledger(_Stored):
     """All that a data set has done: its nights, incidents, references, and what it has taken in."""
 
     created: float = _key("created")
-    nights: list[Night] = _key("nights", [])
-    incidents: list[Incident] = _key("incidents", [])
+    nights: list[NightEntry] = _key("nights", [])
+    incidents: list[IncidentEntry] = _key("incidents", [])
     references: list[ReferenceEntry] = _key("references", [])
     reference: int = _key("reference", 0)  # the version in use
     hashes: dict[str, tuple[str, str]] = _key("hashes", {})  # a file's path in the inbox to its version and SHA-256
@@ -162,7 +162,7 @@ class Ledger(_Stored):
     sources: dict[str, SourceEntry] = _key("sources", {})
     taken: dict[str, str] = _key("taken", {})  # the SHA-256 of every file that was taken in, and its first source
     settled: dict[str, str] = _key("settled", {})  # what files have shown of how to read them, such as the date order
-    blocks: list[Mark | str] = _key("blocks", [])  # the values of `since` at which the table is cut into sources
+    blocks: list[CursorValue | str] = _key("blocks", [])  # the values of `since` at which the table is cut into sources
     blocks_of: str = _key("blocks_of", "")  # a hash of the settings that they hold for
     next_block: int = _key("next_block", 0)  # the older block whose turn it is to be checked
     attempt: str = _key("attempt", "")  # the result being written, which is taken back if no night comes to name it
@@ -172,12 +172,12 @@ class Ledger(_Stored):
     mlflow_fault: str = _key("mlflow_fault", "")  # why MLflow is behind, if it is
 
     @property
-    def open_incidents(self) -> list[Incident]:
+    def open_incidents(self) -> list[IncidentEntry]:
         """Return the incidents that are still open, in every series."""
         return [incident for incident in self.incidents if incident.state == "open"]
 
     @property
-    def just_accepted(self) -> list[Incident]:
+    def just_accepted(self) -> list[IncidentEntry]:
         """Return the incidents that were accepted since their series' latest night."""
         latest = {night.series: night.number for night in self.standing.values()}
         return [
@@ -187,18 +187,18 @@ class Ledger(_Stored):
         ]
 
     @property
-    def accepted(self) -> list[Night]:
+    def accepted(self) -> list[NightEntry]:
         """Return the nights that were not rejected, in the order handled, including those replaced since."""
         return [night for night in self.nights if night.status != "rejected"]
 
     @property
-    def standing(self) -> dict[int, Night]:
+    def standing(self) -> dict[int, NightEntry]:
         """Return the accepted nights that no later one replaces, by their place, in the order of their periods."""
         latest = {night.place: night for night in self.accepted}
         return dict(sorted(latest.items(), key=lambda item: item[1].period_key))
 
     @property
-    def latest(self) -> Night | None:
+    def latest(self) -> NightEntry | None:
         """Return the accepted night of the last period, if any. An older night sent again does not displace it."""
         return next(reversed(self.standing.values()), None)
 
@@ -209,7 +209,7 @@ class Ledger(_Stored):
         return any(period.first is not None for period in self.periods) or any(spans)
 
     @property
-    def unfixed(self) -> list[Night]:
+    def unfixed(self) -> list[NightEntry]:
         """Return the rejected nights whose rows have been neither corrected nor taken away."""
         return [night for night in self.nights if night.status == "rejected" and not night.withdrawn]
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from eigenline.core import AnyArray
 from eigenline.errors import InputError
 from eigenline.formats.held_rows import HeldRows
-from eigenline.formats.ledger import Ledger, Night, Part, Period, SourceEntry
+from eigenline.formats.ledger import Ledger, NightEntry, Part, Period, SourceEntry
 from eigenline.formats.model import read_model
 from eigenline.schemas.settings import Settings
 from eigenline.sources.excerpts import Excerpt, joined, open_file, tables_of
@@ -43,11 +43,11 @@ def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -
             continue
         period = periods[night.place] = _period_of(night, others)
         night.series, night.period = period.series, period.name
-        period.column, marks = _marks_of(night, folder, results, time_column)
+        period.column, cursor_values = _cursor_values_of(night, folder, results, time_column)
         if period.column:
-            period.first, period.last = marks.min().item(), marks.max().item()
+            period.first, period.last = cursor_values.min().item(), cursor_values.max().item()
             period.shown = (night.batch, night.older("span", {}).get("shown", ""))
-        (held := HeldRows.new(folder / "rows")).finish(marks=marks)
+        (held := HeldRows.new(folder / "rows")).finish(marks=cursor_values)
         period.parts[0].folder = held.folder.name
         if not night.older("span"):
             ledger.taken |= dict.fromkeys(period.parts[0].digests, night.batch)
@@ -57,7 +57,7 @@ def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -
         incident.series = ledger.nights[incident.night - 1].series
 
 
-def _period_of(night: Night, others: list[Period]) -> Period:
+def _period_of(night: NightEntry, others: list[Period]) -> Period:
     """Return the period that an old night would have today, given those of the ``others`` before it."""
     date = night.date or date_in(night.batch)
     before = max((period.name for period in others), default="").partition("#")[0]
@@ -75,8 +75,8 @@ def _period_of(night: Night, others: list[Period]) -> Period:
     return Period(series=series, name=name, date=date, parts=[part], seen={night.batch: []}, again=again)
 
 
-def _marks_of(night: Night, folder: Path, results: str, time_column: str) -> tuple[str, AnyArray]:
-    """Return the column that a night would be cut by today, if any, and its rows' marks."""
+def _cursor_values_of(night: NightEntry, folder: Path, results: str, time_column: str) -> tuple[str, AnyArray]:
+    """Return the column that a night would be cut by today, if any, and its rows' cursor values."""
     span, history = night.older("span"), f"{results}/history.parquet/night-{night.place:05}.parquet"
     if time_column and (not span or span["column"] != time_column):
         with suppress(InputError, OSError, KeyError, pa.ArrowInvalid), opened(history) as stream:

@@ -1,4 +1,4 @@
-"""The column that puts arriving rows in order: a time or a serial number. A row's *mark* is its value as a number."""
+"""The column that puts arriving rows in order: a time or a serial number. Its *cursor values* are numbers."""
 
 import re
 from contextlib import suppress
@@ -40,7 +40,7 @@ def on_the_wall(seconds: AnyArray, zone: str) -> AnyArray:
 
 @frozen
 class CursorScale:
-    """How a column's cells become marks: seconds since 1970 if it is ``dated``, or else the numbers themselves."""
+    """How a column's cells become numbers: seconds since 1970 if it is ``dated``, or else the numbers themselves."""
 
     dated: bool = False
     zone: str = ""  # in which its days begin, if its times have one
@@ -73,8 +73,8 @@ class CursorScale:
                     return cls(True, zone, decimal=decimal, ticks=ticks)
         return cls(decimal=decimal)
 
-    def marks(self, cells: pa.Array) -> tuple[AnyArray, Mask]:
-        """Return each cell's mark, and which cells have one. Whole serial numbers stay exact, however large."""
+    def read(self, cells: pa.Array) -> tuple[AnyArray, Mask]:
+        """Return each cell's cursor value, and which cells have one. Whole serial numbers stay exact, however large."""
         if self.dated and not self.ticks:
             values = dates.to_seconds(cells, self.order or None)
         else:
@@ -85,27 +85,27 @@ class CursorScale:
             style = ColumnProfile("", cells.drop_null()[:HEAD_ROWS], self.decimal).style
             values = to_numbers(cells, style)[0] / (self.ticks or 1)
         lowest, highest = np.multiply(_CALENDAR, DAY) if self.dated else (-np.inf, np.inf)
-        has_mark = (values > lowest) & (values < highest)
-        return np.where(has_mark, values, 0), has_mark
+        has_value = (values > lowest) & (values < highest)
+        return np.where(has_value, values, 0), has_value
 
-    def mark_of(self, typed: str, name: str) -> float:
-        """Return the mark of a value that a user typed. A time with no zone is in the column's own."""
+    def read_typed(self, typed: str, name: str) -> float:
+        """Return the cursor value that a user typed. A time with no zone is in the column's own."""
         cell = pa.array([typed])
         scale = evolve(self, order="", decimal=".", ticks=self.ticks if typed.isdigit() else 0)
-        marks, has_mark = scale.marks(cell)
-        if not has_mark[0]:
+        cursor_values, has_value = scale.read(cell)
+        if not has_value[0]:
             kind = "a time such as 2026-03-21 14:00" if self.dated else "a number"
             raise SetupError(f"{option('after', typed)} is no value of {quoted(name)}. Give {kind}.")
         if self.zone and not scale.ticks and not _ZONED.search(typed):
-            marks = marks - (on_the_wall(marks, self.zone) - marks // 1)
-        return marks[0].item()
+            cursor_values = cursor_values - (on_the_wall(cursor_values, self.zone) - cursor_values // 1)
+        return cursor_values[0].item()
 
-    def days(self, marks: AnyArray) -> AnyArray:
-        """Return the calendar day of each mark, counted from 1970."""
-        return (on_the_wall(np.asarray(marks, float), self.zone) // DAY).astype(np.int64)
+    def days(self, cursor_values: AnyArray) -> AnyArray:
+        """Return the calendar day of each cursor value, counted from 1970."""
+        return (on_the_wall(np.asarray(cursor_values, float), self.zone) // DAY).astype(np.int64)
 
-    def shown(self, mark: float) -> str:
-        """Return a mark as people write it."""
+    def shown(self, cursor_value: float) -> str:
+        """Return a cursor value as people write it."""
         if not self.dated:
-            return str(int(mark) if mark % 1 == 0 else mark)
-        return str(np.datetime64(int(on_the_wall(np.array([mark]), self.zone)[0]), "s")).replace("T", " ")
+            return str(int(cursor_value) if cursor_value % 1 == 0 else cursor_value)
+        return str(np.datetime64(int(on_the_wall(np.array([cursor_value]), self.zone)[0]), "s")).replace("T", " ")

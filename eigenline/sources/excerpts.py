@@ -35,7 +35,7 @@ class Excerpt:
         return sorted(self.folder.glob("*.arrow"))
 
     @property
-    def marks(self) -> AnyArray:
+    def cursor_values(self) -> AnyArray:
         """Return each row's time or serial number, or 0 where there is no such column."""
         return self.load("marks")
 

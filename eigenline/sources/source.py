@@ -12,7 +12,7 @@ from attrs import field, frozen
 from eigenline.core import Indices
 from eigenline.errors import InputError, option
 from eigenline.sources.block import spelled_out
-from eigenline.sources.messy.numbers import Marks, marks_in
+from eigenline.sources.messy.numbers import DecimalEvidence, decimal_evidence_in
 from eigenline.words import quoted
 
 HEAD_ROWS, HEAD_CELLS = 1000, 20_000
@@ -95,7 +95,7 @@ class Source(ABC):
         for part in range(len(self.first_rows)):
             yield from self.read(part, wanted, plain)
 
-    def settle_decimal(self, marks: Marks, given: str, earlier: Settled, point_is_usual: bool) -> None:
+    def settle_decimal(self, marks: DecimalEvidence, given: str, earlier: Settled, point_is_usual: bool) -> None:
         """Take the decimal mark from the option, the cells, an earlier file or custom, in that order."""
         known = given if given != "auto" else {".": "point", ",": "comma"}.get(marks.decimal or "")
         known = known or earlier.get("decimal")
@@ -119,13 +119,13 @@ def is_text(kind: pa.DataType) -> bool:
     return kind.id in _TEXT_TYPES
 
 
-def marks_of(cells: Cells) -> Marks:
+def decimal_evidence_of(cells: Cells) -> DecimalEvidence:
     """Return what the text columns show of the decimal mark, reading only as many as it takes to be sure."""
-    marks = Marks()
+    marks = DecimalEvidence()
     others = (int(declared.name) for declared in cells.table.schema if not pa.types.is_primitive(declared.type))
     for column in (column for column in map(cells.column, others) if is_text(column.type)):
         if any(pc.any(pc.match_substring(column, mark)).as_py() for mark in ".,"):
-            marks = Marks.total([marks, marks_in(column)])
+            marks = DecimalEvidence.total([marks, decimal_evidence_in(column)])
         if max(marks.point, marks.comma) > 4 * HEAD_ROWS + 10 * min(marks.point, marks.comma):
             break
     return marks

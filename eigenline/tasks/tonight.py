@@ -16,7 +16,7 @@ from eigenline.datasets.references.stored_nights import with_new_columns, write_
 from eigenline.datasets.store import DataSetStore, emptied, settings_key
 from eigenline.errors import InputError
 from eigenline.formats import durable
-from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.ledger import Ledger, NightEntry
 from eigenline.formats.model import read_model, write_contract
 from eigenline.formats.watch import write_memory
 from eigenline.model.reference import Reference
@@ -170,7 +170,7 @@ class Tonight:
     def commit(self, summary: Summary, **facts: Any) -> None:
         """Enter the night in the ledger, and write that."""
         batch = self.batch
-        night = Night(
+        night = NightEntry(
             number=self.number,
             batch=batch.title,
             series=batch.period.series,

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from eigenline.errors import InputError, ServiceError
-from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.ledger import Ledger, NightEntry
 from eigenline.sinks.folder import read_summary
 from eigenline.tracking.run import TrackedRun
 from eigenline.tracking.tracker import Tracker
@@ -27,11 +27,11 @@ def catch_up(tracker: Tracker, ledger: Ledger, results: str, settings: Mapping[s
         _log(tracker.name, night, results, settings)
 
 
-def _status(night: Night) -> str:
+def _status(night: NightEntry) -> str:
     return "FAILED" if night.status == "rejected" else "FINISHED"
 
 
-def _log(dataset: str, night: Night, results: str, settings: Mapping[str, Any]) -> None:
+def _log(dataset: str, night: NightEntry, results: str, settings: Mapping[str, Any]) -> None:
     """Log a night from its result, or with its verdict alone if it has none."""
     summary, folder = night.model_dump(include={"status", "verdict"}), Path(results, night.result)
     with suppress(InputError, FileNotFoundError):

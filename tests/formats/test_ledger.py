@@ -5,7 +5,7 @@ import json
 import pytest
 
 from eigenline.errors import InputError
-from eigenline.formats.ledger import Ledger, Night, ReferenceEntry, read_ledger, write_ledger
+from eigenline.formats.ledger import Ledger, NightEntry, ReferenceEntry, read_ledger, write_ledger
 from eigenline.formats.packing import FORMAT
 from tests.support import ROOT
 
@@ -26,7 +26,7 @@ def test_a_ledger_of_format_1_is_written_again_under_the_same_keys(tmp_path):
     assert read_ledger(path) == read_ledger(FIRST)
 
 
-@pytest.mark.parametrize("record", [Ledger, Night, ReferenceEntry])
+@pytest.mark.parametrize("record", [Ledger, NightEntry, ReferenceEntry])
 def test_no_key_depends_on_a_fields_name(record):
     assert [name for name, field in record.model_fields.items() if not field.alias] == []
 

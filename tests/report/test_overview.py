@@ -11,7 +11,7 @@ import pytest
 from eigenline.datasets.overview import Timetable, standings
 from eigenline.datasets.store import DataSetStore
 from eigenline.formats.last_run import LastRun, write_last_run
-from eigenline.formats.ledger import Incident, Ledger, Night
+from eigenline.formats.ledger import IncidentEntry, Ledger, NightEntry
 from eigenline.runtime import home
 from eigenline.schemas.dataset import DataSet
 from tests.in_process import InProcessCli
@@ -31,7 +31,7 @@ def data_set(name, statuses=("ok",), incident=None, days_ago=0, text="no row fla
     home.folder("datasets")
     store.definition.write_text('inbox = "/inbox"\ntimezone = "UTC"\n')
     nights = [
-        Night(
+        NightEntry(
             number=number,
             batch=f"{text}.csv" if text == MARKUP else f"{number}.csv",
             key=str(number),
@@ -46,7 +46,7 @@ def data_set(name, statuses=("ok",), incident=None, days_ago=0, text="no row fla
         for number, status in enumerate(statuses, 1)
     ]
     facts = dict(zip(("state", "night", "last_night"), incident or (), strict=False))
-    incidents = [Incident(id=1, kind="stuck", columns=[text], since=text, what=text, **facts)] if incident else []
+    incidents = [IncidentEntry(id=1, kind="stuck", columns=[text], since=text, what=text, **facts)] if incident else []
     store.write_ledger(Ledger(created=nights[0].handled if nights else end, nights=nights, incidents=incidents))
     if settings:
         store.define(DataSet(inbox="/inbox", **settings), replace=True)

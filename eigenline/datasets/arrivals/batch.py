@@ -7,7 +7,7 @@ from attrs import frozen
 from eigenline.datasets.arrivals.inbox import paths_of
 from eigenline.datasets.arrivals.merging import Merger
 from eigenline.errors import InputError
-from eigenline.formats.ledger import Ledger, Night, Part, Period
+from eigenline.formats.ledger import Ledger, NightEntry, Part, Period
 from eigenline.sources.excerpts import joined, snapshot_of
 from eigenline.sources.files.batch_names import common_sender
 from eigenline.sources.hashing import numbered
@@ -23,12 +23,12 @@ class PeriodBatch:
     parts: list[Part]  # merged
     paths: list[str]  # the files to read, if some in the inbox hold exactly its rows
     sender: str  # empty where the data set has only one
-    replaces: Night | None
+    replaces: NightEntry | None
     merger: Merger
 
     @classmethod
     def of(
-        cls, period: Period, merger: Merger, ledger: Ledger, standing: dict[tuple[str, int], Night]
+        cls, period: Period, merger: Merger, ledger: Ledger, standing: dict[tuple[str, int], NightEntry]
     ) -> "PeriodBatch":
         """Return the period's rows as they are now. If its night had to be sealed, it gets a key after that night's."""
         parts = merger.merged(period)
@@ -80,7 +80,7 @@ class PeriodBatch:
             return bool(night and night.fingerprint == self.fingerprint)
         had = [part for part in self.period.parts if part.scored]
         is_excerpt = bool(self.merger.dataset.since or not self.parts[-1].files)
-        return is_excerpt and self.rows == sum(len(self.merger.rows(part).marks) for part in had)
+        return is_excerpt and self.rows == sum(len(self.merger.rows(part).cursor_values) for part in had)
 
     @property
     def notes(self) -> list[str]:
@@ -93,14 +93,14 @@ class PeriodBatch:
         had = [self.merger.rows(part) for part in self.period.parts if part.scored and not part.sealed]
         now = [self.merger.rows(part) for part in self.parts if not part.sealed]
         if self.replaces and self.period.column and all(len(rows.hashes) for rows in (*had, *now)):
-            late, left = _differences([rows.marks for rows in had], [rows.marks for rows in now])
+            late, left = _differences([rows.cursor_values for rows in had], [rows.cursor_values for rows in now])
             edited = _differences([rows.hashes for rows in had], [rows.hashes for rows in now])[0] - late
             changes = {"came late": late, "changed": edited, "left or moved to another time": left}
             if said := listing(f"{count(rows, 'row')} {change}" for change, rows in changes.items() if rows > 0):
                 notes.append(f"Night {self.replaces.number} ({self.replaces.batch}) was run again, whole: {said}.")
         return notes
 
-    def is_that_of(self, night: Night) -> bool:
+    def is_that_of(self, night: NightEntry) -> bool:
         """Return whether a night had the same files or, unless both are whole files, the same rows."""
         if self.paths and night.is_whole:
             return night.key == self.key
@@ -114,7 +114,7 @@ class PeriodBatch:
         held = [self.merger.rows(part) for part in parts]
         tables = joined(held)
         if self.period.column and (dataset.lags or (len(held) > 1 and not dataset.in_a_database)):
-            order = np.argsort(np.concatenate([rows.marks for rows in held]), kind="stable")
+            order = np.argsort(np.concatenate([rows.cursor_values for rows in held]), kind="stable")
             tables = iter([pa.concat_tables(tables).take(order)])
         snapshot = snapshot_of(held, tables, folder, shared)
         snapshot.known_by = dataset.since or self.period.column

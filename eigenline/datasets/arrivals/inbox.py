@@ -80,7 +80,7 @@ class Inbox(Front):
             part.files, part.fingerprint = new, int(part.key[:16], 16)
         return sending or (None if self.dataset.since and not part.fault else Sending(part))
 
-    def first_marks(self) -> tuple[pa.Array, str]:
+    def first_cursor_cells(self) -> tuple[pa.Array, str]:
         """Return the first cells of `since` in the first file that has rows, and that file's location."""
         files = (file for _, batch_files in self._listed() for file in batch_files if not has_no_rows(file))
         for table, origin in (piece for file in filter(self._can_be_read_now, files) for piece in self._pieces(file)):

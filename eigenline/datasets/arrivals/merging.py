@@ -35,7 +35,7 @@ class Merger:
     def is_held(self, part: Part) -> bool:
         """Return whether a part's rows are in the store, and not deleted, damaged or from before there was one."""
         held = self.rows(part)
-        return is_readable(held) and len(held.marks) == len(held.hashes) == part.rows
+        return is_readable(held) and len(held.cursor_values) == len(held.hashes) == part.rows
 
     def compare(self, old: Part, new: Part) -> Comparison:
         """Return the comparison that pairs the rows of an earlier part with those of a later one."""
@@ -101,13 +101,15 @@ class Merger:
     def _replaced(self, old: Part, new: Part) -> Mask:
         """Return which rows of the earlier part the later one takes the place of."""
         pair, in_table = self.compare(old, new), self.dataset.in_a_database
-        marks, new_marks, everything = pair.old.marks, pair.new.marks, np.ones(old.rows, bool)
+        cursor_values, new_values, everything = pair.old.cursor_values, pair.new.cursor_values, np.ones(old.rows, bool)
         same_source = old.source == new.source
-        covered = (marks >= new_marks.min()) & ((marks <= new_marks.max()) | (in_table and same_source))
-        if not covered.any() or (in_table and not same_source and not np.isin(marks, new_marks).any()):
+        covered = (cursor_values >= new_values.min()) & (
+            (cursor_values <= new_values.max()) | (in_table and same_source)
+        )
+        if not covered.any() or (in_table and not same_source and not np.isin(cursor_values, new_values).any()):
             return ~everything
         is_rewritten = same_source and pair.old.locations <= pair.new.locations and not in_table
-        if is_rewritten and (date_in(new.source) or not marks.any()):  # and so is no log that was rotated
+        if is_rewritten and (date_in(new.source) or not cursor_values.any()):  # and so is no log that was rotated
             return everything
         if is_new_version(new.source, old.source) and new.rows > _MOST * old.rows:
             return everything
@@ -119,13 +121,16 @@ class Merger:
         if not (is_resent or has_ids or self.restates(old, new, pair)):
             return pair.copies >= 0
         gone = pair.matched if pair.has_key else pair.copies >= 0
-        if not pair.has_key and covered.sum() == ((new_marks >= marks.min()) & (new_marks <= marks.max())).sum():
+        if (
+            not pair.has_key
+            and covered.sum() == ((new_values >= cursor_values.min()) & (new_values <= cursor_values.max())).sum()
+        ):
             # Rows that nothing names are paired by their order, which holds only if there are as many on both sides.
             gone = pair.matched if pair.agreement(pair.versions) > _ALIKE else gone
         # A file of corrections speaks for the rows that it lacks only if it has nearly all the others.
         if (same_source and matched > _MOST) or (revises(new.source, old.source) and matched > _NEARLY_ALL):
             # A purge ends at the first row that is still there, whatever has come late before that.
-            return gone | (covered & (marks >= marks[pair.matched].min()))
+            return gone | (covered & (cursor_values >= cursor_values[pair.matched].min()))
         return gone
 
     def _beside_lost(self, lost: list[Part], kept: list[Part]) -> list[Part]:
@@ -134,8 +139,8 @@ class Merger:
         Those are dropped if their rows have all come again. Otherwise they are sealed, and followed by only the rows
         that they do not have.
         """
-        had = np.concatenate([self.rows(part).marks for part in lost]).astype(float).round(3)
-        now = np.concatenate([[], *(self.rows(part).marks.astype(float).round(3) for part in kept)])
+        had = np.concatenate([self.rows(part).cursor_values for part in lost]).astype(float).round(3)
+        now = np.concatenate([[], *(self.rows(part).cursor_values.astype(float).round(3) for part in kept)])
         known = np.isin(numbered(now), numbered(had))
         if self.dataset.names_from and are_distinct(had):  # those of its wide rows
             known = np.isin(now, had)
@@ -149,7 +154,7 @@ class Merger:
         if not any(part.sealed for part in lost) and (is_whole or known.sum() >= len(had) > 0):
             return kept
         hashes = np.concatenate([self.rows(part).hashes for part in lost])
-        if kept and len(hashes) == len(had) and not are_distinct(had):  # their marks do not tell rows apart
+        if kept and len(hashes) == len(had) and not are_distinct(had):  # their cursor values do not tell rows apart
             known = np.isin(numbered(np.concatenate([self.rows(part).hashes for part in kept])), numbered(hashes))
         masks = np.split(known, np.cumsum([part.rows for part in kept])[:-1]) if kept else []
         rest = [unseen for part, mask in zip(kept, masks, strict=True) for unseen in self._without(part, mask)]

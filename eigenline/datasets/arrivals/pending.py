@@ -60,9 +60,11 @@ def pending(store: DataSetStore, dataset: DataSet, ledger: Ledger, secrets: Secr
     _take_in(front, filing)
     found = Pending(waiting=front.waiting, notes=filing.notes)
     found.batches.extend(_ready(list(_changed(filing)), ledger, filing.date, found.notes))
-    unmarked = front.unmarked + sum(source.unmarked for source in ledger.sources.values())
+    without_cursor = front.without_cursor + sum(source.without_cursor for source in ledger.sources.values())
     column = quoted(dataset.time or dataset.since)
-    ledger.unscored = [f"In no night until {column} has a value: {count(unmarked, 'row')}."] if unmarked else []
+    ledger.unscored = (
+        [f"In no night until {column} has a value: {count(without_cursor, 'row')}."] if without_cursor else []
+    )
     found.notes.extend(ledger.unscored)
     return found
 
@@ -86,7 +88,7 @@ def _take_in(front: Front, filing: Filing) -> None:
             continue
         ledger.sources[name] = SourceEntry(key=keys[name])
         if sending:
-            ledger.sources[name].unmarked = filing.take_in(sending)
+            ledger.sources[name].without_cursor = filing.take_in(sending)
             ledger.taken |= dict.fromkeys(sending.part.digests, name)
     # A night that must run again may have lost its rows to `keep`, while their source still has them.
     due = [

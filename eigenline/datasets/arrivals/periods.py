@@ -43,7 +43,7 @@ class Filing:
         return _date(self.today)
 
     def take_in(self, sending: Sending, restoring: Collection[tuple[str, int]] = ()) -> int:
-        """File whatever is new to its period, and return how many rows are in none for want of a mark.
+        """File whatever is new to its period, and return how many rows are in none for want of a cursor value.
 
         With ``restoring``, file only the rows of the periods with those keys, again, as their oldest.
         """
@@ -60,7 +60,7 @@ class Filing:
         self._note_rows_that_left(sending)
         for at, subset in (self.merger.subsets(part, changed) if part.folder else dict.fromkeys(changed, part)).items():
             self._file(sending, cut[at][0], subset, as_oldest=bool(restoring))
-        return min(sending.unmarked, part.rows - sum(len(rows) for _, rows in cut))
+        return min(sending.without_cursor, part.rows - sum(len(rows) for _, rows in cut))
 
     def _file(self, sending: Sending, period: Period, part: Part, as_oldest: bool) -> None:
         """Add a part to its period, naming the period and entering it in the ledger if it is new."""
@@ -74,9 +74,14 @@ class Filing:
         period.parts.insert(sum(other.scored for other in period.parts) if as_oldest else len(period.parts), part)
         period.seen[part.source] = [*period.seen.get(part.source, ()), part.fingerprint]
         if sending.column:
-            marks = self.merger.rows(part).marks[sending.wanted if part.rows == sending.part.rows else slice(None)]
+            cursor_values = self.merger.rows(part).cursor_values[
+                sending.wanted if part.rows == sending.part.rows else slice(None)
+            ]
             ends = [end for end in (period.first, period.last) if end is not None]
-            period.first, period.last = min([marks.min().item(), *ends]), max([marks.max().item(), *ends])
+            period.first, period.last = (
+                min([cursor_values.min().item(), *ends]),
+                max([cursor_values.max().item(), *ends]),
+            )
             period.column = sending.column
             period.shown = (sending.scale.shown(period.first), sending.scale.shown(period.last))
         elif part.rows < sending.part.rows:
@@ -131,7 +136,9 @@ class Filing:
             if (sender_of(source) == sender_of(old.source) and date_in(source)) or revises(source, old.source):
                 continue
             # Rows that nothing names collide if they are about as many, over the same hours, under a dated name.
-            are_alongside = pair.new.marks.min() <= np.median(pair.old.marks) <= pair.new.marks.max()
+            are_alongside = (
+                pair.new.cursor_values.min() <= np.median(pair.old.cursor_values) <= pair.new.cursor_values.max()
+            )
             collides |= are_alongside and bool(date_in(source)) and (2 * new.rows > old.rows or not sending.column)
             collides |= pair.has_key and 2 * pair.matched.sum() > min(old.rows, new.rows)
         return "collides" if collides else "free"
@@ -153,20 +160,20 @@ class Filing:
         spans = sorted(
             (known for known in periods if known.column == sending.column), key=lambda known: known.first or 0
         )
-        by_marks = self._by_day if sending.scale.dated else self._by_serial
-        cut = list(by_marks(sending, self.merger.rows(part).marks[rows], spans, series)) if len(rows) else []
+        by_cursor = self._by_day if sending.scale.dated else self._by_serial
+        cut = list(by_cursor(sending, self.merger.rows(part).cursor_values[rows], spans, series)) if len(rows) else []
         if len(cut) == 1 and part.files and not self.merger.dataset.since:
             return [(cut[0][0], every)]  # its night says what is wrong with a row that has no time
         return [(period, rows[positions]) for period, positions in cut]
 
     def _by_day(
-        self, sending: Sending, marks: AnyArray, spans: list[Period], series: int
+        self, sending: Sending, cursor_values: AnyArray, spans: list[Period], series: int
     ) -> Iterator[tuple[Period, Indices]]:
         """Yield each period with its rows. A row goes to the period that has its time or its day, else to a new one."""
-        days, firsts = sending.scale.days(marks), np.array([span.first for span in spans])
+        days, firsts = sending.scale.days(cursor_values), np.array([span.first for span in spans])
         first_days = np.append(sending.scale.days(firsts), np.iinfo(np.int64).max)
         last_days = np.append(sending.scale.days(np.array([span.last for span in spans])), np.iinfo(np.int64).min)
-        before = np.searchsorted(firsts, marks, "right") - 1
+        before = np.searchsorted(firsts, cursor_values, "right") - 1
         known = np.select([days <= last_days[before], days == first_days[before + 1]], [before, before + 1], -1)
         yield from ((spans[at], rows) for at, rows in _groups(known).items() if at >= 0)
         is_new, named = known < 0, {period.name: period for period in self._periods(series)}
@@ -190,15 +197,15 @@ class Filing:
         return bool(is_sparse or (is_long and not self.merger.dataset.since and not self.ledger.periods))
 
     def _by_serial(
-        self, sending: Sending, marks: AnyArray, spans: list[Period], series: int
+        self, sending: Sending, cursor_values: AnyArray, spans: list[Period], series: int
     ) -> Iterator[tuple[Period, Indices]]:
         """Yield each period with its rows.
 
         A row goes to the first that reaches up to it; those above all are a new one.
         """
-        at = np.searchsorted([span.last or 0 for span in spans], marks)
+        at = np.searchsorted([span.last or 0 for span in spans], cursor_values)
         if spans:
-            at[marks < spans[0].first] = -1
+            at[cursor_values < spans[0].first] = -1
         ran = {night.period_key for night in self.ledger.nights}
         if spans and spans[-1].key not in ran:
             at = at.clip(max=len(spans) - 1)
@@ -212,9 +219,13 @@ class Filing:
         met = [(old, rows) for period, rows in cut for old in period.parts if len(merger.rows(old).hashes)]
         if any(np.isin(merger.rows(old).hashes, merger.rows(new).hashes).any() for old, _ in met):
             return False
-        reused = [(old, rows) for old, rows in met if np.isin(merger.rows(old).marks, merger.rows(new).marks).any()]
+        reused = [
+            (old, rows)
+            for old, rows in met
+            if np.isin(merger.rows(old).cursor_values, merger.rows(new).cursor_values).any()
+        ]
         if not reused:  # they may not have climbed to the earlier ones yet
-            highest = max((merger.rows(new).marks[rows].max() for _, rows in cut), default=np.inf)
+            highest = max((merger.rows(new).cursor_values[rows].max() for _, rows in cut), default=np.inf)
             return any(new.source in span.seen and highest < (span.first or 0) for span in spans[:1])
         held = ((old, merger.subsets(new, {0: rows})[0]) for old, rows in reused if merger.is_held(old))
         return not any(merger.restates(old, subset, merger.compare(old, subset)) for old, subset in held)
@@ -284,11 +295,11 @@ class Filing:
 
         Rows that leave a table stay in their night if they could have been purged: its first ones, or most.
         """
-        marks, source = self.merger.rows(sending.part).marks[sending.wanted], sending.part.source
-        for period in self.ledger.periods if self.merger.dataset.in_a_database and len(marks) else ():
-            if period.column and source in period.seen and (period.first or 0) > marks.min():
-                had = [self.merger.rows(part).marks for part in period.parts if part.source == source]
-                left = ~np.isin(np.sort(np.concatenate([marks[:0], *had])), marks)
+        cursor_values, source = self.merger.rows(sending.part).cursor_values[sending.wanted], sending.part.source
+        for period in self.ledger.periods if self.merger.dataset.in_a_database and len(cursor_values) else ():
+            if period.column and source in period.seen and (period.first or 0) > cursor_values.min():
+                had = [self.merger.rows(part).cursor_values for part in period.parts if part.source == source]
+                left = ~np.isin(np.sort(np.concatenate([cursor_values[:0], *had])), cursor_values)
                 if left.any() and (left[0] or left.mean() >= 0.5):
                     self.notes.append(
                         f"{count(left.sum(), 'row')} of {period.date or ' to '.join(period.shown)} left the table or "

@@ -27,9 +27,9 @@ class Sending:
 
     part: Part  # which describes all of it
     wanted: Mask = Factory(lambda: np.empty(0, bool))  # the rows that can be in a night
-    column: str = ""  # whose marks cut it into periods, if any does
+    column: str = ""  # whose values cut it into periods, if any does
     scale: CursorScale = Factory(CursorScale)
-    unmarked: int = 0  # rows that have no mark
+    without_cursor: int = 0  # rows that have no cursor value
 
 
 @define(eq=False)
@@ -40,7 +40,7 @@ class Front(ABC):
     dataset: DataSet
     ledger: Ledger
     waiting: list[str] = Factory(list)  # the sources that are still being written
-    unmarked: int = 0  # rows that belong to no source
+    without_cursor: int = 0  # rows that belong to no source
 
     @abstractmethod
     def keys(self) -> dict[str, str]:
@@ -51,19 +51,19 @@ class Front(ABC):
         """Return what a source holds, or None if it has nothing for any night."""
 
     @abstractmethod
-    def first_marks(self) -> tuple[pa.Array, str]:
+    def first_cursor_cells(self) -> tuple[pa.Array, str]:
         """Return some cells of the `since` column, and where they are from. There may be none yet."""
 
     def is_dated(self) -> bool:
         """Return whether `since` holds times. Raises InputError if it, or `after`, cannot put rows in order."""
-        cells, where = self.first_marks()
+        cells, where = self.first_cursor_cells()
         scale = self.scale_of(self.dataset.since, cells, where)
         if self.dataset.after and len(cells):
-            scale.mark_of(self.dataset.after, self.dataset.since)
+            scale.read_typed(self.dataset.after, self.dataset.since)
         return scale.dated
 
     def set_aside(self, part: Part, pieces: Iterable[tuple[pa.Table, Origin]]) -> Sending | None:
-        """Return the sending of these rows, which are copied into the store with their marks and hashes."""
+        """Return the sending of these rows, which are copied into the store with their cursor values and hashes."""
         held, hashes = HeldRows.new(self.store.rows), []
         cursors: dict[str, list[pa.Array]] = {name: [] for name in (self.dataset.since, self.dataset.time) if name}
         for (piece, origin), piece_hashes in in_parallel(lambda pair: (pair, row_hashes(pair[0])), pieces):
@@ -75,13 +75,13 @@ class Front(ABC):
             hashes.append(piece_hashes)
         if not (rows := sum(map(len, hashes))):
             return None
-        sending, marks = self._marked(part, cursors, origin.where, rows)
-        held.finish(marks=marks, hashes=np.concatenate(hashes))
+        sending, cursor_values = self._with_cursor_values(part, cursors, origin.where, rows)
+        held.finish(marks=cursor_values, hashes=np.concatenate(hashes))
         part.folder, part.rows, part.fingerprint = held.folder.name, rows, fingerprint(np.concatenate(hashes))
         return sending
 
     def scale_of(self, name: str, cells: pa.Array, where: str) -> CursorScale:
-        """Return how the column's cells become marks. The order of day and month that they show is remembered."""
+        """Return how the column's cells become numbers. The order of day and month that they show is remembered."""
         settled = self.ledger.settled | self.dataset.model_dump(include={"dates", "decimal"}, exclude_defaults=True)
         scale = CursorScale.of(name, cells, where, self.dataset.zone, settled, name == self.dataset.time)
         if scale.order:
@@ -89,25 +89,25 @@ class Front(ABC):
             return evolve(scale, order=self.ledger.settled["dates"])
         return scale
 
-    def _marked(
+    def _with_cursor_values(
         self, part: Part, cursors: dict[str, list[pa.Array]], where: str, rows: int
     ) -> tuple[Sending, AnyArray]:
-        """Return the sending, and each row's mark: the time or serial number by which it is put in a period.
+        """Return the sending, and each row's cursor value: the time or serial number by which it is put in a period.
 
         Periods are cut by the time column if it has dates, and else by `since`.
         """
-        sending, marks = Sending(part, np.ones(rows, bool)), np.zeros(rows, np.int64)
+        sending, cursor_values = Sending(part, np.ones(rows, bool)), np.zeros(rows, np.int64)
         chosen = np.ones(rows, bool)
         for name, chunks in cursors.items():
             scale = self.scale_of(name, cells := as_one_column(chunks).combine_chunks(), where)
-            column_marks, has_mark = scale.marks(cells)
+            column_values, has_value = scale.read(cells)
             if name == self.dataset.since and self.dataset.after:
-                chosen = ~has_mark | (column_marks > scale.mark_of(self.dataset.after, name))
-            has_days = scale.dated and bool((np.abs(column_marks) >= DAY).any())  # and not only times of day
+                chosen = ~has_value | (column_values > scale.read_typed(self.dataset.after, name))
+            has_days = scale.dated and bool((np.abs(column_values) >= DAY).any())  # and not only times of day
             if has_days or name == self.dataset.since:
-                unmarked = int((chosen & ~has_mark).sum())
-                sending, marks = (
-                    Sending(part, chosen & has_mark, name, evolve(scale, dated=has_days), unmarked),
-                    column_marks,
+                without_cursor = int((chosen & ~has_value).sum())
+                sending, cursor_values = (
+                    Sending(part, chosen & has_value, name, evolve(scale, dated=has_days), without_cursor),
+                    column_values,
                 )
-        return sending, marks
+        return sending, cursor_values

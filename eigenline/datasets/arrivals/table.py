@@ -52,10 +52,10 @@ class DatabaseTable(Front):
                     f"{table.where} now has only rows up to {quoted(dataset.after)}, which `after` leaves out. "
                     f"If {quoted(dataset.since)} has restarted, remove `after` from {self.store.definition}."
                 )
-            self.unmarked = table.without_value()
+            self.without_cursor = table.without_value()
             return self._checked(table)
 
-    def first_marks(self) -> tuple[pa.Array, str]:
+    def first_cursor_cells(self) -> tuple[pa.Array, str]:
         """Return the table's first cells of `since`, and the table's name for messages."""
         with blocks_of(self.database, self.dataset.table, self.dataset.query, self.dataset.since) as table:
             return table.head(HEAD_ROWS), table.where
@@ -65,10 +65,10 @@ class DatabaseTable(Front):
         if not self.dataset.after or not len(cells := table.head(HEAD_ROWS).drop_null()):
             return None
         scale = self.scale_of(self.dataset.since, cells, table.where)
-        mark, cell = scale.mark_of(self.dataset.after, self.dataset.since), cells[0].as_py()
+        cursor_value, cell = scale.read_typed(self.dataset.after, self.dataset.since), cells[0].as_py()
         if isinstance(cell, int | float) and (scale.ticks or not scale.dated):
-            return int(mark // 1) * (scale.ticks or 1)
-        return str(date(1970, 1, 1) + timedelta(mark // DAY - 1)) if _SORTS_AS_A_TIME.match(str(cell)) else None
+            return int(cursor_value // 1) * (scale.ticks or 1)
+        return str(date(1970, 1, 1) + timedelta(cursor_value // DAY - 1)) if _SORTS_AS_A_TIME.match(str(cell)) else None
 
     def _checked(self, table: Blocks) -> dict[str, str]:
         """Return each block's checksum, of which only some are computed afresh.

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from eigenline.datasets.nights.history import DATE
 from eigenline.datasets.store import DataSetStore, key_of
-from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.ledger import Ledger, NightEntry
 from eigenline.schemas.dataset import DataSet
 from eigenline.sinks import sql
 from eigenline.sources.files.opening import Unreadable
@@ -19,7 +19,7 @@ from eigenline.sources.sql.database import Database, Secrets
 from eigenline.words import count, listing
 
 
-def undelivered(ledger: Ledger, dataset: DataSet) -> dict[int, Night]:
+def undelivered(ledger: Ledger, dataset: DataSet) -> dict[int, NightEntry]:
     """Return the nights that are still to be written to the database, by their place.
 
     A table that is newly named lacks every night that still has its result.
@@ -44,7 +44,7 @@ def deliver(store: DataSetStore, dataset: DataSet, secrets: Secrets) -> str:
     return said if gone else ""
 
 
-def _write(database: Database, store: DataSetStore, dataset: DataSet, night: Night) -> bool:
+def _write(database: Database, store: DataSetStore, dataset: DataSet, night: NightEntry) -> bool:
     """Return whether the night still had a result to write."""
     with suppress(Unreadable):  # the user has deleted it
         if night.result:
@@ -57,7 +57,7 @@ def _target(dataset: DataSet) -> str:
     return dataset.to and key_of({"database": Database(dataset.to).address, "table": dataset.to_table})
 
 
-def _with_facts(scores: pa.Table, night: Night) -> pa.Table:
+def _with_facts(scores: pa.Table, night: NightEntry) -> pa.Table:
     """Return the scores with their night's date, and with the features that were broken in it, if any."""
     broken = pa.scalar(", ".join(night.broken_features) or None, pa.string())
     scores = scores.append_column("broken_features", pa.repeat(broken, len(scores)))

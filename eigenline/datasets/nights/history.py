@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eigenline.datasets.store import DataSetStore
-from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.ledger import Ledger, NightEntry
 from eigenline.pipeline.analysis import Analysis
 from eigenline.pipeline.score.naming import distinct_names
 from eigenline.sinks import sql
@@ -63,7 +63,7 @@ def update(store: DataSetStore, ledger: Ledger, results: str) -> None:
         night.in_history = True
 
 
-def _ranks(store: DataSetStore, night: Night, results: str) -> pa.Table | None:
+def _ranks(store: DataSetStore, night: NightEntry, results: str) -> pa.Table | None:
     """Return a night's ids, scores and ranks, or None if they are gone.
 
     They come from the night's own folder, or else from its result, as for a night of 0.1.0.

@@ -15,7 +15,7 @@ from eigenline.datasets.references.stored_nights import stats_or_none
 from eigenline.datasets.store import DataSetStore, emptied
 from eigenline.errors import InputError
 from eigenline.formats import durable
-from eigenline.formats.ledger import Incident, Ledger, Period
+from eigenline.formats.ledger import IncidentEntry, Ledger, Period
 from eigenline.formats.watch import read_history, read_memory, recorded_incidents, write_memory
 from eigenline.pipeline.monitor.nights import known_columns
 from eigenline.pipeline.monitor.watched import stored_batch
@@ -74,11 +74,11 @@ def record(ledger: Ledger, number: int, period: Period, sender: str, told: Seque
             facts = {key: incident[key] for key in ("id", "kind", "columns", "since", "state", "remedy")}
             words = incident["what"].removeprefix(f"{sender}: ")
             facts |= {"what": f"{sender}: {words}" if sender else incident["what"], "series": period.series}
-            earlier[incident["id"]] = Incident(**facts, night=known.night if known else number, last_night=number)
+            earlier[incident["id"]] = IncidentEntry(**facts, night=known.night if known else number, last_night=number)
     ledger.incidents = list(earlier.values())
 
 
-def accept(name: str, ledger: Ledger, number: int | None) -> list[Incident]:
+def accept(name: str, ledger: Ledger, number: int | None) -> list[IncidentEntry]:
     """Accept one open incident, or all, as the new normal, and return them. It counts once the ledger is written."""
     chosen = [incident for incident in ledger.open_incidents if number in (None, incident.id)]
     if not chosen:

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pandas as pd
 
 from eigenline.datasets.store import DataSetStore
-from eigenline.formats.ledger import Ledger, Night, Period
+from eigenline.formats.ledger import Ledger, NightEntry, Period
 
 _NAME = "latest.parquet"
 
@@ -30,7 +30,7 @@ def rerun_what_follows(store: DataSetStore, ledger: Ledger, period: Period, numb
         next(known for known in ledger.periods if known.key == later.period_key).again = True
 
 
-def _of_its_sender(ledger: Ledger, period: Period) -> list[Night]:
+def _of_its_sender(ledger: Ledger, period: Period) -> list[NightEntry]:
     return [night for night in ledger.standing.values() if night.series == period.series]
 
 

@@ -16,7 +16,7 @@ from eigenline.core.moments import Moments
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
-from eigenline.formats.ledger import Ledger, Night
+from eigenline.formats.ledger import Ledger, NightEntry
 from eigenline.formats.stats import read_reading, read_stats, write_reading, write_stats
 from eigenline.model.model import Model
 from eigenline.model.reference import InputSchema, Reference
@@ -80,7 +80,9 @@ def write_new_columns(stats: TableStats | None, folder: Path) -> None:
         write_stats(stats, folder / _WIDER)
 
 
-def having(store: DataSetStore, night: Night, stats: TableStats, wanted: Sequence[str], lags: int) -> TableStats | None:
+def having(
+    store: DataSetStore, night: NightEntry, stats: TableStats, wanted: Sequence[str], lags: int
+) -> TableStats | None:
     """Return a night's statistics with all the ``wanted`` columns, which may have been new then; else None."""
     unlagged = stats.names[: len(stats.names) // (lags + 1)]
     if not (lacking := [name for name in wanted if name not in unlagged]):
@@ -93,7 +95,7 @@ def having(store: DataSetStore, night: Night, stats: TableStats, wanted: Sequenc
     return None
 
 
-def read_night(store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings) -> TableStats:
+def read_night(store: DataSetStore, ledger: Ledger, night: NightEntry, model: Model, settings: Settings) -> TableStats:
     """Return a night's statistics under these settings, or raise SetupError with the remedy.
 
     ``model`` is the reference.
@@ -118,12 +120,12 @@ def read_night(store: DataSetStore, ledger: Ledger, night: Night, model: Model, 
     return stored
 
 
-def has_stats(store: DataSetStore, night: Night) -> bool:
+def has_stats(store: DataSetStore, night: NightEntry) -> bool:
     """Return whether a night's statistics are still kept."""
     return store.night_folder(night.number).is_dir()
 
 
-def stats_or_none(store: DataSetStore, night: Night) -> TableStats | None:
+def stats_or_none(store: DataSetStore, night: NightEntry) -> TableStats | None:
     """Return a night's stored statistics, whatever settings it was read with. None if that is deleted or damaged."""
     with suppress(InputError, OSError):
         return read_stats(store.night_folder(night.number))
@@ -131,7 +133,7 @@ def stats_or_none(store: DataSetStore, night: Night) -> TableStats | None:
 
 
 def _read_again(
-    store: DataSetStore, ledger: Ledger, night: Night, model: Model, settings: Settings
+    store: DataSetStore, ledger: Ledger, night: NightEntry, model: Model, settings: Settings
 ) -> TableStats | None:
     """Return a night's statistics from reading its files again under these settings.
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from attrs import frozen
 
-from eigenline.formats.ledger import Incident, Ledger, Night
+from eigenline.formats.ledger import IncidentEntry, Ledger, NightEntry
 from eigenline.report.pages.overview import DataSetStatus, Links
 from eigenline.report.pages.sparklines import Sparkline, Unit, sparkline
 from eigenline.report.pages.templating import templates
@@ -82,10 +82,10 @@ class Chart:
 class OpenIncident:
     """An open incident as the page shows it, with what to do and the charts of its metrics."""
 
-    incident: Incident
+    incident: IncidentEntry
     next_step: str
     charts: Sequence[Chart]
-    report: Night  # the latest that has it
+    report: NightEntry  # the latest that has it
 
 
 @frozen
@@ -130,7 +130,7 @@ def _senders(ledger: Ledger) -> dict[int, str]:
     return {series: common_sender(names) for series, names in sorted(sources.items())} if len(sources) > 1 else {}
 
 
-def _open_incident(incident: Incident, details: Details) -> OpenIncident:
+def _open_incident(incident: IncidentEntry, details: Details) -> OpenIncident:
     memory = details.memories[incident.series]
     parts = [part for part in memory.incidents if part.id == incident.id and part.is_open]
     charts = [_chart_of(part.finding, part.periods, memory) for part in parts[:_MOST_CHARTS]]
@@ -148,7 +148,7 @@ def _chart_of(finding: Finding, periods: Sequence[str], memory: Memory) -> Chart
     return Chart(title, sparkline(readings[:, 0], unit, names, readings[:, 1:], memory.during(periods)[recent]))
 
 
-def _trends(nights: Sequence[Night]) -> list[Chart]:
+def _trends(nights: Sequence[NightEntry]) -> list[Chart]:
     """Return the charts of the nights' rows, k, PC1's share and distance from the reference."""
     names, alarms = [night.date or night.batch for night in nights], np.array([n.status == "alarm" for n in nights])
     figures: dict[str, tuple[str, Unit]] = {
@@ -163,7 +163,7 @@ def _trends(nights: Sequence[Night]) -> list[Chart]:
     ]
 
 
-def _of_the_id(history: IdHistory, nights: Sequence[Night]) -> list[Chart]:
+def _of_the_id(history: IdHistory, nights: Sequence[NightEntry]) -> list[Chart]:
     found = np.array([history.by_night.get(night.place, (np.nan, np.nan)) for night in nights], float).reshape(-1, 2)
     names = [night.date or night.batch for night in nights]
     charts = [

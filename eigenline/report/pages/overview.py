@@ -11,7 +11,7 @@ from urllib.parse import quote
 from attrs import frozen
 
 from eigenline.formats.last_run import LastRun
-from eigenline.formats.ledger import Incident, Ledger, Night
+from eigenline.formats.ledger import IncidentEntry, Ledger, NightEntry
 from eigenline.report.pages.templating import templates
 from eigenline.report.sentences.remedies import with_command
 from eigenline.words import about_batch, count, quoted
@@ -35,7 +35,7 @@ class Problem:
 class Cell:
     """A night in the strip. ``mark`` is its status, or ``open`` if an earlier incident lasted through it."""
 
-    night: Night
+    night: NightEntry
     mark: str
     when: str
     verdict: str
@@ -48,13 +48,13 @@ class DataSetStatus:
     name: str
     state: str
     problems: Sequence[Problem] = ()
-    incidents: Sequence[Incident] = ()
+    incidents: Sequence[IncidentEntry] = ()
     last: Cell | None = None  # the last night that was not rejected
     strip: Sequence[Cell] = ()
     results: str = ""
     experiment: str = ""  # in MLflow
     next_run: str = ""
-    accepted: Sequence[Incident] = ()  # since the last night, whose sentence still tells of them
+    accepted: Sequence[IncidentEntry] = ()  # since the last night, whose sentence still tells of them
     muted: Sequence[str] = ()
 
 
@@ -67,7 +67,7 @@ class Links:
     served: bool = False
     mlflow_view: str = ""  # the saved view of a table of runs that has their verdicts, if there is one
 
-    def report(self, of: DataSetStatus, night: Night) -> str:
+    def report(self, of: DataSetStatus, night: NightEntry) -> str:
         """Return the address of a night's report; empty if it has no result that a browser could open."""
         if night.result and self.served:
             return report_path(of.name, night.number)
@@ -81,7 +81,7 @@ class Links:
         """Return the address of a flow run in Prefect's UI."""
         return f"{self.prefect}/runs/flow-run/{quote(identifier)}"
 
-    def mlflow_run(self, of: DataSetStatus, night: Night) -> str:
+    def mlflow_run(self, of: DataSetStatus, night: NightEntry) -> str:
         """Return the address of a night's run in MLflow."""
         return run_page_url(self.mlflow, of.experiment, night.mlflow_run_id)
 
@@ -207,7 +207,7 @@ def _problems(ledger: Ledger, last_run: LastRun | None, missed: datetime | None)
     return problems
 
 
-def _cell(night: Night, incidents: Sequence[Incident]) -> Cell:
+def _cell(night: NightEntry, incidents: Sequence[IncidentEntry]) -> Cell:
     # An incident that has ended was already over on its last night.
     lasts = any(
         incident.night < night.number <= incident.last_night - (incident.state == "ended") for incident in incidents

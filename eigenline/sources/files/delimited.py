@@ -18,10 +18,10 @@ from eigenline.sources.files.opening import File, is_packed
 from eigenline.sources.files.text import START_BYTES, chunks_of, encoding_of, is_utf8
 from eigenline.sources.messy.dialect import DELIMITERS, RUNS, best_delimiter, single_gaps, split
 from eigenline.sources.messy.layout import find_layout
-from eigenline.sources.messy.numbers import MISSING, Marks
+from eigenline.sources.messy.numbers import MISSING, DecimalEvidence
 from eigenline.sources.messy.rows import is_regular, regular_cells
 from eigenline.sources.messy.shape import Numbered, is_comment
-from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source, marks_of
+from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source, decimal_evidence_of
 
 CHUNK_BYTES = 4_000_000
 
@@ -148,12 +148,12 @@ class Delimited(Source):
                 cells, full = cells + len(numbered[1]), full + 1
         return rows, True
 
-    def _marks(self) -> Marks:
-        marks = marks_of(self.head())
+    def _marks(self) -> DecimalEvidence:
+        marks = decimal_evidence_of(self.head())
         if self._settings.decimal == "auto" and (marks.doubtful or self._delimiter != "comma"):
             bodies = takewhile(lambda _: marks.decimal is None, self._bodies() if marks.decimal is None else ())
             for body in (body for body in bodies if re.search(rb"[.,][0-9]", body[0])):
-                marks = Marks.total([marks, marks_of(self._parse(*body, ()))])
+                marks = DecimalEvidence.total([marks, decimal_evidence_of(self._parse(*body, ()))])
         return marks
 
 

@@ -13,7 +13,7 @@ from eigenline.sources.columns.names import check_width, unique
 from eigenline.sources.files.opening import File
 from eigenline.sources.files.workbook import read_sheet
 from eigenline.sources.messy.layout import Layout, find_layout
-from eigenline.sources.messy.numbers import Marks, looks_numeric, marks_in
+from eigenline.sources.messy.numbers import DecimalEvidence, decimal_evidence_in, looks_numeric
 from eigenline.sources.messy.rows import regular_cells
 from eigenline.sources.messy.shape import Row
 from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source
@@ -53,7 +53,7 @@ class Sheet(Grid):
             [cell for cell in column if isinstance(cell, str) and looks_numeric(cell)]
             for column in zip(*values, strict=True)
         )
-        marks = Marks.total(marks_in(pa.array(column)) for column in texts if column)
+        marks = DecimalEvidence.total(decimal_evidence_in(pa.array(column)) for column in texts if column)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
         rows = [(line, [_as_text(cell, self.decimal) for cell in row]) for line, row in enumerate(values, 1)]
         filled = [numbered for numbered in rows if any(numbered[1])]

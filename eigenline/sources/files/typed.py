@@ -23,7 +23,16 @@ from eigenline.sources.columns.names import unique
 from eigenline.sources.files.opening import File, filesystem, is_remote, opened
 from eigenline.sources.files.text import chunks_of
 from eigenline.sources.messy.numbers import FALSE, TRUE
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, is_text, marks_of, places
+from eigenline.sources.source import (
+    HEAD_ROWS,
+    Cells,
+    Settled,
+    Source,
+    by_position,
+    decimal_evidence_of,
+    is_text,
+    places,
+)
 
 PART_CELLS = 25_000_000
 _WIDE_BLOCK_ROWS = 500
@@ -78,7 +87,7 @@ class Typed(Source):
         self.settled |= decided.spellings(self.names, names)
         booleans = (int(column.name) for column in head.table.schema if pa.types.is_boolean(column.type))
         self.settled |= {decided.BOOLEAN + self.names[at]: "" for at in booleans}
-        marks = marks_of(head)
+        marks = decimal_evidence_of(head)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
 
     def _digits_typed_as_text(self, head: Cells) -> list[int]:
