@@ -1,8 +1,8 @@
 """``rows/NAME/``: rows as they arrived, so that a night can run again when more come, whatever became of their file.
 
-Beside the excerpt's Arrow files, ``marks.npy`` and ``hashes.npy`` have each row's mark and hash. Those two stay when
-the rows are deleted to save space, and still tell a late row from one that was scored. ``corrects.npy`` has the hashes
-of the rows of other sources that these have replaced.
+Beside the excerpt's Arrow files, ``marks.npy`` and ``hashes.npy`` have each row's cursor value and hash. Those two stay
+when the rows are deleted to save space, and still tell a late row from one that was scored. ``corrects.npy`` has the
+hashes of the rows of other sources that these have replaced.
 """
 
 import secrets
@@ -42,7 +42,7 @@ class HeldRows(Excerpt):
                 if low < high:
                     copies[label].add(piece.take(rows[low:high] - start), origin)
             start += len(piece)
-        marks, hashes = self.marks, self.hashes
+        cursor_values, hashes = self.cursor_values, self.hashes
         for label, rows in groups.items():
-            copies[label].finish(marks=marks[rows], hashes=hashes[rows], corrects=self.load("corrects"))
+            copies[label].finish(marks=cursor_values[rows], hashes=hashes[rows], corrects=self.load("corrects"))
         return copies

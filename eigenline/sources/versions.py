@@ -69,13 +69,15 @@ class Comparison:
     def _identities(self) -> tuple[AnyArray, AnyArray, list[int], bool]:
         """Return hashes of what names the old rows and the new, the columns used, and whether they tell rows apart.
 
-        That is the mark and the naming columns and, while rows still share those, one text column after another.
+        That is the cursor value, the naming columns and, while rows still share those, one text column after another.
         """
         cells, size = self._cells, len(self.copies)
-        marks = np.concatenate([self.old.marks, self.new.marks])
-        plain = pd.util.hash_array(marks)
+        cursor_values = np.concatenate([self.old.cursor_values, self.new.cursor_values])
+        plain = pd.util.hash_array(cursor_values)
         for at in self._naming_columns:
-            if not (marks.any() and folded(cells.column_names[at]) == folded(self.dataset.time)):  # however it is spelt
+            if not (
+                cursor_values.any() and folded(cells.column_names[at]) == folded(self.dataset.time)
+            ):  # however it is spelt
                 plain = pd.util.hash_array(plain) + cell_hashes(cells.column(at))
         texts = (at for at, column in enumerate(cells.columns) if _kind(column) == "text")
         hashes, added = plain, list[int]()
@@ -87,7 +89,7 @@ class Comparison:
 
     @property
     def has_key(self) -> bool:
-        """Return whether their marks, ids and text tell the rows of each side apart."""
+        """Return whether their cursor values, ids and text tell the rows of each side apart."""
         return self._identities[3]
 
     @cached_property

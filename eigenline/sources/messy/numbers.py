@@ -90,7 +90,7 @@ class Style:
 
 
 @frozen
-class Marks:
+class DecimalEvidence:
     """What some cells say about the decimal mark."""
 
     point: int = 0  # cells that can only have a decimal point
@@ -104,7 +104,7 @@ class Marks:
         return None if not self.point + self.comma else "." if self.point >= self.comma else ","
 
     @classmethod
-    def total(cls, parts: Iterable["Marks"]) -> "Marks":
+    def total(cls, parts: Iterable["DecimalEvidence"]) -> "DecimalEvidence":
         """Return the evidence of several columns or blocks added up."""
         pieces = list(parts)
         doubtful = max((part.doubtful for part in pieces), key=lambda text: ("," in text, bool(text)), default="")
@@ -117,16 +117,16 @@ class Marks:
         return "," in self.doubtful or self.beside_hundreds
 
 
-def marks_in(cells: pa.Array) -> Marks:
+def decimal_evidence_in(cells: pa.Array) -> DecimalEvidence:
     """Return what one column's cells say about the decimal mark; nothing if it is mostly text."""
     bare, _ = _bare(cells, ())
     point, comma = (_flags(pc.match_substring_regex(bare, _pattern(mark))) for mark in ".,")
     if 2 * (point | comma).sum() < len(bare) - bare.null_count:
-        return Marks()
+        return DecimalEvidence()
     both = np.flatnonzero(point & comma & _flags(pc.match_substring_regex(bare, "[.,]")))
-    doubts = Marks.total(Marks(doubtful=text) for text in bare.take(both[:50]).to_pylist())
+    doubts = DecimalEvidence.total(DecimalEvidence(doubtful=text) for text in bare.take(both[:50]).to_pylist())
     beside_hundreds = bool(len(both) and _flags(pc.match_substring_regex(bare, "^-?[0-9]{3}$")).any())
-    return Marks(int((point & ~comma).sum()), int((comma & ~point).sum()), doubts.doubtful, beside_hundreds)
+    return DecimalEvidence(int((point & ~comma).sum()), int((comma & ~point).sum()), doubts.doubtful, beside_hundreds)
 
 
 def style_of(name: str, cells: pa.Array, decimal: str, forced: bool) -> Style:
@@ -136,7 +136,7 @@ def style_of(name: str, cells: pa.Array, decimal: str, forced: bool) -> Style:
     """
     if 2 * _flags(pc.match_substring(cells, ":")).sum() > len(cells) - cells.null_count:
         return Style(decimal, _duration_unit(name, cells), plain=False)
-    marks = Marks() if forced else marks_in(cells)
+    marks = DecimalEvidence() if forced else decimal_evidence_in(cells)
     mark = marks.decimal if marks.decimal and not (marks.point and marks.comma) else decimal
     units = pc.value_counts(_bare(cells, ())[1].drop_null()).to_pylist()
     unit = max(units, key=lambda found: (found["counts"], found["values"]))["values"] if units else ""
