@@ -21,6 +21,7 @@ from eigenline.watch.tuning import (
     RECENT,
     REGULAR,
     RELATED_ROWS,
+    RESTING,
     RUN,
     SETTLED,
     SKETCH,
@@ -138,13 +139,16 @@ def new_values(night: Observation) -> Measurement:
 
 
 def longest_run(night: Observation) -> Measurement:
-    """Return the share of the rows in the longest run of one value, other than 0.
+    """Return the share of the rows in the longest run of one value, other than 0 or one that the column rests on.
 
     A row's copies count once. A column whose other rows mostly repeat the one before needs a longer run.
     """
-    batch = night.batch
+    batch, seen = night.batch, night.usual.seen
     cells = batch.numbers[~pd.Index(batch.row_hashes).duplicated()]
     cells[cells == 0] = np.nan
+    for at in np.flatnonzero((seen.highest > RESTING) & (batch.is_measure & night.has_many_values)[seen.columns]):
+        column = cells[:, seen.columns[at]]
+        column[column == seen.values[at]] = np.nan
     runs, changes = quantiles.longest_run(cells)[0], (cells[1:] != cells[:-1]).sum(0)
     in_order = batch.times is not None and len(cells) >= LEAST_ROWS
     shares = batch.if_enough(np.where(night.has_many_values & in_order, runs / len(cells), np.nan))
@@ -201,13 +205,18 @@ def jump(night: Observation) -> Measurement:
 def spread(night: Observation) -> Measurement:
     """Return each column's standard deviation, without its few furthest values. Next to nothing counts as a little."""
     sizes = np.fmax(night.batch.statistics["deviation"], FLOOR * night.usual.deviation)
-    return night.by_column(night.batch.if_enough(np.where(night.has_many_values & (sizes > 0), sizes, np.nan)))
+    return _if_varied(night, np.where(sizes > 0, sizes, np.nan))
 
 
 def _if_varied(night: Observation, values: Array) -> Measurement:
     """Return a measurement of the columns that take many values, both tonight and as a rule."""
     is_varied = night.has_many_values & (night.batch.distinct > FEW_VALUES)
     return night.by_column(night.batch.if_enough(np.where(is_varied, values, np.nan)))
+
+
+def _if_fine(night: Observation, values: Array) -> Measurement:
+    """Return the same without the columns that have few values for so many rows, and agree by their rounding alone."""
+    return _if_varied(night, np.where(night.batch.distinct**2 < night.batch.present, np.nan, values))
 
 
 def _rank_correlation(first: Array, second: Array) -> Array:
@@ -243,8 +252,7 @@ def fit(night: Observation) -> Measurement:
     if batch.times is not None:
         calm = batch.numbers.clip(batch.statistics["low"], batch.statistics["high"])
         found = np.maximum(found, np.nan_to_num(quantiles.correlation(calm[1:], calm[:-1]), nan=-1))
-    is_coarse = batch.distinct**2 < batch.present  # its correlations are those of its rounding
-    return _if_varied(night, np.where(is_coarse, np.nan, found))
+    return _if_fine(night, found)
 
 
 def looseness(night: Observation) -> Measurement:
@@ -264,7 +272,7 @@ def twin(night: Observation) -> Measurement:
         found = np.array(
             [np.delete((cells == column[:, None]).mean(0), at).max(initial=0) for at, column in enumerate(cells.T)]
         )
-    return _if_varied(night, found)
+    return _if_fine(night, found)
 
 
 def residual(night: Observation) -> Measurement:

@@ -56,6 +56,7 @@ TAIL = 0.03  # of a column's values at each end, which its spread leaves out
 FEW_VALUES = 5  # a column of numbers with no more values is also watched as a category
 COMMON = 0.02  # the share of the rows from which a level is followed by itself
 REGULAR = 0.88  # the share of the nights on which a value must have come, to be missed
+RESTING = 0.45  # a value that has filled this share of a night is one that its column rests on
 FLOOR = 0.05  # of a column's deviation, or of a key's level: differences under it are noise
 TIGHT = 0.7  # correlations over this are all alike
 TIGHTEST = 0.4  # of a column's deviation: the closest that its level is held to the other columns' levels
