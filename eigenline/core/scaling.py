@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from eigenline.core import Array, Indices, Mask
 from eigenline.core.moments import Digest, Mean
@@ -59,8 +59,9 @@ class Scaling:
         return cls(digest.mean, np.where(deviation > 0, scale, 1.0), deviation, standardize, coding)
 
     def refit(self, digest: Digest) -> "Scaling":
-        """Return the same kind of scaling, fitted to other rows."""
-        return Scaling.fit(digest, self.standardize, self.coding)
+        """Return the same kind of scaling, fitted to other rows. A column that is constant in them keeps its scale."""
+        other = Scaling.fit(digest, self.standardize, self.coding)
+        return evolve(other, scale=np.where(other.deviation > 0, other.scale, self.scale))
 
     @property
     def spread(self) -> Array:
