@@ -1,14 +1,13 @@
 """What both forms of an export need to know of a model."""
 
 import numpy as np
-import pyarrow as pa
 from attrs import frozen
 
 from eigenline.core import Array
 from eigenline.core.moments import Mean
 from eigenline.model.model import Model
 from eigenline.sources.columns import decided
-from eigenline.sources.messy.numbers import Style, looks_numeric, to_numbers
+from eigenline.sources.messy.numbers import numbers_among
 from eigenline.words import listing
 
 
@@ -32,9 +31,7 @@ class LinearMap:
 
 def missing_codes(model: Model) -> dict[str, list[float]]:
     """Return the numbers that stand for a gap, for each numeric column that has any."""
-    spellings = filter(looks_numeric, model.settings["missing"])
-    numbers = (to_numbers(pa.array([text]), Style("," if "," in text else "."))[0][0] for text in spellings)
-    declared = list(filter(np.isfinite, numbers))
+    declared = list(filter(np.isfinite, numbers_among(model.settings["missing"])))
     found = decided.recalled(decided.CODES, model.settled)
     return {name: codes for name in model.columns.inputs if (codes := [*found.get(name, ()), *declared])}
 

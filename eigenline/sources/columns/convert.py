@@ -18,7 +18,14 @@ from eigenline.sources.block import FILE_SHIFT, Block, spelled_out
 from eigenline.sources.columns.codes import Codes, ranges_of, widest, without_codes
 from eigenline.sources.messy.arithmetic import Tally
 from eigenline.sources.messy.dates import through_the_clock_change, to_seconds
-from eigenline.sources.messy.numbers import LIMITS, MISSING, Style, count_numbers, looks_numeric, to_numbers
+from eigenline.sources.messy.numbers import (
+    LIMITS,
+    MISSING,
+    Style,
+    count_numbers,
+    looks_numeric,
+    to_numbers,
+)
 from eigenline.sources.messy.subtotals import named_totals, unnamed_totals
 from eigenline.sources.messy.totals import rows_at_the_foot, rows_at_the_head
 from eigenline.sources.read_log import ReadLog

@@ -173,6 +173,12 @@ def to_numbers(cells: pa.Array, style: Style, missing: Sequence[str] = ()) -> tu
     return values, bad
 
 
+def numbers_among(spellings: Iterable[str]) -> list[float]:
+    """Return the value of each spelling that is a number, with a point or a comma for its decimal mark."""
+    numeric = filter(looks_numeric, spellings)
+    return [to_numbers(pa.array([text]), Style("," if "," in text else "."))[0][0] for text in numeric]
+
+
 def _clock_fields(bare: pa.Array) -> tuple[Array, Mask]:
     """Return each cell's days, hours, minutes and seconds (4 by cells), and a mask of those with no hours."""
     fields = pc.extract_regex(bare, CLOCK).flatten()
