@@ -24,6 +24,7 @@ from eigenline.sources.messy.numbers import (
     Style,
     count_numbers,
     looks_numeric,
+    numbers_among,
     to_numbers,
 )
 from eigenline.sources.messy.subtotals import named_totals, unnamed_totals
@@ -112,8 +113,7 @@ class Binding:
 
     @property
     def _missing_numbers(self) -> list[float]:
-        spellings = filter(looks_numeric, self.settings.missing)
-        return [to_numbers(pa.array([text]), Style("," if "," in text else "."))[0][0] for text in spellings]
+        return numbers_among(self.settings.missing)
 
     def _bodies(
         self, part: int, wanted: Sequence[int], findings: ReadLog, trim_head: bool = True
