@@ -193,7 +193,7 @@ async def _deploy(runner: Runner, flow: Any, name: str, existing: DeploymentResp
     options |= {"entrypoint_type": EntrypointType.MODULE_PATH}
     options.setdefault("paused", bool(existing and existing.paused))
     tags = sorted({_own_tag(), *(existing.tags if existing else ())})
-    await runner.aadd_deployment(await flow.ato_deployment(name, tags=tags, **options))
+    await runner.add_deployment(await flow.ato_deployment(name, tags=tags, **options))  # type: ignore[misc]
 
 
 async def own_deployments() -> list[DeploymentResponse]:

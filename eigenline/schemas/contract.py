@@ -132,9 +132,9 @@ def _validate(columns: Mapping[str, Mapping[str, Any]], frame: pd.DataFrame) -> 
             frame, lazy=True, inplace=True
         )
     except pa.errors.SchemaErrors as errors:
-        cases = errors.failure_cases.fillna({"index": 0}).replace({"check": {"not_nullable": "a value"}})
+        cases = errors.failure_cases.replace({"check": {"not_nullable": "a value"}})
         return [
-            Failure(column, [int(row) for row in failed["index"]], demand, demand != _FINITE["error"])
+            Failure(column, [int(row) for row in failed["index"].dropna()] or [0], demand, demand != _FINITE["error"])
             for (column, demand), failed in cases.groupby(["column", "check"], sort=False)
         ]
     return []

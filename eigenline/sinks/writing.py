@@ -41,7 +41,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
     for _, column in frame.items():
         if pd.api.types.is_string_dtype(column):
             column = column.str.replace(_FORMULA, r"'\1", regex=True)
-            ascii_only = ascii_only and bool(column.fillna("").str.isascii().all())
+            ascii_only = ascii_only and "".join(column.dropna()).isascii()
         columns.append(pa.array(column))
     with path.open("wb") as stream:
         stream.write(b"" if ascii_only else b"\xef\xbb\xbf")

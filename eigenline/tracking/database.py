@@ -1,5 +1,6 @@
 """The embedded MLflow store: SQLite, with its artifacts beside it."""
 
+import logging
 import sqlite3
 import subprocess
 import sys
@@ -48,7 +49,12 @@ def _prepared(folder: Path) -> str:
     uri = f"sqlite:///{database}"
     with environment.creating(database), chdir(folder):  # some versions make a folder wherever they are opened
         try:
-            MlflowClient(uri)
+            _open(uri)
+        except ImportError as error:
+            raise ServiceError(
+                f"MLflow {version('mlflow')} does not work with the libraries that are installed beside it ({error}). "
+                "Upgrade MLflow, or install 'sqlalchemy<2.1'."
+            ) from None
         except MlflowException as error:
             if "out-of-date database schema" not in str(error):
                 raise
@@ -58,6 +64,20 @@ def _prepared(folder: Path) -> str:
         elif marker.read_text() != artifact_root():
             _follow_move(database, marker)
     return uri
+
+
+def _open(uri: str) -> None:
+    """Open the store. Older versions of MLflow migrate it each time, aloud, and replace the process's log handlers."""
+    handlers, level, disabled = logging.root.handlers[:], logging.root.level, logging.root.manager.disable
+    logging.disable(logging.INFO)
+    try:
+        client = MlflowClient(uri, uri)
+        if logging.root.handlers != handlers:
+            client.search_registered_models(max_results=1)  # the registry would do the same on its first use
+    finally:
+        logging.disable(disabled)
+        logging.root.handlers = handlers
+        logging.root.setLevel(level)
 
 
 def _upgrade(database: Path, uri: str) -> None:
@@ -71,7 +91,7 @@ def _upgrade(database: Path, uri: str) -> None:
         raise ServiceError(
             f"MLflow {version('mlflow')} cannot open or upgrade {database}. If a newer one wrote it, install that."
         )
-    MlflowClient(uri)
+    _open(uri)
 
 
 def _follow_move(database: Path, marker: Path) -> None:

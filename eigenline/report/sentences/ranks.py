@@ -49,7 +49,8 @@ def section(analysis: Analysis) -> Section:
     def rows(positions: range) -> list[Section]:
         shown = [name for name in ("rank", "score", "rank_low", "rank_high", "rank_pca", "move") if name in frame]
         records = frame[shown].iloc[positions].to_dict("records")
-        cells = zip(ids.iloc[positions].fillna("").tolist(), records, scores.iloc[positions], strict=True)
+        named = ["" if pd.isna(row_id) else row_id for row_id in ids.iloc[positions].tolist()]
+        cells = zip(named, records, scores.iloc[positions], strict=True)
         return [{"id": row_id, **record, "score_text": text} for row_id, record, text in cells]
 
     top, by = min(_SHOWN_AT_EACH_END, len(frame)), model.component(len(model.mixture) - 1)
