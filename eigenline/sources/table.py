@@ -183,6 +183,7 @@ def open_table(
         sources = [Widened(sources, settings, settled, expected)]
     for number, source in enumerate(sources):
         profiles = profiles_of(source, settings.decimal != "auto")
+        profiles = {at: profile for at, profile in profiles.items() if at not in source.vectors}  # read as elements
         if roles is None:
             settled = as_opened | settled
             roles = assign_roles(sources, profiles, settings, settled)

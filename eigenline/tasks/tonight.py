@@ -215,7 +215,7 @@ def _taken_in_since(store: DataSetStore, ledger: Ledger, batch: PeriodBatch, ref
         for other in ledger.references:
             with suppress(InputError):
                 theirs = read_model(store.reference_folder(other.version) / "model").columns.names
-                lacking |= set(reference.columns.names) - set(theirs)
+                lacking.update(reference.columns.as_given(set(reference.columns.names) - set(theirs)))
     return sorted(lacking)
 
 

@@ -35,7 +35,7 @@ class ColumnProfile:
     @cached_property
     def texts(self) -> list[str]:
         """Return the cells that are not missing, as trimmed text."""
-        texts = pc.cast(self.cells.drop_null(), pa.string()).to_pylist()
+        texts = [] if pa.types.is_nested(self.cells.type) else pc.cast(self.cells.drop_null(), pa.string()).to_pylist()
         absent = set(filter(is_missing, set(texts)))
         return [text.strip() for text in texts if text not in absent]
 
@@ -170,7 +170,7 @@ def profiles_of(source: Source, decimal_is_given: bool) -> dict[int, ColumnProfi
     return {
         at: ColumnProfile(name, head.column(at)[:rows], source.decimal, decimal_is_given)
         for at, name in enumerate(source.names)
-        if name and at not in source.vectors
+        if name
     }
 
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from attrs import evolve
 
+from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
 from eigenline.sources.columns import decided
 from eigenline.sources.columns.names import check_width, unique
@@ -73,6 +74,8 @@ class Transposed(Grid):
         self.location, self.where, self.decimal = inner.location, inner.where, inner.decimal
         self.facts, self.settled = [*inner.facts, "transposed"], inner.settled
         live = [position for position, name in enumerate(inner.names) if name]
+        if any(map(pa.types.is_nested, inner.head().table.schema.types)):
+            raise InputError(f"{self.where} has lists or records in its cells, so it cannot be transposed.")
         rows: list[Row] = [[inner.names[position]] for position in live]
         for cells in inner.read_all(live):
             for row, position in zip(rows, live, strict=True):
