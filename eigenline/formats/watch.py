@@ -71,11 +71,13 @@ def _night(night: Night, keys: dict[Key, int], layouts: list[tuple[str, ...]]) -
         "holiday": night.is_holiday,
         "every_column": night.has_every_column,
         "texts": list(night.sample.texts.items()) if night.sample else [],
+        "vectors": list(night.sample.vectors) if night.sample else [],
     }
     readings = np.column_stack([[keys[key] for key in night.keys], night.readings])
     arrays = [np.array(list(night.statistics.values())), night.sketch, readings]
     if sample := night.sample:
         arrays += [np.column_stack([sample.clock, sample.distances, sample.cells]), np.array(astuple(sample.values))]
+        arrays += sample.vectors.values()
     return [figures, *arrays]
 
 
@@ -83,9 +85,10 @@ def _read_night(keys: list[Any], layouts: list[Any], figures: dict[str, Any], *a
     statistics, sketch, readings, *kept = arrays
     sample = None
     if kept:
-        rows, (columns, values, shares) = kept
+        rows, (columns, values, shares), *numbers = kept
+        vectors = dict(zip(figures.get("vectors", ()), numbers, strict=True))
         commonest = Values(columns.astype(np.intp), values, shares)
-        sample = Sample(rows[:, 2:], rows[:, 0], rows[:, 1], commonest, dict(figures["texts"]))
+        sample = Sample(rows[:, 2:], rows[:, 0], rows[:, 1], commonest, dict(figures["texts"]), vectors)
     return Night(
         Arrival(figures["period"], figures["name"], figures["date"]),
         figures["rows"],

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import Factory, evolve, frozen
 
 from eigenline.core import AnyArray, Array, Indices, Mask, quantiles
-from eigenline.core.sampling import scramble
+from eigenline.core.sampling import row_hashes, scramble
 from eigenline.watch.tuning import COMMON, EDGE_ROWS, KEPT_VALUES, LEAST_ROWS, SKETCH, TAIL
 
 HOUR, DAY = 3600.0, 86400.0
@@ -43,6 +43,8 @@ class Batch:
     texts: Mapping[float, str] = Factory(dict)  # by hash
     has_every_column: bool = True  # a night that is rebuilt from a data set's store has only the model's
     as_read: Array | None = None  # the cells, where those of meters have been replaced by their increments
+    # The numbers of each column that is a vector, in single precision. Its cells are 1, or the rows' strangeness.
+    vectors: Mapping[str, AnyArray] = Factory(dict)
 
     @property
     def clock(self) -> Array | None:
@@ -62,7 +64,13 @@ class Batch:
         """Return some of the rows, as a night of their own."""
         times = None if self.times is None else self.times[rows]
         count = round(len(rows) * self.rows / len(self.cells))
-        return evolve(self, cells=self.cells[rows], times=times, rows=count, as_read=None)
+        return evolve(
+            self, cells=self.cells[rows], times=times, rows=count, as_read=None, vectors=self.vectors_at(rows)
+        )
+
+    def vectors_at(self, rows: Indices) -> dict[str, AnyArray]:
+        """Return some rows of each vector."""
+        return {name: numbers[rows] for name, numbers in self.vectors.items()}
 
     @cached_property
     def numbers(self) -> Array:
@@ -110,7 +118,10 @@ class Batch:
     @cached_property
     def hashes(self) -> AnyArray:
         """Return a hash of each cell. Their sums tell rows apart."""
-        return _mixed(self.cells if self.as_read is None else self.as_read, _salts(self.names))
+        hashes = _mixed(self.cells if self.as_read is None else self.as_read, _salts(self.names))
+        for name, numbers in self.vectors.items():
+            hashes[:, self.names.index(name)] = row_hashes(numbers.astype(float))
+        return hashes
 
     @cached_property
     def row_hashes(self) -> AnyArray:

@@ -18,6 +18,7 @@ from eigenline.watch.observation import Observation
 from eigenline.watch.rows import Flags, RowLimits, learned_limits
 from eigenline.watch.tuning import COMMON, RIVAL, SETTLED
 from eigenline.watch.usual import Usual
+from eigenline.watch.vectors import familiar_rows, with_strangeness
 
 
 @frozen(eq=False)
@@ -97,6 +98,8 @@ def examine(memory: Memory, batch: Batch, arrival: Arrival, options: Options) ->
         memory = evolve(memory, reference=options.reference, anchors={})
     batch, counters, votes = (batch, (), np.empty(0)) if options.of_blocks else with_increments(batch, memory)
     usual = _usual(memory, batch.names, tuple(batch.is_measure.tolist()), counters, not options.of_blocks)
+    cells = with_strangeness(batch.cells, batch.names, batch.vectors, familiar_rows(batch, usual))
+    batch = evolve(batch, cells=cells) if batch.vectors else batch
     examined = Examined(
         Observation(batch, arrival, usual, batch.among(options.muted)), options, votes, replaced, withdrawn
     )
@@ -126,6 +129,7 @@ def _through(examined: Examined, phase: Phase) -> Examined:
         each.key[1]
         for each in known
         if each.fault.is_broken_data or (each.fault == Fault.CHANGE and not night.has_few_rows)
+        if each.kind != "unfamiliar"  # the flags show which rows those are
     }
     if (night.batch.among(at_fault) & ~night.ignored).any():
         night = evolve(night, ignored=night.ignored | night.batch.among(at_fault))
@@ -169,7 +173,7 @@ def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
             return False
         if finding.fault == Fault.COLUMN and column == finding.key[1] and (comes_later or metric.fault != Fault.COLUMN):
             return False
-        if finding.kind == "key" and metric.kind in ("episode", "spread"):
+        if finding.kind in ("key", "unfamiliar") and metric.kind in ("episode", "spread"):
             return False
         is_graver = metric.fault.is_broken_data and not earlier.fault.is_broken_data
         if (

@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from eigenline.core import AnyArray, Array, quantiles
 from eigenline.watch.batch import DAY, HOUR
@@ -62,6 +63,8 @@ def near_copies(night: Observation) -> Measurement:
     """Return, for each column, the share of rows that repeat another in all but that column."""
     whole = night.batch.row_hashes[:, None]
     shares = (_distinct(whole) - _distinct(whole - night.batch.hashes)) / len(whole)
+    if night.batch.vectors:  # most of a row is in one cell, so a gap or a default there would look like a repeat
+        shares[:] = np.nan
     return Measurement([("", name) for name in night.batch.names], shares, len(whole))
 
 
@@ -180,7 +183,7 @@ def digits(night: Observation) -> Measurement:
     is_finer = np.abs(steps - steps.round()) > _PRECISION * np.abs(steps)
     decimals = quantiles.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
     counts = quantiles.known(values)
-    return Measurement(night.by_column(decimals).subjects, np.where(counts > FEW_VALUES, decimals, np.nan), counts)
+    return evolve(night.by_column(np.where(counts > FEW_VALUES, decimals, np.nan)), rows=counts)
 
 
 def level(night: Observation) -> Measurement:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from attrs import Factory, evolve, frozen
 
-from eigenline.core import Array, Indices, Mask
+from eigenline.core import AnyArray, Array, Indices, Mask
 from eigenline.watch.batch import Batch, Values
 from eigenline.watch.incidents import Fault, Incident, Key, State
 from eigenline.watch.tuning import HISTORY, KEPT_CELLS, LEAST_ROWS, RECENT, SETTLED
@@ -30,6 +30,7 @@ class Sample:
     distances: Array  # of those rows, from the nights before
     values: Values
     texts: Mapping[float, str]  # of the values that a sentence may have to name
+    vectors: Mapping[str, AnyArray] = Factory(dict)  # the same rows' numbers
 
 
 @frozen(eq=False)
@@ -113,7 +114,7 @@ class Memory:
             is_recent = cells <= KEPT_CELLS and (age < RECENT or each.rows < LEAST_ROWS)
             if each.sample and not is_recent and each.arrival.period not in needed:
                 nights[-1 - age] = evolve(each, sample=None)
-            cells += each.sample.cells.size if each.sample else 0
+            cells += sum(own.size for own in (each.sample.cells, *each.sample.vectors.values())) if each.sample else 0
         remembered = {each.arrival.period for each in nights}
         kept = tuple(each for each in incidents if each.is_open or remembered.intersection(each.periods))
         last_incident = max([self.last_incident, *(each.id for each in incidents)])
@@ -157,6 +158,8 @@ def spoilt_periods(incidents: Sequence[Incident]) -> set[str]:
 def night_of(batch: Batch, arrival: Arrival, rows: Indices) -> Night:
     """Return what a night shows by itself, with these of its rows as the sample."""
     clock = np.full(len(rows), np.nan) if batch.clock is None else batch.clock[rows]
-    sample = Sample(batch.cells[rows], clock, np.full(len(rows), np.nan), batch.values, batch.texts)
+    sample = Sample(
+        batch.cells[rows], clock, np.full(len(rows), np.nan), batch.values, batch.texts, batch.vectors_at(rows)
+    )
     night = Night(arrival, batch.rows, batch.span, batch.names, batch.statistics, batch.sketch, sample)
     return evolve(night, has_every_column=batch.has_every_column)

@@ -7,10 +7,10 @@ import numpy as np
 from attrs import frozen
 
 from eigenline.core import Array
-from eigenline.watch import details, measures
+from eigenline.watch import details, measures, vectors
 from eigenline.watch.incidents import Fault, Finding
 from eigenline.watch.observation import Measurement, Observation
-from eigenline.watch.tuning import DOUBT, DOUBT_IF_BROKEN, TIGHT, Least
+from eigenline.watch.tuning import DOUBT, DOUBT_IF_BROKEN, TAIL, TIGHT, Least
 
 
 @frozen
@@ -96,6 +96,13 @@ METRICS = {metric.name: metric for metric in (
            "{column} stuck for {observed:.0%} of the rows"),
     Metric("new values", "unseen", measures.new_values, SHARE, UP, Least.PART, _CHANGE,
            "{column} with new levels in {observed:.0%} of the rows: {names}", detail=details.new_values),
+    Metric("one list", "stuck", vectors.commonest_share, SHARE, UP, Least.PART, _COLUMN,
+           "{column} is one and the same list in " + _OF_THE_ROWS),
+    Metric("strange", "unfamiliar", vectors.strange_rows, PLAIN, UP, Least.STRANGE, _CHANGE,
+           "{column} has rows of a new kind: {figure:.0%} are far from all recent rows, " + f"usually {TAIL:.0%}",
+           gross=True, detail=vectors.far_share),
+    Metric("crowded", "unfamiliar", vectors.crowded_rows, PLAIN, UP, Least.CROWDED, _CHANGE,
+           "{column} has many rows of a kind that was rare or absent on recent nights", gross=True),
     Metric("gone values", "absent", measures.gone_values, SHARE, UP, Least.TRACE, _COLUMN,
            "{column} lacks {names}, usually {figure:.0%} of the rows", seasonal=True, detail=details.gone_values),
     Metric("share", "level", measures.level_shares, SHARE, BOTH, Least.FEW, _CHANGE,

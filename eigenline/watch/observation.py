@@ -41,9 +41,10 @@ class Observation:
         return Measurement([("", "")], np.array([value], float), len(self.batch.cells))
 
     def by_column(self, values: Array, unit: Array | float = 1.0, past: Array | None = None) -> Measurement:
-        """Return the measurement of a metric that has a value for each column. Those of calendar columns are void."""
+        """Return the measurement of a metric that has a value for each column. Calendars and vectors have none."""
         subjects = [(name, "") for name in self.batch.names]
-        return Measurement(subjects, np.where(self.is_calendar, np.nan, values), self.batch.present, unit, past)
+        is_void = self.is_calendar | self.batch.among(self.batch.vectors)
+        return Measurement(subjects, np.where(is_void, np.nan, values), self.batch.present, unit, past)
 
     def with_flags(self, flags: Flags) -> "Observation":
         """Return the night with its rows judged, keeping what has been worked out."""
@@ -81,6 +82,7 @@ class Observation:
         seen, columns = self.usual.seen, len(self.batch.names)
         few = np.bincount(seen.columns, minlength=columns) <= FEW_VALUES
         covered = np.bincount(seen.columns, seen.shares, columns) + quantiles.mean(self.usual["gaps"])
+        few &= ~self.batch.among(self.batch.vectors)
         return (~self.batch.is_measure | (few & np.isclose(covered, 1) & self.usual.varies)) & ~self.is_calendar
 
     @cached_property
@@ -121,6 +123,8 @@ class Observation:
             usual = evolve(usual, memory=alone, counters=())
         slots, index = _relations(usual)
         level, stretch = own_level(slots.scaled(self.related.cells, self.related.clock))
+        is_vector = self.batch.among(self.batch.vectors)  # whose strange rows are to be flagged, however many
+        level[is_vector], stretch[is_vector] = 0, 1
         centres = slots.centres + np.where(self.ignored | self.is_calendar, np.nan, level) * slots.scales
         return RowLimits(evolve(slots, centres=centres, scales=slots.scales * stretch), index)
 

@@ -23,6 +23,8 @@ class Least:
     COLLAPSE = 0.25  # of a correlation
     DIGITS = 0.3  # decimals
     HOURS = 2.0
+    STRANGE = 2.3  # standard errors of a test on a vector
+    CROWDED = 3.6  # the same
     PEAKS = 3.5  # spreads of a column's worst cell
 
 
@@ -34,6 +36,7 @@ KEPT_ROWS = 300  # of a night that is no snapshot
 KEPT_CELLS = 2_000_000  # of all nights together
 KEPT_VALUES = 500  # the commonest of a column
 FITTED_ROWS, FITTED_CELLS = 1000, 100_000  # a result keeps so many fitted rows, or so many cells if that is more
+FAMILIAR_ROWS = 1500  # of recent nights, that a vector's rows are measured by
 SKETCH = 64  # hashes of a night's rows, by which a later night is known for the same
 
 # The rule

@@ -94,7 +94,12 @@ def mute(store: DataSetStore, ledger: Ledger, names: Sequence[str]) -> list[str]
     """Add to the muted columns in the data set's file, and return them all. Their open incidents are accepted."""
     dataset = store.read()
     columns = promotion.load(store, ledger, dataset.settings()).columns
-    known = [*columns.names, *columns.excluded, *(name for incident in ledger.incidents for name in incident.columns)]
+    known = [
+        *columns.names,
+        *columns.vectors,
+        *columns.excluded,
+        *(name for incident in ledger.incidents for name in incident.columns),
+    ]
     muted = list(dict.fromkeys(known_columns([*dataset.mute, *names], [*known, *dataset.mute])))
     store.edit("mute", muted)
     for incident in ledger.open_incidents:

@@ -48,11 +48,11 @@ def _drawn_rows(model: Model) -> FittedRows:
 
 def against_the_model(rows: Monitoring, checked: Checked, model: Model, fitted: FittedRows | None) -> list[Finding]:
     """Return what the watch finds in a batch whose past is the fitted rows. The model's limits flag its rows."""
-    past, inputs = fitted or _drawn_rows(model), model.columns.inputs
+    past = fitted or _drawn_rows(model)
     sample = known_outliers.other_rows(model, checked.lines.sample)
     sample = evolve(sample, text={name: sample.text[name] for name in past.block.text})
     batch, earlier = (
-        batch_of(block, inputs, count, False, set(past.block.text))
+        batch_of(block, model.columns, count, False, set(past.block.text))
         for block, count in ((sample, checked.rows), (past.block, past.rows))
     )
     # Rows under the limit count as on it, since only the flagged ones are all at hand.

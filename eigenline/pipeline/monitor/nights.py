@@ -1,6 +1,6 @@
 """A night's table through the watch: the one way for `nightly`, `replay` and `Watch`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import add
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from eigenline.core import AnyArray, Array, Indices
 from eigenline.errors import InputError, SetupError
 from eigenline.model.reference import InputSchema
 from eigenline.pipeline.monitor.episodes import FlaggedRows, flagged_rows
-from eigenline.pipeline.monitor.watched import WatchedTable, local_times
+from eigenline.pipeline.monitor.watched import WatchedTable, local_times, with_vectors_apart
 from eigenline.pipeline.validate.validation import Checked, validate
 from eigenline.prepare.columns import Columns, Feature
 from eigenline.schemas.dataset import DataSet
@@ -21,6 +21,7 @@ from eigenline.sources.block import Block
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.columns.roles import BY_OPTION
 from eigenline.sources.table import Piece, open_table
+from eigenline.sources.vectors import vectors_in
 from eigenline.sources.visiting import Visitor, each_block
 from eigenline.watch import periods
 from eigenline.watch.batch import DAY, Batch
@@ -28,6 +29,7 @@ from eigenline.watch.judging import Conclusion, Examined, Options, conclude, exa
 from eigenline.watch.memory import Arrival, Memory
 from eigenline.watch.rows import Flags, RowLimits
 from eigenline.watch.tuning import HISTORY
+from eigenline.watch.vectors import Familiar, familiar_rows, with_strangeness
 
 
 @frozen(eq=False)
@@ -56,16 +58,19 @@ class RowJudge:
     readable: Indices  # the columns that a block has as the watch sees them: the model's numbers, but for counters
     dated: bool
     zone: str
+    columns: Columns
+    familiar: Mapping[str, Familiar]  # by vector
     severity: AnyArray | None = None  # of every row, in the table's order, once they have all been judged
     whole: Batch | None = None  # the night with every column, if it is short enough, and
     order: Indices | None = None  # where each of the table's rows stands in it
 
     def cells(self, block: Block) -> tuple[Array, Array | None]:
         """Return a block's rows in the watch's columns, with gaps in those that it lacks, and their clock."""
-        cells = block.values
+        numbers, vectors = with_vectors_apart(block.values, self.columns)
+        cells = numbers = with_strangeness(numbers, self.names, vectors, self.familiar)
         if not len(self.readable) == len(self.names) == cells.shape[1]:
             cells = np.full((len(block), len(self.names)), np.nan)
-            cells[:, self.readable] = block.values[:, self.readable]
+            cells[:, self.readable] = numbers[:, self.readable]
         return cells, local_times(block, self.zone) if self.dated else None
 
     def of(self, block: Block, rows: Indices) -> tuple[Array, Indices, Array, Array]:
@@ -76,7 +81,9 @@ class RowJudge:
         if self.whole and self.order is not None:
             cells = self.whole.cells[self.order[rows[flagged]]]
         blamed, expected = self.limits.blame(cells, clock)
-        return self.severity[rows], blamed, np.take_along_axis(cells, blamed, 1), expected
+        is_vector = np.isin(self.names, list(self.columns.vectors))[blamed]  # which has no single value
+        observed, expected = np.where(is_vector, np.nan, [np.take_along_axis(cells, blamed, 1), expected])
+        return self.severity[rows], blamed, observed, expected
 
 
 @frozen(eq=False)
@@ -152,19 +159,20 @@ def watch_night(table: WatchedTable, sample: Block, batch: Batch, past: Past, ov
         *table.checked.columns.excluded,
     ]
     options = evolve(past.options, muted=known_columns(past.options.muted, names))
-    excluded = {name for name, reason in table.checked.columns.excluded.items() if reason == BY_OPTION}
+    excluded = {name for name, reason in table.checked.columns.left_out.items() if reason == BY_OPTION}
     memory = past.memory.without_columns(excluded.difference(batch.names))  # they may go without an alarm
     examined = examine(memory, batch, past.arrival or periods.arrival_of(batch, past.memory), options)
     batch, counters = examined.night.batch, examined.night.usual.counters
-    readable = np.flatnonzero(batch.among(set(table.checked.columns.inputs) - set(counters)))
-    judge = RowJudge(examined.limits, batch.names, readable, batch.dated, table.zone)
+    columns, familiar = table.checked.columns, familiar_rows(batch, examined.night.usual)
+    readable = np.flatnonzero(batch.among(set(columns.as_given(columns.inputs)) - set(counters)))
+    judge = RowJudge(examined.limits, batch.names, readable, batch.dated, table.zone, columns, familiar)
     of_sample = judge.limits.flags(batch.cells, batch.clock)
     is_whole = len(sample) == batch.rows
     parts = [_Judged(of_sample, sample.position, sample.times)] if is_whole else [*over_blocks(partial(_judge, judge))]
     position, times = (_joined([getattr(part, field) for part in parts]) for field in ("position", "times"))
     order = np.lexsort((position,) if times is None else (position, times))
     flags = Flags(*(_joined([getattr(part.flags, field) for part in parts])[order] for field in _OF_FLAGS))
-    origins = [Feature(at, name) for at, name in enumerate(batch.names)]
+    origins = [Feature(at, name, is_element=name in batch.vectors) for at, name in enumerate(batch.names)]
     rows = flagged_rows(origins, flags.severity, flags.severity, flags.blamed, None if times is None else times[order])
     if rows.worst and "id" in sample.side:
         named = sample.side["id"].filter(sample.position == position[order][flags.severity.argmax()]).to_pylist()
@@ -225,4 +233,4 @@ def _of_a_single_row(origin: Any, settings: Settings) -> InputSchema | None:
     if sum(len(binding.source.head().table) for binding in table.bindings) != 1:
         return None
     columns = Columns(table.roles.numeric, [], {}, table.roles.side, table.roles.excluded, table.lags)
-    return InputSchema(columns, table.settled, table.contract)
+    return InputSchema(evolve(columns, vectors=vectors_in(table.settled)), table.settled, table.contract)

@@ -17,6 +17,7 @@ from eigenline.core.sampling import sample_capacity
 from eigenline.errors import InputError
 from eigenline.pipeline.score.naming import Naming
 from eigenline.pipeline.validate.validation import Checked
+from eigenline.prepare.columns import Columns
 from eigenline.prepare.sampling import thinned
 from eigenline.prepare.stats import TableStats
 from eigenline.sources.block import Block, join, spelled_out
@@ -30,6 +31,7 @@ from eigenline.watch.batch import DAY, Batch
 
 _MOST_NIGHTS = 20_000
 _MONDAY = 4 * DAY  # the first after 1970 began, so that weeks start on one
+_LARGEST = 1e15  # in a vector, so that no squared distance overflows in single precision
 _WHOLE = 0.9  # of its neighbour's rows
 _NUMBER = r"^-?\d{1,15}(\.\d+)?([eE][-+]?\d{1,2})?$"  # longer ones are ids, which a float would not tell apart
 
@@ -106,7 +108,7 @@ class WatchedTable:
         codes = {name for name, why in columns.excluded.items() if why.startswith(tuple(key.value for key in Key))}
         labels = {name for role, name in columns.side.items() if role in ("id", "label", "group", "period")}
         no_measures = {*codes, *labels, *columns.names}
-        return batch_of(block, columns.inputs, rows, Naming(self.checked).dated, no_measures, self.zone)
+        return batch_of(block, columns, rows, Naming(self.checked).dated, no_measures, self.zone)
 
 
 def _local_zone(checked: Checked, asked: str) -> str:
@@ -141,13 +143,35 @@ def stored_batch(stats: TableStats, like: Checked, zone: str) -> Batch:
     """Return what a data set has stored of a night, in the columns that it shares with the table ``like``."""
     inputs = [name for name in like.columns.inputs if name in stats.names]
     sample = stats.select(inputs).sample
-    batch = batch_of(sample, inputs, stats.digest.count, Naming(like).dated, set(sample.text), _local_zone(like, zone))
+    batch = batch_of(
+        sample,
+        evolve(like.columns, inputs=inputs),
+        stats.digest.count,
+        Naming(like).dated,
+        set(sample.text),
+        _local_zone(like, zone),
+    )
     return evolve(batch, has_every_column=False)
 
 
-def batch_of(block: Block, inputs: list[str], rows: int, dated: bool, no_measures: set[str], zone: str = "") -> Batch:
+def with_vectors_apart(values: Array, columns: Columns) -> tuple[Array, dict[str, AnyArray]]:
+    """Return a block's numbers with one column for each vector, which is 1 or a gap, and the vectors' own numbers."""
+    if not columns.vectors:
+        return values[:, : len(columns.inputs)], {}
+    owners = pd.Series(map(columns.column_of, columns.inputs))
+    cells, vectors = values[:, owners.drop_duplicates().index], {}
+    for at, name in enumerate(owners.unique()):
+        if name in columns.vectors:
+            numbers = values[:, np.flatnonzero(owners == name)].clip(-_LARGEST, _LARGEST)
+            vectors[name] = np.ascontiguousarray(numbers, np.float32)
+            cells[:, at] = np.where(np.isnan(numbers.sum(1)), np.nan, 1)
+    return cells, vectors
+
+
+def batch_of(block: Block, columns: Columns, rows: int, dated: bool, no_measures: set[str], zone: str = "") -> Batch:
     """Return a block as a batch. A column that was read as text is a measure if it holds numbers, and may be one."""
-    cells, is_measure, texts = [block.values[:, : len(inputs)]], [True] * len(inputs), dict[float, str]()
+    inputs, (numbers, vectors) = columns.as_given(columns.inputs), with_vectors_apart(block.values, columns)
+    cells, is_measure, texts = [numbers], [True] * len(inputs), dict[float, str]()
     others = [name for name in block.text if name not in inputs]
     for name in others:
         values, own_texts = _as_numbers(block.text[name])
@@ -155,7 +179,9 @@ def batch_of(block: Block, inputs: list[str], rows: int, dated: bool, no_measure
         is_measure.append(name not in no_measures and not own_texts)
         texts |= own_texts
     matrix = np.asfortranarray(np.hstack(cells))
-    return Batch((*inputs, *others), matrix, np.array(is_measure), rows, local_times(block, zone), dated, texts)
+    return Batch(
+        (*inputs, *others), matrix, np.array(is_measure), rows, local_times(block, zone), dated, texts, vectors=vectors
+    )
 
 
 def _as_numbers(text: pa.Array) -> tuple[Array, Mapping[float, str]]:

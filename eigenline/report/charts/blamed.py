@@ -35,7 +35,8 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
         if night.batch.is_measure[at]:
             keys["tonight"] = f"blamed_tonight_{number}"
             specs[keys["tonight"]] = _tonight(night, at)
-        shown.append({"name": name, "ranges": not is_share, **keys})
+        title = f"{name}'s distance from recent rows" if name in night.batch.vectors and not is_share else name
+        shown.append({"name": title, "ranges": not is_share, **keys})
     if any(not finding.columns for finding in findings):
         rows = np.array([each.rows for each in night.verdict.memory.nights], float)
         specs["blamed_rows"] = _by_night(night, "", "rows", rows, rows, rows, ",d")
