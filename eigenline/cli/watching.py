@@ -52,7 +52,9 @@ def history(arguments: Namespace, dataset: DataSet) -> "Memory":
     with terminal.showing_progress(enabled=not arguments.verbose):
         for night in _replayed(arguments.history, dataset, arguments.every, whole_nights=True):
             memory = night.verdict.memory
-    return memory
+    from eigenline.pipeline.monitor.replay import as_history
+
+    return as_history(memory)
 
 
 def ack(arguments: Namespace) -> None:

@@ -86,11 +86,11 @@ def test_the_commands_replay_start_from_a_history_show_accept_and_mute(command, 
     command.json("add", "plant", tmp_path / "inbox", "--time", "time", "--history", history, "--max-missing", "1")
     (night,) = command.json("nightly", "plant")
     assert (night["alarm_columns"], night["drift"]["calibrating"]) == (["c", "d"], False)
-    assert "Open since 2026-03-13: incident 2, c stuck" in command("status", "plant").stdout
+    assert "Open since 2026-03-13: incident 1, c stuck" in command("status", "plant").stdout
 
     definition = command.home / "datasets" / "plant.toml"
     definition.write_text('# Ours\nmute = [\n "a",\n]\n' + definition.read_text())
-    assert command.json("ack", "plant", "2", "--mute", "D") == {"accepted": [2, 3], "muted": ["a", "d"]}
+    assert command.json("ack", "plant", "1", "--mute", "D") == {"accepted": [1, 2], "muted": ["a", "d"]}
     assert definition.read_text().startswith("# Ours\n")
     ledger = json.loads((command.home / "datasets" / "plant" / "ledger.json").read_text())
     assert [each["state"] for each in ledger["incidents"]] == ["accepted", "accepted"]

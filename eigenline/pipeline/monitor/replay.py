@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import pandas as pd
+from attrs import evolve
 
 from eigenline.errors import InputError, option
 from eigenline.pipeline.monitor import nights
@@ -48,6 +49,13 @@ def replay(
         night = step(nights.Past(memory, arrival, options))
         memory = night.verdict.memory
         yield night
+
+
+def as_history(memory: Memory) -> Memory:
+    """Return a replay's memory with its open incidents numbered from 1. Nobody was told of the others, which get 0."""
+    ids = sorted({incident.id for incident in memory.incidents if incident.is_open})
+    incidents = (evolve(old, id=ids.index(old.id) + 1 if old.is_open else 0) for old in memory.incidents)
+    return evolve(memory, incidents=tuple(incidents), last_incident=len(ids))
 
 
 def _files(paths: list[str], settings: Settings) -> Iterator[tuple[Arrival, Step]]:
