@@ -30,4 +30,4 @@ def unpacked(table: Any, known: Mapping[str, int] | None = None) -> tuple[AnyArr
     positions = [own for at in range(len(frame.names)) for own in source.vectors.get(at, [at])]
     blocks = [np.array([cells.column(at) for at in positions]) for cells in source.read(0, positions, ())]
     names = [source.names[at] for at in positions]
-    return np.hstack(blocks).T, Columns(names, names, vectors=vectors_in(source.settled))
+    return np.hstack(blocks).T, Columns(names, names, vectors=vectors_in(source.read_options))

@@ -161,7 +161,7 @@ class Ledger(_Stored):
     arrivals: int = _key("arrivals", 0)  # how many periods have been numbered for want of a date
     sources: dict[str, SourceEntry] = _key("sources", {})
     taken: dict[str, str] = _key("taken", {})  # the SHA-256 of every file that was taken in, and its first source
-    settled: dict[str, str] = _key("settled", {})  # what files have shown of how to read them, such as the date order
+    read_options: dict[str, str] = _key("settled", {})  # what files have shown, such as the date order
     blocks: list[CursorValue | str] = _key("blocks", [])  # the values of `since` at which the table is cut into sources
     blocks_of: str = _key("blocks_of", "")  # a hash of the settings that they hold for
     next_block: int = _key("next_block", 0)  # the older block whose turn it is to be checked

@@ -31,7 +31,7 @@ LAYOUT: packing.Layout = {
     "Model": (
         Model,
         "preparation spectrum k k_rule k_reason output mixture directions index segments "
-        "monitor known_outliers settings settled predictor",
+        "monitor known_outliers settings settled:read_options predictor",
     ),
     "Preparation": (Preparation, "encoding imputer scaling robust"),
     "Encoding": (Encoding, "columns transforms"),
@@ -78,7 +78,7 @@ def read_model(folder: Path) -> Model:
     if not (folder / "model.json").is_file():
         raise InputError(f"{folder.parent} holds no model. Give the result folder that `eigenline run` printed.")
     model: Model = packing.load(folder, "model", LAYOUT, _from_format_1)
-    return evolve(model, settled=with_codes_for_ranges(model.settled))
+    return evolve(model, read_options=with_codes_for_ranges(model.read_options))
 
 
 def _from_format_1(model: dict[str, Any]) -> dict[str, Any]:

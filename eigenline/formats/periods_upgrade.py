@@ -33,8 +33,10 @@ def give_periods(ledger: Ledger, folder: Path, results: str, time_column: str) -
     if not ledger.nights or ledger.nights[0].period:
         return
     with suppress(InputError, OSError):
-        settled = read_model(folder / "references" / f"{ledger.reference:03}" / "model").settled
-        ledger.settled = {key: settled[key] for key in ("dates", "decimal", "encoding") if key in settled}
+        read_options = read_model(folder / "references" / f"{ledger.reference:03}" / "model").read_options
+        ledger.read_options = {
+            key: read_options[key] for key in ("dates", "decimal", "encoding") if key in read_options
+        }
     periods = dict[int, Period]()
     for night in ledger.nights:
         others = [period for place, period in periods.items() if place != night.place]

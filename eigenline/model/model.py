@@ -84,7 +84,7 @@ class Model:
     monitor: Monitor
     known_outliers: dict[str, float]  # the severity, by id, of the gross outliers that it was fitted without
     settings: dict[str, Any]  # those it was fitted with
-    settled: dict[str, str]  # what its files showed about their own form
+    read_options: dict[str, str]  # what its files showed about their own form
     predictor: Predictor | None = None  # with a target, since format 2
     index: CompositeIndex | None = None  # ranks in place of the mixture
     segments: Segments | None = None

@@ -18,7 +18,7 @@ class InputSchema:
     """What a first batch fixed, which is all that reading a later one needs."""
 
     columns: Columns
-    settled: dict[str, str]
+    read_options: dict[str, str]
     contract: Contract
     latest: pd.DataFrame | None = None  # as in `Reference`
 
@@ -49,6 +49,6 @@ class Reference:
         return self.model.columns
 
     @property
-    def settled(self) -> dict[str, str]:
+    def read_options(self) -> dict[str, str]:
         """Return what the model's files showed of how to read them, such as the decimal mark."""
-        return self.model.settled
+        return self.model.read_options

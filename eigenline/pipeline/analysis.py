@@ -88,7 +88,7 @@ class Analysis:
             stats,
             self.settings,
             self.all_rows,
-            checked.table.settled,
+            checked.table.read_options,
             checked.structure,
             held_against=self.reference.model if self.reference else None,
         )

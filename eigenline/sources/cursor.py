@@ -13,7 +13,7 @@ from eigenline.errors import SetupError, option
 from eigenline.sources.columns.profile import ColumnProfile
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import to_numbers
-from eigenline.sources.source import HEAD_ROWS, Settled, is_text
+from eigenline.sources.source import HEAD_ROWS, ReadOptions, is_text
 from eigenline.words import quoted
 
 DAY = 86400
@@ -49,21 +49,26 @@ class CursorScale:
     ticks: int = 0  # in a second, if the cells are Unix times
 
     @classmethod
-    def of(cls, name: str, cells: pa.Array, where: str, zone: str, settled: Settled, is_time: bool) -> "CursorScale":
+    def of(
+        cls, name: str, cells: pa.Array, where: str, zone: str, read_options: ReadOptions, is_time: bool
+    ) -> "CursorScale":
         """Return the scale of these cells. Numbers may be Unix times if the column ``is_time``, or is named as one."""
-        decimal = "," if settled.get("decimal") == "comma" else "."
+        decimal = "," if read_options.get("decimal") == "comma" else "."
         head = ColumnProfile(name, cells.drop_null()[:HEAD_ROWS], decimal)
         is_compact = head.texts and all(map(dates.is_compact_date, head.texts))
         is_worded = head.kind == "text" and np.isfinite(dates.to_seconds(head.cells, None)).mean() > 0.5  # Jan 5, 2026
         if head.kind == "date" or is_compact or is_worded:
             order, doubtful = dates.order_shown(cells) if is_text(cells.type) else (None, "")
-            if doubtful and "dates" not in settled:
+            if doubtful and "dates" not in read_options:
                 raise SetupError(
                     f"{where}, column {quoted(name)}: {quoted(doubtful)} can be read in more than one order. Use "
                     f"{option('dates', 'day-first')}, month-first or year-first."
                 )
             return cls(
-                True, zone if has_zone(head.cells) else "", order or (settled["dates"] if doubtful else ""), decimal
+                True,
+                zone if has_zone(head.cells) else "",
+                order or (read_options["dates"] if doubtful else ""),
+                decimal,
             )
         if head.kind in ("text", "other"):
             raise SetupError(f"{where}, column {quoted(name)} holds neither times nor numbers. Name one that does.")

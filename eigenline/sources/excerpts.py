@@ -15,7 +15,7 @@ from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import File, kind_of
 from eigenline.sources.files.partitions import with_partitions
 from eigenline.sources.snapshot import Origin, Snapshot
-from eigenline.sources.source import Settled, Source
+from eigenline.sources.source import ReadOptions, Source
 from eigenline.sources.table import SOURCES
 from eigenline.sources.widening import as_type, common_type
 
@@ -137,7 +137,7 @@ def _origin_in(schema: pa.Schema) -> Origin:
     return Origin(**json.loads(schema.metadata[_ORIGIN]))
 
 
-def open_file(file: File, settings: Settings, earlier: Settled) -> Source:
+def open_file(file: File, settings: Settings, earlier: ReadOptions) -> Source:
     """Return a file's reader. ``earlier`` is what other files showed, such as their decimal mark."""
     return with_partitions(SOURCES[kind_of(file)](file, settings, earlier))
 

@@ -11,7 +11,7 @@ from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
 from eigenline.sources.files.npy import as_lists, name_for_a_matrix
 from eigenline.sources.files.typed import PART_CELLS, Typed, arrow_column, block_rows
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
+from eigenline.sources.source import HEAD_ROWS, Cells, ReadOptions, by_position, places
 from eigenline.sources.vectors import vectors_in
 
 
@@ -24,7 +24,12 @@ class Frame(Typed):
     has_exact_rows = True
 
     def __init__(
-        self, frame: Any, settings: Reading, earlier: Settled, where: str = "The table", kind: str = "a frame in memory"
+        self,
+        frame: Any,
+        settings: Reading,
+        earlier: ReadOptions,
+        where: str = "The table",
+        kind: str = "a frame in memory",
     ) -> None:
         self.location = self.where = where
         if _is_a_matrix(frame) and vectors_in(earlier):  # new rows for a model of one vector
@@ -51,7 +56,7 @@ class Frame(Typed):
 class SparseMatrix(Frame):
     """A SciPy sparse matrix, which is read as the dense array would be. Only a block at a time is made dense."""
 
-    def __init__(self, matrix: Any, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, matrix: Any, settings: Reading, earlier: ReadOptions) -> None:
         self.location = self.where = "The table"
         if matrix.ndim != 2 or matrix.dtype.kind not in "fiub":
             raise InputError(

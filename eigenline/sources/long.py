@@ -19,7 +19,7 @@ from eigenline.sources.columns.profile import ColumnProfile
 from eigenline.sources.columns.roles import SIDE_ROLES, Roles
 from eigenline.sources.frames import Frame
 from eigenline.sources.messy import dates
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, is_text
+from eigenline.sources.source import HEAD_ROWS, Cells, ReadOptions, Source, is_text
 from eigenline.sources.widening import as_one_column
 from eigenline.words import count, listing, quoted, size
 
@@ -129,7 +129,9 @@ def _check_fits(needed: int, where: str) -> None:
 class Widened(Frame):
     """Long files as one wide table, in memory. A column that is ``expected`` and has no row is all gaps."""
 
-    def __init__(self, sources: Sequence[Source], settings: Settings, earlier: Settled, expected: Roles | None) -> None:
+    def __init__(
+        self, sources: Sequence[Source], settings: Settings, earlier: ReadOptions, expected: Roles | None
+    ) -> None:
         first = sources[0]
         where = first.where + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
         lookup, long = Lookup(first.names, first.where), _Rows(sources, where)
@@ -196,11 +198,11 @@ class Widened(Frame):
                 wide |= dict.fromkeys(absent, pa.nulls(len(firsts), pa.float64()))
         self._notes = long.notes
         self._notes += [f"left out for differing within a row of the wide table: {listing(varying)}"] if varying else []
-        shown = {name: shown_value for source in reversed(sources) for name, shown_value in source.settled.items()}
+        shown = {name: shown_value for source in reversed(sources) for name, shown_value in source.read_options.items()}
         read_as = settings.model_copy(update={"decimal": _common_decimal(sources)})
         super().__init__(pa.table(beside | wide), read_as, earlier, where)
         made = f"long, with a column for each {names_from} and a row for each {listing(key) or 'table'}"
-        self.facts, self.settled = [*first.facts, made], shown | {_KEYS: json.dumps(key)}
+        self.facts, self.read_options = [*first.facts, made], shown | {_KEYS: json.dumps(key)}
         # What names a row is no measurement of it.
         numbers = {
             name for name in key if ColumnProfile(name, self._key[name][:HEAD_ROWS], self.decimal).kind == "number"
@@ -231,7 +233,7 @@ def _apart_in_the_repeated_hour(
 
 
 def _common_decimal(sources: Sequence[Source]) -> str:
-    marks = {source.settled["decimal"]: source.where for source in sources if "decimal" in source.settled}
+    marks = {source.read_options["decimal"]: source.where for source in sources if "decimal" in source.read_options}
     if len(marks) > 1:
         raise InputError(f"{marks['comma']} has decimal commas, and {marks['point']} points. Save them alike.")
     return next(iter(marks), "point")

@@ -19,7 +19,7 @@ from eigenline.schemas.settings import Reading
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import filesystem, is_remote
 from eigenline.sources.files.typed import PART_CELLS, Typed, cells_in
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source, by_position, places
+from eigenline.sources.source import HEAD_ROWS, Cells, ReadOptions, Source, by_position, places
 from eigenline.sources.widening import as_type, common_type
 from eigenline.words import quoted
 
@@ -33,13 +33,13 @@ class Origin:
     kind: str
     index: Sequence[str] = ()  # the columns that are a key
     codes: Sequence[str] = ()  # those that came from the names of a file's folders
-    settled: Settled = Factory(dict)  # how the file was read
+    settled: ReadOptions = Factory(dict)  # the file's `read_options`, under their stored name
 
     @classmethod
     def of(cls, source: Source) -> "Origin":
         """Return the origin of a file's rows."""
         index, codes = ([source.names[at] for at in sorted(some)] for some in (source.indexes, source.partitions))
-        return cls(source.location, source.where, source.facts[0], index, codes, source.settled)
+        return cls(source.location, source.where, source.facts[0], index, codes, source.read_options)
 
 
 class _StoredBatch(NamedTuple):
@@ -145,7 +145,7 @@ class SnapshotSource(Typed):
     has_exact_rows = True
     _known_by: int | None = None
 
-    def __init__(self, snapshot: Snapshot, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, snapshot: Snapshot, settings: Reading, earlier: ReadOptions) -> None:
         self.snapshot, self.location, self.where = snapshot, snapshot.origin.location, snapshot.origin.where
         starts, self._parts = [0, *accumulate(snapshot.batch_rows)], dict[int, list[int]]()
         for number, (start, size) in enumerate(zip(starts, snapshot.bytes_before, strict=False)):

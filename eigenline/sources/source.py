@@ -17,7 +17,8 @@ from eigenline.words import quoted
 
 HEAD_ROWS, HEAD_CELLS = 1000, 20_000
 _TEXT_TYPES = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
-Settled = Mapping[str, str]  # what an earlier file showed: its decimal mark, date order, encoding, sheet, signs, ranges
+# What files have shown of how to read them: the decimal mark, date order, encoding, sheet, and each column's decisions.
+ReadOptions = Mapping[str, str]
 
 
 @frozen(eq=False)
@@ -63,7 +64,7 @@ class Source(ABC):
     has_exact_rows = False  # whether `rows_estimate` is their number
     primary_key: int | None = None  # the column that a database says names the rows
     facts: list[str]  # how it was read
-    settled: dict[str, str]
+    read_options: dict[str, str]
     decimal = "."
     first_rows: Sequence[int] = (0,)  # of the parts that can be read separately
     rows_estimate: int
@@ -95,7 +96,7 @@ class Source(ABC):
         for part in range(len(self.first_rows)):
             yield from self.read(part, wanted, plain)
 
-    def settle_decimal(self, marks: DecimalEvidence, given: str, earlier: Settled, point_is_usual: bool) -> None:
+    def settle_decimal(self, marks: DecimalEvidence, given: str, earlier: ReadOptions, point_is_usual: bool) -> None:
         """Take the decimal mark from the option, the cells, an earlier file or custom, in that order."""
         known = given if given != "auto" else {".": "point", ",": "comma"}.get(marks.decimal or "")
         known = known or earlier.get("decimal")
@@ -107,7 +108,7 @@ class Source(ABC):
             )
         self.decimal = "," if known == "comma" else "."
         if known:
-            self.settled["decimal"] = known
+            self.read_options["decimal"] = known
         if known == "comma":
             self.facts.append("decimal comma")
         elif "," in marks.doubtful:

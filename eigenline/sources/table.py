@@ -32,11 +32,11 @@ from eigenline.sources.long import Widened, is_long
 from eigenline.sources.long_signs import refuse_long
 from eigenline.sources.read_log import ReadLog
 from eigenline.sources.snapshot import Snapshot, SnapshotSource
-from eigenline.sources.source import Settled, Source, is_text
+from eigenline.sources.source import ReadOptions, Source, is_text
 from eigenline.sources.vectors import vectors_in, with_known_vectors, with_vectors_found
 from eigenline.words import listing, quoted
 
-SOURCES: dict[str, Callable[[File, Settings, Settled], Source]] = {
+SOURCES: dict[str, Callable[[File, Settings, ReadOptions], Source]] = {
     "text": Delimited,
     "workbook": Sheet,
     "parquet": Parquet,
@@ -118,9 +118,9 @@ class Table:
         return self.bindings[0].source.where + (f" and {more} more" if (more := len(self.bindings) - 1) else "")
 
     @property
-    def settled(self) -> dict[str, str]:
+    def read_options(self) -> dict[str, str]:
         """Return what its files showed of how to read them, such as the decimal mark. The first file wins."""
-        return {key: value for binding in reversed(self.bindings) for key, value in binding.source.settled.items()}
+        return {key: value for binding in reversed(self.bindings) for key, value in binding.source.read_options.items()}
 
     @property
     def facts(self) -> list[str]:
@@ -163,31 +163,31 @@ def open_table(
     origin: Sequence[str] | Any,
     settings: Settings,
     expected: Roles | None = None,
-    earlier: Settled | None = None,
+    earlier: ReadOptions | None = None,
 ) -> Table:
     """Return the table in a list of paths, a frame or a snapshot, after looking at its first rows.
 
     Its columns are given their roles, unless these are ``expected``. ``earlier`` is what other files have shown of how
     to read it.
     """
-    files, settled = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
+    files, read_options = find(origin) if isinstance(origin, list | tuple) else [], dict(earlier or {})
     bindings: list[Binding] = []
     notes, target_head = list[str](), None
     roles, snapshot = expected, origin if isinstance(origin, Snapshot) else None
-    settled |= snapshot.origin.settled if snapshot else {}
-    sources = list(_sources(files or [None], origin, settings, settled))
+    read_options |= snapshot.origin.settled if snapshot else {}
+    sources = list(_sources(files or [None], origin, settings, read_options))
     if not settings.names_from:
-        sources = _with_vectors(sources, settings, expected, settled)
-    as_opened = sources[0].settled  # with the types that the source declares
+        sources = _with_vectors(sources, settings, expected, read_options)
+    as_opened = sources[0].read_options  # with the types that the source declares
     if settings.names_from and (not expected or is_long(sources[0], settings)):
-        sources = [Widened(sources, settings, settled, expected)]
+        sources = [Widened(sources, settings, read_options, expected)]
     for number, source in enumerate(sources):
         profiles = profiles_of(source, settings.decimal != "auto")
         profiles = {at: profile for at, profile in profiles.items() if at not in source.vectors}  # read as elements
         if roles is None:
-            settled = as_opened | settled
-            roles = assign_roles(sources, profiles, settings, settled)
-            settled |= _na_levels(profiles, roles, settled)
+            read_options = as_opened | read_options
+            roles = assign_roles(sources, profiles, settings, read_options)
+            read_options |= _na_levels(profiles, roles, read_options)
             _refuse_a_matrix(source, [profile for profile in profiles.values() if profile.name not in roles.excluded])
             notes += notes_on_roles(roles, profiles, settings)
         elif expected and not number:
@@ -198,10 +198,10 @@ def open_table(
             refuse_long(source, profiles, roles, settings, expected)
         if len(roles.numeric) + len(roles.text) < 2:
             raise too_few_columns(source.where, roles.numeric, roles.excluded)
-        bindings.append(bind(source, number, profiles, roles, settings, settled, bindings[:1]))
+        bindings.append(bind(source, number, profiles, roles, settings, read_options, bindings[:1]))
         if not number and "target" in roles.side:
             target_head = profiles[bindings[0].side["target"]]
-        settled = source.settled | settled
+        read_options = source.read_options | read_options
         known = {*bindings[-1].numeric.values(), *bindings[-1].text.values(), *bindings[-1].side.values()}
         left_out = Lookup(source.names, source.where).find_all(list(roles.excluded))
         unknown = sorted(set(profiles) - source.partitions - known - set(left_out) - set(source.indexes))
@@ -216,22 +216,26 @@ def open_table(
     return Table(files, bindings, roles, settings.lags, list(dict.fromkeys(notes)), target_head, snapshot)
 
 
-def _sources(files: Sequence[File | None], frame: Any, settings: Settings, settled: Settled) -> Iterator[Source]:
+def _sources(
+    files: Sequence[File | None], frame: Any, settings: Settings, read_options: ReadOptions
+) -> Iterator[Source]:
     whole = SnapshotSource if isinstance(frame, Snapshot) else SparseMatrix if hasattr(frame, "tocsr") else Frame
     for file in files:
-        source = SOURCES[kind_of(file)](file, settings, settled) if file else whole(frame, settings, settled)
-        settled = {**source.settled, **settled}
+        source = SOURCES[kind_of(file)](file, settings, read_options) if file else whole(frame, settings, read_options)
+        read_options = {**source.read_options, **read_options}
         is_on_its_side = settings.transpose and not isinstance(source, Npy)  # which turns itself
         yield Transposed(source, settings) if is_on_its_side else with_partitions(source)
 
 
-def _with_vectors(sources: list[Source], settings: Settings, expected: Roles | None, settled: Settled) -> list[Source]:
+def _with_vectors(
+    sources: list[Source], settings: Settings, expected: Roles | None, read_options: ReadOptions
+) -> list[Source]:
     """Return the sources with the elements of their vectors. A model says which those are, or else the first file."""
     if expected:
-        return [with_known_vectors(each, vectors_in(settled), expected.numeric) for each in sources]
+        return [with_known_vectors(each, vectors_in(read_options), expected.numeric) for each in sources]
     roles = [name for role in SIDE_ROLES if (name := getattr(settings, role))]
     first = with_vectors_found(sources[0], [*roles, *settings.exclude])
-    return [first, *(with_known_vectors(each, vectors_in(first.settled), first.names) for each in sources[1:])]
+    return [first, *(with_known_vectors(each, vectors_in(first.read_options), first.names) for each in sources[1:])]
 
 
 def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:
@@ -270,9 +274,9 @@ def _present(expected: Roles, source: Source, settings: Settings) -> Roles:
     return evolve(expected, side=side)
 
 
-def _na_levels(profiles: Mapping[int, ColumnProfile], roles: Roles, settled: Settled) -> dict[str, str]:
+def _na_levels(profiles: Mapping[int, ColumnProfile], roles: Roles, read_options: ReadOptions) -> dict[str, str]:
     """Return what to remember of the text columns in which NA is a value, such as North America or Namibia."""
-    declared, names = decided.recalled(decided.LEVELS, settled), {*roles.text, *roles.side.values()}
+    declared, names = decided.recalled(decided.LEVELS, read_options), {*roles.text, *roles.side.values()}
     coded = [profile.name for profile in profiles.values() if profile.name in names and profile.has_letter_codes]
     for profile in (
         profile for profile in profiles.values() if profile.name in declared and is_text(profile.cells.type)

@@ -17,7 +17,7 @@ from eigenline.core import AnyArray, Indices
 from eigenline.errors import InputError, option
 from eigenline.sources.columns import decided
 from eigenline.sources.columns.names import Lookup, unique
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, Source
+from eigenline.sources.source import HEAD_ROWS, Cells, ReadOptions, Source
 from eigenline.words import count, quoted
 
 _USUAL = 0.9  # of its lists must have one length, for a column to be a vector by its values alone
@@ -40,9 +40,9 @@ def with_their_elements(names: Sequence[str], vectors: Mapping[str, int]) -> lis
     return [*names, *vector_of_element({name: vectors[name] for at, name in enumerate(vectors) if at in named})]
 
 
-def vectors_in(settled: Settled) -> dict[str, int]:
+def vectors_in(read_options: ReadOptions) -> dict[str, int]:
     """Return the length of each vector that a table was read with."""
-    return {name: length for name, (length,) in decided.recalled(decided.LENGTH, settled).items()}
+    return {name: length for name, (length,) in decided.recalled(decided.LENGTH, read_options).items()}
 
 
 def holds_numbers(kind: pa.DataType) -> bool:
@@ -75,7 +75,9 @@ class WithElements(Source):
             positions[at] = range(len(self.names), len(self.names) + length)
             self.names += element_names(inner.names[at], length)
         self.names, self.vectors = unique(self.names, False, self.where), positions
-        self.settled = inner.settled | decided.stored(decided.LENGTH, {self.names[at]: [lengths[at]] for at in lengths})
+        self.read_options = inner.read_options | decided.stored(
+            decided.LENGTH, {self.names[at]: [lengths[at]] for at in lengths}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {

@@ -18,7 +18,7 @@ from eigenline.tasks.step import step
 @step("dealing the folds")
 def deal_folds(analysis: Analysis) -> tuple[CrossValidation, Limits]:
     """Return the cross-validation that all the methods share, and the values of k to try."""
-    question = Question.of(analysis.settings, analysis.checked.table.settled)
+    question = Question.of(analysis.settings, analysis.checked.table.read_options)
     problem = make_folds(analysis.checked.stats, analysis.preparation, question)
     return problem, comparison.limits_for(problem, parse_request(analysis.settings.k))
 

@@ -161,7 +161,7 @@ def test_a_subtotal_far_down(save, small_blocks):
 def test_what_only_the_end_of_a_file_shows(save, small_blocks):
     rows = "".join(f"r{row};{row % 97};{row % 13}\n" for row in range(15_000))
     checked = read(save(f"n;a;b\n{rows}서울특별시 종로구 세종대로;100,5;1\n".encode("cp949")))
-    assert (numbers(checked)["a"].max(), checked.table.settled["encoding"]) == (100.5, "cp949")
+    assert (numbers(checked)["a"].max(), checked.table.read_options["encoding"]) == (100.5, "cp949")
 
 
 def test_a_long_preamble_and_a_decimal_comma_far_to_the_right(save):

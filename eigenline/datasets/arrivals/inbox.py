@@ -91,12 +91,12 @@ class Inbox(Front):
     def _pieces(self, file: File) -> Iterator[tuple[pa.Table, Origin]]:
         copy = self.copies.get(file.location, file)
         try:
-            source = open_file(copy, self.dataset, self.ledger.settled)
+            source = open_file(copy, self.dataset, self.ledger.read_options)
             origin = evolve(Origin.of(source), location=file.location, where=file.location)
             yield from ((table, origin) for table in tables_of(source))
         except InputError as error:
             raise InputError(error.message.replace(copy.location, file.location)) from None
-        self.ledger.settled |= source.settled
+        self.ledger.read_options |= source.read_options
 
     def _name(self, file: File) -> str:
         return file.location.removeprefix(self.dataset.inbox)

@@ -82,11 +82,13 @@ class Front(ABC):
 
     def scale_of(self, name: str, cells: pa.Array, where: str) -> CursorScale:
         """Return how the column's cells become numbers. The order of day and month that they show is remembered."""
-        settled = self.ledger.settled | self.dataset.model_dump(include={"dates", "decimal"}, exclude_defaults=True)
-        scale = CursorScale.of(name, cells, where, self.dataset.zone, settled, name == self.dataset.time)
+        read_options = self.ledger.read_options | self.dataset.model_dump(
+            include={"dates", "decimal"}, exclude_defaults=True
+        )
+        scale = CursorScale.of(name, cells, where, self.dataset.zone, read_options, name == self.dataset.time)
         if scale.order:
-            self.ledger.settled["dates"] = settled["dates"] if self.dataset.dates != "auto" else scale.order
-            return evolve(scale, order=self.ledger.settled["dates"])
+            self.ledger.read_options["dates"] = read_options["dates"] if self.dataset.dates != "auto" else scale.order
+            return evolve(scale, order=self.ledger.read_options["dates"])
         return scale
 
     def _with_cursor_values(

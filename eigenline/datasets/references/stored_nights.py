@@ -66,7 +66,7 @@ def with_new_columns(analysis: Analysis) -> TableStats | None:
         wider, lenient = evolve(columns, inputs=[*columns.inputs, *new]), {"max_missing": 1, "schema": ""}
         with suppress(InputError):
             form, settings = (
-                InputSchema(wider, table.settled, wider.contract),
+                InputSchema(wider, table.read_options, wider.contract),
                 analysis.settings.model_copy(update=lenient),
             )
             return validate(analysis.origin, settings, form, None, analysis.visitor).stats

@@ -31,7 +31,7 @@ class Fit:
     stats: TableStats  # of the columns as they were read
     settings: Settings
     rows: AllRows | None = None  # for further passes; without them the sample in ``stats`` stands for the table
-    settled: dict[str, str] = Factory(dict)
+    read_options: dict[str, str] = Factory(dict)
     structure: Structure | None = None  # of the index that is to be fitted
     earlier: Model | None = None  # a data set's last reference, which the components' signs follow
     keeps_order: bool = False  # whether their order follows it too
@@ -85,7 +85,7 @@ class Fit:
     @cached_property
     def choice(self) -> Choice:
         """Return how many components this table keeps by itself, and why."""
-        question = Question.of(self.settings, self.settled)
+        question = Question.of(self.settings, self.read_options)
         if self.held_against:
             return own_choice(self.stats, self.preparation, self.evidence, self.request, question)
         return choose_k(self.stats, self.preparation, self.evidence, self.request, question, self.settings.method)
@@ -104,7 +104,7 @@ class Fit:
             self.features,
             self.choice,
             self.settings,
-            self.settled,
+            self.read_options,
             self.earlier,
             index,
             self.keeps_order,

@@ -28,7 +28,7 @@ def fit_model(
     features: TableStats,
     choice: Choice,
     settings: Settings,
-    settled: dict[str, str],
+    read_options: dict[str, str],
     earlier: Model | None = None,
     index: CompositeIndex | None = None,
     keeps_order: bool = False,
@@ -80,7 +80,7 @@ def fit_model(
         monitor=monitor,
         known_outliers=known_outliers.find(monitor, features.sample, earlier.known_outliers if earlier else {}),
         settings=settings.model_dump(exclude={"out", "dask"}),
-        settled=settled,
+        read_options=read_options,
         predictor=fit_predictor(choice.problem, choice.held_out, output, scaling),
         index=index,
     )

@@ -34,9 +34,9 @@ NO_INDICATOR = "not in the index"
 _LEAST_ROWS = 5  # for a correlation to be worth stating
 
 
-def open_indicators(origin: Any, settings: Settings, settled: Mapping[str, str]) -> tuple[Table, Structure]:
+def open_indicators(origin: Any, settings: Settings, read_options: Mapping[str, str]) -> tuple[Table, Structure]:
     """Return the table, reading no numbers but the indicators, and the index structure that the settings name."""
-    table = open_table(origin, settings, earlier=settled)
+    table = open_table(origin, settings, earlier=read_options)
     source, roles = table.bindings[0].source, table.roles
     structure = read_structure(settings.index, source.names, source.where)
     # An indicator that happens to count the rows, as a rank does, is a measurement all the same.
@@ -44,7 +44,7 @@ def open_indicators(origin: Any, settings: Settings, settled: Mapping[str, str])
     if guessed:
         try:
             including = settings.model_copy(update={"include": [*settings.include, *guessed]})
-            table = open_table(origin, including, earlier=settled)
+            table = open_table(origin, including, earlier=read_options)
         except InputError:
             reasons = listing(f"{quoted(name)} ({roles.excluded[name]})" for name in guessed)
             raise SetupError(

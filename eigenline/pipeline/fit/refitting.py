@@ -31,9 +31,15 @@ def refit(earlier: Model, stats: TableStats, settings: Settings, name: str, keep
     if settings.target and not stats.labelled:
         raise InputError(f"None of these nights has the target {quoted(settings.target)}. Name others with --night.")
     stats = stats.select(columns.read_names, columns.roles.text)
-    columns = with_averages_of(columns, stats, Question.of(settings, earlier.settled))
+    columns = with_averages_of(columns, stats, Question.of(settings, earlier.read_options))
     return Fit(
-        columns, stats, settings, settled=earlier.settled, structure=structure, earlier=earlier, keeps_order=keeps_order
+        columns,
+        stats,
+        settings,
+        read_options=earlier.read_options,
+        structure=structure,
+        earlier=earlier,
+        keeps_order=keeps_order,
     ).model
 
 

@@ -223,7 +223,7 @@ class Reader:
         """Return the reader for later batches, and this batch."""
         form = self.form or _of_a_single_row(origin, self.settings)
         checked = validate(origin, self.settings, form, None, Visitor())
-        form = form or InputSchema(checked.columns, checked.table.settled, checked.contract)
+        form = form or InputSchema(checked.columns, checked.table.read_options, checked.contract)
         return Reader(self.settings, evolve(form, latest=checked.table.latest)), checked
 
 
@@ -233,4 +233,4 @@ def _of_a_single_row(origin: Any, settings: Settings) -> InputSchema | None:
     if sum(len(binding.source.head().table) for binding in table.bindings) != 1:
         return None
     columns = Columns(table.roles.numeric, [], {}, table.roles.side, table.roles.excluded, table.lags)
-    return InputSchema(evolve(columns, vectors=vectors_in(table.settled)), table.settled, table.contract)
+    return InputSchema(evolve(columns, vectors=vectors_in(table.read_options)), table.read_options, table.contract)

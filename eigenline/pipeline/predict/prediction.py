@@ -28,7 +28,7 @@ from eigenline.schemas.settings import Settings
 from eigenline.sources.block import Block
 from eigenline.sources.columns import decided
 from eigenline.sources.columns.names import folded
-from eigenline.sources.source import Settled
+from eigenline.sources.source import ReadOptions
 from eigenline.words import count, quoted
 
 _LEAST_ROWS = 6
@@ -46,9 +46,9 @@ class Question:
     most: int = 100  # components
 
     @classmethod
-    def of(cls, settings: Settings, settled: Settled | None = None) -> "Question":
+    def of(cls, settings: Settings, read_options: ReadOptions | None = None) -> "Question":
         """Return what the settings ask. A target that they or the table's types declare a category is classes."""
-        declared = [*settings.category, *decided.recalled(decided.LEVELS, settled or {})]
+        declared = [*settings.category, *decided.recalled(decided.LEVELS, read_options or {})]
         is_category = settings.task == "auto" and folded(settings.target) in map(folded, declared)
         task = "classification" if is_category else settings.task
         return cls(settings.target, task, settings.model, settings.scoring or None, settings.max_components)

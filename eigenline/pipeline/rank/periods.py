@@ -48,7 +48,7 @@ def periods_of(checked: Checked, scored: ScoredRows, own_fit: bool) -> Periods |
             f"{len(cells):,} rows, which leaves hardly two to rank together. Choose a column such as the year, or "
             f"pass it as {option('time')}."
         )
-    latest_first = np.array(_in_time(cells.dictionary, checked.table.settled.get("dates")))[::-1]
+    latest_first = np.array(_in_time(cells.dictionary, checked.table.read_options.get("dates")))[::-1]
     return Periods(name, cells.dictionary.take(latest_first), np.argsort(latest_first)[cells.indices.to_numpy()])
 
 

@@ -57,7 +57,7 @@ def transform(model: Model, frame: Any) -> pd.DataFrame:
         reading["transpose"] = False  # it has the model's columns already
     columns, findings = model.columns, ReadLog()
     side = {role: name for role, name in columns.side.items() if columns.changes and role in ("time", "id")}
-    table = open_table(frame, Settings(**reading), evolve(columns.roles, side=side), model.settled)
+    table = open_table(frame, Settings(**reading), evolve(columns.roles, side=side), model.read_options)
     blocks = [block for piece in table.pieces for block in piece.blocks(findings)]
     if problems := findings.messages(findings.faults):
         raise InputError("\n".join(problems))

@@ -36,7 +36,7 @@ def choose_columns(
     included = set(
         map(folded, [*with_their_elements(settings.include, read.vectors), *(index.indicators if index else ())])
     )
-    outcomes = None if index else outcomes_of(stats, Question.of(settings, table.settled))
+    outcomes = None if index else outcomes_of(stats, Question.of(settings, table.read_options))
     telling, giveaways = outcomes.telling_gaps(read.inputs) if outcomes else ([], [])
     copies = [*copies_of_target(read.inputs, stats), *giveaways]
     copies = [name for name in dict.fromkeys(copies) if folded(name) not in map(folded, settings.include)]
@@ -106,7 +106,7 @@ def with_averages_of(columns: Columns, stats: TableStats, question: Question) ->
 def _orders(tallies: Mapping[str, Tally], settings: Settings, table: Table) -> dict[str, Category]:
     """Return the categories that hold a common scale or have an ordered type, unless named as plain categories."""
     open_to = {name: counts for name, counts in tallies.items() if folded(name) not in map(folded, settings.category)}
-    typed = decided.recalled(decided.LEVELS, table.settled)
+    typed = decided.recalled(decided.LEVELS, table.read_options)
     return known_scales(open_to) | {name: declared(name, typed[name]) for name in open_to if typed.get(name)}
 
 

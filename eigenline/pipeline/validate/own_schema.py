@@ -46,13 +46,15 @@ def schema_named(setting: str) -> UserSchema:
 
 
 def declared_levels(schema: UserSchema, table: Table) -> dict[str, str]:
-    """Return the new entries for ``settled`` that say which columns the schema declares to be no numbers."""
+    """Return the new entries for ``read_options`` that say which columns the schema declares to be no numbers."""
     source, levels = table.bindings[0].source, {}
     for position, column in _found(schema, source).values():
         if schema.kind_of(column) in ("text", "category"):
             is_ordered = getattr(column.dtype, "ordered", False)
             levels[source.names[position]] = list(map(str, levels_of(column))) if is_ordered else []
-    return {key: value for key, value in decided.stored(decided.LEVELS, levels).items() if key not in table.settled}
+    return {
+        key: value for key, value in decided.stored(decided.LEVELS, levels).items() if key not in table.read_options
+    }
 
 
 def filtered_out(schema: UserSchema, table: Table, settings: Settings) -> list[str]:

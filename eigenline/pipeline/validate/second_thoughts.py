@@ -13,10 +13,10 @@ from eigenline.sources.vectors import vector_of_element, vectors_in
 
 
 def second_thoughts(table: Table, scan: Scan, settings: Settings) -> dict[str, str]:
-    """Return new entries for ``settled``: the columns that are text after all, and those that hold missing codes."""
-    included = set(map(folded, [*settings.include, *vector_of_element(vectors_in(table.settled))]))
+    """Return new ``read_options``: for the columns that are text after all, and those that hold missing codes."""
+    included = set(map(folded, [*settings.include, *vector_of_element(vectors_in(table.read_options))]))
     worded = [name for name in _worded_further_down(table, scan) if folded(name) not in included]
-    known = decided.recalled(decided.CODES, table.settled)
+    known = decided.recalled(decided.CODES, table.read_options)
     codes = {
         name: [*known.get(name, ()), *found]
         for name, found in _codes(table, scan).items()

@@ -33,7 +33,7 @@ from eigenline.schemas.settings import Check, Settings
 from eigenline.sources.block import Block
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.files.opening import content_key, sha256
-from eigenline.sources.source import Settled
+from eigenline.sources.source import ReadOptions
 from eigenline.sources.table import Table, open_table, too_few_columns
 from eigenline.sources.vectors import vectors_in
 from eigenline.sources.visiting import Visitor
@@ -94,7 +94,7 @@ def validate(
     checks: Mapping[str, Check] | None,
     visitor: Visitor,
     key: str | None = "",
-    decided: Settled = MappingProxyType({}),
+    decided: ReadOptions = MappingProxyType({}),
 ) -> Checked:
     """Return the table, read once and checked, or raise an InputError with all its faults.
 
@@ -105,8 +105,8 @@ def validate(
     if settings.index and not reference:
         table, structure = open_indicators(origin, settings, decided)
     else:
-        settled = reference.settled if reference else decided
-        table, structure = open_table(origin, settings, known.roles if known else None, settled), None
+        read_options = reference.read_options if reference else decided
+        table, structure = open_table(origin, settings, known.roles if known else None, read_options), None
     stored = reference.contract.schema if reference and checks is None else None  # a data set goes by its settings
     schema = own_schema.schema_named(settings.schema) if settings.schema else stored
     if schema and not known:
@@ -131,7 +131,7 @@ def validate(
     if not known:
         excluded |= {name: EMPTY for name, cells in present.items() if not cells and not faults[name]}
     inputs = [name for name in roles.numeric if known or name not in excluded]
-    read = Columns(inputs, [], {}, roles.side, excluded, table.lags, vectors=vectors_in(table.settled))
+    read = Columns(inputs, [], {}, roles.side, excluded, table.lags, vectors=vectors_in(table.read_options))
     optional = None if settings.target else roles.side.get("target")  # a cell such as TBD is a row with no target
     problems = scan.findings.messages(
         name for name in faults if (name in read.inputs or name not in present) and name != optional

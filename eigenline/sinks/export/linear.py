@@ -32,7 +32,7 @@ class LinearMap:
 def missing_codes(model: Model) -> dict[str, list[float]]:
     """Return the numbers that stand for a gap, for each numeric column that has any."""
     declared = list(filter(np.isfinite, numbers_among(model.settings["missing"])))
-    found = decided.recalled(decided.CODES, model.settled)
+    found = decided.recalled(decided.CODES, model.read_options)
     return {name: codes for name in model.columns.inputs if (codes := [*found.get(name, ()), *declared])}
 
 

@@ -76,7 +76,7 @@ def _key_heading(name: str, model: Model) -> str:
 def _cell(name: str, model: Model) -> str:
     """A column of the input. With the table's name before it, SQLite cannot take a missing one for a string."""
     column, element = model.columns.elements.get(name, (name, None))
-    cell = f"input.{identifier(model.settled.get(decided.SPELLING + column, column))}"
+    cell = f"input.{identifier(model.read_options.get(decided.SPELLING + column, column))}"
     return cell if element is None else f"({cell})[{element + 1}]"
 
 
@@ -85,7 +85,7 @@ def _read(steps: _Steps, model: Model) -> list[Array]:
     columns, codes, levels = model.columns, missing_codes(model), []
     cells = {f"key_{role}": _cell(columns.side[role], model) for role in _KEY_ROLES if role in columns.side}
     for slot, name in enumerate(columns.inputs):
-        if decided.BOOLEAN + name in model.settled or remembered_sign(name, model.settled) == YES_OR_NO:
+        if decided.BOOLEAN + name in model.read_options or remembered_sign(name, model.read_options) == YES_OR_NO:
             cells[f"x{slot}"] = sql.yes_or_no(_cell(name, model))
         else:
             cells[f"x{slot}"] = sql.measured(_cell(name, model), codes.get(name, ()))
@@ -94,7 +94,7 @@ def _read(steps: _Steps, model: Model) -> list[Array]:
             whole = f"cardinality({_cell(vector, model)}) = {columns.vectors[vector]}"
             cells[f"x{slot}"] = sql.choice("", [(whole, cells[f"x{slot}"])])
     for number, category in enumerate(columns.categories):
-        no_value = NO_LABEL - {"NA"} if decided.NA_IS_A_LEVEL + category.name in model.settled else NO_LABEL
+        no_value = NO_LABEL - {"NA"} if decided.NA_IS_A_LEVEL + category.name in model.read_options else NO_LABEL
         cell = _cell(category.name, model)
         cells[f"c{number}"], features = sql.level(cell, category, {*no_value, *model.settings["missing"]})
         levels.append(features)

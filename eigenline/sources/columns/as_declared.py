@@ -92,7 +92,7 @@ def _times(written: pa.Array, column: Declared, binding: Binding) -> tuple[pd.Se
     if pa.types.is_timestamp(written.type):
         times = written.to_pandas()
     else:
-        order = binding.source.settled.get("dates") if binding.settings.dates == "auto" else binding.settings.dates
+        order = binding.source.read_options.get("dates") if binding.settings.dates == "auto" else binding.settings.dates
         if not order and is_text(written.type):
             order = dates.order_shown(written)[0]
         seconds = pd.Series(dates.to_seconds(written, order))

@@ -19,7 +19,7 @@ from eigenline.sources.columns.profile import ColumnProfile, in_full
 from eigenline.sources.columns.roles import Roles, declared_categories
 from eigenline.sources.messy import dates
 from eigenline.sources.messy.numbers import DURATIONS, Style
-from eigenline.sources.source import Settled, Source, is_text
+from eigenline.sources.source import ReadOptions, Source, is_text
 from eigenline.words import listing, quoted
 
 _HUNDREDFOLD = 20  # a ratio of sizes past which one file has percents and the other fractions
@@ -31,7 +31,7 @@ def bind(
     profiles: Mapping[int, ColumnProfile],
     roles: Roles,
     settings: Settings,
-    settled: Settled,
+    read_options: ReadOptions,
     first: Sequence[Binding],
 ) -> Binding:
     """Return where one file has the table's columns, and how it writes them. ``first`` is the first file's, if any."""
@@ -49,7 +49,7 @@ def bind(
         )
     numeric = {name: at for name, at in found.items() if at is not None}
     side = {role: at for role, at in beside.items() if at is not None}
-    declared = declared_categories(lookup, settings, settled)
+    declared = declared_categories(lookup, settings, read_options)
     kinds = {role: _side_kind(role, profiles[at], settings, at in declared) for role, at in side.items()}
     if kinds.get("period") == "count" and not first and not source.head_is_whole:  # 1990.25 may be far below 1990
         kinds["period"] = _side_kind("period", in_full([source], profiles, [side["period"]])[side["period"]], settings)
@@ -60,14 +60,18 @@ def bind(
     as_numbers = [*numeric.values(), *(at for role, at in side.items() if kinds[role] in ("number", "count"))]
     measured = numeric | ({roles.side["target"]: side["target"]} if kinds.get("target") == "number" else {})
     styles = {at: profiles[at].style for at in as_numbers}
-    styles |= {at: _style(name, profiles[at], settled) for name, at in measured.items() if styles[at].unit}
+    styles |= {at: _style(name, profiles[at], read_options) for name, at in measured.items() if styles[at].unit}
     codes = {
-        measured[name]: listed for name, listed in decided.recalled(decided.CODES, settled).items() if name in measured
+        measured[name]: listed
+        for name, listed in decided.recalled(decided.CODES, read_options).items()
+        if name in measured
     }
-    source.settled |= decided.about_columns(settled) | _signs(source, measured, profiles, styles, codes, settled)
-    with_na = {lookup.find(name) for name in decided.recalled(decided.NA_IS_A_LEVEL, settled)}
+    source.read_options |= decided.about_columns(read_options) | _signs(
+        source, measured, profiles, styles, codes, read_options
+    )
+    with_na = {lookup.find(name) for name in decided.recalled(decided.NA_IS_A_LEVEL, read_options)}
     watched = [at for name in sorted(roles.unsure - set(numeric)) if (at := lookup.find(name)) is not None]
-    order = _date_order(source, side["time"], settings, settled) if kinds.get("time") == "date" else None
+    order = _date_order(source, side["time"], settings, read_options) if kinds.get("time") == "date" else None
     text = {name: at for name, at in labels.items() if at is not None}
     contract = first[0].contract if first else Contract.of(numeric)
     return Binding(
@@ -87,9 +91,9 @@ def bind(
     )
 
 
-def _style(name: str, profile: ColumnProfile, settled: Settled) -> Style:
+def _style(name: str, profile: ColumnProfile, read_options: ReadOptions) -> Style:
     """Return how this file writes a column. What 1:30 means is as the first file showed."""
-    earlier = remembered_sign(name, settled)
+    earlier = remembered_sign(name, read_options)
     return evolve(profile.style, unit=earlier) if {earlier, profile.style.unit} <= {*DURATIONS} else profile.style
 
 
@@ -99,7 +103,7 @@ def _signs(
     profiles: Mapping[int, ColumnProfile],
     styles: Mapping[int, Style],
     codes: Codes,
-    settled: Settled,
+    read_options: ReadOptions,
 ) -> dict[str, str]:
     """Return what to remember of the columns' signs and units. Refuses a file that contradicts an earlier one."""
     if not measured:
@@ -107,7 +111,7 @@ def _signs(
     head = np.array([profiles[at].values for at in measured.values()]).T
     head = without_codes(head, {column: codes[at] for column, at in enumerate(measured.values()) if at in codes})[0]
     signs = {name: styles[at].unit for name, at in measured.items()}
-    return agreeing_signs(source.where, signs, np.abs(ranges_of(head)).mean(0), settled)
+    return agreeing_signs(source.where, signs, np.abs(ranges_of(head)).mean(0), read_options)
 
 
 def _side_kind(role: str, profile: ColumnProfile, settings: Settings, is_category: bool = False) -> str:
@@ -128,13 +132,13 @@ def _side_kind(role: str, profile: ColumnProfile, settings: Settings, is_categor
     return "whole" if role == "id" and pa.types.is_signed_integer(profile.cells.type) else "text"
 
 
-def _date_order(source: Source, position: int, settings: Settings, settled: Settled) -> str | None:
+def _date_order(source: Source, position: int, settings: Settings, read_options: ReadOptions) -> str | None:
     """Return the order of day and month in the time column, or None if that does not matter.
 
     It reads on until a cell proves one, and raises InputError if the dates stay ambiguous.
     """
     if settings.dates != "auto":
-        source.settled["dates"] = settings.dates
+        source.read_options["dates"] = settings.dates
         return settings.dates
     column = source.head().column(position)
     if not is_text(column.type) or not dates.has_year_last(column):
@@ -143,24 +147,24 @@ def _date_order(source: Source, position: int, settings: Settings, settled: Sett
     for cells in source.read_all([position]):
         order, example = dates.order_shown(cells.column(position))
         if order:
-            source.settled["dates"] = order
+            source.read_options["dates"] = order
             source.facts.append(f"dates {order}")
             return order
         doubtful = doubtful or example
-    if doubtful and "dates" not in settled:
+    if doubtful and "dates" not in read_options:
         raise InputError(
             f"{source.where}, column {quoted(source.names[position])}: {quoted(doubtful)} is ambiguous, as it can be "
             f"read in more than one order. Use {option('dates', 'day-first')}, month-first or year-first."
         )
-    return settled.get("dates")
+    return read_options.get("dates")
 
 
-def remembered_sign(name: str, earlier: Settled) -> str:
+def remembered_sign(name: str, earlier: ReadOptions) -> str:
     """Return the sign or unit that a column had in earlier files, if any."""
     return earlier.get(f"sign of {name}", "").rpartition(" ")[0]
 
 
-def agreeing_signs(where: str, signs: Mapping[str, str], sizes: Array, earlier: Settled) -> dict[str, str]:
+def agreeing_signs(where: str, signs: Mapping[str, str], sizes: Array, earlier: ReadOptions) -> dict[str, str]:
     """Return what to remember of each column's sign and size. Raises InputError if that contradicts ``earlier``."""
     found = {}
     for (name, sign), size in zip(signs.items(), sizes.tolist(), strict=True):

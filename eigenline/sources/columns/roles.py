@@ -17,7 +17,7 @@ from eigenline.sources.columns.keys import Key
 from eigenline.sources.columns.names import Lookup
 from eigenline.sources.columns.profile import ColumnProfile, in_full
 from eigenline.sources.messy.numbers import DURATIONS, HOURS_AND_MINUTES
-from eigenline.sources.source import Settled, Source
+from eigenline.sources.source import ReadOptions, Source
 from eigenline.sources.vectors import holds_numbers
 from eigenline.words import listing, quoted
 
@@ -42,7 +42,7 @@ class Roles:
 
 
 def assign_roles(
-    sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings, settled: Settled
+    sources: Sequence[Source], profiles: Mapping[int, ColumnProfile], settings: Settings, read_options: ReadOptions
 ) -> Roles:
     """Return each column's role. A declared type wins, then the values of the first source's ``profiles``."""
     source = sources[0]
@@ -66,8 +66,8 @@ def assign_roles(
             f"{quoted(source.names[min(both)])} is in {option('category')} and in {option('include')}. "
             "Give it one role."
         )
-    as_text = declared_categories(lookup, settings, settled)
-    as_text |= {at for at in lookup.find_all(list(decided.recalled(decided.TEXT, settled))) if at is not None}
+    as_text = declared_categories(lookup, settings, read_options)
+    as_text |= {at for at in lookup.find_all(list(decided.recalled(decided.TEXT, read_options))) if at is not None}
     kinds = _keys(sources, free, profiles)
     kinds |= {at: Key.TEXT for at in as_text & free.keys() if at in asked or kinds.get(at, Key.TEXT) not in _KEPT}
     excluded |= {at: _why_unread(column.cells.type) for at, column in free.items() if column.kind == "other"}
@@ -98,10 +98,10 @@ def _why_unread(kind: pa.DataType) -> str:
     return "lists too short or uneven to be vectors" if holds_numbers(kind) else f"of type {kind}"
 
 
-def declared_categories(lookup: Lookup, settings: Settings, settled: Settled) -> set[int]:
+def declared_categories(lookup: Lookup, settings: Settings, read_options: ReadOptions) -> set[int]:
     """Return the positions of the columns that an option or the source's own types declare to be categories."""
     ordered = [parse_order(order)[0] for order in settings.order]
-    names = [*settings.category, *ordered, *decided.recalled(decided.LEVELS, settled)]
+    names = [*settings.category, *ordered, *decided.recalled(decided.LEVELS, read_options)]
     return {at for at in map(lookup.find, names) if at is not None}
 
 

@@ -21,7 +21,7 @@ from eigenline.sources.messy.layout import find_layout
 from eigenline.sources.messy.numbers import MISSING, DecimalEvidence
 from eigenline.sources.messy.rows import is_regular, regular_cells
 from eigenline.sources.messy.shape import Numbered, is_comment
-from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source, decimal_evidence_of
+from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, ReadOptions, Source, decimal_evidence_of
 
 CHUNK_BYTES = 4_000_000
 
@@ -29,7 +29,7 @@ CHUNK_BYTES = 4_000_000
 class Delimited(Source):
     """A delimited text file. Opening it works out its encoding, delimiter, header and decimal mark."""
 
-    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, file: File, settings: Reading, earlier: ReadOptions) -> None:
         self.location = self.where = file.location
         self._settings, self._size, self._starts = settings, file.size, [Cut(0, 1)]
         self._encoding = settings.encoding or encoding_of(file.location, earlier.get("encoding"))
@@ -49,8 +49,8 @@ class Delimited(Source):
         self.rows_estimate = file.size * max(start.count("\n"), 1) // max(len(start), 1)
         encoding = self._encoding.replace("_", "-")
         self.facts = [f"{self._delimiter}-separated text in {encoding}", *layout.notes]
-        self.settled = {} if encoding.startswith("utf") else {"encoding": self._encoding}
-        self.settled |= decided.spellings(layout.names, layout.header)
+        self.read_options = {} if encoding.startswith("utf") else {"encoding": self._encoding}
+        self.read_options |= decided.spellings(layout.names, layout.header)
         marks = self._marks()
         customary = self._delimiter == "comma" or (self._delimiter != "semicolon" and not marks.may_group_thousands)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=customary)

@@ -17,7 +17,7 @@ from eigenline.sources.messy.layout import Layout, find_layout
 from eigenline.sources.messy.numbers import DecimalEvidence, decimal_evidence_in, looks_numeric
 from eigenline.sources.messy.rows import regular_cells
 from eigenline.sources.messy.shape import Row
-from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, Settled, Source
+from eigenline.sources.source import HEAD_CELLS, HEAD_ROWS, Cells, ReadOptions, Source
 from eigenline.words import quoted
 
 
@@ -45,11 +45,11 @@ class Grid(Source):
 class Sheet(Grid):
     """One sheet of an xlsx, xls or ods workbook."""
 
-    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, file: File, settings: Reading, earlier: ReadOptions) -> None:
         sheet = read_sheet(file, settings.sheet, earlier.get("sheet"))
         name, values = sheet.name, sheet.values
         self.location, self.where = file.location, f"{file.location}, sheet {quoted(name)}"
-        self.facts, self.settled = [f"sheet {name}"], {"sheet": name}
+        self.facts, self.read_options = [f"sheet {name}"], {"sheet": name}
         texts = (
             [cell for cell in column if isinstance(cell, str) and looks_numeric(cell)]
             for column in zip(*values, strict=True)
@@ -62,7 +62,7 @@ class Sheet(Grid):
             filled[: max(30, HEAD_CELLS // len(values[0]))] if filled else [], settings, self.where, "row"
         )
         self.facts += layout.notes
-        self.settled |= decided.spellings(layout.names, layout.header)
+        self.read_options |= decided.spellings(layout.names, layout.header)
         data = [numbered for numbered in rows if numbered[0] >= layout.first_line]
         self._hold(regular_cells(data, layout, settings, self.where, last=True), layout, sheet.notes)
 
@@ -72,7 +72,7 @@ class Transposed(Grid):
 
     def __init__(self, inner: Source, settings: Reading) -> None:
         self.location, self.where, self.decimal = inner.location, inner.where, inner.decimal
-        self.facts, self.settled = [*inner.facts, "transposed"], inner.settled
+        self.facts, self.read_options = [*inner.facts, "transposed"], inner.read_options
         live = [position for position, name in enumerate(inner.names) if name]
         if any(map(pa.types.is_nested, inner.head().table.schema.types)):
             raise InputError(f"{self.where} has lists or records in its cells, so it cannot be transposed.")

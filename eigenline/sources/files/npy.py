@@ -12,7 +12,7 @@ from eigenline.schemas.settings import Reading
 from eigenline.sources.columns.names import check_width
 from eigenline.sources.files.opening import File, opened
 from eigenline.sources.files.typed import PART_CELLS, Typed, block_rows
-from eigenline.sources.source import HEAD_ROWS, Cells, Settled, by_position, places
+from eigenline.sources.source import HEAD_ROWS, Cells, ReadOptions, by_position, places
 from eigenline.sources.vectors import vectors_in
 
 
@@ -22,7 +22,7 @@ def as_lists(matrix: AnyArray) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(numbers, matrix.shape[1])
 
 
-def name_for_a_matrix(earlier: Settled) -> str:
+def name_for_a_matrix(earlier: ReadOptions) -> str:
     """Return what to call the vector of a bare matrix: as the model calls its only one, or else ``x``."""
     known = list(vectors_in(earlier))
     return known[0] if len(known) == 1 else "x"
@@ -33,7 +33,7 @@ class Npy(Typed):
 
     has_exact_rows = True
 
-    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, file: File, settings: Reading, earlier: ReadOptions) -> None:
         self.location = self.where = file.location
         with opened(self.location) as stream:
             shape, self._by_column, self._type = self._header(stream)

@@ -9,13 +9,13 @@ from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
 from eigenline.sources.files.opening import File, kind_of, opened
 from eigenline.sources.frames import Frame
-from eigenline.sources.source import Settled
+from eigenline.sources.source import ReadOptions
 
 READERS = {"Stata": "read_dta", "SPSS": "read_sav", "SAS": "read_sas7bdat", "SAS transport": "read_xport"}
 _LEAST_ITEMS = 3  # with the same labels, to be a rating scale
 
 
-def statistical_file(file: File, settings: Reading, earlier: Settled) -> Frame:
+def statistical_file(file: File, settings: Reading, earlier: ReadOptions) -> Frame:
     """Return a Stata, SPSS or SAS file as a source in memory.
 
     A column whose values all have labels is read as those words, unless it is ordered or shares a rating scale.

@@ -26,7 +26,7 @@ from eigenline.sources.messy.numbers import FALSE, TRUE
 from eigenline.sources.source import (
     HEAD_ROWS,
     Cells,
-    Settled,
+    ReadOptions,
     Source,
     by_position,
     decimal_evidence_of,
@@ -65,12 +65,12 @@ class Typed(Source):
         names: list[str],
         kind: str,
         settings: Reading,
-        earlier: Settled,
+        earlier: ReadOptions,
         index: Sequence[str] = (),
         categorical: Collection[str] = (),
     ) -> None:
         """Set the names and what the types declare. The ``categorical`` columns are so, though stored as numbers."""
-        self.facts, self.settled = [kind], {}
+        self.facts, self.read_options = [kind], {}
         unnamed = {name for name in names if not name or _UNNAMED_INDEX.fullmatch(name)}
         self.indexes = frozenset(at for at, name in enumerate(names) if name in unnamed or name in index)
         stand_ins = chain(["index" if "id" in names else "id"], map("index {}".format, count(2)))
@@ -83,10 +83,10 @@ class Typed(Source):
         unordered = [*self._digits_typed_as_text(head), *(at for at, name in enumerate(names) if name in categorical)]
         declared = _declared_levels(head.table)
         declared |= {at: [] for at in unordered}
-        self.settled |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
-        self.settled |= decided.spellings(self.names, names)
+        self.read_options |= decided.stored(decided.LEVELS, {self.names[at]: levels for at, levels in declared.items()})
+        self.read_options |= decided.spellings(self.names, names)
         booleans = (int(column.name) for column in head.table.schema if pa.types.is_boolean(column.type))
-        self.settled |= {decided.BOOLEAN + self.names[at]: "" for at in booleans}
+        self.read_options |= {decided.BOOLEAN + self.names[at]: "" for at in booleans}
         marks = decimal_evidence_of(head)
         self.settle_decimal(marks, settings.decimal, earlier, point_is_usual=not marks.may_group_thousands)
 
@@ -125,7 +125,7 @@ class Parquet(Typed):
 
     has_exact_rows = True
 
-    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, file: File, settings: Reading, earlier: ReadOptions) -> None:
         self.location = self.where = file.location
         with self._stream() as stream:
             parquet = pq.ParquetFile(stream)
@@ -188,7 +188,7 @@ class Parquet(Typed):
 class Feather(Typed):
     """A Feather (Arrow IPC) file, read as one part."""
 
-    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, file: File, settings: Reading, earlier: ReadOptions) -> None:
         self.location = self.where = file.location
         with self._stream() as stream:
             reader = pa.ipc.open_file(stream)
@@ -216,7 +216,7 @@ class Feather(Typed):
 class JsonLines(Typed):
     """A file with one JSON object on each line. It is read whole, since a key may first appear on any line."""
 
-    def __init__(self, file: File, settings: Reading, earlier: Settled) -> None:
+    def __init__(self, file: File, settings: Reading, earlier: ReadOptions) -> None:
         self.location = self.where = file.location
         records, self._lines = [], []
         chunks = chunks_of(file.location, settings.encoding or "utf-8", 2**24)
