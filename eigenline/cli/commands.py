@@ -76,7 +76,7 @@ def export(arguments: Namespace) -> None:
 
 
 def _model_folder(result: str) -> str:
-    """The folder that was given or, if there is none and a data set has that name, its reference's."""
+    """Return the folder that was given or, if there is none and a data set has that name, its reference's."""
     if "/" in result or Path(result, "model").exists():
         return without_secret(result)
     from eigenline.datasets.store import DataSetStore

@@ -20,25 +20,25 @@ class Timeline:
 
     @cached_property
     def order(self) -> Indices:
-        """The rows, series by series, and in time order within each."""
+        """Return the rows' positions series by series, and in time order within each."""
         return np.lexsort((self.times, self.series))
 
     @cached_property
     def steps(self) -> tuple[Indices, Indices]:
-        """The rows that another follows in their series, and the rows that follow them."""
+        """Return the rows that another follows in their series, and the rows that follow them."""
         earlier, later = self.order[:-1], self.order[1:]
         continues = self.series[earlier] == self.series[later]
         return earlier[continues], later[continues]
 
     @property
     def ties(self) -> Indices:
-        """The rows that have the time of the row before them in their series."""
+        """Return the rows that have the time of the row before them in their series."""
         earlier, later = self.steps
         return later[self.times[earlier] == self.times[later]]
 
     @property
     def series_count(self) -> int:
-        """The number of series."""
+        """Return the number of series."""
         return len(self.times) - len(self.steps[0])
 
     def slow_curve(self, centred: Array) -> Array:
@@ -47,7 +47,7 @@ class Timeline:
 
     @cached_property
     def _curves(self) -> Array:
-        """Orthonormal polynomials in the times' ranks, so that neither a weekend nor a long pause counts."""
+        """Return orthonormal polynomials in the times' ranks, so that neither a weekend nor a long pause counts."""
         distinct, ranks = np.unique(self.times, return_inverse=True)
         degree = min(_MOST_DEGREE, len(distinct) // _TIMES_FOR_A_DEGREE)
         return np.linalg.qr(np.polynomial.legendre.legvander(2 * ranks / len(distinct) - 1, degree))[0]

@@ -157,7 +157,9 @@ class AutoPCA(TransformerMixin, BaseEstimator):
             if self.missing is None or np.size(self.missing):
                 found = find_codes(rows.values, ranges_of(rows.values))
                 self._codes = {
-                    at: own for at, own in found.items() if not columns or columns.inputs[at] not in columns.elements
+                    at: codes
+                    for at, codes in found.items()
+                    if not columns or columns.inputs[at] not in columns.elements
                 }
                 rows = as_block(without_codes(rows.values, self._codes)[0])
             spectrum, k, self.reason_ = self._fit_dense(rows, side, request, columns)

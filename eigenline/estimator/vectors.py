@@ -27,7 +27,7 @@ def unpacked(table: Any, known: Mapping[str, int] | None = None) -> tuple[AnyArr
     source = with_known_vectors(frame, known, vector_of_element(known)) if known else with_vectors_found(frame, ())
     if not source.vectors:
         return None
-    positions = [own for at in range(len(frame.names)) for own in source.vectors.get(at, [at])]
+    positions = [element for at in range(len(frame.names)) for element in source.vectors.get(at, [at])]
     blocks = [np.array([cells.column(at) for at in positions]) for cells in source.read(0, positions, ())]
     names = [source.names[at] for at in positions]
     return np.hstack(blocks).T, Columns(names, names, vectors=vectors_in(source.read_options))

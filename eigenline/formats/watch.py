@@ -58,7 +58,7 @@ def read_memory(folder: Path) -> Memory:
 
 
 def _night(night: Night, keys: dict[Key, int], layouts: list[tuple[str, ...]]) -> list[Any]:
-    """Its figures, then its arrays: the columns' statistics, the sketch, the metrics, and those of its sample."""
+    """Return a night as stored: its figures, then the arrays of its statistics, sketch, metrics and sample."""
     figures = {
         "period": night.arrival.period,
         "name": night.arrival.name,
@@ -124,24 +124,28 @@ def _incident(incident: Incident) -> dict[str, Any]:
     }
 
 
-def _read_incident(own: dict[str, Any]) -> Incident:
-    observed, usual, strength, sigmas = own["figures"]
-    what = (tuple(own["metric"]), own["kind"], Fault(own["fault"]), tuple(own["columns"]))
-    named = (tuple(own["names"]), tuple(own["named_figures"]), own["words"])
+def _read_incident(stored: dict[str, Any]) -> Incident:
+    observed, usual, strength, sigmas = stored["figures"]
+    what = (tuple(stored["metric"]), stored["kind"], Fault(stored["fault"]), tuple(stored["columns"]))
+    named = (tuple(stored["names"]), tuple(stored["named_figures"]), stored["words"])
     finding = Finding(*what, observed, usual, strength, sigmas, *named)
-    return Incident(own["id"], finding, own["since"], tuple(own["periods"]), State(own["state"]), own["closed_on"])
+    return Incident(
+        stored["id"], finding, stored["since"], tuple(stored["periods"]), State(stored["state"]), stored["closed_on"]
+    )
 
 
 def recorded_incidents(ledger: Ledger, series: int) -> list[Recorded]:
     """Return a series' open and accepted incidents as the ledger has them, for a watch that is to be rebuilt."""
     found = []
-    for each in ledger.incidents:
-        during = (night for night in ledger.accepted if each.night <= night.number <= each.last_night)
+    for entry in ledger.incidents:
+        during = (night for night in ledger.accepted if entry.night <= night.number <= entry.last_night)
         periods = {night.period for night in during if night.series == series}
         # An older night that was sent again meanwhile is none of its own.
-        own = tuple(sorted(period for period in periods if period >= ledger.nights[each.night - 1].period))
-        if each.series == series and each.state in ("open", "accepted") and own:
-            found.append(Recorded(each.id, each.kind, each.columns, each.since, State(each.state), each.what, own))
+        its_periods = tuple(sorted(period for period in periods if period >= ledger.nights[entry.night - 1].period))
+        if entry.series == series and entry.state in ("open", "accepted") and its_periods:
+            found.append(
+                Recorded(entry.id, entry.kind, entry.columns, entry.since, State(entry.state), entry.what, its_periods)
+            )
     return found
 
 

@@ -77,7 +77,7 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
-        """The columns that features come from, with each element of a vector by itself."""
+        """Return the columns that features come from, with each element of a vector by itself."""
         return [*self.inputs, *(category.name for category in self.categories)]
 
     @cached_property
@@ -102,9 +102,9 @@ class Columns:
         """Return why each column is no feature, with the elements of a vector together."""
         reasons = {name: reason for name, reason in self.excluded.items() if name not in self.elements}
         for name, length in self.vectors.items():
-            own = [self.excluded[each] for each in element_names(name, length) if each in self.excluded]
-            title = name if len(own) == length else f"{len(own):,} of the {length:,} numbers in {name}"
-            reasons |= {title: listing(dict.fromkeys(own), 2, "or")} if own else {}
+            why = [self.excluded[element] for element in element_names(name, length) if element in self.excluded]
+            title = name if len(why) == length else f"{len(why):,} of the {length:,} numbers in {name}"
+            reasons |= {title: listing(dict.fromkeys(why), 2, "or")} if why else {}
         return reasons
 
     @property

@@ -23,7 +23,7 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
     """Run until interrupted. A server that the user's environment names is used, and not started."""
     environment.take_login_out_of_api_url()
     theirs = {"prefect": "PREFECT_API_URL", "mlflow": "MLFLOW_TRACKING_URI"}
-    own = [role for role, variable in theirs.items() if not os.environ.get(variable)]
+    embedded = [role for role, variable in theirs.items() if not os.environ.get(variable)]
     children: dict[str, subprocess.Popen[bytes]] = {}
     with ExitStack() as stack:
         try:
@@ -32,21 +32,21 @@ def serve(ports: dict[str, int], say: Callable[[str], None]) -> None:
             raise InputError(
                 f"`eigenline up` is already running for {home.home()}, at {environment.own_url('overview')}."
             ) from None
-        listeners = {role: stack.enter_context(_listen(role, ports[role])) for role in own}
+        listeners = {role: stack.enter_context(_listen(role, ports[role])) for role in embedded}
         listeners["runner"] = stack.enter_context(_listen_for_overview(ports))
-        ports = environment.ports() | {role: ports[role] for role in own}
+        ports = environment.ports() | {role: ports[role] for role in embedded}
         ports["overview"] = listeners["runner"].getsockname()[1]
         environment.remember_ports(ports)
-        if "prefect" in own:
+        if "prefect" in embedded:
             environment.use_own_prefect(ports["prefect"])
         stack.callback(_stop_all, children)
-        for role in own:
+        for role in embedded:
             children[role] = startup.spawn(role, listeners[role])
-        for role in own:
+        for role in embedded:
             startup.wait_until_ready(children[role], role, ports[role], _HEALTH[role])
-        if "prefect" in own:
+        if "prefect" in embedded:
             stack.enter_context(environment.serving_lock())
-        say(_welcome(_start_runner(children, listeners["runner"]), own))
+        say(_welcome(_start_runner(children, listeners["runner"]), embedded))
         deaths: list[float] = []
         while True:
             time.sleep(0.5)
@@ -90,7 +90,8 @@ def _start_runner(children: dict[str, subprocess.Popen[bytes]], listener: socket
     return dict(json.loads(links.read_text(encoding="utf-8")))
 
 
-def _welcome(links: dict[str, str], own: list[str]) -> str:
+def _welcome(links: dict[str, str], embedded: list[str]) -> str:
+    """Return what `up` prints once it is ready: the links, and how to log in."""
     width = max(map(len, links))
     lines = [f"{name:{width}}  {link}" for name, link in links.items()]
     kept_in = home.home() / "password"
@@ -100,7 +101,7 @@ def _welcome(links: dict[str, str], own: list[str]) -> str:
     else:  # a service manager would copy the password to its journal
         lines.append(f"\nLog in as {home.USER} with the password that is in {kept_in}.")
         in_one_field = f"{home.USER}, a colon, and the password."
-    if "prefect" in own:
+    if "prefect" in embedded:
         lines.append(f"Prefect takes both in one field: {in_one_field}")
     return "\n".join([*lines, "Eigenline is up. Ctrl-C stops it."])
 

@@ -128,7 +128,7 @@ def _validate(columns: Mapping[str, Mapping[str, Any]], frame: pd.DataFrame) -> 
     from eigenline.schemas.stored_form import column_from
 
     try:
-        pa.DataFrameSchema({name: column_from(own) for name, own in columns.items()}).validate(
+        pa.DataFrameSchema({name: column_from(demands) for name, demands in columns.items()}).validate(
             frame, lazy=True, inplace=True
         )
     except pa.errors.SchemaErrors as errors:

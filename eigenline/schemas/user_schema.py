@@ -92,7 +92,7 @@ class UserSchema:
 
     @property
     def notes(self) -> list[str]:
-        """What the summary says of the checks that cannot be stored."""
+        """Return what the summary says of the checks that cannot be stored."""
         parts = [self.definition, *self.definition.columns.values()]
         code = [_name_of(check) for part in parts for check in part.checks if not stored_form.is_storable(check)]
         if not code:
@@ -101,20 +101,20 @@ class UserSchema:
 
     @property
     def sees_whole_rows(self) -> bool:
-        """Whether a check may look at any column, named in the schema or not."""
+        """Return whether a check may look at any column, named in the schema or not."""
         grouped = any(check.groupby for column in self.definition.columns.values() for check in column.checks)
         return grouped or bool(self.definition.checks)
 
     @property
     def unique_together(self) -> list[str]:
-        """The columns whose values, taken together, may not repeat."""
+        """Return the columns whose values, taken together, may not repeat."""
         return list(self.definition.unique or ())
 
     def columns_among(self, names: Sequence[str]) -> dict[str, pa.Column]:
         """Return its columns by name, with each pattern replaced by those of a table's ``names`` that it matches."""
         columns: dict[str, pa.Column] = {}
         for name, column in self.definition.columns.items():
-            matching = [own for own in names if own and re.match(name, own)] if column.regex else []
+            matching = [heading for heading in names if heading and re.match(name, heading)] if column.regex else []
             columns |= dict.fromkeys(matching or [str(name)], column)
         return columns
 

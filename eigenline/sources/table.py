@@ -232,10 +232,10 @@ def _with_vectors(
 ) -> list[Source]:
     """Return the sources with the elements of their vectors. A model says which those are, or else the first file."""
     if expected:
-        return [with_known_vectors(each, vectors_in(read_options), expected.numeric) for each in sources]
+        return [with_known_vectors(file, vectors_in(read_options), expected.numeric) for file in sources]
     roles = [name for role in SIDE_ROLES if (name := getattr(settings, role))]
     first = with_vectors_found(sources[0], [*roles, *settings.exclude])
-    return [first, *(with_known_vectors(each, vectors_in(first.read_options), first.names) for each in sources[1:])]
+    return [first, *(with_known_vectors(file, vectors_in(first.read_options), first.names) for file in sources[1:])]
 
 
 def too_few_columns(where: str, numeric: Sequence[str], excluded: Mapping[str, str]) -> InputError:

@@ -34,6 +34,7 @@ class Record:
 
     @property
     def links(self) -> Summary:
+        """Return the summary's keys that say where the run is recorded, and when it finished."""
         return {
             "result": self.stage.destination,
             "mlflow_run_id": self.run.id or None,
@@ -53,12 +54,14 @@ def report(
     place: int = 0,
     pictures: bool = True,
 ) -> None:
+    """Write the whole result into the record's stage. The arguments are those of `write_result`."""
     cache = home.folder("cache")
     write_result(analysis, summary, record.stage, record.title, nights, reconstruct, cache, place, pictures)
 
 
 @step("writing the report")
 def report_comparison(summary: Summary, record: Record, spool: Spool) -> None:
+    """Write a comparison's table, report and summary into the record's stage."""
     write_csv(methods_table(summary["methods"]), record.stage.folder / "methods.csv")
     page.write_comparison(summary, record.title, record.stage.folder, home.folder("cache"))
     close_with(summary, record.stage, spool)
@@ -75,13 +78,14 @@ def track(summary: Summary, record: Record, with_model: bool = False, with_files
 
 @step("publishing")
 def publish(summary: Summary, record: Record) -> None:
+    """Show the summary in Prefect, and put the staged result in place."""
     picture = record.stage.folder / ("methods.png" if "methods" in summary else "scree.png")
     show(summary, picture)
     record.stage.publish()
 
 
 def show(summary: Summary, picture: Path | None = None) -> None:
-    """The summary in Prefect's UI."""
+    """Attach the summary to the flow run, for Prefect's UI."""
     attach(markdown.render(summary, picture), "summary")
 
 

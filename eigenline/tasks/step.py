@@ -76,13 +76,13 @@ def _run(doing: str, work: Callable[[], R]) -> R | State[Any]:
 
 
 def _unwalked(argument: Any) -> Any:
-    """Prefect looks at every item of a dict twice, which takes over a second for a wide table's summary."""
+    """Return a dict quoted, so that Prefect does not walk it: that takes over a second for a wide table's summary."""
     return quote(argument) if isinstance(argument, dict) else argument
 
 
 @contextmanager
 def without_tasks() -> Iterator[None]:
-    """Steps are plain calls, which Prefect neither records nor retries."""
+    """Make the steps in the block plain calls, which Prefect neither records nor retries."""
     token = _plain.set(True)
     try:
         yield
@@ -101,7 +101,7 @@ def _as_title(name: str, value: str) -> str:
 
 
 def refusal(error: InputError | ServiceError) -> State[Any]:
-    """The state for a failure that its message explains. Bad data has a name that a crash does not have."""
+    """Return the state for a failure that its message explains. Bad data has a name that a crash does not have."""
     name = "Failed" if isinstance(error, SetupError | ServiceError) else "Rejected"
     return Failed(name=name, message=for_prefect(error), data=error)
 

@@ -45,6 +45,7 @@ def open_store() -> None:
 
 @cache
 def _prepared(folder: Path) -> str:
+    """Return the URI of the database in this folder, after creating it or mending its paths if need be."""
     database, marker = folder / "mlflow.db", folder / "artifact-root"
     uri = f"sqlite:///{database}"
     with environment.creating(database), chdir(folder):  # some versions make a folder wherever they are opened

@@ -9,6 +9,7 @@ _MOST_STEPS = 1000
 
 
 def of_run(summary: Mapping[str, Any]) -> Iterator[Point]:
+    """Yield the metrics of a run's summary, each as (key, value, step)."""
     shares = summary["shares"]
     yield from _series({"eigenvalue": summary["eigenvalues"], "cumulative_share": list(accumulate(shares))})
     yield from _scalars("", summary, "k", "own_k", "rows", "rank", "kept_share")
@@ -39,6 +40,7 @@ def of_run(summary: Mapping[str, Any]) -> Iterator[Point]:
 
 
 def of_study(study: Mapping[str, Any], prefix: str = "") -> Iterator[Point]:
+    """Yield the metrics of a cross-validation: its nested scores, and its curves with k as the step."""
     companion = study["companion"]
     yield from _scalars(
         prefix, study, "nested_score", "nested_error", "dummy_score", "predictable", f"nested_{companion}"
@@ -49,6 +51,7 @@ def of_study(study: Mapping[str, Any], prefix: str = "") -> Iterator[Point]:
 
 
 def of_method(method: Mapping[str, Any]) -> Iterator[Point]:
+    """Yield the metrics of one method in a comparison."""
     yield from _scalars("", method, "k", "score", "seconds", "budget_reached")
     yield from of_study(method)
 

@@ -53,8 +53,8 @@ class Tracker(Runs):
 
     @explained
     def __init__(self, experiment: str) -> None:
-        own = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri, self.name = own or database.embedded_uri(), experiment
+        theirs = os.environ.get("MLFLOW_TRACKING_URI")
+        self.uri, self.name = theirs or database.embedded_uri(), experiment
         self.client = MlflowClient(self.uri, os.environ.get("MLFLOW_REGISTRY_URI") or self.uri)
         found = self.client.get_experiment_by_name(experiment)
         if found is None:
@@ -75,11 +75,12 @@ class Tracker(Runs):
 
     @property
     def table_url(self) -> str:
+        """Return the address of the experiment's table of runs, in the view that shows their verdicts."""
         return runs_table_url(mlflow_ui_url(), self.experiment_id, environment.mlflow_view())
 
     @explained
     def unfinished(self, tag: str, value: str) -> list[str]:
-        """The ids of the runs with this tag that MLflow takes to be running."""
+        """Return the ids of the runs with this tag that MLflow takes to be running."""
         runs = self.client.search_runs([self.experiment_id], "attributes.status = 'RUNNING'")
         return [run.info.run_id for run in runs if run.data.tags.get(tag) == value]
 
@@ -140,7 +141,7 @@ class Tracker(Runs):
 
     def _link_to_version(self, scored: Sequence[str], version: str) -> None:
         """Give a link to each run since the last that has one."""
-        newest_first = (self.client.get_run(each) for each in filter(self.status_of, reversed(scored)))
+        newest_first = (self.client.get_run(run_id) for run_id in filter(self.status_of, reversed(scored)))
         link = f"[Scored by version {version} of the reference](#/models/{quote(self.name)}/versions/{version})"
         for run in reversed(list(takewhile(lambda run: ALIAS not in run.data.tags, newest_first))):
             note = f"{run.data.tags.get(NOTE, '')} · {link}"

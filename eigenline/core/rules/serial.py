@@ -44,12 +44,12 @@ def stand_ins(evidence: Evidence, timeline: Timeline | None) -> dict[str, Eviden
 
 
 def _persistence(rows: Array) -> float:
-    """How strongly the most persistent tenth of the columns follow their own past, from 0 to 1."""
+    """Return how strongly the most persistent tenth of the columns follow their own past, from 0 to 1."""
     return float(np.quantile(serial_correlation(rows[:, sample_positions(rows.shape[1], _MEASURED_COLUMNS)]), 0.9))
 
 
 def _memory(centred: Array) -> float:
-    """How many of these rows are worth one independent row. Only the noise counts, and not the factors."""
+    """Return how many of these rows are worth one independent row. Only the noise counts, and not the factors."""
     factors = leading_axes(centred, min(_MOST_FACTORS, centred.shape[1] // 3))
     persistence = _persistence(centred - centred @ factors @ factors.T)
     return (1 + persistence) / (1 - persistence)

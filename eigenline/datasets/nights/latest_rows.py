@@ -35,7 +35,10 @@ def _of_its_sender(ledger: Ledger, period: Period) -> list[NightEntry]:
 
 
 def _read(store: DataSetStore, number: int) -> pd.DataFrame:
-    """No rows if the file is gone or damaged: each series then begins again, and the night says so."""
+    """Return the stored rows; none if the file is gone or damaged.
+
+    Each series then begins again, and the night says so.
+    """
     with suppress(OSError, ValueError):
         return pd.read_parquet(store.night_folder(number) / _NAME)
     return pd.DataFrame()

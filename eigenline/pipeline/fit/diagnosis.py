@@ -79,7 +79,7 @@ class _View:
 
     @cached_property
     def skewed(self) -> Array:
-        """Whether each feature is a number with a long tail, that no transform has shortened."""
+        """Return whether each feature is a number with a long tail, that no transform has shortened."""
         columns = self.columns
         names = {
             name
@@ -113,7 +113,7 @@ class _View:
 
 
 def _strong(loadings: Array, scores: Array, total: float) -> tuple[Array, Array]:
-    """The loadings and centred scores of the components that have at least an average feature's variance."""
+    """Return the loadings and centred scores of the components with at least an average feature's variance."""
     scores = scores - scores.mean(0)
     strong = (scores**2).sum(0) > total / len(loadings)
     return loadings[:, strong], scores[:, strong]
@@ -211,7 +211,9 @@ def _artefacts(view: _View) -> Iterator[Artefact]:
 
 
 def _cure(view: _View, suspect: _Suspect, enough: float) -> tuple[str | None, float | None]:
-    """The first remedy that brings the cause's share of every leading component under ``enough``, and that share."""
+    """Return the first remedy that brings the cause's share of each leading component under ``enough``, and that
+    share.
+    """
     for remedy in suspect.remedies(view):
         if (after := view.under(remedy)) and after.scores.size:
             share = max(suspect.measure(after, component)[0] for component in range(after.scores.shape[1]))

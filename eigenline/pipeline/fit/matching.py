@@ -43,12 +43,15 @@ def with_rotated_in_place(output: Output, features: list[str], earlier: Model) -
 
 
 def _by_features(weights: Array, earlier: Model, features: list[str]) -> Array:
-    """The earlier model's weights with a row for each of these features, which is 0 for one that it lacks."""
+    """Return the earlier model's weights with a row for each of these features, 0 for one that it lacks."""
     return pd.DataFrame(weights, earlier.columns.features).reindex(features, fill_value=0).to_numpy()
 
 
 def _matching_order(weights: Array, before: Array) -> Indices:
-    """Components are paired one to one. Any that are left over go last."""
+    """Return the order that matches the components to the earlier ones.
+
+    Components are paired one to one. Any that are left over go last.
+    """
     from scipy.optimize import linear_sum_assignment
 
     components = np.arange(weights.shape[1])

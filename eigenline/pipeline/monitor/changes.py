@@ -73,14 +73,14 @@ def with_drift(
     findings: Sequence[Finding],
     checked: Checked,
     model: Model,
-    own: Choice,
+    choice: Choice,
     night: WatchedNight | None,
 ) -> Monitoring:
     """Return the flagged rows with the findings, and with figures on how the batch differs from the reference."""
     serial, enough = np.median(model.monitor.baseline.persistence), checked.rows >= LEAST_ROWS
     effective = 1 / (1 / checked.rows + 1 / model.spectrum.rows) / float(serial)
-    matched, congruence = match_to_reference(own.evidence.spectrum, model.spectrum, model.k, effective)
-    scaling, mine = model.scaling, own.evidence.scaling
+    matched, congruence = match_to_reference(choice.evidence.spectrum, model.spectrum, model.k, effective)
+    scaling, mine = model.scaling, choice.evidence.scaling
     varies = (scaling.deviation > 0) & (mine.deviation > 0)
     shifts = mine.mean.minus(scaling.mean) / np.where(scaling.deviation > 0, scaling.deviation, scaling.scale)
     ratios = np.abs(np.log(mine.deviation[varies] / scaling.deviation[varies]))
@@ -92,7 +92,7 @@ def with_drift(
         "flagged_share": rows.rows.blamed.total() / checked.rows,
         "largest_mean_shift": np.nanmax(np.abs(shifts), initial=0),
         "largest_scale_ratio": np.exp(ratios.max(initial=0)) if enough else None,
-        "k_changed": own.k != model.k and own.rule == model.k_rule and enough,
+        "k_changed": choice.k != model.k and choice.rule == model.k_rule and enough,
         "calibrating": bool(night and night.earlier_nights < SETTLED),
         "normal_nights": night.earlier_nights if night else 0,
     }
@@ -100,18 +100,22 @@ def with_drift(
 
 
 def _by_kind(findings: Sequence[Finding], structure_measured: bool) -> dict[str, Any]:
-    def of(*kinds: str) -> dict[str, Finding]:
-        return {name: each for each in findings if not kinds or each.kind in kinds for name in each.columns}
+    """Return the summary's ``drift`` keys that list the findings by their kind."""
 
-    spreads = {name: each.observed / each.usual for name, each in of("spread").items()}
+    def of(*kinds: str) -> dict[str, Finding]:
+        return {name: finding for finding in findings if not kinds or finding.kind in kinds for name in finding.columns}
+
+    spreads = {name: finding.observed / finding.usual for name, finding in of("spread").items()}
     return {
         "changed": bool(findings),
         "columns": list(of()),
-        "mean_shifts": {name: each.sigmas for name, each in of("level", "relation").items() if each.sigmas},
-        "scale_ratios": spreads | {name: each.figures[0] for name, each in of("unit").items()},
+        "mean_shifts": {name: finding.sigmas for name, finding in of("level", "relation").items() if finding.sigmas},
+        "scale_ratios": spreads | {name: finding.figures[0] for name, finding in of("unit").items()},
         "stuck": list(of("stuck")),
-        "stuck_share": max(((*each.figures, each.observed)[0] for each in of("stuck").values()), default=None),
-        "constants_moved": [name for name, each in of("level").items() if each.key[0] == "level" and not each.sigmas],
+        "stuck_share": max(((*finding.figures, finding.observed)[0] for finding in of("stuck").values()), default=None),
+        "constants_moved": [
+            name for name, finding in of("level").items() if finding.key[0] == "level" and not finding.sigmas
+        ],
         "structure_changed": bool(of(*_STRUCTURAL)) if structure_measured else None,
         "structure_columns": list(of(*_STRUCTURAL)),
         "rows_unusual": bool(of("episode", "key")),

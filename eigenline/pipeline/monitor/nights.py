@@ -181,7 +181,7 @@ def watch_night(table: WatchedTable, sample: Block, batch: Batch, past: Past, ov
     if is_whole:
         judge = evolve(judge, whole=batch, order=np.argsort(sample.position))
     if past.is_remnant:
-        verdict = Conclusion((), tuple(each for each in past.memory.incidents if each.is_open), past.memory)
+        verdict = Conclusion((), tuple(incident for incident in past.memory.incidents if incident.is_open), past.memory)
     else:
         verdict = conclude(examined, flags, of_sample.distance)
     return WatchedNight(examined, verdict, rows, judge)
@@ -200,9 +200,9 @@ def _judge(judge: RowJudge, block: Block) -> _Judged:
 
 def known_columns(wanted: Iterable[str], names: Iterable[str]) -> list[str]:
     """Return the columns among ``names`` that the user means. One that is no column is refused."""
-    own = list(dict.fromkeys(names))
+    distinct = list(dict.fromkeys(names))
     try:
-        return [own[Lookup(own, "The table").require(name, "to be muted")] for name in wanted]
+        return [distinct[Lookup(distinct, "The table").require(name, "to be muted")] for name in wanted]
     except InputError as error:  # the setting's fault, for which no batch may be rejected
         raise SetupError(error.message) from None
 

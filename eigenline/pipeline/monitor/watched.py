@@ -53,7 +53,7 @@ class WatchedTable:
         others = [
             name for at, name in enumerate(first.source.names) if at not in read and _is_watched(first.source, at)
         ]
-        found = [Lookup(each.source.names, each.source.where).find_all(others) for each in bindings]
+        found = [Lookup(bound.source.names, bound.source.where).find_all(others) for bound in bindings]
         everywhere = [at for at in range(len(others)) if all(positions[at] is not None for positions in found)]
         bindings = [
             evolve(binding, text=binding.text | {others[at]: positions[at] or 0 for at in everywhere})

@@ -59,8 +59,8 @@ def as_changes(table: Table, columns: Columns, earlier: pd.DataFrame | None, vis
 
     def changes_of(piece: slice) -> Changes:
         is_held = (above[piece] == 0) & (before[piece] >= 0)
-        own = np.vstack([held[wanted.searchsorted(before[piece][is_held])], np.full(held.shape[1], np.nan)])
-        return Changes(kinds, above[piece], own, np.where(is_held, is_held.cumsum() - 1, -1), first_rows > 0)
+        rows_before = np.vstack([held[wanted.searchsorted(before[piece][is_held])], np.full(held.shape[1], np.nan)])
+        return Changes(kinds, above[piece], rows_before, np.where(is_held, is_held.cumsum() - 1, -1), first_rows > 0)
 
     changes = [changes_of(piece) for piece in map(slice, starts[:-1], starts[1:])]
     latest = pd.DataFrame(held[wanted.searchsorted(last)], pd.MultiIndex.from_frame(keys.iloc[last]), columns.inputs)
@@ -76,7 +76,7 @@ def _check_usable(table: Table, columns: Columns) -> None:
 
 
 def _keys(piece: Piece) -> list[pd.DataFrame]:
-    """The id and the time of each of a piece's rows."""
+    """Return the id and the time of each of a piece's rows."""
     ids, times = [pa.array([], pa.string())], [np.empty(0)]
     for block in piece.blocks():
         ids.append(block.side.get("id", pa.nulls(len(block))).cast(pa.string()).fill_null(""))
@@ -85,7 +85,7 @@ def _keys(piece: Piece) -> list[pd.DataFrame]:
 
 
 def _before_these(earlier: pd.DataFrame | None, keys: pd.DataFrame) -> pd.DataFrame:
-    """Those of the earlier rows that are older than all that the table has of their series."""
+    """Return those of the earlier rows that are older than all that the table has of their series."""
     if earlier is None or earlier.empty:
         return pd.DataFrame()
     series, times = map(earlier.index.get_level_values, _KEYS)
@@ -109,7 +109,7 @@ def _refuse_ties(table: Table, columns: Columns, keys: pd.DataFrame, timeline: T
 
 
 def _read(table: Table, rows: Indices, starts: Indices, visitor: Visitor) -> list[Array]:
-    """The numbers of some rows, which are given by their rising numbers in the table."""
+    """Return the numbers of some rows, which are given by their rising positions in the table."""
     if (needed := 3 * 8 * len(rows) * len(table.columns)) > psutil.virtual_memory().available:
         raise SetupError(
             f"{table.where} is not in time order, and its changes would need about {size(needed)} of memory. "

@@ -133,11 +133,13 @@ def _to_read(schema: UserSchema, piece: Piece) -> dict[str, Declared]:
     if schema.sees_whole_rows:
         columns |= {name: (source.names.index(name), None) for name in _not_named(schema, source)}
     in_file_order = sorted(columns.items(), key=lambda item: item[1][0])
-    return declared_columns(schema, {name: own for name, own in in_file_order if own[0] not in source.vectors}, source)
+    return declared_columns(
+        schema, {name: positions for name, positions in in_file_order if positions[0] not in source.vectors}, source
+    )
 
 
 def _visit(schema: UserSchema, piece: Piece) -> _Visited:
-    """Check each block's cells, and keep what the other checks need."""
+    """Check each block's cells, and return what the other checks need."""
     wanted, breaches, kept, start = _to_read(schema, piece), [], [], 0
     columns = {name: column for name, (_, column) in _found(schema, piece.binding.source).items() if name in wanted}
     needed = [name for name in columns if needs_all_rows(columns[name]) or name in schema.unique_together]

@@ -37,7 +37,10 @@ def with_transforms(columns: Columns, settings: Settings, stats: TableStats, whe
 
 
 def _as_asked(read: Columns, asked: Sequence[str], sample: Block, where: str) -> Columns:
-    """Each of ``asked`` is a kind for all the numeric columns, or ``COLUMN=KIND``, which wins."""
+    """Return the columns with the transforms that were asked for.
+
+    Each of ``asked`` is a kind for all the numeric columns, or ``COLUMN=KIND``, which wins.
+    """
     given = (text.rpartition("=")[::2] for text in asked)
     pairs = [(name, kind) for column, kind in given for name in _inputs_in(column, read)]
     kinds = {name: kind for column, kind in pairs if not column for name in read.inputs}
@@ -84,7 +87,10 @@ def _inputs_in(column: str, read: Columns) -> list[str]:
 
 
 def _is_bearing(name: str, sample: Block, at: int) -> bool:
-    """Degrees on both sides of north. Many things run from 0 to 360, so the name must agree."""
+    """Return whether a column holds degrees on both sides of north.
+
+    Many things run from 0 to 360, so the name must agree.
+    """
     if not _BEARING.search(name):
         return False
     return bool(0 <= np.fmin.reduce(sample.values[:, at]) < 45 and 315 < np.fmax.reduce(sample.values[:, at]) <= 360)

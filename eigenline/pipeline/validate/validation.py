@@ -190,7 +190,7 @@ def validate(
 def _as_changes(
     checked: Checked, as_read: Table, settings: Settings, reference: Reference | InputSchema | None, visitor: Visitor
 ) -> Checked:
-    """The same table, whose values have been checked, with the statistics of its changes."""
+    """Return the same table, whose values have been checked, with the statistics of its changes."""
     table = as_read.keeping(checked.columns.inputs, as_read.roles.text)
     table, columns = as_changes(table, checked.columns, reference.latest if reference else None, visitor)
     if not reference and checked.rows - table.first_rows < 2:

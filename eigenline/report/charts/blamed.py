@@ -24,7 +24,10 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
     """Return a record for each column behind an alarm, with its name and its charts' keys; and the charts by key."""
     if not night.earlier_nights:
         return [], {}
-    findings = [*night.verdict.findings, *(each.finding for each in night.verdict.incidents if each.is_open)]
+    findings = [
+        *night.verdict.findings,
+        *(incident.finding for incident in night.verdict.incidents if incident.is_open),
+    ]
     by_column = {name: finding for finding in reversed(findings) for name in finding.columns}
     names = dict.fromkeys(name for finding in findings for name in finding.columns if name in night.batch.names)
     shown, specs = [], dict[str, Spec]()
@@ -38,7 +41,7 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
         title = f"{name}'s distance from recent rows" if name in night.batch.vectors and not is_share else name
         shown.append({"name": title, "ranges": not is_share, **keys})
     if any(not finding.columns for finding in findings):
-        rows = np.array([each.rows for each in night.verdict.memory.nights], float)
+        rows = np.array([past.rows for past in night.verdict.memory.nights], float)
         specs["blamed_rows"] = _by_night(night, "", "rows", rows, rows, rows, ",d")
     return shown, specs
 
@@ -127,9 +130,13 @@ def _by_night(
 ) -> Spec:
     """Return a chart with a mark for each recent night, orange where an incident of that column is open."""
     memory = night.verdict.memory
-    of_column = (each for each in night.verdict.incidents if each.is_open and column in (each.finding.columns or [""]))
-    marked = {period for each in of_column for period in each.periods}
-    names = shortened([each.arrival.date or each.arrival.name for each in memory.nights], 12)
+    of_column = (
+        incident
+        for incident in night.verdict.incidents
+        if incident.is_open and column in (incident.finding.columns or [""])
+    )
+    marked = {period for incident in of_column for period in incident.periods}
+    names = shortened([past.arrival.date or past.arrival.name for past in memory.nights], 12)
     odd = memory.during({night.examined.night.arrival.period, *marked})
     ticks = names[-RECENT:][:: -(min(len(names), RECENT) // 4 + 1)]
     x = field("night", None, "ordinal", sort=None, axis={"values": ticks, "labelAngle": 0, "labelLimit": 90})

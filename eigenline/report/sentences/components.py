@@ -19,7 +19,7 @@ def leading(weights: Array, most: int = 4) -> dict[int, float]:
 
 def leading_vectors(model: Model, weights: Array) -> list[str]:
     """Return the vectors whose elements together weigh at least half as much as the heaviest column."""
-    sizes = {name: np.linalg.norm(weights[own]) for name, own in model.columns.vector_groups.items()}
+    sizes = {name: np.linalg.norm(weights[elements]) for name, elements in model.columns.vector_groups.items()}
     heaviest = max([np.abs(weights).max(), *sizes.values()])
     return [name for name, size in sizes.items() if size >= heaviest / 2]
 

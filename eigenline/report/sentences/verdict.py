@@ -31,9 +31,12 @@ def alarm_section(analysis: Analysis) -> Section:
     """Return the summary's ``alarm_columns``, ``incidents`` and ``broken_features``."""
     columns = [name for finding in analysis.monitoring.findings for name in finding.columns]
     incidents = alarms.incidents(analysis.night) if analysis.night else []
-    lasting = [each.finding for each in analysis.night.verdict.incidents if each.is_open] if analysis.night else []
+    lasting = [old.finding for old in analysis.night.verdict.incidents if old.is_open] if analysis.night else []
     broken = {
-        name for each in (*analysis.monitoring.findings, *lasting) if each.fault.is_broken_data for name in each.columns
+        name
+        for found in (*analysis.monitoring.findings, *lasting)
+        if found.fault.is_broken_data
+        for name in found.columns
     }
     return {
         "alarm_columns": list(dict.fromkeys(columns)),

@@ -33,7 +33,9 @@ def as_arrays(model: Model) -> tuple[bytes, list[str]]:
         "A row with a gap gets NaN, where `eigenline apply` would fill the gap.",
     ]
     if coded := missing_codes(model):
-        described = (f"{' or '.join(f'{code:.10g}' for code in own)} in {quoted(name)}" for name, own in coded.items())
+        described = (
+            f"{' or '.join(f'{code:.10g}' for code in listed)} in {quoted(name)}" for name, listed in coded.items()
+        )
         notes.append(f"Replace the missing codes with NaN first, or their rows get wrong scores: {listing(described)}.")
         warnings.warn(notes[-1], stacklevel=4)
     content = io.BytesIO()

@@ -111,7 +111,10 @@ def rank(cell: str, transform: Rank, column: int) -> str:
     knots, shares = transform.knots[column]
 
     def constant(value: float) -> str:
-        """SQLite compares each bare constant with all the others, which for thousands takes minutes."""
+        """Return a number as SQL that is no bare constant.
+
+        SQLite compares each bare constant with all the others, which for thousands takes minutes.
+        """
         return f"coalesce({number(value)}, {cell})"
 
     lines = [

@@ -74,7 +74,10 @@ def _key_heading(name: str, model: Model) -> str:
 
 
 def _cell(name: str, model: Model) -> str:
-    """A column of the input. With the table's name before it, SQLite cannot take a missing one for a string."""
+    """Return the SQL for a column of the input.
+
+    With the table's name before it, SQLite cannot take a missing one for a string.
+    """
     column, element = model.columns.elements.get(name, (name, None))
     cell = f"input.{identifier(model.read_options.get(decided.SPELLING + column, column))}"
     return cell if element is None else f"({cell})[{element + 1}]"
@@ -158,7 +161,7 @@ def _transform(steps: _Steps, transform: Transform) -> None:
 
 
 def _numeric_features(columns: Columns) -> dict[str, str]:
-    """The SQL of each feature that is no category's."""
+    """Return the SQL of each feature that is no category's."""
     width, layout = len(columns.read_names), list(columns.layout)
     values = [f"sin(radians(x{slot}))" if slot in columns.circles else f"x{slot}" for slot in range(width)]
     values += [f"cos(radians(x{slot}))" for slot in columns.circles]
@@ -168,7 +171,7 @@ def _numeric_features(columns: Columns) -> dict[str, str]:
 
 
 def _terms(model: Model, levels: list[Array]) -> list[list[str]]:
-    """For each score, what each column adds to it."""
+    """Return, for each score, the SQL of what each column adds to it."""
     columns, linear = model.columns, LinearMap.of(model)
     per_unit, numeric = linear.weights / linear.scale[:, None], _numeric_features(columns)
     # One number cannot hold a mean that is far larger than its column's spread.
@@ -184,9 +187,9 @@ def _terms(model: Model, levels: list[Array]) -> list[list[str]]:
             centred = " - ".join([value, *map(sql.number, centre)])
             terms[score].append(f"{sql.number(per_unit[feature, score])} * ({centred})")
     for number, (category, features) in enumerate(zip(columns.categories, levels, strict=True)):
-        own = [at for at, origin in enumerate(columns.origins) if origin.column == category.name]
-        added = (features - mean[own]) @ per_unit[own]
-        for score in np.flatnonzero(per_unit[own].any(0)):
+        features_at = [at for at, origin in enumerate(columns.origins) if origin.column == category.name]
+        added = (features - mean[features_at]) @ per_unit[features_at]
+        for score in np.flatnonzero(per_unit[features_at].any(0)):
             known = [
                 (str(code), sql.number(amount)) for code, amount in enumerate(added[:, score]) if np.isfinite(amount)
             ]
