@@ -30,7 +30,7 @@ def application(with_ui: bool) -> Application:
 
 
 def _stock_server(with_ui: bool) -> Application:
-    """Start `prefect server start` on any free port. It asks for the password there too."""
+    """Return a proxy to `prefect server start`, run on any free port. It asks for the password there too."""
     from eigenline.runtime.proxy import Proxy
 
     with socket.create_server((environment.HOST, 0)) as free:

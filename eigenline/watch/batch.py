@@ -107,7 +107,7 @@ class Batch:
             "level": np.where(low == high, low, level),  # the mean of the middle half; a constant's is exact
             "low": low,
             "high": high,
-            "deviation": np.sqrt(quantiles.mean((calm - quantiles.mean(calm)) ** 2)) * (low < high),
+            "deviation": np.where(low == high, 0, np.sqrt(quantiles.mean((calm - quantiles.mean(calm)) ** 2))),
             "reach": np.maximum(highest - level, level - lowest),
             "start": quantiles.median(self.numbers[:EDGE_ROWS]),
             "end": quantiles.median(self.numbers[-EDGE_ROWS:]),
@@ -163,6 +163,7 @@ def _salts(names: Sequence[str]) -> AnyArray:
 
 
 def _mixed(values: Array, salt: AnyArray | np.uint64) -> AnyArray:
+    """Return a 64-bit hash of each value with its ``salt``."""
     bits = (np.fmax(values, -np.inf) + 0.0).view(np.uint64)  # every NaN alike, and no negative zero
     bits = (bits ^ (bits >> np.uint64(31)) ^ salt) * np.uint64(0x9E3779B97F4A7C15)
     return (bits ^ (bits >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)

@@ -46,8 +46,10 @@ def gone_values(night: Observation, finding: Finding) -> Finding:
 def heap(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the column's commonest value but 0, and its share."""
     values = night.batch.values
-    own = np.flatnonzero((values.columns == _position(night, finding)) & (values.values != 0))[:1]
-    return evolve(finding, names=tuple(map(night.text, values.values[own])), figures=(values.shares[own].sum(),))
+    commonest = np.flatnonzero((values.columns == _position(night, finding)) & (values.values != 0))[:1]
+    return evolve(
+        finding, names=tuple(map(night.text, values.values[commonest])), figures=(values.shares[commonest].sum(),)
+    )
 
 
 def worst_key(night: Observation, finding: Finding) -> Finding:
@@ -99,18 +101,18 @@ def with_causes(night: Observation, findings: Sequence[Finding]) -> list[Finding
             told.append(finding)
             continue
         column = _position(night, finding)
-        own, own_usual = now[:, [column]], usual[:, [column]]
-        tolerance = SURE * np.abs(own - own_usual).max()
-        exchanged = np.maximum(np.abs(own - usual).max(0), np.abs(now - own_usual).max(0))
+        tonight, its_usual = now[:, [column]], usual[:, [column]]
+        tolerance = SURE * np.abs(tonight - its_usual).max()
+        exchanged = np.maximum(np.abs(tonight - usual).max(0), np.abs(now - its_usual).max(0))
         other = int(np.nan_to_num(exchanged, nan=np.inf).argmin())
-        factor = float(quantiles.ratio(np.abs(own).sum(0), np.abs(own_usual).sum(0))[0])
-        width, usual_width = np.ptp(own) / (factor or np.nan), np.ptp(own_usual)
+        factor = float(quantiles.ratio(np.abs(tonight).sum(0), np.abs(its_usual).sum(0))[0])
+        width, usual_width = np.ptp(tonight) / (factor or np.nan), np.ptp(its_usual)
         is_rescaled = (
             factor > 0 and max(factor, 1 / factor) > UNIT and usual_width / STRETCH < width < usual_width * STRETCH
         )
         if exchanged[other] < tolerance and other in suspects and finding.key[0] == "level":
             finding = evolve(finding, kind="swapped", fault=Fault.COLUMN, names=(night.batch.names[other],))
-        elif is_rescaled and np.abs(own / factor - own_usual).max() < usual_width / STRETCH:
+        elif is_rescaled and np.abs(tonight / factor - its_usual).max() < usual_width / STRETCH:
             finding = evolve(finding, kind="unit", fault=Fault.COLUMN, names=(), figures=(factor,))
         elif finding.kind in ("level", "spread"):
             finding = _in_one_segment(night, finding, column)
@@ -119,7 +121,7 @@ def with_causes(night: Observation, findings: Sequence[Finding]) -> list[Finding
 
 
 def _in_one_segment(night: Observation, finding: Finding, column: int) -> Finding:
-    """If the values beyond the column's usual range are nearly those of one level, the finding names that level."""
+    """Return the finding, naming a level if the values beyond the column's usual range are nearly all of it."""
     cells, pooled, values = night.batch.cells, night.usual.pooled, night.batch.values
     low, high = np.fmin.reduce(night.usual["low"])[column], np.fmax.reduce(night.usual["high"])[column]
     odd = (cells[:, column] < low) | (cells[:, column] > high)

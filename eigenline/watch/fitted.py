@@ -45,8 +45,8 @@ def against_fitted_rows(
     stretch = max(size, -(-count // len(blocks)) + 1)  # so that every fitted row is a precedent
     for at, (block, start) in enumerate(zip(blocks, starts, strict=True)):
         distance = distances[min(start, max(count - stretch, 0)) :][:stretch]
-        own = Flags(distances[start : start + size] / flags.limit, distance, np.empty(0), flags.limit)
-        keys, values = _measured(Observation(block, arrivals[-1], usual, batch.among(()), own), metrics)
+        of_block = Flags(distances[start : start + size] / flags.limit, distance, np.empty(0), flags.limit)
+        keys, values = _measured(Observation(block, arrivals[-1], usual, batch.among(()), of_block), metrics)
         nights[at] = evolve(nights[at], keys=keys, readings=values[:, None])
     # A few rows are judged as rows, by the model's limits. Their columns tell only of a constant that moved.
     muted = np.array(batch.names)[usual.varies | ~batch.is_measure].tolist() if batch.rows < LEAST_ROWS else []
@@ -56,6 +56,7 @@ def against_fitted_rows(
 
 
 def _measured(block: Observation, metrics: Collection[str]) -> tuple[list[tuple[str, str, str]], Array]:
+    """Return the keys and the values of these metrics for one block."""
     readings = {name: METRICS[name].measure(block) for name in metrics}
     keys = [(name, *subject) for name, measurement in readings.items() for subject in measurement.subjects]
     return keys, np.concatenate([measurement.values for measurement in readings.values()])

@@ -77,7 +77,7 @@ def _standing(night: Observation, keys: Sequence[Key], seasonal: AnyArray) -> An
             worth[~memory.during(incident.periods[:1])] = Standing.NOTHING
         cells = np.ix_(nights, _touched(finding, names, columns, of_rows))
         standing[cells] = np.minimum(standing[cells], worth[nights, None])
-    standing[np.ix_(np.array([each.is_holiday for each in memory.nights], bool), seasonal)] = Standing.NOTHING
+    standing[np.ix_(np.array([past.is_holiday for past in memory.nights], bool), seasonal)] = Standing.NOTHING
     for at, earlier in enumerate(memory.nights):
         if other_way := set(earlier.counters) ^ set(night.usual.counters):
             standing[at, np.isin(columns, list(other_way))] = Standing.NOTHING

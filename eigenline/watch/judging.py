@@ -120,16 +120,18 @@ def _through(examined: Examined, phase: Phase) -> Examined:
             lasting.append(incident)
 
     known = [*examined.findings, *(incident.finding for incident in lasting)]
-    news = {key: each for key, each in outcomes.items() if each.strength > 1 and _is_news(key, known, examined)}
+    news = {
+        key: outcome for key, outcome in outcomes.items() if outcome.strength > 1 and _is_news(key, known, examined)
+    }
     findings = [*examined.findings, *_findings(night, news)]
 
     known = [*findings, *(incident.finding for incident in lasting)]
     # In a night of a few rows, a column's change is those rows' own.
     at_fault = {
-        each.key[1]
-        for each in known
-        if each.fault.is_broken_data or (each.fault == Fault.CHANGE and not night.has_few_rows)
-        if each.kind != "unfamiliar"  # the flags show which rows those are
+        finding.key[1]
+        for finding in known
+        if finding.fault.is_broken_data or (finding.fault == Fault.CHANGE and not night.has_few_rows)
+        if finding.kind != "unfamiliar"  # the flags show which rows those are
     }
     if (night.batch.among(at_fault) & ~night.ignored).any():
         night = evolve(night, ignored=night.ignored | night.batch.among(at_fault))
@@ -137,7 +139,7 @@ def _through(examined: Examined, phase: Phase) -> Examined:
 
 
 def _lasts(finding: Finding, examined: Examined, outcomes: Mapping[Key, Outcome]) -> bool:
-    """A finding lasts while tonight is nearer to what was found than to what was usual. Odd rows never last."""
+    """Return whether tonight is nearer to what was found than to what was usual. Odd rows never last."""
     night, metric = examined.night, METRICS[finding.key[0]]
     if metric.phase == Phase.ROWS or set(finding.columns).intersection(examined.options.muted):
         return False
@@ -197,8 +199,8 @@ def _findings(night: Observation, news: Mapping[Key, Outcome]) -> list[Finding]:
             subject = key[1] or (metric.fault if metric.fault != Fault.CHANGE else metric.name)
             strongest[subject] = max(strongest.get(subject, 0), strength)
             found.setdefault(subject, finding_of(night, key, news[key]))
-    findings = details.with_causes(night, [evolve(each, strength=strongest[at]) for at, each in found.items()])
-    return [each for each in findings if each.columns or METRICS[each.key[0]].phase != Phase.ROWS]
+    findings = details.with_causes(night, [evolve(finding, strength=strongest[at]) for at, finding in found.items()])
+    return [finding for finding in findings if finding.columns or METRICS[finding.key[0]].phase != Phase.ROWS]
 
 
 def finding_of(night: Observation, key: Key, outcome: Outcome) -> Finding:
@@ -228,8 +230,8 @@ def conclude(examined: Examined, flags: Flags, distances: Array) -> Conclusion:
         told = [incident for incident in old if incident.is_open and arrival.period in incident.periods]
         new = [incident.after(arrival.period, lasts=False) for incident in new]
     kept_ids = {incident.id for incident in new}
-    mended = [each for each in examined.withdrawn if each.is_open and each.id not in kept_ids]
-    told += [*new, *(evolve(each, state=State.ENDED, periods=(arrival.period,)) for each in mended)]
+    mended = [earlier for earlier in examined.withdrawn if earlier.is_open and earlier.id not in kept_ids]
+    told += [*new, *(evolve(earlier, state=State.ENDED, periods=(arrival.period,)) for earlier in mended)]
     memory = evolve(memory, anchors=_anchors(examined)).with_night(_remembered(examined, distances), old + new)
     return Conclusion(tuple(findings), tuple(told), memory)
 
@@ -247,8 +249,10 @@ def learn(memory: Memory, nights: Iterable[tuple[Batch, Arrival]], options: Opti
     for batch, arrival in nights:
         memory = judged(memory, batch, arrival, options)[1].memory
     incidents = (
-        evolve(each, id=0, state=State.ENDED if each.is_open else each.state) if each.id > last_incident else each
-        for each in memory.incidents
+        evolve(incident, id=0, state=State.ENDED if incident.is_open else incident.state)
+        if incident.id > last_incident
+        else incident
+        for incident in memory.incidents
     )
     return evolve(memory, incidents=tuple(incidents), last_incident=last_incident)
 
@@ -256,12 +260,12 @@ def learn(memory: Memory, nights: Iterable[tuple[Batch, Arrival]], options: Opti
 def _gravest_first(examined: Examined) -> list[Finding]:
     """Return tonight's findings, without those that only follow from another."""
     findings = sorted(
-        examined.findings, key=lambda each: (each.fault != Fault.NIGHT, METRICS[each.key[0]].phase, -each.strength)
+        examined.findings, key=lambda found: (found.fault != Fault.NIGHT, METRICS[found.key[0]].phase, -found.strength)
     )
     causes = [finding for finding in findings if finding.fault == Fault.NIGHT or finding.kind == "key"]
     of_the_night = [finding for finding in findings if finding.fault == Fault.NIGHT]
     return of_the_night + [
-        each for each in findings if each.fault != Fault.NIGHT and _is_news(each.key, causes, examined)
+        found for found in findings if found.fault != Fault.NIGHT and _is_news(found.key, causes, examined)
     ]
 
 
@@ -269,14 +273,16 @@ def _anchors(examined: Examined) -> dict[str, float]:
     """Return the level from which each column's creep is measured. It is set once, by its first week."""
     usual, memory = examined.night.usual, examined.memory
     levels = usual["level"][-SETTLED:]
-    settled = np.flatnonzero(quantiles.known(levels) == SETTLED)
+    has_a_week = np.flatnonzero(quantiles.known(levels) == SETTLED)
     anchors = {
-        usual.names[at]: level for at, level in zip(settled, quantiles.median(levels)[settled].tolist(), strict=True)
+        usual.names[at]: level
+        for at, level in zip(has_a_week, quantiles.median(levels)[has_a_week].tolist(), strict=True)
     }
     return anchors | dict(memory.anchors)
 
 
 def _remembered(examined: Examined, distances: Array) -> Night:
+    """Return the night as the memory keeps it: its statistics, its metrics and a sample of its rows."""
     night, batch = examined.night, examined.night.batch
     remembered = night_of(batch, night.arrival, night.kept_rows)
     assert remembered.sample
@@ -292,7 +298,9 @@ def _remembered(examined: Examined, distances: Array) -> Night:
         statistics={**batch.statistics, "peak": peaks, "rising": examined.votes},
         sample=evolve(remembered.sample, distances=distances[night.kept_rows], texts=texts),
         keys=list(examined.outcomes),
-        readings=np.array([(each.value, each.low, each.high) for each in examined.outcomes.values()]).reshape(-1, 3),
+        readings=np.array(
+            [(outcome.value, outcome.low, outcome.high) for outcome in examined.outcomes.values()]
+        ).reshape(-1, 3),
         counters=night.usual.counters,
         is_holiday=examined.is_holiday,
     )

@@ -46,10 +46,10 @@ def row_count(night: Observation) -> Measurement:
 
 def sent_before(night: Observation) -> Measurement:
     """Return the largest share of rows that tonight has in common with one earlier night, whatever their times."""
-    shares, own = [0.0], night.batch.sketch
+    shares, sketch = [0.0], night.batch.sketch
     for earlier in night.usual.memory.nights:
-        if common := set(own.tolist()).intersection(earlier.sketch.tolist()):
-            either = np.union1d(own, earlier.sketch)[:SKETCH]
+        if common := set(sketch.tolist()).intersection(earlier.sketch.tolist()):
+            either = np.union1d(sketch, earlier.sketch)[:SKETCH]
             shares.append(float(np.isin(either, list(common)).mean()))
     return night.of_table(max(shares) if night.batch.distinct.sum() >= LEAST_ROWS else np.nan)
 
@@ -223,7 +223,10 @@ def _if_fine(night: Observation, values: Array) -> Measurement:
 
 
 def _rank_correlation(first: Array, second: Array) -> Array:
-    """Ties share the lowest of their ranks."""
+    """Return each column's rank correlation with its counterpart, over the rows that have both.
+
+    Ties share the lowest of their ranks.
+    """
     ranks = []
     for values in (first + 0 * second, second + 0 * first):
         columns = zip(np.sort(values.T), values.T, strict=True)

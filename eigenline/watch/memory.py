@@ -54,8 +54,8 @@ class Night:
         """Return where this night had these columns, with -1 for one that it lacked."""
         if names == self.names:
             return np.arange(len(names))
-        own = {name: at for at, name in enumerate(self.names)}
-        return np.array([own.get(name, -1) for name in names], np.intp)
+        position = {name: at for at, name in enumerate(self.names)}
+        return np.array([position.get(name, -1) for name in names], np.intp)
 
     def without_columns(self, unwanted: Collection[str]) -> "Night":
         """Return the night as if it had never had these columns."""
@@ -105,25 +105,30 @@ class Memory:
 
     def with_night(self, night: Night, incidents: Sequence[Incident]) -> "Memory":
         """Return the memory with one more night, less what has grown too old."""
-        nights = sorted([*self.nights, night], key=lambda each: each.arrival.period)
+        nights = sorted([*self.nights, night], key=lambda past: past.arrival.period)
         needed = _before_broken_data(nights, incidents)
         if len(nights) > HISTORY + len(needed):
-            nights.remove(next(each for each in nights if each.arrival.period not in needed))
+            nights.remove(next(past for past in nights if past.arrival.period not in needed))
         cells = 0
-        for age, each in enumerate(reversed(nights)):
-            is_recent = cells <= KEPT_CELLS and (age < RECENT or each.rows < LEAST_ROWS)
-            if each.sample and not is_recent and each.arrival.period not in needed:
-                nights[-1 - age] = evolve(each, sample=None)
-            cells += sum(own.size for own in (each.sample.cells, *each.sample.vectors.values())) if each.sample else 0
-        remembered = {each.arrival.period for each in nights}
-        kept = tuple(each for each in incidents if each.is_open or remembered.intersection(each.periods))
-        last_incident = max([self.last_incident, *(each.id for each in incidents)])
+        for age, past in enumerate(reversed(nights)):
+            is_recent = cells <= KEPT_CELLS and (age < RECENT or past.rows < LEAST_ROWS)
+            if past.sample and not is_recent and past.arrival.period not in needed:
+                nights[-1 - age] = evolve(past, sample=None)
+            cells += (
+                sum(array.size for array in (past.sample.cells, *past.sample.vectors.values())) if past.sample else 0
+            )
+        remembered = {past.arrival.period for past in nights}
+        kept = tuple(
+            incident for incident in incidents if incident.is_open or remembered.intersection(incident.periods)
+        )
+        last_incident = max([self.last_incident, *(incident.id for incident in incidents)])
         return evolve(self, nights=tuple(nights), incidents=kept, last_incident=last_incident, uncut=None)
 
     def accepting(self, ids: Collection[int]) -> "Memory":
         """Return the memory with these open incidents as the new normal."""
         incidents = (
-            evolve(each, state=State.ACCEPTED) if each.id in ids and each.is_open else each for each in self.incidents
+            evolve(incident, state=State.ACCEPTED) if incident.id in ids and incident.is_open else incident
+            for incident in self.incidents
         )
         return evolve(self, incidents=tuple(incidents))
 
@@ -145,13 +150,17 @@ class Memory:
 def _before_broken_data(nights: Sequence[Night], incidents: Sequence[Incident]) -> set[str]:
     """Return the periods of the last nights before each open break, which are kept however long it lasts."""
     periods = [night.arrival.period for night in nights]
-    starts = {bisect_left(periods, each.periods[0]) for each in incidents if each.is_open and each.is_broken_data}
+    starts = {
+        bisect_left(periods, incident.periods[0])
+        for incident in incidents
+        if incident.is_open and incident.is_broken_data
+    }
     return {period for start in starts for period in periods[:start][-SETTLED:]}
 
 
 def spoilt_periods(incidents: Sequence[Incident]) -> set[str]:
     """Return the periods of the nights that were broken as a whole."""
-    spoilt = (each for each in incidents if each.is_broken_data and each.finding.fault == Fault.NIGHT)
+    spoilt = (known for known in incidents if known.is_broken_data and known.finding.fault == Fault.NIGHT)
     return {period for incident in spoilt for period in incident.periods}
 
 

@@ -50,7 +50,7 @@ class Metric:
     direction: int  # in which it alarms
     least: float  # the least change that matters, on its scale
     fault: Fault
-    sentence: str  # may use column, level, observed, usual, names and the other fields of `report.alarms`
+    sentence: str  # may use column, level, observed, usual, names and the other fields of the report's alarms
     phase: Phase = Phase.COLUMNS
     seasonal: bool = False  # broken data that a weekend or a holiday may bring too; every change may
     gross: bool = False  # a change so plain that a short past leaves no more doubt of it than of broken data

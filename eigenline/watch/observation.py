@@ -105,8 +105,10 @@ class Observation:
         """Return tonight's share of the rows for each value in `Usual.seen`."""
         seen, shares = self.usual.seen, np.zeros(len(self.usual.seen.tags))
         for column in np.flatnonzero(self.has_levels):
-            own, cells = seen.columns == column, self.batch.ordered[:, column]
-            shares[own] = cells.searchsorted(seen.values[own], "right") - cells.searchsorted(seen.values[own])
+            of_column, cells = seen.columns == column, self.batch.ordered[:, column]
+            shares[of_column] = cells.searchsorted(seen.values[of_column], "right") - cells.searchsorted(
+                seen.values[of_column]
+            )
         return shares / len(self.batch.cells)
 
     @cached_property

@@ -31,7 +31,7 @@ def arrival_of(batch: Batch, memory: Memory) -> Arrival:
 
 
 def _keeps_time(batch: Batch, memory: Memory) -> bool:
-    """Times need not say which night it is: they may be a clock that restarts, or the days when stores opened."""
+    """Return whether the rows' times say which night it is, unlike a clock that restarts or days of opening."""
     start, end = batch.span
     starts = [night.span[0] for night in memory.nights]
     is_corrected = len(starts) == 1 and np.isin(batch.sketch, memory.nights[0].sketch).any()

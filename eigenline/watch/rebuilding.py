@@ -37,13 +37,13 @@ def rebuilt(
     for record in recorded:
         for column in record.columns or [""]:
             alike = [
-                each
-                for each in incidents
-                if not each.id and each.finding.key[1] == column and set(each.periods) & set(record.periods)
+                incident
+                for incident in incidents
+                if not incident.id and incident.finding.key[1] == column and set(incident.periods) & set(record.periods)
             ]
-            found = [each.finding for each in alike if each.finding.kind == record.kind]
+            found = [incident.finding for incident in alike if incident.finding.kind == record.kind]
             finding = evolve(found[-1] if found else _finding_of(record, column, memory), words=record.words)
-            incidents = [each for each in incidents if each not in alike]
+            incidents = [incident for incident in incidents if incident not in alike]
             incidents.append(Incident(record.id, finding, record.since, record.periods, record.state))
     return evolve(memory, incidents=tuple(incidents))
 
@@ -52,7 +52,7 @@ def _finding_of(record: Recorded, column: str, memory: Memory) -> Finding:
     """Return a finding on the first metric of the recorded kind, with its values during the incident and before it."""
     of_the_kind = [metric for metric in METRICS.values() if metric.kind == record.kind and metric.name != "share"]
     measured = {key for night in memory.nights[-1:] for key in night.keys}
-    metric = max(of_the_kind or [METRICS["level"]], key=lambda each: (each.name, column, "") in measured)
+    metric = max(of_the_kind or [METRICS["level"]], key=lambda candidate: (candidate.name, column, "") in measured)
     key = (metric.name, "" if metric.phase == Phase.ROWS else column, "")
     values, during = memory.history(key)[:, :1], memory.during(record.periods)
     observed, usual = float(quantiles.median(values[during])[0]), float(quantiles.median(values[~during])[0])

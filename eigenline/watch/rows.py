@@ -119,7 +119,7 @@ class RowLimits:
 
     @cached_property
     def _inverse_covariance(self) -> AnyArray | None:
-        """The index as one matrix, which is quicker unless the table is very wide."""
+        """Return the index as one matrix, which is quicker; None if the table is very wide."""
         columns = len(self.index.diagonal)
         return self.index.times(np.eye(columns)).astype(np.float32) if columns <= RELATED_ROWS else None
 
@@ -156,7 +156,8 @@ class RowLimits:
         """Return up to three columns for each row (-1 for none), and the value that the rest expects in each."""
         blamed, expected = self.index.blame(self.filled(self.slots.scaled(cells, clock).astype(float)), self.distance)
         centre, scale = (
-            np.take_along_axis(np.broadcast_to(each, cells.shape), blamed, 1) for each in self.slots.of(cells, clock)
+            np.take_along_axis(np.broadcast_to(figures, cells.shape), blamed, 1)
+            for figures in self.slots.of(cells, clock)
         )
         return blamed, expected * scale + centre
 
@@ -166,7 +167,9 @@ def learned_limits(usual: Usual, rate: float) -> tuple[float, Array]:
     memory = usual.memory
     if 0 < len(usual.pooled) < LEAST_ROWS:
         return np.inf, np.full(len(usual.names), np.inf)
-    odd = {period for each in memory.incidents if each.finding.fault == Fault.ROWS for period in each.periods}
+    odd = {
+        period for incident in memory.incidents if incident.finding.fault == Fault.ROWS for period in incident.periods
+    }
     calm = ~memory.during(odd) & usual.current.any(1)
     samples = [night.sample for night, counts in zip(memory.nights, calm, strict=True) if counts and night.sample]
     distances = np.concatenate([[], *(sample.distances for sample in samples)])

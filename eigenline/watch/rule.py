@@ -78,7 +78,7 @@ def _forecast(normal: Array, days: Indices) -> tuple[Array, Array, Mask]:
     has_weeks = (quantiles.known(recent[same_weekday]) >= 2) & ~same_weekday.all()
     errors[2][:, ~has_weeks] = np.nan
     errors = [table[~np.isnan(table).all(1)] for table in errors]  # most nights are not recent, and sorting is slow
-    sizes = np.array([quantiles.quantile(each, ERROR_QUANTILE) for each in errors])
+    sizes = np.array([quantiles.quantile(of_candidate, ERROR_QUANTILE) for of_candidate in errors])
     best = np.nan_to_num(sizes, nan=np.inf).argmin(0)
     is_weekly = quantiles.mean(errors[2]) < WEEKLY * quantiles.mean(errors[1])
     return np.choose(best, [usual, last, weekday]), np.choose(best, sizes), is_weekly

@@ -85,15 +85,21 @@ class Usual:
 
     @cached_property
     def _accepted_breaks(self) -> list[Incident]:
-        """The accepted incidents after which a column's earlier values no longer say how it relates to the others."""
-        accepted = (each for each in self.memory.incidents if each.state == State.ACCEPTED)
-        return [each for each in accepted if each.finding.fault == Fault.COLUMN and each.finding.kind != "empty"]
+        """Return the accepted incidents after which a column's earlier values no longer say how it relates to
+        others.
+        """
+        accepted = (incident for incident in self.memory.incidents if incident.state == State.ACCEPTED)
+        return [
+            incident
+            for incident in accepted
+            if incident.finding.fault == Fault.COLUMN and incident.finding.kind != "empty"
+        ]
 
     @cached_property
     def is_relearning(self) -> bool:
         """Return whether a column's past was set aside so recently that its relations are not yet known again."""
         recent = {night.arrival.period for night in self.memory.nights[-SETTLED:]}
-        return any(each.periods[0] in recent for each in self._accepted_breaks)
+        return any(incident.periods[0] in recent for incident in self._accepted_breaks)
 
     def as_measured(self, statistic: str) -> Array:
         """Return nights by columns of one of `Batch.statistics`, with NaN where it is not comparable."""
@@ -117,7 +123,7 @@ class Usual:
     @cached_property
     def _metrics(self) -> tuple[dict[Key, int], Array]:
         nights = self.memory.nights
-        positions = {key: at for at, key in enumerate(dict.fromkeys(chain.from_iterable(each.keys for each in nights)))}
+        positions = {key: at for at, key in enumerate(dict.fromkeys(chain.from_iterable(past.keys for past in nights)))}
         table = np.full((len(nights), len(positions) + 1), np.nan)
         for at, night in enumerate(nights):
             table[at, list(map(positions.__getitem__, night.keys))] = night.readings[:, 0]
@@ -128,7 +134,9 @@ class Usual:
         """Return tonight's columns and then those that are gone, and nights by those: 1 where it came, else 0."""
         nights = self.memory.nights
         names = tuple(dict.fromkeys(chain(self.names, *(night.names for night in nights))))
-        past = [np.where(each.positions(names) >= 0, 1, 0 if each.has_every_column else np.nan) for each in nights]
+        past = [
+            np.where(earlier.positions(names) >= 0, 1, 0 if earlier.has_every_column else np.nan) for earlier in nights
+        ]
         return list(names), np.reshape(past, (-1, len(names)))
 
     @cached_property

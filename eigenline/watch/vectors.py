@@ -65,6 +65,7 @@ def _distinct(rows: AnyArray, most: int) -> tuple[AnyArray, AnyArray]:
 
 
 def _squares(these: AnyArray, those: AnyArray) -> AnyArray:
+    """Return the squared distance between each of ``these`` rows and each of ``those``."""
     squares: AnyArray = (-2 * these) @ those.T
     squares += np.einsum("ij,ij->i", those, those)
     squares += np.einsum("ij,ij->i", these, these)[:, None]
@@ -98,8 +99,8 @@ def with_strangeness(
 ) -> Array:
     """Return the cells with the rows' strangeness in the column of each vector that has familiar rows."""
     cells = cells.copy("K") if familiar else cells
-    for name, own in familiar.items():
-        cells[:, names.index(name)] = own.strangeness(vectors[name])
+    for name, known in familiar.items():
+        cells[:, names.index(name)] = known.strangeness(vectors[name])
     return cells
 
 
@@ -118,7 +119,9 @@ def strange_rows(night: Observation) -> Measurement:
     def test(familiar: Familiar, rows: AnyArray) -> float:
         # By rank, so that one wild row decides nothing, and cubed, as it is the furthest that tell.
         ordered = np.sort(familiar.apart)
-        past, now = ((ordered.searchsorted(own) / len(ordered)) ** 3 for own in (ordered, familiar.distances(rows)))
+        past, now = (
+            (ordered.searchsorted(distances) / len(ordered)) ** 3 for distances in (ordered, familiar.distances(rows))
+        )
         # Two familiar rows are often each other's nearest, so they count as fewer.
         return float((now.mean() - past.mean()) / (past.std() or np.nan) / np.sqrt(1 / len(now) + 1.5 / len(past)))
 

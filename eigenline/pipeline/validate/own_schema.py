@@ -147,7 +147,9 @@ def _visit(schema: UserSchema, piece: Piece) -> _Visited:
     for cells in _cells(piece, [column.position for column in wanted.values()]):
         frame, mistyped = frame_of(cells, wanted, piece.binding, start)
         unreadable = {breach.column for breach in mistyped}  # whose gaps would fail as well
-        breaches += mistyped + [each for each in schema.cell_breaches(columns, frame) if each.column not in unreadable]
+        breaches += mistyped + [
+            found for found in schema.cell_breaches(columns, frame) if found.column not in unreadable
+        ]
         kept += [frame[needed]] if needed else []
         start += len(frame)
     return _Visited(start, breaches, kept)
