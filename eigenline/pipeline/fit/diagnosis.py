@@ -148,7 +148,7 @@ def _rests_on_skew(view: _View, component: int) -> bool:
 
 
 def _changes_to_try(view: _View) -> list[str]:
-    """Returns first, if all values are positive and the columns move more when they are high."""
+    """Return the kinds of change to try. `return` is first if the values are positive, and move more when high."""
     assert view.timeline
     before, after = (view.numbers[rows] for rows in view.timeline.steps)
     if (view.numbers <= 0).any() or not len(before):
