@@ -9,7 +9,7 @@ from contextlib import closing
 
 import httpx
 
-from tests.support import BIN, ROOT, Cli, Plant, drop, factor_table, free_port, listens, server, up, wait_for
+from tests.support import Cli, Plant, drop, factor_table, free_port, up, wait_for
 
 CHART_WITH = """[...document.querySelectorAll('.js-plotly-plot')].some(
     chart => {values}.every(value => chart.data?.flatMap(line => {of}).includes(value)))"""
@@ -196,75 +196,3 @@ def test_a_port_in_use(cli):
         2,
         f"Port {port} is in use. Stop what uses it, or pass --mlflow-port with another.\n",
     )
-
-
-def test_the_example_deployment_on_a_teams_own_servers(cli, tmp_path):
-    import subprocess
-
-    from eigenline.cli.demo import write_sensor_nights
-    from tests.support import clean_environment
-
-    (inbox := tmp_path / "inbox").mkdir()
-    write_sensor_nights(inbox)
-    for path in sorted(inbox.iterdir())[2:]:
-        path.unlink()
-    definition = (ROOT / "deployments" / "sensors.toml").read_text().replace("/srv/sensors/inbox", str(inbox))
-    drop(definition, cli.home / "datasets" / "sensors.toml")
-    shutil.copytree(ROOT / "deployments", tmp_path / "deployments")
-    prefect, mlflow = free_port(), free_port()
-    team = {
-        "PREFECT_HOME": tmp_path / "team",
-        "PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api",
-        "PREFECT_WORKER_QUERY_SECONDS": 1,
-    }
-    worker = team | {"EIGENLINE_HOME": cli.home, "MLFLOW_TRACKING_URI": f"http://127.0.0.1:{mlflow}"}
-    # The stock server fetches a list of worker types from the internet; a dead proxy on loopback keeps it at home.
-    offline = {"HTTPS_PROXY": "http://127.0.0.1:1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-
-    def command(*words):
-        subprocess.run(
-            [BIN / "prefect", "--no-prompt", *words],
-            env=clean_environment(**team),
-            cwd=tmp_path,
-            check=True,
-            timeout=240,
-        )
-
-    with (
-        server(
-            BIN / "mlflow",
-            "server",
-            "--port",
-            mlflow,
-            "--workers",
-            1,
-            "--backend-store-uri",
-            f"sqlite:///{tmp_path}/team.db",
-            cwd=tmp_path,
-            **offline,
-        ),
-        server(BIN / "prefect", "server", "start", "--port", prefect, "--no-ui", port=prefect, **team, **offline),
-    ):
-        command("work-pool", "create", "eigenline", "--type", "process")
-        command("deploy", "--all", "--prefect-file", "deployments/prefect.yaml")
-        wait_for(lambda: listens(mlflow))
-        with server(BIN / "prefect", "worker", "start", "--pool", "eigenline", cwd=tmp_path, **worker, **offline):
-            command("deployment", "run", "eigenline-nightly/sensors", "--watch", "--watch-interval", "1")
-        api = f"http://127.0.0.1:{mlflow}/api/2.0/mlflow"
-        experiment = httpx.get(f"{api}/experiments/get-by-name?experiment_name=sensors").json()["experiment"][
-            "experiment_id"
-        ]
-        runs = httpx.post(f"{api}/runs/search", json={"experiment_ids": [experiment]}).json()["runs"]
-        assert [run["info"]["status"] for run in runs] == ["FINISHED"] * 2
-        assert (
-            httpx.get(f"{api}/registered-models/alias?name=sensors&alias=reference").json()["model_version"]["version"]
-            == "1"
-        )
-        # `up` then starts neither server, and its overview links to the team's.
-        with up(Cli(cli.home, **team, MLFLOW_TRACKING_URI=worker["MLFLOW_TRACKING_URI"])) as (urls, password, _):
-            assert not any({"prefect", "mlflow"} & set(each.cmdline()) for each in cli.processes())
-            page = httpx.get(urls["overview"], auth=("eigenline", password), timeout=60).text
-        (flow_run,) = re.findall(rf"http://127.0.0.1:{prefect}/runs/flow-run/([\w-]+)", page)
-        assert httpx.get(f"{team['PREFECT_API_URL']}/flow_runs/{flow_run}").json()["state_name"] == "Completed"
-        assert f"http://127.0.0.1:{mlflow}/#/experiments/{experiment}/runs/{runs[0]['info']['run_id']}" in page
-    assert (cli.home / "results" / "sensors" / "latest" / "report.html").exists()

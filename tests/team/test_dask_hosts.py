@@ -56,7 +56,7 @@ def answers(address, port):
     return False
 
 
-def test_workers_read_and_write_through_the_store_alone(run, plain_steps, hosts, tmp_path_factory, save, monkeypatch):
+def test_workers_read_and_write_through_the_store_alone(run, hosts, tmp_path_factory, save, monkeypatch):
     import s3fs
     from distributed import Client
 

@@ -1,5 +1,6 @@
 """A user's own flow, and a data set on a work pool, against a team's stock servers."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -133,3 +134,6 @@ def test_a_data_set_on_workers_that_come_and_go_and_share_only_a_home(team, tmp_
         page = httpx.get(urls["overview"], auth=("eigenline", password), timeout=60).text
     assert f"{team.environment['PREFECT_API_URL'].removesuffix('/api')}/runs/flow-run/" in page
     assert f"{team.environment['MLFLOW_TRACKING_URI']}/#/experiments/{found['experiment_id']}/runs/" in page
+    assert any(f"/runs/{run['info']['run_id']}" in page for run in runs)
+    linked = {last_state(run)["name"] for run in re.findall(r"/runs/flow-run/([\w-]+)", page)}
+    assert linked <= {"Completed", "Rejected"}
