@@ -11,6 +11,7 @@ class Topic(Enum):
     """The kinds of thing that a note can be about."""
 
     NO_STRUCTURE = auto()
+    ONLY_DRIFT = auto()
     K_CAPPED = auto()
     STILL_RISING = auto()
     NO_TARGET = auto()

@@ -53,6 +53,8 @@ def test_prices_get_returns_and_the_answer_opens_with_that():
     assert summary["answer"][0].startswith("PC1 is mostly the passing of time")
     assert summary["answer"][1].startswith("Pass --transform return")
     assert result.report.index("mostly the passing of time") < result.report.index("share no pattern")
+    assert summary["k_by_rule"]["auto"] == 0 < summary["k"] < 8
+    assert any("no shared structure that columns drifting" in note for note in summary["notes"])
     assert "The scores over time" in result.report
 
 

@@ -53,11 +53,15 @@ def evidence_of(preparation: Preparation, features: TableStats, spectrum: Spectr
 def by_rule(request: rules.Request, evidence: Evidence) -> Choice:
     """Return the choice of a rule, a share of the variance or a number.
 
-    Where nothing is shared, every component is kept.
+    Where nothing is shared, every component is kept. Where columns only drift together, those that sum that up are.
     """
     found, rank = rules.answer(request, evidence), evidence.spectrum.rank
     rule = {int: "fixed", float: "cumulative", rules.ByNeighbours: "neighbours"}.get(type(request), str(request))
-    if not (k := rules.insist(request, found)) and rank:
+    k = rules.insist(request, found)
+    if not k and evidence.stand_ins and (drifting := rules.answer(request, evolve(evidence, stand_ins={})).k):
+        reason = "no shared structure was found beyond drift, so those that sum up the drift are kept"
+        return Choice(drifting, rule, reason, evidence, [Note(Topic.ONLY_DRIFT, figures={"rule": rule})])
+    if not k and rank:
         reason = "no shared structure was found, so every component is kept"
         return Choice(rank, rule, reason, evidence, [Note(Topic.NO_STRUCTURE, figures={"rule": rule, "k": rank})])
     capped = isinstance(request, int) and k < request

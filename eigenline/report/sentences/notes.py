@@ -30,6 +30,11 @@ def sentence(note: Note) -> str:
             return (
                 f"The rule {figures['rule']} finds no shared structure, so all {kept} are kept and nothing is reduced."
             )
+        case Topic.ONLY_DRIFT:
+            return (
+                f"The rule {figures['rule']} finds no shared structure that columns drifting by themselves would not "
+                "show. The kept components sum up these rows, and may not hold for later ones. A longer span can tell."
+            )
         case Topic.K_CAPPED:
             return f"k is {figures['reason']}."
         case Topic.STILL_RISING:
