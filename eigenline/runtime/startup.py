@@ -150,7 +150,7 @@ def _wait_for_records(seconds: float) -> bool:
         from prefect.client.schemas.filters import TaskRunFilter
         from prefect.logging.handlers import APILogHandler
 
-        last = started_tasks[-100:]
+        last, started_tasks[:] = started_tasks[-100:], []
         wanted = TaskRunFilter.model_validate({"id": {"any_": last}})
         with suppress(Exception), get_client(sync_client=True) as client:
             APILogHandler().flush()
