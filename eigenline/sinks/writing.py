@@ -50,6 +50,10 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
         pyarrow.csv.write_csv(pa.table(columns, names=names), stream, pyarrow.csv.WriteOptions(include_header=False))
 
 
+def _holds_text(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) == "string"
+
+
 def read_csv(stream: BinaryIO) -> pd.DataFrame:
     """Return the frame that `write_csv` wrote.
 
@@ -58,7 +62,7 @@ def read_csv(stream: BinaryIO) -> pd.DataFrame:
     lines = stream.read().decode("utf-8-sig")
     names, masked = next(csv.reader(io.StringIO(lines))), re.sub(r'"[^"]*"', "text", lines)
     kinds = pd.read_csv(io.StringIO(masked), header=0, names=names, low_memory=False)
-    text = {name: "str" for name, column in kinds.items() if column.dtype == "str"}
+    text = {name: "str" for name, column in kinds.items() if _holds_text(column)}
     frame = pd.read_csv(io.StringIO(lines), dtype=text, keep_default_na=False, na_values="")
     unmarked = {name: frame[name].str.replace(_MARKED, r"\1", regex=True) for name in text}
     return frame.assign(**unmarked).rename(columns=lambda name: re.sub(_MARKED, r"\1", name))

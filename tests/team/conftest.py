@@ -8,7 +8,7 @@ import pytest
 from tests.support import BIN, free_port, listens, server, wait_for
 
 # The stock Prefect server fetches a list of worker types from the internet; a dead proxy on loopback keeps it at home.
-OFFLINE = {"HTTPS_PROXY": "http://127.0.0.1:1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+OFFLINE = {"HTTPS_PROXY": "http://127.0.0.1:1", "NO_PROXY": "127.0.0.1", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
 def mlflow_server(command, folder, port):

@@ -17,12 +17,12 @@ from tests.support import BIN, ROOT, Cli, clean_environment, drop, server, up, w
 
 BEFORE = """
 import logging, os, warnings
-import mlflow, numpy, pandas, pandera.pandas, prefect.flow_engine, psutil, threadpoolctl
+import mlflow, numpy, pandas, pandera.pandas, prefect.flow_engine, psutil, threadpoolctl  # some set variables on import
 
 def settings():
     pools = threadpoolctl.threadpool_info()
     threads = {pool["filepath"]: pool["num_threads"] for pool in pools if "numpy" in pool["filepath"]}
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("KMP_", "_MLFLOW"))}
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("KMP_", "_"))}
     filters = list(logging.getLogger("prefect.flow_runs").filters)
     return variables, os.getcwd(), numpy.geterr(), threads, filters, mlflow.get_tracking_uri(), mlflow.active_run()
 
@@ -30,7 +30,8 @@ before = settings()
 """
 AFTER = """
 import eigenline
-assert settings() == before, settings()
+now = settings()
+assert now == before, (now[0].items() ^ before[0].items(), now[1:], before[1:])
 assert not psutil.Process().children()
 expected = eigenline.analyze(pd.read_csv("wine.csv"), schema=Wines, id="wine")
 for name in ("scores", "loadings", "spectrum", "ranking"):

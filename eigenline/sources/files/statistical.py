@@ -35,5 +35,5 @@ def statistical_file(file: File, settings: Reading, earlier: ReadOptions) -> Fra
     for name, labels in about.variable_value_labels.items():
         ordered = about.variable_measure.get(name) in ("ordinal", "scale") or scales[*labels.items()] >= _LEAST_ITEMS
         if not ordered and frame[name].dropna().isin(list(labels)).all():
-            frame[name] = pd.Series(frame[name].map(labels), dtype="str")
+            frame[name] = frame[name].map(labels).astype("string")
     return Frame(frame, settings, earlier, file.location, kind)
