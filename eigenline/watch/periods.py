@@ -8,11 +8,11 @@ from eigenline.watch.memory import Arrival, Memory, Night
 from eigenline.watch.tuning import LONGEST_DAY, LONGEST_NIGHT
 
 
-def day_of(batch: Batch) -> Arrival:
+def day_of(batch: Batch, prefix: str = "") -> Arrival:
     """Return the arrival of a batch of dated rows, as the day on which its middle row falls."""
     assert batch.clock is not None
     day = str(np.datetime64(int(np.median(batch.clock) // DAY), "D"))
-    return Arrival(day, day, day)
+    return Arrival(prefix + day, day, day)
 
 
 def arrival_of(batch: Batch, memory: Memory) -> Arrival:

@@ -5,6 +5,12 @@ import pandas as pd
 import pytest
 
 from eigenline import Watch, analyze
+from eigenline.library.result import origin_of
+from eigenline.pipeline.monitor.nights import Past, Reader, watch_table
+from eigenline.schemas.settings import Settings
+from eigenline.sources.visiting import Visitor
+from eigenline.watch.judging import Options
+from eigenline.watch.memory import Arrival, Memory
 
 
 def readings(days, each=48, seed=0, start="2026-03-01"):
@@ -262,3 +268,12 @@ def test_a_step_between_two_nights_is_no_weather():
     watch, (*past, night) = Watch(time="time"), by_day(frame)
     assert alarms(past, watch) == {} and watch.judge(night).status == "ok"
     assert watch.judge(night.assign(a=night.a + 9)).verdict.startswith("a jumped by ")
+
+
+def test_a_counted_night_is_not_late_after_a_first_batch_of_several_days():
+    frame, reader, memory = readings(5), Reader(Settings(time="time")), Memory()
+    for period, rows in (("#000001", frame[:-48]), ("#000002", frame[-48:].assign(c=1.5))):
+        reader, checked = reader.read(origin_of(rows))
+        memory = watch_table(checked, Past(memory, Arrival(period, period), Options()), Visitor()).verdict.memory
+    assert memory.nights[-1].arrival.period == "#000002"
+    assert [(each.finding.kind, each.is_open) for each in memory.incidents] == [("stuck", True)]

@@ -142,7 +142,9 @@ def watch_table(checked: Checked, past: Past, visitor: Visitor) -> WatchedNight:
         return watch_night(table, sample, batch, past, over_blocks)
     night = watch_night(table, sample, batch, Past(Memory(), arrival, past.options), over_blocks)
     days = (table.batch(table.thinned(rows), len(rows)) for _, rows in table.periods(DAY, last=HISTORY))
-    memory = learn(memory, ((day, periods.day_of(day)) for day in days), night.examined.options)
+    # Where a data set counts its nights, these days must sort before the counted ones, or each of those would be late.
+    prefix = "!" if past.arrival and not past.arrival.date else ""
+    memory = learn(memory, ((day, periods.day_of(day, prefix)) for day in days), night.examined.options)
     memory = evolve(memory, history_period=arrival.period, uncut=night.verdict.memory.nights[0])
     return evolve(night, verdict=evolve(night.verdict, memory=memory))
 
