@@ -54,11 +54,14 @@ class Metric:
     phase: Phase = Phase.COLUMNS
     seasonal: bool = False  # broken data that a weekend or a holiday may bring too; every change may
     gross: bool = False  # a change so plain that a short past leaves no more doubt of it than of broken data
+    is_a_test: bool = False  # which allows for a short past by itself
     detail: Callable[[Observation, Finding], Finding] = details.none  # adds what the sentence names
 
     @property
     def doubt(self) -> float:
         """Return the number of nights behind it with which it must move twice as far to alarm."""
+        if self.is_a_test:
+            return 0
         return DOUBT_IF_BROKEN if self.fault.is_broken_data or self.gross else DOUBT
 
     @property
@@ -100,7 +103,7 @@ METRICS = {metric.name: metric for metric in (
            "{column} is one and the same list in " + _OF_THE_ROWS),
     Metric("strange", "unfamiliar", vectors.strange_rows, PLAIN, UP, Least.STRANGE, _CHANGE,
            "{column} has rows of a new kind: {figure:.0%} are far from all recent rows, " + f"usually {TAIL:.0%}",
-           gross=True, detail=vectors.far_share),
+           is_a_test=True, detail=vectors.far_share),
     Metric("crowded", "unfamiliar", vectors.crowded_rows, PLAIN, UP, Least.CROWDED, _CHANGE,
            "{column} has many rows of a kind that was rare or absent on recent nights", gross=True),
     Metric("gone values", "absent", measures.gone_values, SHARE, UP, Least.TRACE, _COLUMN,

@@ -23,7 +23,7 @@ class Least:
     COLLAPSE = 0.25  # of a correlation
     DIGITS = 0.3  # decimals
     HOURS = 2.0
-    STRANGE = 2.3  # standard errors of a test on a vector
+    STRANGE = 2.5  # standard errors of a test on a vector
     CROWDED = 3.6  # the same
     PEAKS = 3.5  # spreads of a column's worst cell
 

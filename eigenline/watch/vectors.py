@@ -10,14 +10,14 @@ from functools import lru_cache
 import numpy as np
 from attrs import evolve, frozen
 
-from eigenline.core import AnyArray, Array, Mask
+from eigenline.core import AnyArray, Array, Mask, quantiles
 from eigenline.core.neighbours import NEAREST
 from eigenline.core.sampling import evenly_spaced, row_hashes
 from eigenline.core.threads import chunks
 from eigenline.watch.batch import Batch
 from eigenline.watch.incidents import Finding
 from eigenline.watch.observation import Measurement, Observation
-from eigenline.watch.tuning import FAMILIAR_ROWS, KEPT_ROWS, LEAST_ROWS, TAIL
+from eigenline.watch.tuning import ERROR_QUANTILE, FAMILIAR_ROWS, KEPT_ROWS, LEAST_ROWS, RECENT, TAIL
 from eigenline.watch.usual import Usual, found_in
 
 
@@ -125,7 +125,7 @@ def strange_rows(night: Observation) -> Measurement:
         # Two familiar rows are often each other's nearest, so they count as fewer.
         return float((now.mean() - past.mean()) / (past.std() or np.nan) / np.sqrt(1 / len(now) + 1.5 / len(past)))
 
-    return _tested(night, test)
+    return _tested(night, "strange", test)
 
 
 def crowded_rows(night: Observation) -> Measurement:
@@ -146,18 +146,23 @@ def crowded_rows(night: Observation) -> Measurement:
         ways = new * (new - 1) * old * (old - 1) / (both * (both - 1) * (both - 2) * (both - 3))
         return float(links[:new, :new].sum() / np.sqrt(2 * ways * (links**2).sum()))
 
-    return _tested(night, test)
+    return _tested(night, "crowded", test)
 
 
-def _tested(night: Observation, test: Callable[[Familiar, AnyArray], float]) -> Measurement:
-    """Return a test's result for each vector. It allows for chance itself, so what is expected is always 0."""
+def _tested(night: Observation, metric: str, test: Callable[[Familiar, AnyArray], float]) -> Measurement:
+    """Return a test's result for each vector. It allows for chance itself, so what is expected is always 0.
+
+    Where every night has its own themes, the test is often high, and tonight's must be as many times higher.
+    """
     values = np.full(len(night.batch.vectors), np.nan)
     for at, (name, rows) in enumerate(night.batch.vectors.items()):
         familiar = _of_recent_nights(night.usual, name, rows.shape[1])
         if familiar and len(unseen := familiar.unseen(rows)) >= LEAST_ROWS:
             values[at] = test(familiar, unseen)
-    past = np.zeros((len(night.usual.memory.nights), len(values)))
-    return Measurement([(name, "") for name in night.batch.vectors], values, np.inf, past=past)
+    subjects = [(name, "") for name in night.batch.vectors]
+    past = night.usual.values_of([(metric, *subject) for subject in subjects])
+    unit = np.fmax(quantiles.quantile(past[-RECENT:], ERROR_QUANTILE), 1) if past.size else 1.0
+    return Measurement(subjects, values, np.inf, unit, np.zeros(past.shape))
 
 
 def far_share(night: Observation, finding: Finding) -> Finding:

@@ -36,6 +36,16 @@ def test_new_topics_alarm_and_unchanged_nights_do_not(watch):
     assert verdict.flagged[:36].sum() > 3 * verdict.flagged[36:].sum()
 
 
+def test_one_earlier_night_is_enough_and_a_stream_with_new_themes_every_night_settles():
+    watch, statuses = eigenline.Watch(), []
+    for seed in range(10):
+        rows, rng = night(seed), np.random.default_rng([seed, 1])
+        theme = rng.normal(size=24) + rng.normal(size=(40, 24))
+        statuses.append(watch.observe(rows.assign(meaning=[*theme, *rows["meaning"][40:]])).status)
+    assert statuses[1] == "alarm"
+    assert statuses[4:] == ["ok"] * 6
+
+
 def test_a_known_topic_that_floods_a_night_alarms(watch):
     rows = night(21)
     rows["meaning"] = [*(TOPICS[0] + np.random.default_rng(1).normal(size=(50, 24))), *rows["meaning"][50:]]
