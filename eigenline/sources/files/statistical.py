@@ -3,8 +3,6 @@
 import io
 from collections import Counter
 
-import pandas as pd
-
 from eigenline.errors import InputError
 from eigenline.schemas.settings import Reading
 from eigenline.sources.files.opening import File, kind_of, opened
