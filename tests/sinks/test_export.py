@@ -120,7 +120,10 @@ def test_sql_looks_back_in_time(query, options):
     result = analyze(table, time="day", k=2, **options)
     found = query(result, table[::-1]).sort_values(["day", "shop"][:shops])
     assert_scores(found, result, table, null=range(options.get("lags", shops)))
-    assert query(result, table.assign(day=table.day.dt.strftime("%d/%m/%Y"))).PC1.isna().all()
+    for spelling in ("%d/%m/%Y", "%Y-%m-%-d", "%Y-%m-%-d %H:%M", "%Y-%m-%d %H:%M+01:00"):
+        assert query(result, table.assign(day=table.day.dt.strftime(spelling))).PC1.isna().all()
+    numbered = query(result, table.assign(day=table.day.dt.day_of_year.astype(str))[::-1]).astype({"day": int})
+    assert_scores(numbered.sort_values(["day", "shop"][:shops]), result, table, null=range(options.get("lags", shops)))
     assert query(result, pd.concat([table, table])).PC1.isna().all()
 
 

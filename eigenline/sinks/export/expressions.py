@@ -129,8 +129,16 @@ def rank(cell: str, transform: Rank, column: int) -> str:
     return choice("", [*ends, *((group[-1][0], "\n    " + choice("", group)) for group in groups)])
 
 
-def is_sortable_time(cell: str) -> str:
-    """Return the condition that a cell is a number or starts with its year, so that sorting puts it in time order."""
+def time_order(cell: str) -> tuple[str, str]:
+    """Return what to sort times by, and the condition that this puts every row of the table in its place.
+
+    A time may be a number or a date, and either may be stored as text.
+    """
     written = f"CAST({cell} AS TEXT)"
-    is_number = f"ltrim(ltrim({written}, '-'), '0123456789.') = '' AND {written} NOT LIKE '%.%.%'"
-    return f"({written} LIKE '____-%' OR {is_number})"
+    has_only_digits = f"ltrim(ltrim({written}, '-'), '0123456789.') = '' AND {written} NOT LIKE '%.%.%'"
+    is_number = f"{has_only_digits} AND ltrim({written}, '-.') <> '' AND {written} NOT LIKE '--%'"
+    is_day = f"{written} LIKE '____-__-__%' AND substr({written}, 10, 1) NOT IN (' ', 'T')"
+    is_date = f"({written} LIKE '____-__' OR ({is_day}))"
+    has_offset = f"(replace({written}, '+', '-') LIKE '%:%-__:__' AND {written} NOT LIKE '%+00:00')"
+    sorts = choice("", [(f"({is_number}) OR ({is_date} AND NOT {has_offset})", "1")], "0")
+    return f"{choice('', [(is_number, as_double(written))])}, {cell}", f"min({sorts}) OVER () = 1"

@@ -114,10 +114,12 @@ def _look_back(steps: _Steps, columns: Columns) -> None:
     slots = {f"x{slot}": columns.changes.get(name) for slot, name in enumerate(columns.inputs)}
     series = ["key_id"] if columns.is_panel else []
     alone = f"count(*) OVER (PARTITION BY {', '.join([*series, 'key_time'])}) = 1"  # rows of one time have no order
-    steps.add({cell: sql.choice("", [(f"{alone} AND {sql.is_sortable_time('key_time')}", cell)]) for cell in slots})
+    order, all_times_sort = sql.time_order("key_time")
+    steps.add({"in_order": f"{alone} AND {all_times_sort}"})
+    steps.add({cell: sql.choice("", [("in_order", cell)]) for cell in slots})
 
     def before(cell: str, rows: int = 1) -> str:
-        return f"lag({cell}, {rows}) OVER ({'PARTITION BY key_id ' if series else ''}ORDER BY key_time)"
+        return f"lag({cell}, {rows}) OVER ({'PARTITION BY key_id ' if series else ''}ORDER BY {order})"
 
     def change(cell: str, kind: str) -> str:
         if kind == "diff":
@@ -208,7 +210,7 @@ def _notes(model: Model, keys: list[str]) -> list[str]:
     if columns.changes or columns.lags:
         notes.append(
             "They are also NULL where a row that they look back to is absent, has a gap or shares its time with "
-            "another, and where the time is not a date, a number or text such as 2026-01-31."
+            "another. All are NULL unless every time is a date, a number, or text such as 2026-01-31 with no offset."
         )
     if columns.vectors:
         notes.append(f"It reads {listing(map(quoted, columns.vectors))} as an array, which PostgreSQL alone has.")
