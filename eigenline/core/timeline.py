@@ -8,6 +8,12 @@ from attrs import frozen
 from eigenline.core import Array, Indices
 
 _MOST_DEGREE, _TIMES_FOR_A_DEGREE = 4, 6
+_LEAST_REPEATED = 0.25  # of a panel's rows. With two periods it is half
+
+
+def is_panel(distinct_ids: int, rows: int) -> bool:
+    """Return whether ids come back often enough to name series. A few repeats among names of rows are slips."""
+    return rows - distinct_ids >= _LEAST_REPEATED * rows
 
 
 @frozen(eq=False)

@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 
 from eigenline.core import Indices
-from eigenline.core.timeline import Timeline
+from eigenline.core.timeline import Timeline, is_panel
 from eigenline.prepare.columns import Columns
 from eigenline.sources.block import Block
 from eigenline.sources.columns.keys import Key
@@ -36,6 +36,6 @@ def timeline_of(sample: Block, columns: Columns) -> Timeline | None:
 def _series(sample: Block) -> Indices:
     if "id" in sample.side:
         numbers, distinct = pd.factorize(sample.beside("id"), use_na_sentinel=False)
-        if len(distinct) < len(sample):
+        if is_panel(len(distinct), len(sample)):
             return numbers
     return np.zeros(len(sample), np.intp)

@@ -148,23 +148,32 @@ class Snv(Transform):
 class Counts(Transform):
     """log(1 + count), once each row has been brought to the same total. A later negative count is taken for 0.
 
-    The one parameter, the same for every column, is that total: the median of the fitted rows that count anything.
+    The first parameter, the same for every column, is that total: the median of the fitted rows that count anything.
+    The second is the column's usual share of a total, from which that of a row with gaps is estimated.
     """
 
     @staticmethod
     def _learn(sample: Array) -> Array:
-        totals = np.nansum(sample, 1)
-        return np.full((1, sample.shape[1]), np.nan_to_num(np.median(totals[totals > 0]), nan=1.0))
+        means = np.nansum(sample, 0) / np.maximum(np.isfinite(sample).sum(0), 1)
+        shares = means / (means.sum() or 1)
+        totals = _totals(sample, shares)
+        return np.array([np.full(len(shares), np.median(totals[totals > 0]) if totals.any() else 1.0), shares])
 
     def apply(self, values: Array) -> Array:
         """Return the logarithms of the rows' counts at the fitted total."""
         counts = np.maximum(values, 0)
-        totals = np.nansum(counts, 1, keepdims=True)
+        totals = _totals(counts, self.parameters[1])[:, None]
         return np.log1p(counts * self.parameters[0] / np.where(totals > 0, totals, 1))
 
     def undo(self, values: Array) -> Array:
         """Return the counts of a row that has the fitted total."""
         return np.expm1(values)
+
+
+def _totals(counts: Array, shares: Array) -> Array:
+    """Return each row's total, with its gaps at their usual ``shares`` of it."""
+    seen = 1 - np.isnan(counts) @ shares
+    return np.nansum(counts, 1) / np.where(seen > 1e-9, seen, 1)
 
 
 TRANSFORMS: dict[str, type[Transform]] = {"log": Log, "rank": Rank, "power": Power, "snv": Snv, "counts": Counts}

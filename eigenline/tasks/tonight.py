@@ -56,7 +56,7 @@ class Tonight:
             return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, None)
         notes = window.follow(store, ledger, dataset) if dataset.window else []
         reference = promotion.reference_for(store, ledger, dataset.settings())
-        latest = latest_rows.before(store, ledger, batch.period) if reference.columns.changes else None
+        latest = latest_rows.before(store, ledger, batch.period.key) if reference.columns.changes else None
         reference = evolve(reference, notes=[*notes, *reference.notes], latest=latest)
         optional = _taken_in_since(store, ledger, batch, reference)
         return cls(store, dataset, ledger, batch, len(ledger.nights) + 1, reference, optional)

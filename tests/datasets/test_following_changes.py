@@ -75,10 +75,7 @@ def test_stored_changes_cannot_become_values():
 
 def test_a_window_follows_its_nights_and_components_keep_their_places(inbox):
     feed = Feed(inbox.folder, window=2, k="2", standardize=False, rotate="varimax")
-    for night, sizes in enumerate([(3, 2), (2, 3), (2, 3), (2, 3)]):
-        rng = np.random.default_rng(night)
-        values = np.repeat(rng.normal(size=(400, 2)) * sizes, 2, axis=1) + rng.normal(size=(400, 4))
-        inbox.put(f"{night}.csv", pd.DataFrame(values, columns=list("abcd")))
+    send_two_factors(inbox, 400, [(3, 2), (2, 3), (2, 3), (2, 3)])
     assert [night["reference"] for night in feed.nightly()] == [1, 1, 2, 3]
     references = feed.store.ledger().references
     assert [(each.nights, each.replaced) for each in references] == [([1], 0), ([], 1), ([2, 3], 1)]
@@ -101,3 +98,23 @@ def test_no_component_of_the_yield_curve_flips_over_a_year(real_tables, monkeypa
     assert len(models) > 250
     agreement = [np.diag(then.output.weights.T @ now.output.weights) for then, now in pairwise(models)]
     assert np.min(agreement) > 0
+
+
+def send_two_factors(inbox, rows, sizes_by_night):
+    for night, sizes in enumerate(sizes_by_night):
+        rng = np.random.default_rng(night)
+        values = np.repeat(rng.normal(size=(rows, 2)) * sizes, 2, axis=1) + rng.normal(size=(rows, 4))
+        inbox.put(f"{night}.csv", pd.DataFrame(values, columns=list("abcd")))
+
+
+def test_a_window_says_when_another_pattern_takes_a_place(inbox):
+    send_two_factors(inbox, 100, [(3, 2), (2, 3), (2, 3)])
+    nights = Feed(inbox.folder, window=1, k="1", standardize=False).nightly()
+    assert ["took the place of PC1" in " ".join(night["notes"]) for night in nights] == [False, False, True]
+
+
+def test_a_window_of_few_rows_keeps_older_nights(inbox):
+    send_two_factors(inbox, 8, [(3, 2)] * 5)
+    feed = Feed(inbox.folder, window=1, k="1")
+    assert [night["reference"] for night in feed.nightly()] == [1, 1, 1, 2, 3]
+    assert feed.store.ledger().references[-1].nights == [2, 3, 4]

@@ -107,3 +107,26 @@ def test_a_counter_is_constant_in_its_changes():
 def test_refusals(table, settings, message):
     with pytest.raises(InputError, match=message):
         analyze(table, **settings)
+
+
+def walks(columns, days=300):
+    values = 100 + np.random.default_rng(0).normal(size=(days, columns)).cumsum(0)
+    return pd.DataFrame(values).add_prefix("x").assign(day=pd.date_range("2026-01-01", periods=days))
+
+
+def test_a_few_repeated_ids_make_no_panel():
+    table = walks(20).assign(ref=[f"r{number}" for number in [*range(296), *range(4)]])
+    assert analyze(table, time="day", id="ref").summary["k_by_rule"]["auto"] == 0
+    found = analyze(table, time="day", id="ref", transform="diff").spectrum.eigenvalue
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(table.filter(like="x").diff().corr())[::-1])
+
+
+def test_auto_takes_no_changes_to_predict_a_level():
+    table = walks(4).assign(y=lambda rows: rows.x0 + rows.x1)
+    assert analyze(table, time="day", target="y", transform="auto").summary["cv"]["nested_r2"] > 0.99
+
+
+def test_a_series_first_row_gets_no_class_or_segment_from_a_served_model():
+    table = walks(4).assign(move=lambda rows: np.where(rows.x0.diff() + rows.x1.diff() > 0, "up", "down"))
+    model = analyze(table, time="day", target="move", transform="diff", segments=2)._model[0]
+    assert transform(model, table[:3]).isna().sum(axis=1).tolist() == [model.k + 4, 0, 0]

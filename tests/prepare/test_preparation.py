@@ -151,3 +151,10 @@ def test_streaming_past_the_sample_gives_what_memory_gives(monkeypatch, save):
     monkeypatch.setattr(sampling, "_ROWS", 2000)
     folder = [save(table[start : start + 3000], f"{start}.csv") for start in (0, 3000, 6000)]
     np.testing.assert_allclose(eigenvalues(analyze(folder, **options)), whole, atol=0.01)
+
+
+def test_a_gap_among_counts_leaves_the_rest_of_its_row_as_it_was():
+    counts = pd.DataFrame(np.random.default_rng(0).poisson([500, 20, 30, 40, 10], (300, 5))).add_prefix("x")
+    result = analyze(counts, transform="counts", k=2)
+    scores = result.apply(counts[:50].assign(x0=np.nan)).scores
+    assert scores.PC1.abs().max() < result.scores.PC1.abs().max()

@@ -13,6 +13,7 @@ from attrs import evolve
 
 from eigenline.core.lags import lagged_names
 from eigenline.core.moments import Moments
+from eigenline.datasets.nights import latest_rows
 from eigenline.datasets.store import DataSetStore
 from eigenline.errors import InputError, SetupError
 from eigenline.formats import durable
@@ -146,10 +147,9 @@ def _read_again(
     for paths in ([f"{inbox}/{night.batch}"], [inbox + names[digest] for digest in hashes if digest in names]):
         with suppress(InputError):
             if content_key(list(map(sha256, find(paths)))) == content_key(hashes):
-                reference, lenient = (
-                    Reference(model, model.columns.contract),
-                    {"max_missing": 1, "dask": "", "schema": ""},
-                )
+                latest = latest_rows.before(store, ledger, night.period_key) if model.columns.changes else None
+                reference = Reference(model, model.columns.contract, latest=latest)
+                lenient = {"max_missing": 1, "dask": "", "schema": ""}
                 return validate(paths, settings.model_copy(update=lenient), reference, None, Visitor(), "").stats
     return None
 

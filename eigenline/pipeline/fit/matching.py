@@ -8,6 +8,8 @@ from eigenline.core import Array, Indices
 from eigenline.core.spectrum import Spectrum
 from eigenline.model.model import Model, Output
 
+_SAME_MEANING = 0.7  # the cosine at which two components share half of their variance
+
 
 def in_earlier_order(spectrum: Spectrum, k: int, features: list[str], earlier: Model) -> Spectrum:
     """Return the spectrum with each kept component in the place of the earlier one that it is most like.
@@ -40,6 +42,14 @@ def with_rotated_in_place(output: Output, features: list[str], earlier: Model) -
     rotated = rotated[:, _matching_order(rotated, before)]
     rotated[:, np.flatnonzero(np.diag(rotated.T @ before) < 0)] *= -1
     return evolve(output, weights=np.hstack([output.weights[:, : output.k], rotated]))
+
+
+def changed_in_meaning(model: Model, earlier: Model) -> list[str]:
+    """Return the names of the kept components that have little to do with those that had their places."""
+    k = min(model.k, earlier.k)
+    before = _by_features(earlier.spectrum.loadings[:, :k], earlier, model.columns.features)
+    agreement = np.abs((model.spectrum.loadings[:, :k] * before).sum(0))
+    return [f"PC{place + 1}" for place in np.flatnonzero(agreement < _SAME_MEANING)]
 
 
 def _by_features(weights: Array, earlier: Model, features: list[str]) -> Array:

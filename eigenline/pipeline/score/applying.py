@@ -73,7 +73,7 @@ def transform(model: Model, frame: Any) -> pd.DataFrame:
     if model.predictor:
         outputs = outputs.join(pa.table(model.predictor.columns(model.predict(scores))).to_pandas())
     if block.counts is not None:  # a series' first row has no change, and nothing else here would say so
-        outputs.loc[block.counts == 0, outputs.select_dtypes(float).columns] = float("nan")
+        outputs = outputs.where(pd.Series(block.counts > 0), axis=0)
     return outputs.set_axis(frame.index) if isinstance(frame, pd.DataFrame) and len(frame) == len(outputs) else outputs
 
 

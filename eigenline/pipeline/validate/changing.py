@@ -11,7 +11,7 @@ from attrs import evolve
 
 from eigenline.core import Array, Indices
 from eigenline.core.moments import MOST_COLUMNS_FOR_MOMENTS
-from eigenline.core.timeline import Timeline
+from eigenline.core.timeline import Timeline, is_panel
 from eigenline.errors import InputError, SetupError, option
 from eigenline.prepare.columns import Columns
 from eigenline.sources.block import BLOCK_CELLS
@@ -32,7 +32,7 @@ def as_changes(table: Table, columns: Columns, earlier: pd.DataFrame | None, vis
     by_piece = visitor.reduce(_keys, add, table.pieces)
     keys, starts = pd.concat(by_piece, ignore_index=True), np.cumsum([0, *map(len, by_piece)])
     if columns.is_panel is None:
-        columns = evolve(columns, is_panel="id" in columns.side and not keys[_KEYS[0]].is_unique)
+        columns = evolve(columns, is_panel="id" in columns.side and is_panel(keys[_KEYS[0]].nunique(), len(keys)))
     if not columns.is_panel:
         keys[_KEYS[0]] = ""
     lent, rows = _before_these(earlier, keys).reindex(columns=columns.inputs), len(keys)

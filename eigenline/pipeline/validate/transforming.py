@@ -33,6 +33,8 @@ def with_transforms(columns: Columns, settings: Settings, stats: TableStats, whe
         return chosen
     sample = stats.in_canonical_order().sample
     advised = advised_transform(chosen.without_constants(stats), sample, settings.standardize)
+    if advised in CHANGES and settings.target:  # the target would stay a level, which changes cannot predict
+        return chosen
     return _as_asked(columns, [advised, *asked], sample, where) if advised else chosen
 
 
