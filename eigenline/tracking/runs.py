@@ -71,10 +71,11 @@ class Runs:
                     self.client.log_artifact(run_id, str(file), "/".join(name.parts[:-1]) or None)
 
     @explained
-    def log_model(self, folder: Path, run_id: str | None, name: str = "model") -> tuple[str, str | None]:
+    def log_model(self, folder: Path, run_id: str | None, own_run: str = "") -> tuple[str, str | None]:
         """Log the model in ``folder``, and return where its files are and its id.
 
-        An MLflow 2 server knows models only as a run's files. It gets them under ``name``, and gives no id.
+        An MLflow 2 server knows models only as a run's files. It gives no id, and has them in the run, or in a new
+        one called ``own_run``, where they outlast the files of a night.
         """
         with tempfile.TemporaryDirectory() as scratch:
             pyfunc.save(folder, saved := Path(scratch, "model"))
@@ -83,10 +84,10 @@ class Runs:
             except MlflowException as error:
                 if error.error_code != "ENDPOINT_NOT_FOUND":
                     raise
-                if not run_id:
-                    self.finish(run_id := self.start(name, {}, {}), "FINISHED")
-                self.client.log_artifacts(run_id, str(saved), name)
-                return f"{self.client.get_run(run_id).info.artifact_uri}/{name}", None
+                if own_run or not run_id:
+                    self.finish(run_id := self.start(own_run, {}, {}), "FINISHED")
+                self.client.log_artifacts(run_id, str(saved), "model")
+                return f"{self.client.get_run(run_id).info.artifact_uri}/model", None
             self.client.log_model_artifacts(model.model_id, str(saved))
         self.client.finalize_logged_model(model.model_id, "READY")
         if run_id:

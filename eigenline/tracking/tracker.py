@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
@@ -26,6 +26,7 @@ ON_DEMAND = "Eigenline on-demand runs (run, apply, compare)"  # no data set can 
 ALIAS = "reference"
 NOTE = "mlflow.note.content"  # the tag that MLflow shows as a run's description
 _DELETE_SECONDS = 20
+_MODEL_RUN = "reference "  # starts the name of the run that holds a reference on an MLflow 2 server
 
 
 def run_url(experiment_id: str, run_id: str) -> str:
@@ -91,8 +92,12 @@ class Tracker(Runs):
             _delete_files(self.client.get_run(run_id).info.artifact_uri, self.uri)
 
     @explained
-    def forget(self, run_ids: Iterable[str], keys: Iterable[str]) -> None:
+    def forget(self, run_ids: Iterable[str], keys: Collection[str]) -> None:
         """Delete these runs and references with their files, and the model and experiment if that empties them."""
+        run_ids = list(run_ids)
+        for key in keys:
+            holders = self.client.search_runs([self.experiment_id], f"attributes.run_name = '{_MODEL_RUN}{key}'")
+            run_ids += [run.info.run_id for run in holders]
         for version in (version for key in keys for version in self._versions(key)):
             _delete_files(version.source, self.uri)
             self.client.delete_model_version(self.name, version.version)
@@ -130,7 +135,7 @@ class Tracker(Runs):
             version = versions[0]
         else:
             source = run_id if run_id and self.status_of(run_id) else None
-            location, model_id = self.log_model(folder, source, f"reference-{key}")
+            location, model_id = self.log_model(folder, source, _MODEL_RUN + key)
             tags = {"eigenline_reference": key}
             # MLflow looks a model's id up through its global tracking URI, which is ours only if the user set it.
             known_id = model_id if os.environ.get("MLFLOW_TRACKING_URI") else None

@@ -42,3 +42,4 @@ def test_runs_files_and_references_reach_it_even_after_it_was_down(command, tmp_
         assert client.get_model_version_by_alias("plant", "reference").version == "2"
         assert command("remove", "plant", "--yes").returncode == 0
         assert not client.search_registered_models()
+        assert client.get_experiment_by_name("plant") is None

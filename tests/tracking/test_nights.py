@@ -19,7 +19,8 @@ def test_nights_go_on_and_are_logged_once_mlflow_is_back(flows, mlflow, tmp_path
     mlflow.failing = None
     assert site.nightly() == []
     first, second = (night.mlflow_run_id for night in site.store.ledger().nights)
-    assert {key: run["info"]["status"] for key, run in mlflow.runs.items()} == {first: "FINISHED", second: "FAILED"}
+    nights = {key: run for key, run in mlflow.runs.items() if "night" in mlflow.logged(key, "tags")}
+    assert {key: run["info"]["status"] for key, run in nights.items()} == {first: "FINISHED", second: "FAILED"}
     assert (mlflow.logged(first, "metrics")["rows"], mlflow.logged(second, "tags")["status"]) == (60, "rejected")
     assert mlflow.files.count(f"{first}/report.html") == 1
     assert any(name.endswith("/MLmodel") for name in mlflow.files)
