@@ -64,7 +64,9 @@ def test_a_run_and_scheduled_nights_on_stock_servers(tmp_path, save, monkeypatch
             assert httpx.get(url, auth=login, headers={"Host": "elsewhere.invalid"}).status_code == 403
         listening = [own.laddr for each in cli.processes() for own in each.net_connections() if own.status == "LISTEN"]
         assert {address.ip for address in listening} == {"127.0.0.1"}
-        assert len({address.port for address in listening}) == 4  # the stock MLflow has none, as it has no password
+        (stock,) = [each for each in cli.processes() if "mlflow server" in " ".join(each.cmdline())]
+        ports = [own for each in (stock, *stock.children(recursive=True)) for own in each.net_connections()]
+        assert not ports  # it asks for no password
 
         with httpx.Client(base_url=f"{urls['prefect']}/api", auth=login, timeout=60) as api:
             token = api.get("/csrf-token", params={"client": "test"}).json()["token"]

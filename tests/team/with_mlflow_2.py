@@ -6,8 +6,8 @@ import numpy as np
 
 from eigenline import load
 from eigenline.datasets.store import DataSetStore
-from tests.support import Plant, drop, free_port, listens, wait_for
-from tests.team.conftest import mlflow_server
+from tests.support import Plant, drop, free_port, wait_for
+from tests.team.conftest import has_port, mlflow_server
 
 
 def test_runs_files_and_references_reach_it_even_after_it_was_down(command, tmp_path, monkeypatch):
@@ -25,8 +25,8 @@ def test_runs_files_and_references_reach_it_even_after_it_was_down(command, tmp_
     (tmp_path / "inbox").mkdir()
     assert command("add", "plant", "inbox", "--keep", 2).returncode == 0
     assert "does not answer" in night(1)["notes"][-1]
-    with mlflow_server(os.environ["MLFLOW_2"], tmp_path, port):
-        wait_for(lambda: listens(port), 300)
+    with mlflow_server(os.environ["MLFLOW_2"], tmp_path, port) as server:
+        wait_for(lambda: has_port(server, port), 300)
         second = night(2)
         runs = [client.get_run(each.mlflow_run_id) for each in DataSetStore("plant").ledger().nights]
         assert [(run.info.status, run.data.metrics["rows"]) for run in runs] == [("FINISHED", 150)] * 2
