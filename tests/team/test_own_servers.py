@@ -88,7 +88,10 @@ def test_a_data_set_on_workers_that_come_and_go_and_share_only_a_home(team, tmp_
     deployment = team.prefect.get("/deployments/name/eigenline-nightly/sensors").json()["id"]
 
     def start_run():
-        return team.prefect.post(f"/deployments/{deployment}/create_flow_run", json={}).json()["id"]
+        """Return a new run's id. The stock server answers 503 while another writes to SQLite."""
+        return wait_for(
+            lambda: team.prefect.post(f"/deployments/{deployment}/create_flow_run", json={}).json().get("id")
+        )
 
     def last_state(run):
         state = team.prefect.get(f"/flow_runs/{run}").json()["state"]

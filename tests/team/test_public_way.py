@@ -72,7 +72,8 @@ def test_a_run_and_scheduled_nights_on_stock_servers(tmp_path, save, monkeypatch
             token = api.get("/csrf-token", params={"client": "test"}).json()["token"]
             api.headers.update({"Prefect-Csrf-Token": token, "Prefect-Csrf-Client": "test"})
             deployment = api.get("/deployments/name/eigenline-nightly/plant").json()["id"]
-            api.post(f"/deployments/{deployment}/create_flow_run", json={}).raise_for_status()
+            # The stock server answers 503 while another writes to SQLite, and its own client tries again too.
+            wait_for(lambda: api.post(f"/deployments/{deployment}/create_flow_run", json={}).status_code != 503)
         ended = "SELECT state_name FROM flow_run WHERE deployment_id IS NOT NULL AND end_time IS NOT NULL"
         assert wait_for(lambda: cli.query("prefect", ended), 400) == [("Alarm",)]
         assert "1 of 1 data set needs attention" in httpx.get(urls["overview"], auth=login, timeout=60).text
