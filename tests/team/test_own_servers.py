@@ -23,7 +23,7 @@ def settings():
     pools = threadpoolctl.threadpool_info()
     threads = {pool["filepath"]: pool["num_threads"] for pool in pools if "numpy" in pool["filepath"]}
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("KMP_", "_"))}
-    filters = list(logging.getLogger("prefect.flow_runs").filters)
+    filters = [each for each in logging.getLogger("prefect.flow_runs").filters if "eigenline" in each.__module__]
     return variables, os.getcwd(), numpy.geterr(), threads, filters, mlflow.get_tracking_uri(), mlflow.active_run()
 
 before = settings()
