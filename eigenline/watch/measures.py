@@ -176,12 +176,12 @@ def fractions(night: Observation) -> Measurement:
 
 
 def digits(night: Observation) -> Measurement:
-    """Return the mean number of decimals that a column's different values have; -1 for a multiple of ten."""
+    """Return the number of decimals that a column's finest values have; -1 for multiples of ten."""
     ordered = np.sort(night.related.numbers[:KEPT_ROWS], 0)
     values = np.where((np.diff(ordered, axis=0, prepend=np.nan) != 0) & (ordered != 0), ordered, np.nan)
     steps = values * 10.0 ** _DECIMAL_PLACES[:, None, None]
     is_finer = np.abs(steps - steps.round()) > _PRECISION * np.abs(steps)
-    decimals = quantiles.mean(is_finer.sum(0) + 0 * values) + _DECIMAL_PLACES[0]
+    decimals = quantiles.quantile(np.where(np.isnan(values), np.nan, is_finer.sum(0)), 1 - TAIL) + _DECIMAL_PLACES[0]
     counts = quantiles.known(values)
     return evolve(night.by_column(np.where(counts > FEW_VALUES, decimals, np.nan)), rows=counts)
 

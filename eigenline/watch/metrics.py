@@ -127,7 +127,7 @@ METRICS = {metric.name: metric for metric in (
     Metric("jump", "jump", measures.jump, PLAIN, UP, Least.LEVEL, _CHANGE,
            "{column} jumped by {value} between last night's last rows and tonight's first"),
     Metric("digits", "rounded", measures.digits, PLAIN, DOWN, Least.DIGITS, _COLUMN,
-           "{column} has lost its last digits: {observed:z.1f} decimals on average, usually {usual:z.1f}"),
+           "{column} has lost its last digits: at most {observed:z.0f} decimals, usually {usual:z.0f}"),
     Metric("fractions", "fractions", measures.fractions, SHARE, UP, Least.PART, _CHANGE,
            "{column} is no whole number in " + _OF_THE_ROWS),
     Metric("own key", "misjoined", measures.own_key, CORRELATION, DOWN, Least.COLLAPSE, _COLUMN,
