@@ -82,6 +82,10 @@ class UserSchema:
         schema = copy.deepcopy(self.definition)
         for name, column in schema.columns.items():
             column.required = column.required and name in needed
+        if not set(self.unique_together) <= set(needed):
+            schema.unique = None
+        if target:  # which a check of whole rows may look at
+            schema.checks = []
         if target in schema.columns:
             schema = schema.add_columns({target: pa.Column(nullable=True, required=False)})
         return UserSchema(self.name, schema)
@@ -97,7 +101,7 @@ class UserSchema:
         code = [_name_of(check) for part in parts for check in part.checks if not stored_form.is_storable(check)]
         if not code:
             return []
-        return [f"Checked, but not saved with the model, as they are code: {listing(dict.fromkeys(code))}."]
+        return [f"These checks are code, and so are not saved with the model: {listing(dict.fromkeys(code))}."]
 
     @property
     def sees_whole_rows(self) -> bool:
@@ -116,7 +120,7 @@ class UserSchema:
         for name, column in self.definition.columns.items():
             matching = [heading for heading in names if heading and re.match(name, heading)] if column.regex else []
             columns |= dict.fromkeys(matching or [str(name)], column)
-        return columns
+        return columns | {name: pa.Column(nullable=True) for name in self.unique_together if name not in columns}
 
     def kind_of(self, column: pa.Column | None) -> Kind:
         """Return what a column is declared to hold, or nothing if the schema leaves that open."""

@@ -11,6 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from eigenline import Watch, analyze, load
+from eigenline.datasets.references.promotion import promote
 from eigenline.errors import SetupError
 from eigenline.schemas.user_schema import UserSchema
 from eigenline.sources.files import delimited, typed
@@ -206,7 +207,15 @@ def test_a_bad_night_is_rejected_and_runs_once_the_schema_allows_it(stored, tmp_
     )
     stored.write_text(UserSchema.of(Orders.to_schema().update_column("items", checks=[])).to_json())
     assert [night["rows"] for night in feed.nightly()] == [90]
+    promote(feed.store, feed.store.ledger(), [1], feed.store.read().settings())
+    assert (feed.store.reference_folder(2) / "schema.json").exists()
 
     (watch := Watch(schema=Orders)).observe(orders())
     with pytest.raises(ValueError, match="row 42, column 'items'"):
         watch.judge(bad)
+
+
+def test_new_rows_need_no_column_that_only_a_check_across_columns_reads():
+    table = factor_table(80, 4).assign(note=[f"n{number}" for number in range(80)])
+    schema = pa.DataFrameSchema(checks=pa.Check(lambda rows: rows.x3 < 1000), unique=["note", "x0"])
+    assert len(analyze(table, schema=schema, target="x3").apply(table[["x0", "x1", "x2"]]).scores) == 80

@@ -128,11 +128,10 @@ def promote(
     earlier = load(store, ledger, settings)
     nights = _with_every_column(store, ledger, numbers, earlier, settings, new)
     model = refit(earlier, pool(list(nights.values()), bool(settings.target)), settings, store.name, keeps_order)
-    demands, columns = read_contract(store.reference_folder(ledger.reference), earlier).columns, model.columns
-    implied = columns.contract.columns
-    contract = Contract(
-        {name: demands.get(name, default) if name in columns.names else default for name, default in implied.items()}
-    )
+    before = read_contract(store.reference_folder(ledger.reference), earlier)
+    kept = {name: demands for name, demands in before.columns.items() if name in model.columns.names}
+    implied = model.columns.contract.columns
+    contract = Contract({name: kept.get(name, default) for name, default in implied.items()}, before.schema)
     adopt(store, ledger, model, contract, list(nights), settings)
     return model
 
