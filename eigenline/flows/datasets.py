@@ -60,6 +60,7 @@ def nightly(name: Name) -> State[Any]:
 def _handle_pending(store: DataSetStore, dataset: DataSet, handled: list[Summary]) -> State[Any]:
     if dataset.paused:
         return Completed(name="Paused data set", message=_paused(store), data=[])
+    progress.begin("checking the earlier nights")
     store.check_places(dataset)
     reconcile(store, dataset)
     try:

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from eigenline.errors import InputError
@@ -136,6 +137,8 @@ def origin_of(table: Any) -> Any:
         return [absolute(without_secret(os.fspath(path))) for path in paths]
     if isinstance(table, pd.Series) or (isinstance(table, dict) and all(map(pd.api.types.is_scalar, table.values()))):
         return pd.DataFrame([table])  # one row
+    if isinstance(table, np.ndarray) and table.ndim == 1:
+        return table[None]
     if not isinstance(table, pd.DataFrame | list | tuple | dict):
         return table
     # Later edits of the frame must not reach the parts still to come. Since pandas 3 that costs no copy.

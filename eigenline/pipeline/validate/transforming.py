@@ -77,7 +77,7 @@ def _check(kinds: Mapping[str, str], read: Columns, sample: Block, where: str) -
     for name, lowest in zip(read.inputs, np.fmin.reduce(sample.values), strict=False):
         holds, kind = f"{where}, column {quoted(name)} holds {lowest:g}", kinds.get(name, "")
         if kind == RETURN and lowest <= 0:
-            remedy = f"Use {option('transform', DIFF)}, or for this column {option('transform', f'{name}={DIFF}')}"
+            remedy = f"Correct it if it is a slip. Otherwise use {option('transform', f'{name}={DIFF}')}"
             raise InputError(f"{holds}, and returns need values above 0. {remedy}.")
         if kind == "counts" and lowest < 0:
             raise InputError(f"{holds}, which is no count. Exclude it, or pass {option('transform', f'{name}=none')}.")

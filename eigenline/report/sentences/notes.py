@@ -159,9 +159,10 @@ def about_fit(analysis: Analysis) -> Iterator[str]:
             f"and the {model.predictor.target} of {count(model.predictor.rows, 'row')}. Share it as you would those."
         )
     if model.monitor.set_aside:
-        yield (
-            f"{count(model.monitor.set_aside, 'gross outlier')} left out of the fit behind T², "
-            "SPE and their limits, so as not to hide. The spectrum and scores include such rows."
+        far = count(model.monitor.set_aside, "row lies", "rows lie")
+        harm = " Such rows can bend the components, or hide a column from them: correct them, or try --robust."
+        yield f"{far} far outside the rest, and had no part in the limits for flags." + (
+            "" if analysis.settings.robust else harm
         )
 
 
@@ -212,7 +213,8 @@ def _about_the_component(analysis: Analysis) -> Iterator[str]:
                 "Ranking by all the kept components, or by a declared index, uses more."
             )
     if len(empty := ranking.ids[model.columns.gaps(ranking.listed).all(1)]):
-        yield f"No value at all, and so ranked as the average: {listing(map(str, empty))}."
+        lacking = "No change to go by" if model.columns.changes else "No value at all"
+        yield f"{lacking}, and so ranked as the average: {listing(map(str, empty))}."
 
 
 def _filled_share(listed: pd.DataFrame, analysis: Analysis) -> float:
