@@ -149,7 +149,7 @@ METRICS = {metric.name: metric for metric in (
     Metric("worst row", "episode", measures.worst_row, RATIO, UP, Least.FAR, _ROWS,
            "rows far out in {column}", Phase.ROWS, gross=True, detail=details.odd_rows),
     Metric("worst run", "episode", measures.worst_run, RATIO, UP, Least.FAR_RUN, _ROWS,
-           "rows far out in {column}", Phase.ROWS, detail=details.odd_rows),
+           "rows far out in {column}", Phase.ROWS, gross=True, detail=details.odd_rows),
     Metric("peaks together", "episode", measures.peaks_together, DISTANCE, UP, Least.PEAKS, _ROWS,
            "rows far out in {column}", Phase.ROWS, detail=details.odd_rows),
     Metric("flagged rows", "episode", measures.flagged_share, SHARE, UP, Least.MUCH, _ROWS,

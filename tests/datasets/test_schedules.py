@@ -61,7 +61,7 @@ class Home:
         given = []
 
         class Runner:
-            async def aadd_deployment(self, deployment):
+            async def add_deployment(self, deployment):
                 from prefect.runner import Runner
 
                 given.append(await Runner().aadd_deployment(deployment))

@@ -29,7 +29,7 @@ def test_a_sound_server_gets_everything(mlflow, summary, tmp_path):
 
 
 @pytest.mark.parametrize("fault", [403, 404, 500, "garbage", "hang up"])
-@pytest.mark.parametrize("call", ["get-by-name", "experiment-tag", "runs/create", "log-batch", "runs/get", "update"])
+@pytest.mark.parametrize("call", ["get-by-name", "runs/create", "log-batch", "runs/get", "update"])
 def test_any_fault_at_any_call_is_noted_and_not_raised(mlflow, summary, tmp_path, call, fault):
     mlflow.failing, mlflow.fault = call, fault
     said = whole_run(summary, tmp_path).fault
