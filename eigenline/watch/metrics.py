@@ -20,11 +20,18 @@ class Scale:
     forward: Callable[[Array], Array]
     back: Callable[[Array], Array]
     chance: float  # the standard error there, for one row
+    is_a_share: bool = False  # of the rows
 
 
 PLAIN = Scale(np.asarray, np.asarray, 1)
-SHARE = Scale(lambda share: np.arcsin(np.sqrt(share.clip(0, 1))), lambda x: np.sin(x.clip(0, np.pi / 2)) ** 2, 1 / 2)
-PORTION = Scale(np.asarray, np.asarray, 1 / 2)  # a share of which the first few percent matter no more than the next
+SHARE = Scale(
+    lambda share: np.arcsin(np.sqrt(share.clip(0, 1))),
+    lambda x: np.sin(x.clip(0, np.pi / 2)) ** 2,
+    1 / 2,
+    is_a_share=True,
+)
+# A share of which the first few percent matter no more than the next
+PORTION = Scale(np.asarray, lambda share: share.clip(0, 1), 1 / 2, is_a_share=True)
 RATIO = Scale(np.log, lambda x: np.exp(np.minimum(x, np.log(np.finfo(float).max) - 1)), 1)
 CORRELATION = Scale(lambda correlation: correlation.clip(0, TIGHT), np.asarray, 1)
 DISTANCE = Scale(np.asarray, np.asarray, 0)  # from the past already, so 0 is expected and nothing is a precedent

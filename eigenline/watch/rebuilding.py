@@ -10,7 +10,7 @@ from eigenline.watch.batch import Batch
 from eigenline.watch.incidents import Fault, Finding, Incident, State
 from eigenline.watch.judging import Options, learn
 from eigenline.watch.memory import Arrival, Memory
-from eigenline.watch.metrics import METRICS, SHARE, Phase
+from eigenline.watch.metrics import METRICS, Phase
 
 
 @frozen
@@ -56,7 +56,7 @@ def _finding_of(record: Recorded, column: str, memory: Memory) -> Finding:
     key = (metric.name, "" if metric.phase == Phase.ROWS else column, "")
     values, during = memory.history(key)[:, :1], memory.during(record.periods)
     observed, usual = float(quantiles.median(values[during])[0]), float(quantiles.median(values[~during])[0])
-    if np.isnan(usual) and metric.scale is SHARE:
+    if np.isnan(usual) and metric.scale.is_a_share:
         usual = 0.0
     fault = metric.fault if of_the_kind else Fault.COLUMN  # a cause, such as a change of unit
     return Finding(key, record.kind, fault, (column,) if column else (), observed, usual)

@@ -148,10 +148,10 @@ def test_a_batch_that_this_machine_cannot_take_blocks_no_other(used, monkeypatch
 
     analyze = Tonight.analyze
 
-    def refusing(tonight, analysis):
+    def refusing(tonight, *arguments):
         if tonight.batch.title == "huge.csv":
             raise SetupError("huge.csv needs about 900 GB of memory")
-        return analyze(tonight, analysis)
+        return analyze(tonight, *arguments)
 
     monkeypatch.setattr(Tonight, "analyze", refusing)
     huge = drop(used.night(), used.inbox / "huge.csv", 900)

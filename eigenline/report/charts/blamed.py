@@ -11,7 +11,7 @@ from eigenline.report.charts.theme import BLUE, GREY, ORANGE, Spec, field, tips
 from eigenline.report.pages.sparklines import LOGARITHMIC_FROM
 from eigenline.watch.batch import DAY
 from eigenline.watch.incidents import Finding
-from eigenline.watch.metrics import METRICS, SHARE
+from eigenline.watch.metrics import METRICS
 from eigenline.watch.tuning import RECENT
 from eigenline.words import shortened
 
@@ -47,7 +47,7 @@ def of_night(night: WatchedNight) -> tuple[list[dict[str, Any]], dict[str, Spec]
 
 
 def _is_a_share(finding: Finding) -> bool:
-    return bool(finding.key[1]) and METRICS[finding.key[0]].scale is SHARE
+    return bool(finding.key[1]) and METRICS[finding.key[0]].scale.is_a_share
 
 
 def _records(**columns: Any) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from eigenline.report.sentences.remedies import NEXT_STEPS
 from eigenline.sources.files.batch_names import common_sender
 from eigenline.watch.incidents import Finding
 from eigenline.watch.memory import Memory
-from eigenline.watch.metrics import METRICS, SHARE
+from eigenline.watch.metrics import METRICS
 
 _RECENT_NIGHTS, _TREND_NIGHTS = 45, 120
 _MOST_CHARTS, _MOST_CLOSED, _MOST_COLUMNS = 6, 30, 1000
@@ -34,7 +34,11 @@ _MEASURED = {
     "gone values": "usual values that are absent",
     "share": "rows in which it is {level}",
     "level": "typical value",
-    "size": "how far its furthest value lies",
+    "jump": "the step from the night before",
+    "digits": "decimals",
+    "one list": "rows with its commonest list",
+    "strange": "how unfamiliar its rows are",
+    "crowded": "how far its rows crowd into one kind",
     "worst key": "how far out its furthest row is",
     "own key": "correlation with the same rows' past",
     "fit": "correlation with the other columns",
@@ -141,7 +145,7 @@ def _open_incident(incident: IncidentEntry, details: Details) -> OpenIncident:
 def _chart_of(finding: Finding, periods: Sequence[str], memory: Memory) -> Chart:
     """Return the metric that alarmed, over the band that was expected of it."""
     (name, column, level), recent = finding.key, slice(-_RECENT_NIGHTS, None)
-    unit: Unit = "share" if METRICS[name].scale is SHARE else "number"
+    unit: Unit = "share" if METRICS[name].scale.is_a_share else "number"
     readings = memory.history(finding.key)[recent]
     names = [night.arrival.date or night.arrival.name for night in memory.nights[recent]]
     title = ": ".join(filter(None, [column, _MEASURED.get(name, name).format(level=level)]))
