@@ -337,7 +337,8 @@ def worst_run(night: Observation) -> Measurement:
     if night.batch.times is None:
         distance = np.partition(distance, -RUN)[-RUN:]
     held = reduce(np.minimum, (distance[start : len(distance) - RUN + 1 + start] for start in range(RUN)))
-    return night.of_table(_beyond_the_bulk(night, held.max()))
+    unit = 1 if len(night.usual.memory.nights) >= SETTLED else 2  # a few nights have not shown which runs are usual
+    return evolve(night.of_table(_beyond_the_bulk(night, held.max())), unit=unit)
 
 
 def _beyond_the_bulk(night: Observation, distance: float) -> float:

@@ -33,6 +33,7 @@ SHARE = Scale(
 # A share of which the first few percent matter no more than the next
 PORTION = Scale(np.asarray, lambda share: share.clip(0, 1), 1 / 2, is_a_share=True)
 RATIO = Scale(np.log, lambda x: np.exp(np.minimum(x, np.log(np.finfo(float).max) - 1)), 1)
+DECIMALS = Scale(np.arcsinh, np.sinh, 1)  # the last one to go matters most
 CORRELATION = Scale(lambda correlation: correlation.clip(0, TIGHT), np.asarray, 1)
 DISTANCE = Scale(np.asarray, np.asarray, 0)  # from the past already, so 0 is expected and nothing is a precedent
 UP, DOWN, BOTH = 1, -1, 0
@@ -133,7 +134,7 @@ METRICS = {metric.name: metric for metric in (
            "{column} {ratio:.3g} times as variable"),
     Metric("jump", "jump", measures.jump, PLAIN, UP, Least.LEVEL, _CHANGE,
            "{column} jumped by {value} between last night's last rows and tonight's first"),
-    Metric("digits", "rounded", measures.digits, PLAIN, DOWN, Least.DIGITS, _COLUMN,
+    Metric("digits", "rounded", measures.digits, DECIMALS, DOWN, Least.DIGITS, _COLUMN,
            "{column} has lost its last digits: at most {observed:z.0f} decimals, usually {usual:z.0f}"),
     Metric("fractions", "fractions", measures.fractions, SHARE, UP, Least.PART, _CHANGE,
            "{column} is no whole number in " + _OF_THE_ROWS),

@@ -21,7 +21,7 @@ class Least:
     CREEP = 3.0
     # Others
     COLLAPSE = 0.25  # of a correlation
-    DIGITS = 0.3  # decimals
+    DIGITS = 0.6  # more than from two decimals to one, and less than from one to none
     HOURS = 2.0
     STRANGE = 2.5  # standard errors of a test on a vector
     CROWDED = 3.6  # the same
