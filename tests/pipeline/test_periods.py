@@ -100,7 +100,7 @@ def test_more_periods_of_the_same_firms_do_not_narrow_the_intervals():
 @pytest.mark.parametrize(("most", "listed"), [(250, 200), (50, 20)])
 def test_a_large_panel_lists_its_latest_periods_or_the_ends_of_the_last(monkeypatch, most, listed):
     whole = eigenline.analyze(table := panel(100), period="year").ranking
-    for module in ("scoring", "periods"):
+    for module in ("score.scoring", "rank.periods"):
         monkeypatch.setattr(f"eigenline.pipeline.{module}.END_ROWS", 10)
     monkeypatch.setattr("eigenline.pipeline.score.scoring.RANKED_ROWS", most)
     result = eigenline.analyze(table, period="year")
