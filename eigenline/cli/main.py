@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 import traceback
 import warnings
 
@@ -29,6 +30,7 @@ def main() -> None:
         logging.raiseExceptions = False  # or Prefect prints each log line that its server did not take
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
+    sys.unraisablehook = repeat_a_lost_interrupt
     try:
         tuning.in_a_large_frame(lambda: getattr(commands, arguments.command)(arguments))
         status = DONE
@@ -43,3 +45,11 @@ def main() -> None:
         terminal.warn(explain(error))
         status = BAD_INPUT if isinstance(error, InputError) else FAILED
     startup.leave(status)
+
+
+def repeat_a_lost_interrupt(ignored: "sys.UnraisableHookArgs") -> None:
+    """Interrupt again if Ctrl-C fell in a finalizer or a callback, where Python ignores exceptions."""
+    if ignored.exc_type is KeyboardInterrupt:
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(ignored)

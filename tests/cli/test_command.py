@@ -5,6 +5,8 @@ import os
 import re
 import signal
 import stat
+import subprocess
+import sys
 import urllib.error
 import urllib.request
 
@@ -113,6 +115,25 @@ def test_options_win_over_a_config_file(tmp_path, save):
     summary = cli.json("check", save(factor_table(columns=5)), "--config", config, "--id", "x2")
     assert (summary["status"], summary["rows"], summary["features"]) == ("ok", 200, ["x1", "x3", "x4"])
     assert not cli.home.exists()
+
+
+def test_an_interrupt_that_falls_in_a_finalizer_is_not_lost():
+    script = """
+import signal, sys, time
+from eigenline.cli.main import repeat_a_lost_interrupt
+sys.unraisablehook = repeat_a_lost_interrupt
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    Interrupted()
+    time.sleep(30)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
