@@ -81,5 +81,5 @@ def shares(rows: int, columns: int) -> list[slice]:
 
 def chunks(rows: int, columns: int) -> Iterator[slice]:
     """Return slices of the rows that fit the processor's cache, yet are long enough for BLAS to be efficient."""
-    step = max(_CACHE_CELLS // max(columns, 1), min(2048, 2**22 // max(columns, 1)), 1) if columns > 200 else 1024
+    step = max(_CACHE_CELLS // max(columns, 1), min(2048, 2**22 // max(columns, 1)), 1) if columns > 200 else 1000
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

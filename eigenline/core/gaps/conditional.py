@@ -11,7 +11,7 @@ from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask
 
-_BATCH_CELLS = 2**17
+_BATCH_CELLS, _GATHERED_CELLS = 2**17, 2**16
 _PADDING_CELLS = 2**13  # about what the calls for one more batch cost
 _FEW_GAPS = 4
 _MOST_GAPS_SIDE_BY_SIDE = 40
@@ -23,7 +23,8 @@ class GapLayout:
     """A table's gaps, numbered row after row, and grouped so that many rows can be solved at once."""
 
     absent: Mask
-    rows: Indices  # of each gap
+    places: Indices  # of each gap, among the cells counted row after row
+    rows: Indices
     columns: Indices
     shared: list[Indices]  # gap numbers (gaps by rows) of rows that miss the very same columns
     batches: list[Indices]  # those of the other rows, padded with the number past the last
@@ -31,7 +32,9 @@ class GapLayout:
     @classmethod
     def of(cls, absent: Mask) -> "GapLayout":
         """Return the layout of the cells that are marked ``absent``."""
-        rows, columns = np.divmod(np.flatnonzero(absent), absent.shape[1])
+        places = np.flatnonzero(absent)
+        rows = places // absent.shape[1]
+        columns = places - rows * absent.shape[1]
         counts, shared, batches = np.bincount(rows, minlength=len(absent)), [], []
         firsts = np.cumsum(counts) - counts
         many = np.flatnonzero(counts > _FEW_GAPS)
@@ -47,12 +50,12 @@ class GapLayout:
             members, order = order[:length], order[length:]
             nth = np.arange(size)[:, None]
             batches.append(np.where(nth < counts[members], firsts[members] + nth, len(rows)))
-        return cls(absent, rows, columns, shared, batches)
+        return cls(absent, places, rows, columns, shared, batches)
 
     def as_table(self, of_gaps: Array) -> Array:
         """Return an array of the table's shape with these numbers in its gaps, and zero elsewhere."""
         table = np.zeros(self.absent.shape)
-        table[self.rows, self.columns] = of_gaps
+        table.put(self.places, of_gaps)
         return table
 
 
@@ -68,14 +71,13 @@ class FullCovariance:
         width = len(self.precision) + 1  # the padding has a column of its own, which is unrelated to the others
         precision, total = np.zeros((2, width, width))
         precision[:-1, :-1] = self.precision
-        has_gaps = np.bincount(gaps.columns, minlength=width - 1) > 0
-        pulls = (-self.precision[has_gaps] @ rows.T)[(np.cumsum(has_gaps) - 1)[gaps.columns], gaps.rows]
-        pulls, all_columns = np.append(pulls, 0), np.append(gaps.columns, width - 1)
-        means = np.empty_like(pulls)
+        pulling, all_columns = -precision[:, :-1], np.append(gaps.columns, width - 1)
+        means = np.empty(len(all_columns))
         for numbers in gaps.shared:
-            square = np.ix_(all_columns[numbers[:, 0]], all_columns[numbers[:, 0]])
+            columns = all_columns[numbers[:, 0]]
+            square = np.ix_(columns, columns)
             covariance = np.linalg.inv(precision[square])
-            means[numbers] = covariance @ pulls[numbers]
+            means[numbers] = covariance @ (pulling[columns] @ rows[gaps.rows[numbers[0]]].T)
             if weights is not None:
                 total[square] += covariance * weights[gaps.rows[numbers[0]]].sum()
         for numbers in gaps.batches:
@@ -84,7 +86,8 @@ class FullCovariance:
             blocks = precision.take(pairs)
             blocks.reshape(-1, numbers.shape[1])[:: len(columns) + 1] += columns == width - 1
             root = _inverse_roots(blocks)
-            means[numbers] = np.einsum("abn,an->bn", root, np.einsum("abn,bn->an", root, pulls[numbers]))
+            pulls = _picked_products(pulling, columns, rows, gaps.rows[numbers[0]])
+            means[numbers] = np.einsum("abn,an->bn", root, np.einsum("abn,bn->an", root, pulls))
             if weights is not None:
                 covariances = _squared(root * np.sqrt(weights[gaps.rows[numbers[0]]]))
                 total += np.bincount(pairs.ravel(), covariances.ravel(), total.size).reshape(total.shape)
@@ -143,6 +146,16 @@ def equal_rows(mask: Mask, least: int = 1) -> Iterator[Indices]:
     packed = np.ascontiguousarray(np.packbits(mask, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True, return_counts=True)
     return (np.flatnonzero(pattern == common) for common in np.flatnonzero(sizes >= least))
+
+
+def _picked_products(matrix: Array, picked: Indices, rows: Array, members: Indices) -> Array:
+    """Return ``matrix[picked[a, n]] @ rows[members[n]]`` for each a and n, and none of the other products."""
+    products = np.empty(picked.shape)
+    step = max(_GATHERED_CELLS // (len(picked) * rows.shape[1]), 1)
+    for start in range(0, len(members), step):
+        run = slice(start, start + step)
+        np.vecdot(matrix.take(picked[:, run], 0), rows.take(members[run], 0), out=products[:, run])
+    return products
 
 
 def _inverse_roots(matrices: Array) -> Array:

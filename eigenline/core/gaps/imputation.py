@@ -11,7 +11,7 @@ from eigenline.core.spectrum import Spectrum
 from eigenline.core.threads import in_parallel, shares
 
 _MOST_ROWS, _MOST_COLUMNS_IN_FULL = 20_000, 400
-_CHUNK_CELLS = 2**18
+_CHUNK_CELLS = 1_000_000
 
 
 @frozen(eq=False)
@@ -98,7 +98,8 @@ class Imputer:
         """Return the filled rows, and with ``weights`` what the fills are unsure of, in standard units."""
         if not np.isnan(values @ np.ones(len(self.mean))).any():
             return values, 0.0
-        filled, step = values.copy("K"), max(_CHUNK_CELLS // len(self.mean), 512)
+        filled = values.copy("C")  # a row's cells side by side, since its gaps are filled from them
+        step = max(_CHUNK_CELLS // len(self.mean), 512)
 
         def fill_share(share: slice) -> Array | float:
             runs = (slice(start, min(start + step, share.stop)) for start in range(share.start, share.stop, step))
@@ -109,18 +110,17 @@ class Imputer:
     def _fill_in_place(self, values: Array, weights: Array | None) -> Array | float:
         """Fill the gaps of these rows, and return what the fills are unsure of."""
         gaps = GapLayout.of(np.isnan(values))
-        cells, columns = (gaps.rows, gaps.columns), gaps.columns
         rows = values - self.mean
         rows *= 1 / np.where(self.deviation > 0, self.deviation, np.inf)
-        rows[cells] = 0
+        rows.put(gaps.places, 0)
         unseen: Array | float
         if isinstance(model := self._covariance, FullCovariance):
             means, unseen = model.condition(rows, gaps, weights)
         else:
-            means = model.means(rows, gaps.absent)[cells]
+            means = model.means(rows, gaps.absent).take(gaps.places)
             unseen = 0.0 if weights is None else model.covariance(gaps.absent, weights)
-        fills = means * self.deviation[columns] + self.mean[columns]
-        values[cells] = np.clip(fills, self.lowest[columns], self.highest[columns])
+        fills = means * self.deviation[gaps.columns] + self.mean[gaps.columns]
+        values.put(gaps.places, np.clip(fills, self.lowest[gaps.columns], self.highest[gaps.columns]))
         return unseen
 
 
