@@ -36,6 +36,7 @@ class Frame(Typed):
             frame = pa.table({name_for_a_matrix(earlier): as_lists(frame)})
         names, columns = _columns_of(frame)
         self._table = by_position(columns)
+        self._slices: dict[tuple[int, int], Cells] = {}  # kept, so that text is encoded once for all the passes
         self.rows_estimate = len(self._table)
         index = names[: len(names) - frame.shape[1]] if isinstance(frame, pd.DataFrame) else []
         self._describe(names, kind, settings, earlier, index)
@@ -46,11 +47,14 @@ class Frame(Typed):
 
     def read(self, part: int, wanted: Sequence[int], plain: Sequence[int]) -> Iterator[Cells]:
         """Return all the rows in slices, with every column. A frame has one part."""
-        step = block_rows(len(wanted))
+        step = block_rows(len(set(wanted)))
         return (self._rows(start, step) for start in range(0, self.rows_estimate, step))
 
     def _rows(self, start: int, count: int) -> Cells:
-        return Cells(self._table.slice(start, count), places("row", range(start + 1, start + count + 1)))
+        if (start, count) not in self._slices:
+            rows = places("row", range(start + 1, start + count + 1))
+            self._slices[start, count] = Cells(self._table.slice(start, count), rows)
+        return self._slices[start, count]
 
 
 class SparseMatrix(Frame):
