@@ -23,7 +23,7 @@ def with_increments(batch: Batch, memory: Memory) -> tuple[Batch, tuple[str, ...
     votes[(gains > 0).sum(0) > LEAST_ROWS] = 1
     starts_anew = 2 * readings[0] < np.nansum(gains.clip(0), 0)  # as a clock or a day's running total does
     votes[((gains < 0) & ~is_reset).any(0) | (is_reset.sum(0) > 1) | (starts_anew & (votes > 0))] = -1
-    is_counter = (votes + np.nansum(memory.statistic("rising", batch.names), 0) > 0) & batch.is_measure
+    is_counter = (votes + np.nansum(memory.statistics(batch.names)["rising"], 0) > 0) & batch.is_measure
     if not is_counter.any():
         return batch, (), votes
     # A gain is per usual time step, so a hole in the log is no spike. What was gained across a reset is unknown.

@@ -9,7 +9,7 @@ from eigenline.core import Array, quantiles
 from eigenline.watch import measures
 from eigenline.watch.incidents import Fault, Finding
 from eigenline.watch.observation import Observation
-from eigenline.watch.tuning import COMMON, FLOOR, LEAST_ROWS, REGULAR, SETTLED, STRETCH, SURE, TOGETHER, UNIT
+from eigenline.watch.tuning import COMMON, FLOOR, LEAST_ROWS, SETTLED, STRETCH, SURE, TOGETHER, UNIT
 
 _OF_THE_VALUES = {"level", "negatives", "spread", "jump", "digits", "worst key", "own key"}
 
@@ -37,7 +37,7 @@ def new_values(night: Observation, finding: Finding) -> Finding:
 def gone_values(night: Observation, finding: Finding) -> Finding:
     """Return the finding with the regular values that are absent."""
     seen = night.usual.seen
-    gone = (seen.columns == _position(night, finding)) & (seen.nights >= REGULAR) & (night.seen_shares == 0)
+    gone = (seen.columns == _position(night, finding)) & night.gone
     return evolve(
         finding, names=_commonest_first(night, seen.values[gone], seen.shares[gone]), figures=(seen.shares[gone].sum(),)
     )

@@ -78,9 +78,7 @@ def _standing(night: Observation, keys: Sequence[Key], seasonal: AnyArray) -> An
         cells = np.ix_(nights, _touched(finding, names, columns, of_rows))
         standing[cells] = np.minimum(standing[cells], worth[nights, None])
     standing[np.ix_(np.array([past.is_holiday for past in memory.nights], bool), seasonal)] = Standing.NOTHING
-    for at, earlier in enumerate(memory.nights):
-        if other_way := set(earlier.counters) ^ set(night.usual.counters):
-            standing[at, np.isin(columns, list(other_way))] = Standing.NOTHING
+    standing[night.usual.measured_otherwise(columns)] = Standing.NOTHING
     return standing
 
 

@@ -13,7 +13,7 @@ from eigenline.watch.counters import with_increments
 from eigenline.watch.holding import Outcome, hold
 from eigenline.watch.incidents import Fault, Finding, Incident, Key, State, opened
 from eigenline.watch.memory import Arrival, Memory, Night, night_of
-from eigenline.watch.metrics import METRICS, Phase
+from eigenline.watch.metrics import METRICS, PLAIN, Phase
 from eigenline.watch.observation import Observation
 from eigenline.watch.rows import Flags, RowLimits, learned_limits
 from eigenline.watch.tuning import COMMON, RIVAL, SETTLED
@@ -157,34 +157,32 @@ def _lasts(finding: Finding, examined: Examined, outcomes: Mapping[Key, Outcome]
 
 def _is_news(key: Key, known: Sequence[Finding], examined: Examined) -> bool:
     """Return whether a metric may alarm. What is muted may not, nor what follows from a known finding."""
-    metric, column, order = METRICS[key[0]], key[1], list(METRICS)
-    if column in examined.options.muted or (examined.is_holiday and (metric.is_seasonal or metric.fault == Fault.ROWS)):
+    metric, night = METRICS[key[0]], examined.night
+    is_excused = examined.is_holiday and (metric.is_seasonal or metric.fault == Fault.ROWS)
+    relations_are_unsure = night.usual.is_relearning or (bool(known) and night.has_few_rows)
+    if key[1] in examined.options.muted or is_excused or (metric.phase != Phase.COLUMNS and relations_are_unsure):
         return False
-    if metric.phase != Phase.COLUMNS and (
-        examined.night.usual.is_relearning or (known and examined.night.has_few_rows)
-    ):
-        return False
-    for finding in known:
-        earlier = METRICS[finding.key[0]]
-        comes_later = order.index(metric.name) >= order.index(earlier.name)
-        if (
-            finding.fault == Fault.NIGHT
-            and comes_later
-            and (metric.fault != Fault.COLUMN or metric.seasonal or metric.phase)
-        ):
-            return False
-        if finding.fault == Fault.COLUMN and column == finding.key[1] and (comes_later or metric.fault != Fault.COLUMN):
-            return False
-        if finding.kind in ("key", "unfamiliar") and metric.kind in ("episode", "spread"):
-            return False
-        is_graver = metric.fault.is_broken_data and not earlier.fault.is_broken_data
-        if (
-            earlier.phase == Phase.RELATIONS == metric.phase
-            and not is_graver
-            and (metric is earlier or finding.fault != Fault.REFERENCE)
-        ):
-            return False
-    return True
+    return not any(_follows_from(finding, key) for finding in known)
+
+
+def _follows_from(finding: Finding, key: Key) -> bool:
+    """Return whether a metric would only tell of a known finding again."""
+    metric, cause = METRICS[key[0]], METRICS[finding.key[0]]
+    comes_later = list(METRICS).index(metric.name) >= list(METRICS).index(cause.name)
+    breaks_a_column = metric.fault == Fault.COLUMN
+    # A broken night explains all but a column that is broken by itself.
+    stands_alone = breaks_a_column and metric.phase == Phase.COLUMNS and not metric.seasonal
+    by_the_night = finding.fault == Fault.NIGHT and comes_later and not stands_alone
+    by_the_column = finding.fault == Fault.COLUMN and key[1] == finding.key[1] and (comes_later or not breaks_a_column)
+    by_odd_rows = finding.kind in ("key", "unfamiliar") and metric.kind in ("episode", "spread")
+    # One relation that changes moves the others.
+    is_graver = metric.fault.is_broken_data and not cause.fault.is_broken_data
+    by_a_relation = (
+        cause.phase == metric.phase == Phase.RELATIONS
+        and not is_graver
+        and (metric is cause or finding.fault != Fault.REFERENCE)
+    )
+    return by_the_night or by_the_column or by_odd_rows or by_a_relation
 
 
 def _findings(night: Observation, news: Mapping[Key, Outcome]) -> list[Finding]:
@@ -198,21 +196,18 @@ def _findings(night: Observation, news: Mapping[Key, Outcome]) -> list[Finding]:
         if metric.phase != Phase.RELATIONS or strength >= RIVAL * max(rivals):
             subject = key[1] or (metric.fault if metric.fault != Fault.CHANGE else metric.name)
             strongest[subject] = max(strongest.get(subject, 0), strength)
-            found.setdefault(subject, finding_of(night, key, news[key]))
+            found.setdefault(subject, _finding_of(night, key, news[key]))
     findings = details.with_causes(night, [evolve(finding, strength=strongest[at]) for at, finding in found.items()])
     return [finding for finding in findings if finding.columns or METRICS[finding.key[0]].phase != Phase.ROWS]
 
 
-def finding_of(night: Observation, key: Key, outcome: Outcome) -> Finding:
+def _finding_of(night: Observation, key: Key, outcome: Outcome) -> Finding:
     """Return the finding that a metric would be, with what its sentence names."""
-    metric, columns, sigmas = METRICS[key[0]], (key[1],) if key[1] else (), 0.0
-    if key[1] in night.batch.names and night.usual.varies[at := night.batch.names.index(key[1])]:
-        sigmas = (
-            (outcome.value - outcome.forecast) / night.usual.deviation[at]
-            if metric.scale is METRICS["level"].scale
-            else 0
-        )
-    finding = Finding(key, metric.kind, metric.fault, columns, outcome.value, outcome.forecast, sigmas=float(sigmas))
+    metric, columns = METRICS[key[0]], (key[1],) if key[1] else ()
+    finding = Finding(key, metric.kind, metric.fault, columns, outcome.value, outcome.forecast)
+    its_deviation = night.usual.deviation[night.batch.among(columns) & night.usual.varies]
+    if metric.scale is PLAIN and len(its_deviation):
+        finding = evolve(finding, sigmas=float((outcome.value - outcome.forecast) / its_deviation[0]))
     return metric.detail(night, finding)
 
 
@@ -288,8 +283,8 @@ def _remembered(examined: Examined, distances: Array) -> Night:
     assert remembered.sample
     peaks = night.peaks
     if night.has_too_few_to_go_by:
-        peaks, distances = np.full(len(peaks), np.nan), np.full(len(distances), np.nan)
-    if "peaks together" not in examined.options.metrics:
+        distances = np.full(len(distances), np.nan)
+    if night.has_too_few_to_go_by or "peaks together" not in examined.options.metrics:
         peaks = np.full(len(peaks), np.nan)
     may_be_named = (night.among_seen >= 0) | (batch.values.shares >= COMMON) | (not night.usual.samples)
     texts = {value: batch.texts[value] for value in batch.values.values[may_be_named].tolist() if value in batch.texts}

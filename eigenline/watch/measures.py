@@ -20,7 +20,6 @@ from eigenline.watch.tuning import (
     LEAST_ROWS,
     LONGEST_DAY,
     RECENT,
-    REGULAR,
     RELATED_ROWS,
     RESTING,
     RUN,
@@ -126,8 +125,7 @@ def gone_values(night: Observation) -> Measurement:
     Each counts with a share between its usual and its lowest, so one that has been nearly absent before counts little.
     """
     seen = night.usual.seen
-    gone = (seen.nights >= REGULAR) & (night.seen_shares == 0)
-    shares = np.bincount(seen.columns, np.sqrt(seen.lowest * seen.shares) * gone, len(night.batch.names))
+    shares = np.bincount(seen.columns, np.sqrt(seen.lowest * seen.shares) * night.gone, len(night.batch.names))
     return night.by_column(np.where(night.has_levels & night.usual.current.any(0), shares, np.nan))
 
 
@@ -353,16 +351,12 @@ def peaks_together(night: Observation) -> Measurement:
 
     Real columns each have their spikes, so it is their coinciding that is news.
     """
-    beyond = np.sort(np.nan_to_num(peaks_beyond_usual(night)).clip(0))
-    return night.of_table(beyond[-TOGETHER:].sum() / TOGETHER)
-
-
-def peaks_beyond_usual(night: Observation) -> Array:
-    """Return each column's worst cell, in the spreads of recent nights' worst. What two nights running had is usual."""
     past = np.log1p(night.usual["peak"][-RECENT:])
     usual = quantiles.median(past)
     spread = np.fmax(SPREAD_PER_MEDIAN_ERROR * quantiles.median(np.abs(past - usual)), LEAST_PEAK_SPREAD)
-    return (np.log1p(night.peaks) - np.fmax(usual, past[-2:].min(0, initial=np.inf))) / spread
+    usual = np.fmax(usual, past[-2:].min(0, initial=np.inf))  # what two nights running had is usual too
+    beyond = np.nan_to_num((np.log1p(night.peaks) - usual) / spread).clip(0)
+    return night.of_table(np.sort(beyond)[-TOGETHER:].sum() / TOGETHER)
 
 
 def flagged_share(night: Observation) -> Measurement:

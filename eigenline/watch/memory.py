@@ -1,6 +1,7 @@
 """All that the watch keeps from one night to the next. It does not grow with a stream's age."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -137,10 +138,16 @@ class Memory:
         found = [night.readings[night.keys.index(key)] if key in night.keys else [np.nan] * 3 for night in self.nights]
         return np.array(found).reshape(-1, 3)
 
-    def statistic(self, name: str, columns: Sequence[str]) -> Array:
-        """Return nights by columns of one of `Batch.statistics`, as it was measured."""
-        found = [picked(night.statistics[name], night.positions(columns)) for night in self.nights]
-        return np.array(found).reshape(len(found), len(columns))
+    def statistics(self, columns: Sequence[str]) -> Mapping[str, Array]:
+        """Return nights by columns of each of `Batch.statistics`, as it was measured."""
+        if not self.nights:
+            return defaultdict(lambda: np.empty((0, len(columns))))
+        names = list(self.nights[-1].statistics)
+        tables = [
+            picked(np.array([night.statistics[name] for name in names]), night.positions(columns))
+            for night in self.nights
+        ]
+        return dict(zip(names, np.stack(tables, 1), strict=True))
 
     def during(self, periods: Collection[str]) -> Mask:
         """Return which nights have one of these periods."""
@@ -170,5 +177,5 @@ def night_of(batch: Batch, arrival: Arrival, rows: Indices) -> Night:
     sample = Sample(
         batch.cells[rows], clock, np.full(len(rows), np.nan), batch.values, batch.texts, batch.vectors_at(rows)
     )
-    night = Night(arrival, batch.rows, batch.span, batch.names, batch.statistics, batch.sketch, sample)
-    return evolve(night, has_every_column=batch.has_every_column)
+    facts = (batch.rows, batch.span, batch.names, batch.statistics, batch.sketch)
+    return Night(arrival, *facts, sample, has_every_column=batch.has_every_column)

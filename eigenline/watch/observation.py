@@ -11,7 +11,7 @@ from eigenline.core import Array, Indices, Mask, quantiles
 from eigenline.watch.batch import DAY, Batch
 from eigenline.watch.memory import Arrival, Memory, night_of, picked
 from eigenline.watch.rows import Flags, RowLimits, fit_relations, own_level
-from eigenline.watch.tuning import FEW_VALUES, FLOOR, KEPT_ROWS, LEAST_ROWS, RELATED_ROWS
+from eigenline.watch.tuning import FEW_VALUES, FLOOR, KEPT_ROWS, LEAST_ROWS, REGULAR, RELATED_ROWS
 from eigenline.watch.usual import Usual, found_in
 
 
@@ -105,11 +105,14 @@ class Observation:
         """Return tonight's share of the rows for each value in `Usual.seen`."""
         seen, shares = self.usual.seen, np.zeros(len(self.usual.seen.tags))
         for column in np.flatnonzero(self.has_levels):
-            of_column, cells = seen.columns == column, self.batch.ordered[:, column]
-            shares[of_column] = cells.searchsorted(seen.values[of_column], "right") - cells.searchsorted(
-                seen.values[of_column]
-            )
+            cells, values = self.batch.ordered[:, column], seen.values[seen.columns == column]
+            shares[seen.columns == column] = cells.searchsorted(values, "right") - cells.searchsorted(values)
         return shares / len(self.batch.cells)
+
+    @property
+    def gone(self) -> Mask:
+        """Return which values in `Usual.seen` come on nearly every night, and are absent tonight."""
+        return (self.usual.seen.nights >= REGULAR) & (self.seen_shares == 0)
 
     @cached_property
     def related(self) -> Batch:

@@ -1,6 +1,6 @@
 """What recent nights had in common, without their broken data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -57,11 +57,16 @@ class Usual:
     @cached_property
     def comparable(self) -> Mask:
         """Return nights by columns: where a column was there, and was measured as it is tonight."""
-        comparable = np.array(self._positions).reshape(-1, len(self.names)) >= 0
+        was_there = np.array(self._positions).reshape(-1, len(self.names)) >= 0
+        return was_there & ~self.measured_otherwise(self.names)
+
+    def measured_otherwise(self, names: Sequence[str] | AnyArray) -> Mask:
+        """Return nights by these columns: where a column was a meter and is none tonight, or the other way round."""
+        found = np.zeros((len(self.memory.nights), len(names)), bool)
         for at, night in enumerate(self.memory.nights):
-            if other_way := set(night.counters) ^ set(self.counters):
-                comparable[at] &= ~np.isin(self.names, list(other_way))
-        return comparable
+            if differing := set(night.counters) ^ set(self.counters):
+                found[at] = np.isin(names, list(differing))
+        return found
 
     @cached_property
     def sound(self) -> Mask:
@@ -69,9 +74,8 @@ class Usual:
         sound = self.comparable & ~self.memory.during(spoilt_periods(self.memory.incidents))[:, None]
         for incident in self.memory.incidents:
             if incident.is_broken_data:
-                sound[np.ix_(self.memory.during(incident.periods), np.isin(self.names, incident.finding.columns))] = (
-                    False
-                )
+                nights, columns = self.memory.during(incident.periods), np.isin(self.names, incident.finding.columns)
+                sound[np.ix_(nights, columns)] = False
         return sound
 
     @cached_property
@@ -85,9 +89,7 @@ class Usual:
 
     @cached_property
     def _accepted_breaks(self) -> list[Incident]:
-        """Return the accepted incidents after which a column's earlier values no longer say how it relates to
-        others.
-        """
+        """Return the accepted incidents after which a column's past no longer says how it relates to others."""
         accepted = (incident for incident in self.memory.incidents if incident.state == State.ACCEPTED)
         return [
             incident
@@ -103,13 +105,11 @@ class Usual:
 
     def as_measured(self, statistic: str) -> Array:
         """Return nights by columns of one of `Batch.statistics`, with NaN where it is not comparable."""
-        return self._statistics[statistic] if self.memory.nights else np.empty((0, len(self.names)))
+        return np.where(self.comparable, self._statistics[statistic], np.nan)
 
     @cached_property
-    def _statistics(self) -> dict[str, Array]:
-        names, nights = list(self.memory.nights[-1].statistics), zip(self.memory.nights, self._positions, strict=True)
-        found = [picked(np.array([night.statistics[name] for name in names]), at) for night, at in nights]
-        return dict(zip(names, np.where(self.comparable, np.stack(found, 1), np.nan), strict=True))
+    def _statistics(self) -> Mapping[str, Array]:
+        return self.memory.statistics(self.names)
 
     def __getitem__(self, statistic: str) -> Array:
         """Return the same, with NaN wherever the data is not `current`."""

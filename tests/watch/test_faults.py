@@ -59,6 +59,13 @@ def test_an_accepted_level_is_quiet_and_so_is_the_old_one(shifts):
     )
 
 
+def test_a_column_that_was_filled_from_its_neighbour():
+    watch, nights = Watch(time="time"), by_day(readings(11))
+    assert alarms(nights[:-1], watch) == {}
+    verdict = watch.judge(nights[-1].eval("b = c"))  # with the same level and spread, and a closer fit than ever
+    assert sorted(verdict.columns) == ["b", "c"] and "repeats another column in 100% of the rows" in verdict.verdict
+
+
 def test_a_slow_creep_opens_one_incident_that_names_promote():
     frame, watch = readings(60), Watch(time="time")
     creep = 0.15 * 1.166 * np.maximum(frame.index / 48 - 10, 0)

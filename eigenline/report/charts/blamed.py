@@ -115,7 +115,7 @@ def _tonight(night: WatchedNight, at: int) -> Spec:
 
 def _levels(night: WatchedNight, name: str) -> Spec:
     level, low, high = (
-        night.verdict.memory.statistic(statistic, [name])[:, 0] for statistic in ("level", "low", "high")
+        night.verdict.memory.statistics([name])[statistic][:, 0] for statistic in ("level", "low", "high")
     )
     return _by_night(night, name, name, level, low, high, "")
 

@@ -183,7 +183,7 @@ def _columns(details: Details) -> list[Column]:
     names = list(
         dict.fromkeys([*(name for night in memory.nights[recent][::-1] for name in night.names), *details.muted])
     )
-    levels, gaps = (memory.statistic(statistic, names)[recent] for statistic in ("level", "gaps"))
+    levels, gaps = (memory.statistics(names)[statistic][recent] for statistic in ("level", "gaps"))
     columns = []
     for at, name in enumerate(names):
         of_column = [incident for incident in memory.incidents if name in incident.finding.columns and incident.id]
