@@ -113,14 +113,19 @@ def test_a_gap_in_an_exact_relation_is_not_flagged():
     assert scores["flagged"].mean() < 0.03
 
 
-def test_single_precision_changes_no_flag(monkeypatch):
+@pytest.mark.parametrize("has_a_total", [False, True])
+def test_single_precision_changes_no_flag(monkeypatch, has_a_total):
     plant = Plant(rows=3000)
     reference, values = plant.values() + 1e5, plant.values() + 1e5
+    if has_a_total:  # an exact relation, which one row breaks slightly
+        reference[:, -1], values[:, -1] = reference[:, :3].sum(1), values[:, :3].sum(1)
+        values[2, -1] += 0.02
     values[0, 0], values[1, 1] = 1e45, np.nan
     exact = monitor_for(reference, k=3).judge(values)
     monkeypatch.setattr(detectors, "_LARGE_FIT", 0)
     quick = monitor_for(reference, k=3).judge(values)
     assert quick.flagged.tolist() == exact.flagged.tolist()
+    assert quick.flagged[2] == has_a_total
     assert (quick.statistics[:, SPE] != exact.statistics[:, SPE]).any()
     np.testing.assert_allclose(quick.statistics, exact.statistics, rtol=1e-4)
 

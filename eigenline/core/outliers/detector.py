@@ -82,13 +82,20 @@ class Detector:
 
     @cached_property
     def _single(self) -> NDArray[np.float32] | None:
-        """Return `_whitening` in single precision if the fit is large and that loses under three digits, else None."""
-        spectrum, scaling = self.spectrum, self.scaling
-        large = spectrum.rows * spectrum.columns**2 > _LARGE_FIT and spectrum.rank == spectrum.columns
-        if not large or spectrum.eigenvalues[-1] < 1e-6 * spectrum.eigenvalues[0]:
+        """Return `_whitening` in single precision, then the directions of exact relations, such as a category's sum.
+
+        None if the fit is small or wide, or would lose over three digits.
+        """
+        spectrum, scaling, rank = self.spectrum, self.scaling, self.spectrum.loadings.shape[1]
+        large = spectrum.rows * spectrum.columns**2 > _LARGE_FIT and 2 * rank > spectrum.columns
+        if not large or not scaling.deviation.all() or spectrum.eigenvalues[rank - 1] < 1e-6 * spectrum.eigenvalues[0]:
             return None
         in_range = (np.abs(np.log10(scaling.deviation)) < 20) & (np.abs(scaling.mean.value) < 1e8 * scaling.deviation)
-        return self._whitening.astype(np.float32) if in_range.all() else None
+        outside = (
+            np.linalg.qr(spectrum.loadings, "complete")[0][:, rank:] if rank < spectrum.columns else np.empty((rank, 0))
+        )
+        matrix = np.hstack([self._whitening, outside / scaling.scale[:, None]])
+        return matrix.astype(np.float32) if in_range.all() else None
 
     def statistics(self, values: Array) -> Array:
         """Return each row's T², SPE and residual (rows by 3)."""
@@ -116,7 +123,9 @@ class Detector:
         if self._single is None:
             return self.statistics(values)
         unit = np.array([1, self.noise, 1])
-        on_squares = (self.weights[0] * self.spectrum.eigenvalues[:, None] / unit).astype(np.float32)
+        on_scores, on_outside = self.weights
+        on_squares = np.tile(on_outside / unit, (self.spectrum.columns, 1)).astype(np.float32)
+        on_squares[: len(on_scores)] = on_scores * self.spectrum.eigenvalues[: len(on_scores), None] / unit
         mean, result = self.scaling.mean.value, np.empty((len(values), 3))
         with np.errstate(over="ignore", invalid="ignore"):
             for rows in chunks(*values.shape):
