@@ -5,6 +5,7 @@ import numpy as np
 from eigenline.core import Array, Mask
 from eigenline.core.rules.correlations import Correlations, own_noise
 from eigenline.core.rules.factors import Leftover
+from eigenline.core.threads import in_parallel
 
 _JUNK = 5.0  # times the median row's squared length
 _CELLS = 2**17  # at a time, so that they stay in the processor's cache
@@ -58,13 +59,17 @@ def _chance(rows: Array) -> float:
 
 def kurtosis(rows: Array, left: Leftover) -> float:
     """Return how many times more the correlations behind a leftover's largest eigenvalue vary than with normal rows."""
-    along = left.vectors[:, -1] / np.sqrt(left.uniqueness)
-    scorer = left.vectors[:, :-1] / np.sqrt(left.uniqueness)[:, None]
-    pattern = left.vectors[:, :-1].T * left.vectors[:, -1]
-    found, means, fourth = 0.0, np.zeros(len(along)), left.vectors[:, -1] ** 4
-    for part in np.array_split(rows, 1 + rows.size // _CELLS):
-        squares = np.square(part * along - part @ scorer @ pattern)
-        found += float((squares.sum(1) ** 2).sum() - np.vdot(squares, squares)) / len(rows)
-        means += squares.sum(0) / len(rows)
+    whitened = (left.vectors / np.sqrt(left.uniqueness)[:, None]).astype(np.float32)
+    pattern = (left.vectors[:, :-1].T * left.vectors[:, -1]).astype(np.float32)
+
+    def sums_of(part: Array) -> Array:
+        """Return the sum of each column's squares, and last that of the products of two columns' squares."""
+        part = part.astype(np.float32)
+        squares = np.square(part * whitened[:, -1] - part @ whitened[:, :-1] @ pattern)
+        by_row = squares.sum(1) ** 2 - np.einsum("ij,ij->i", squares, squares)
+        return np.append(squares.sum(0), by_row.sum(dtype=float))
+
+    sums = np.sum(list(in_parallel(sums_of, np.array_split(rows, 1 + rows.size // _CELLS))), 0) / len(rows)
+    means, found, fourth = sums[:-1], sums[-1], left.vectors[:, -1] ** 4
     normal = means.sum() ** 2 - means @ means + 2 * (left.largest - 1) ** 2 * (fourth.sum() ** 2 - fourth @ fourth)
     return float(found / max(normal, 1e-300))
