@@ -216,33 +216,40 @@ def _accumulate(values: Array, weights: Array | None) -> Moments:
     count = len(values) if weights is None else weights.sum()
     origin = _origin(values)
     products, sums = np.zeros((width, width)), np.zeros(width)
-    with_absent = both_absent = None
+    where_absent = None
     for rows in chunks(*values.shape):
         shifted = values[rows] - origin
         chunk_sums = ones[rows] @ shifted
-        if len(gappy := np.flatnonzero(np.isnan(chunk_sums))):
-            if with_absent is None or both_absent is None:
-                with_absent, both_absent = np.zeros((2, width, width))
-            absent = np.isnan(shifted)
-            shifted[absent] = 0
-            is_absent = absent[:, gappy].astype(np.float64)
-            weighted = is_absent if weights is None else is_absent * weights[rows, None]
-            with_absent[:, gappy] += shifted.T @ weighted
-            both_absent[np.ix_(gappy, gappy)] += is_absent.T @ weighted
+        if np.isnan(chunk_sums).any():
+            of_chunk = _zero_the_gaps(shifted, ones[rows])
+            where_absent = of_chunk if where_absent is None else where_absent + of_chunk
             chunk_sums = ones[rows] @ shifted
         sums += chunk_sums
         if weights is not None:
             shifted *= np.sqrt(weights[rows, None])
         products += shifted.T @ shifted
-    if with_absent is None or both_absent is None:
+    if where_absent is None:
         offset = sums / (count or 1)
         products -= np.outer(sums, offset)
         return Moments(count, Mean(origin, offset), products)
+    with_absent, both_absent = where_absent[:, :width].T, where_absent[:, width:]
     missing = np.diag(both_absent)
     gaps = Gaps(sums[:, None] - with_absent, count - missing[:, None] - missing + both_absent)
     about_origin = Moments(count, Mean(origin, np.zeros(width)), products, gaps)
     mean = Mean(origin, sums / np.maximum(count - missing, _NO_WEIGHT))
     return Moments(count, mean, about_origin.scatter_about(mean), about_origin.gaps_about(mean))
+
+
+def _zero_the_gaps(rows: Array, weights: Array) -> Array:
+    """Put zero in the gaps. Return, for each column, the weighted sums of the cells and of the gaps beside its gaps."""
+    from scipy.sparse import csr_array
+
+    absent = np.isnan(rows)
+    column, row = np.divmod(np.flatnonzero(absent.T), len(rows))
+    rows[row, column] = 0
+    starts = column.searchsorted(np.arange(rows.shape[1] + 1))
+    gaps = csr_array((weights[row], row, starts), shape=absent.T.shape)
+    return np.hstack([gaps @ rows, gaps @ absent])
 
 
 @np.errstate(invalid="ignore", over="ignore")

@@ -65,7 +65,7 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         try:
             for item in items:
                 pending.append(pool.submit(work, item))
-                if len(pending) > threads:
+                if len(pending) > 2 * threads:  # so that no thread waits while the caller reads or writes
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from eigenline.core import Array, Indices, Mask
 
-_BATCH_CELLS, _GATHERED_CELLS = 2**17, 2**16
+_BATCH_CELLS, _GATHERED_CELLS = 2**17, 2**18
 _PADDING_CELLS = 2**13  # about what the calls for one more batch cost
 _FEW_GAPS = 4
 _MOST_GAPS_SIDE_BY_SIDE = 40
@@ -42,7 +42,8 @@ class GapLayout:
             for members in equal_rows(absent[many], _LEAST_ROWS_OF_A_PATTERN):
                 shared.append(firsts[many[members]] + np.arange(counts[many[members[0]]])[:, None])
                 counts[many[members]] = 0
-        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        observed = (absent.shape[1] - counts).astype(np.min_scalar_type(absent.shape[1]))  # short numbers sort faster
+        order = np.argsort(observed, kind="stable")[: np.count_nonzero(counts)]
         while len(order):
             size = counts[order[0]]
             padding = np.cumsum(size**2 - counts[order[: max(_BATCH_CELLS // size**2, 1)]] ** 2)

@@ -69,7 +69,8 @@ def _robustly_scaled(values: Array) -> Array:
 def _mahalanobis(scaled: Array, core: Array) -> Array:
     """Return each row's squared distance from the ``core`` rows, in their own covariance."""
     centre = core.mean(0)
-    covariance = (core - centre).T @ (core - centre) / len(core)
+    centred = core - centre
+    covariance = centred.T @ centred / len(core)
     # A rare value is not an outlier, even where the typical rows never have it.
     covariance += np.diag(np.where(np.diag(covariance) < 0.05, 1.0, _RIDGE))
     whitening, distances = np.linalg.inv(np.linalg.cholesky(covariance)).T, np.empty(len(scaled))
