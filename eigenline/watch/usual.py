@@ -142,8 +142,11 @@ class Usual:
     @cached_property
     def samples(self) -> list[tuple[Sample, Array]]:
         """Return each recent night's sample, with its cells in tonight's columns."""
+        return self._samples(even_if_broken=np.zeros(len(self.names), bool))
+
+    def _samples(self, even_if_broken: Mask) -> list[tuple[Sample, Array]]:
         return [
-            (night.sample, picked(night.sample.cells, np.where(current, positions, -1)))
+            (night.sample, picked(night.sample.cells, np.where(current | even_if_broken, positions, -1)))
             for night, positions, current in zip(self.memory.nights, self._positions, self.current, strict=True)
             if night.sample and current.any()
         ]
@@ -227,7 +230,9 @@ class Usual:
     def by_key(self) -> KeyPast:
         """Return the past of each key of a snapshot."""
         assert self.key is not None
-        nights = [cells[~np.isnan(cells[:, self.key])] for _, cells in self.samples[-2 * SETTLED :]]
+        # While some keys are gone or renamed, the others still name their rows.
+        samples = self._samples(even_if_broken=np.arange(len(self.names)) == self.key)
+        nights = [cells[~np.isnan(cells[:, self.key])] for _, cells in samples[-2 * SETTLED :]]
         keys = np.unique(np.concatenate([cells[:, self.key] for cells in nights]))
         table = np.full((len(nights), len(keys), len(self.names)), np.nan)
         for at, cells in enumerate(nights):

@@ -144,6 +144,18 @@ def test_one_key_is_named_with_its_column_its_value_and_its_usual_one():
     assert [(each["state"], each["nights"]) for each in watch.observe(after).incidents] == [("open", 2)]
 
 
+@pytest.mark.parametrize("nights_without", [0, 9])
+def test_while_some_keys_are_gone_the_others_are_still_held_against_their_past(nights_without):
+    watch, nights = Watch(time="time"), list(weekly_sales(14 + nights_without))
+    nights[11:] = [night[: len(night) * 4 // 5].copy() for night in nights[11:]]
+    for night in nights[11 + nights_without :]:
+        night.loc[7, "prices"] = 21_100
+    verdicts = [watch.observe(night) for night in nights]
+    assert "store lacks" in verdicts[11].verdict
+    assert ["prices" in verdict.columns for verdict in verdicts[-3:]] == [True, False, False]
+    assert "S7: prices 21,100" in verdicts[-3].verdict
+
+
 def test_two_keys_that_grow_are_not_told_again_as_a_wider_spread():
     watch, nights = Watch(time="time"), list(weekly_sales(13))
     for night in nights[10:]:
