@@ -102,6 +102,8 @@ def explain(error: BaseException, wording: Wording = as_option) -> str:
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         return f"A file could not be read or written. {where}{error.strerror or error}. Nothing was lost; run again."
+    if isinstance(error, ImportError) and not isinstance(error.__cause__ or error, Exception):
+        return "Stopped."  # a compiled library wraps the interrupt that falls in its import
     if isinstance(error, MemoryError):
         return "The machine ran out of memory. Use fewer columns, or a larger machine."
     where = "Pass --verbose to see where." if wording is as_option else "The run's log in Prefect says where."

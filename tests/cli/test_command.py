@@ -12,6 +12,7 @@ import urllib.request
 
 import pytest
 
+from eigenline.errors import explain
 from tests.in_process import InProcessCli
 from tests.support import ROOT, Cli, factor_table, wait_for
 
@@ -134,6 +135,13 @@ except KeyboardInterrupt:
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("stopped\n", "")
+
+
+def test_an_interrupt_that_falls_in_a_compiled_librarys_import_is_no_failure():
+    error = ImportError("initialization failed")
+    assert "failed unexpectedly" in explain(error)
+    error.__cause__ = KeyboardInterrupt()
+    assert explain(error) == "Stopped."
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
