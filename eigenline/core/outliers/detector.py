@@ -91,11 +91,13 @@ class Detector:
         if not large or not scaling.deviation.all() or spectrum.eigenvalues[rank - 1] < 1e-6 * spectrum.eigenvalues[0]:
             return None
         in_range = (np.abs(np.log10(scaling.deviation)) < 20) & (np.abs(scaling.mean.value) < 1e8 * scaling.deviation)
-        outside = (
-            np.linalg.qr(spectrum.loadings, "complete")[0][:, rank:] if rank < spectrum.columns else np.empty((rank, 0))
-        )
-        matrix = np.hstack([self._whitening, outside / scaling.scale[:, None]])
-        return matrix.astype(np.float32) if in_range.all() else None
+        if not in_range.all():
+            return None
+        matrix = self._whitening
+        if rank < spectrum.columns:
+            outside = np.linalg.qr(spectrum.loadings, "complete")[0][:, rank:]
+            matrix = np.hstack([matrix, outside / scaling.scale[:, None]])
+        return matrix.astype(np.float32)
 
     def statistics(self, values: Array) -> Array:
         """Return each row's T², SPE and residual (rows by 3)."""
